@@ -1,0 +1,48 @@
+"""A JAX laboratory for how transformers learn, and fail to generalize, arithmetic.
+
+The names in `__all__` are the public API, and keep working in later releases. Every submodule is
+private. Importing the package starts no JAX backend.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from arith_jax.config import default_config
+    from arith_jax.errors import InputError
+    from arith_jax.evals.lattice_result import LatticeResult
+    from arith_jax.pretrained.mingpt import import_mingpt
+    from arith_jax.run import Run, load_run
+    from arith_jax.train import train_run
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "LatticeResult",
+    "Run",
+    "default_config",
+    "import_mingpt",
+    "load_run",
+    "train_run",
+]
+
+# Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
+_HOMES = {
+    "InputError": "errors",
+    "LatticeResult": "evals.lattice_result",
+    "Run": "run",
+    "default_config": "config",
+    "import_mingpt": "pretrained.mingpt",
+    "load_run": "run",
+    "train_run": "train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,31 @@
+"""What a command is made of."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from absl import flags
+
+
+class Report(NamedTuple):
+    content: dict[str, Any]
+    """Printed with `--json`."""
+    text: str
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Command:
+    run: Callable[[flags.FlagValues, list[str]], Report]
+    examples: tuple[str, ...]
+    define_flags: Callable[[flags.FlagValues], None] = lambda values: None
+    define_more_flags: Callable[[flags.FlagValues, list[str]], None] = lambda values, words: None
+    """For flags whose existence depends on other words of the command line."""
+    required: tuple[str, ...] = ()
+    argument: str = ""
+    """The name of the positional argument, if there is one."""
+    repeated: bool = False
+
+
+def define_run_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=values)
+    flags.DEFINE_integer("step", None, "A checkpoint. Default: the newest.", flag_values=values)

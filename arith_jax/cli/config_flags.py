@@ -1,0 +1,39 @@
+"""`--config=PRESET|FILE`, and `--config.KEY=VALUE` through ml_collections."""
+
+from absl import flags
+from ml_collections import config_flags
+
+from arith_jax.config import flatten
+from arith_jax.errors import InputError, unknown
+from arith_jax.presets import load_config
+
+_PREFIX = "--config."
+
+
+def define_config(values: flags.FlagValues) -> None:
+    """A stand-in for the help text, which `define_config_keys` replaces."""
+    flags.DEFINE_string("config", None, "A preset's name or a .py file.", flag_values=values)
+
+
+def define_config_keys(values: flags.FlagValues, words: list[str]) -> None:
+    """Takes `--config` out of `words`, and makes `values.config` the config that it names."""
+    specification = None
+    for index in reversed(range(len(words))):
+        flag, equals, value = words[index].partition("=")
+        if flag == "--config":
+            value = value if equals else "".join(words[index + 1 : index + 2])
+            specification = specification or value
+            del words[index : index + (1 if equals else 2)]
+    if not specification:
+        raise InputError(
+            "Name a config with --config=PRESET or --config=FILE.py. See `arith-jax list`."
+        )
+
+    config = load_config(specification)
+    keys = flatten(config)
+    for word in words:
+        key = word.removeprefix(_PREFIX).partition("=")[0]
+        if word.startswith(_PREFIX) and key not in keys:
+            raise unknown("config key", key, keys)
+    delattr(values, "config")
+    config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=["", *words])

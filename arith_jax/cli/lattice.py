@@ -1,0 +1,46 @@
+"""`arith-jax eval lattice`."""
+
+import re
+
+from absl import flags
+
+import arith_jax
+from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.lattice_text import describe_lattice
+from arith_jax.errors import InputError, quoted
+
+
+def _define_flags(values: flags.FlagValues) -> None:
+    define_run_flags(values)
+    for name in "ab":
+        text = f"The values of {name}, as LO:HI without HI."
+        flags.DEFINE_string(name, "0:10000", text, flag_values=values)
+    flags.DEFINE_string("save", None, "A .npy file for all the answers.", flag_values=values)
+    flags.DEFINE_integer("sample", None, "Score this many random pairs only.", flag_values=values)
+    flags.DEFINE_integer("seed", 0, "Draws the sample. Default: 0.", flag_values=values)
+
+
+def _range(name: str, text: str) -> range:
+    match = re.fullmatch(r"(-?[0-9]{1,30}):(-?[0-9]{1,30})", text.strip())
+    if match is None:
+        raise InputError(f"--{name} takes LO:HI, such as 0:10000, not {quoted(text)}.")
+    return range(int(match[1]), int(match[2]))
+
+
+def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
+    a, b = _range("a", values.a), _range("b", values.b)
+    run = arith_jax.load_run(values.workdir, step=values.step)
+    result = run.score_lattice(a, b, save=values.save, sample=values.sample, seed=values.seed)
+    content = result.to_dict()
+    return Report(content, describe_lattice(content))
+
+
+COMMAND = Command(
+    run=_run,
+    define_flags=_define_flags,
+    required=("workdir",),
+    examples=(
+        "arith-jax eval lattice --workdir=runs/quickstart",
+        "arith-jax eval lattice --workdir=runs/quickstart --a=900:1100 --b=0:500 --save=window.npy",
+    ),
+)

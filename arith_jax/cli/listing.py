@@ -1,0 +1,21 @@
+"""`arith-jax list`."""
+
+from absl import flags
+
+from arith_jax.cli.command import Command, Report
+from arith_jax.presets import describe_preset, preset_files
+
+
+def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
+    from arith_jax.formats import FORMATS
+    from arith_jax.positions import POSITIONS
+    from arith_jax.tasks import TASKS
+
+    names = {"tasks": list(TASKS), "formats": list(FORMATS), "positions": list(POSITIONS)}
+    presets = list(preset_files())
+    lines = [f"{kind + ':':<11}{', '.join(entries)}" for kind, entries in names.items()]
+    lines += ["presets:", *(f"  {name:<18}{describe_preset(name)}" for name in presets)]
+    return Report({**names, "presets": presets}, "\n".join(lines))
+
+
+COMMAND = Command(run=_run, examples=("arith-jax list --json",))

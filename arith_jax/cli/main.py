@@ -1,0 +1,114 @@
+"""Picks a command, parses its flags, and prints its result or its error."""
+
+import importlib
+import json
+import sys
+from collections.abc import Sequence
+
+from absl import flags, logging
+
+from arith_jax import __version__
+from arith_jax.cli.command import Command
+from arith_jax.errors import InputError, quoted, unknown
+
+# Each command's module under `cli`, imported only when it runs, and its summary.
+COMMANDS = {
+    "train": ("train", "Train a model, or resume the same run."),
+    "eval lattice": ("lattice", "Score every operand pair in a window, or a sample of them."),
+    "ask": ("ask", "Put problems to a model."),
+    "show": ("show", "Print a problem as the model sees it."),
+    "import-mingpt": ("import_mingpt", "Turn a minGPT checkpoint into a run directory."),
+    "list": ("listing", "List the tasks, formats, position schemes and presets."),
+}
+_HELP_FLAGS = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    logging.set_verbosity(logging.ERROR)
+    try:
+        print(_run(words))
+    except (InputError, flags.Error, OSError) as error:
+        print(f"arith-jax: error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, OSError) else 2
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command resumes from what was saved.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(words: list[str]) -> str:
+    if words == ["--version"]:
+        return f"arith-jax {__version__}"
+    length = 2 if words[:1] == ["eval"] else 1
+    name = " ".join(word for word in words[:length] if not word.startswith("-"))
+    wants_help = bool(_HELP_FLAGS.intersection(words))
+    if name in ("", "eval", "help"):
+        if wants_help or name == "help" or not words:
+            return _overview()
+        raise InputError(f"Name a command first: {', '.join(COMMANDS)}.")
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+
+    module, summary = COMMANDS[name]
+    command: Command = importlib.import_module(f"arith_jax.cli.{module}").COMMAND
+    values = flags.FlagValues()
+    command.define_flags(values)
+    flags.DEFINE_bool("json", False, "Print one JSON object instead of text.", flag_values=values)
+    if wants_help:
+        return _help(name, summary, command, values)
+    report = command.run(values, _parse(name, command, values, words[length:]))
+    return json.dumps(report.content) if values.json else report.text
+
+
+def _parse(name: str, command: Command, values: flags.FlagValues, words: list[str]) -> list[str]:
+    """Sets the flags, and gives the other arguments."""
+    words = values.read_flags_from_files(words, force_gnu=True)
+    command.define_more_flags(values, words)
+    try:
+        arguments = values([name, *words])[1:]
+    except flags.UnrecognizedFlagError as error:
+        raise unknown("flag", f"--{error.flagname}", (f"--{flag}" for flag in values)) from error
+    for flag in command.required:
+        if not values[flag].value:
+            raise InputError(f"`{name}` needs --{flag}. For example: {command.examples[0]}")
+    if command.argument and not arguments:
+        raise InputError(f"`{name}` needs a {command.argument}. For example: {command.examples[0]}")
+    allowed = len(arguments) if command.repeated else int(bool(command.argument))
+    if len(arguments) > allowed:
+        raise InputError(
+            f"Unexpected argument {quoted(arguments[allowed])}. For example: {command.examples[0]}"
+        )
+    return arguments
+
+
+def _overview() -> str:
+    commands = [f"  {name:<15}{summary}" for name, (_, summary) in COMMANDS.items()]
+    return "\n".join(
+        [
+            "usage: arith-jax COMMAND [flags]\n",
+            *commands,
+            "\n`arith-jax COMMAND --help` gives a command's flags.",
+            "\nExample:\n  arith-jax train --config=quickstart --workdir=runs/quickstart",
+        ]
+    )
+
+
+def _help(name: str, summary: str, command: Command, values: flags.FlagValues) -> str:
+    usage = [name, *(f"--{flag}=..." for flag in command.required), "[flags]", command.argument]
+    rows = [
+        (f"--{flag}", values[flag].help + (f" Default: {default}." if default else ""))
+        for flag in values
+        for default in [values[flag].default]
+    ]
+    if "config" in values:
+        rows.insert(1, ("--config.KEY", "Sets one config key, such as seed or model.position."))
+    return "\n".join(
+        [
+            f"usage: arith-jax {' '.join(usage).strip()}{'...' if command.repeated else ''}",
+            f"\n{summary}\n",
+            *(f"  {flag:<14}{text}" for flag, text in rows),
+            "\nExample:",
+            *(f"  {example}" for example in command.examples),
+        ]
+    )

@@ -1,0 +1,153 @@
+"""Every config key: its default, and the values that it may take.
+
+A stored run is read over these defaults. So a default never changes, and a new key's default
+keeps the behaviour that there was before it.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
+
+from arith_jax.errors import InputError, unknown
+from arith_jax.shapes import SIZES
+
+_INT32_MAX = 2**31 - 1
+MOST_SAMPLED_PAIRS = 10**7
+
+
+def default_config() -> ConfigDict:
+    """A new config holding every key at its default. Presets and config files start from it."""
+    config = ConfigDict(
+        {
+            "task": "add",
+            "seed": 0,
+            "steps": 5_000,
+            "batch_size": 64,
+            "checkpoint_every": 1_000,
+            "eval_every": 500,
+            "eval_examples": 1_000,
+            "lattice_sample": 0,
+            "data": {"digits": 3, "ood_digits": 4, "train_size": 10_000, "test_size": 10_000},
+            "format": {
+                "name": "padded",
+                "operand_digits": 5,
+                "reverse_answer": True,
+                "signs": False,
+            },
+            "model": {
+                "size": "nano",
+                "layers": placeholder(int),
+                "heads": placeholder(int),
+                "width": placeholder(int),
+                "position": "absolute",
+                "dropout": 0.1,
+                "dtype": "float32",
+            },
+            "optimizer": {
+                "learning_rate": 5e-4,
+                "schedule": "constant",
+                "warmup_steps": 0,
+                "beta1": 0.9,
+                "beta2": 0.95,
+                "weight_decay": 0.1,
+                "clip_norm": 1.0,
+            },
+        }
+    )
+    config.lock()
+    return config
+
+
+_INTEGER_RANGES = {
+    "seed": (0, _INT32_MAX),
+    "steps": (0, _INT32_MAX),
+    "batch_size": (1, 2**20),
+    "checkpoint_every": (1, _INT32_MAX),
+    "eval_every": (1, _INT32_MAX),
+    "eval_examples": (1, _INT32_MAX),
+    "lattice_sample": (0, MOST_SAMPLED_PAIRS),
+    "data.digits": (1, 1_000),
+    "data.ood_digits": (2, 1_000),
+    "data.train_size": (1, 10**7),
+    "data.test_size": (1, 10**7),
+    "format.operand_digits": (1, 1_000),
+    "model.layers": (1, 256),
+    "model.heads": (1, 256),
+    "model.width": (1, 16_384),
+    "optimizer.warmup_steps": (0, _INT32_MAX),
+}
+_FRACTIONS = ("model.dropout", "optimizer.beta1", "optimizer.beta2")
+_POSITIVE = ("optimizer.learning_rate", "optimizer.clip_norm")
+_CHOICES = {
+    "model.size": tuple(SIZES),
+    "model.dtype": ("float32", "bfloat16"),
+    "optimizer.schedule": ("constant", "cosine"),
+}
+
+
+def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+    """The leaves under dotted keys, such as `model.position`."""
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, ConfigDict | Mapping):
+            flat.update({f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()})
+        else:
+            flat[key] = value
+    return flat
+
+
+def make_config(*layers: ConfigDict | Mapping[str, Any]) -> ConfigDict:
+    """The defaults, overridden by each layer in turn. Keys may be nested or dotted."""
+    config = default_config()
+    defaults = flatten(config)
+    for layer in layers:
+        for key, value in flatten(layer).items():
+            if key not in defaults:
+                raise unknown("config key", key, defaults)
+            group, _, leaf = key.rpartition(".")
+            holder = config[group] if group else config
+            holder[leaf] = _typed(key, value, holder.get_type(leaf), defaults[key] is None)
+    return config
+
+
+def _typed(key: str, value: Any, kind: type, optional: bool) -> Any:
+    value = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+    if kind is float and type(value) is int:
+        return float(value)
+    if type(value) is not kind and not (optional and value is None):
+        raise InputError(f"Config key {key} takes {kind.__name__} values, not {value!r}.")
+    return value
+
+
+def check(config: ConfigDict) -> None:
+    """Raises `InputError` for a value that is out of range."""
+    flat = flatten(config)
+
+    def require(key: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise InputError(f"Config key {key} must be {wanted}, not {flat[key]}.")
+
+    for key, (low, high) in _INTEGER_RANGES.items():
+        require(key, flat[key] is None or low <= flat[key] <= high, f"from {low} to {high:,}")
+    for key in _FRACTIONS:
+        require(key, 0 <= flat[key] < 1, "at least 0 and below 1")
+    for key in _POSITIVE:
+        require(key, 0 < flat[key] < math.inf, "positive")
+    require("optimizer.weight_decay", 0 <= config.optimizer.weight_decay < math.inf, "at least 0")
+    for key, choices in _CHOICES.items():
+        if flat[key] not in choices:
+            raise unknown(key, flat[key], choices)
+
+
+def dimensions(model: ConfigDict) -> dict[str, int]:
+    """Layers, heads and width: those of `model.size`, except where a key overrides them."""
+    sizes = {name: model[name] or value for name, value in SIZES[model.size].items()}
+    if sizes["width"] % sizes["heads"]:
+        raise InputError(
+            f"The model's width ({sizes['width']}) must be a multiple of its number of heads "
+            f"({sizes['heads']}): set model.width or model.heads."
+        )
+    return sizes

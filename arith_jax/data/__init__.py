@@ -1,0 +1,1 @@
+"""Problems in bulk: drawing the splits, and encoding them as arrays."""

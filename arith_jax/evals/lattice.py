@@ -1,0 +1,215 @@
+"""Scores a window of the operand lattice: every pair, or a uniform sample."""
+
+import dataclasses
+import hashlib
+import json
+import math
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from arith_jax import devices, files
+from arith_jax.config import MOST_SAMPLED_PAIRS
+from arith_jax.data.splits import draw_splits
+from arith_jax.decode import Params
+from arith_jax.errors import InputError
+from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.lattice_result import RESULT_FILE, LatticeResult, write_result
+from arith_jax.evals.rules import Rule
+from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
+from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
+from arith_jax.evals.window import Window, lattice_format
+from arith_jax.predict import Predictor
+from arith_jax.progress import progress_bar
+from arith_jax.rundir import RunDirectory
+
+MOST_PAIRS = 10**11
+_CELLS_PER_SIDE = 200
+_SAMPLES_PER_CELL = 20
+_SAMPLE_CHUNK = 50_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Lattice:
+    """The lattice as one checkpoint answers it."""
+
+    run: RunDirectory
+    predictor: Predictor
+    params: Params
+    step: int
+
+    def score(self, a: range, b: range, save: files.PathLike | None = None) -> LatticeResult:
+        window = self._window(a, b)
+        if window.pairs > MOST_PAIRS:
+            raise InputError(
+                f"The window has {window.pairs:.1e} pairs, and the limit is {MOST_PAIRS:.0e}. "
+                "Score a sample of it instead (--sample=N)."
+            )
+        array_path = None if save is None else _writable(files.local_path(save))
+        directory = self._directory(window.name)
+        store = TileStore(directory / "tiles")
+        store.directory.mkdir(parents=True, exist_ok=True)
+        tally = Tally(window, self._rule, _CELLS_PER_SIDE)
+
+        missing = []
+        for tile in tiles_of(window):
+            answers = store.load(tile)
+            if answers is None:
+                missing.append(tile)
+            else:
+                tally.add(*tile.operands(), answers.ravel())
+        reused = tally.totals()["pairs"]
+        if missing:
+            seconds = self._decode_tiles(missing, store, tally)
+            timing = seconds, (window.pairs - reused) / seconds
+        else:
+            timing = _earlier_timing(directory)
+        if array_path is not None:
+            write_array(array_path, window, _stored_tiles(window, store))
+
+        trained = self._training_pairs()
+        seen = None if trained is None else sum(x in a and y in b for x, y in trained)
+        return self._finish(directory, tally, timing, seen, reused=reused)
+
+    def score_sample(self, a: range, b: range, size: int, seed: int) -> LatticeResult:
+        """Pairs are drawn independently and uniformly, so the shares are unbiased."""
+        window = self._window(a, b)
+        if not 1 <= size <= MOST_SAMPLED_PAIRS:
+            raise InputError(f"A sample has from 1 to {MOST_SAMPLED_PAIRS:,} pairs, not {size:,}.")
+        if not 0 <= seed < 2**32:
+            raise InputError(f"The sample's seed must be from 0 to 2**32 - 1, not {seed}.")
+        directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
+        directory.mkdir(parents=True, exist_ok=True)
+        cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
+        tally = Tally(window, self._rule, cells)
+        rng = np.random.RandomState(seed)
+        trained, seen = self._training_pairs(), 0
+
+        # Compiles for every device, so that the timing leaves that out.
+        warm_up = np.zeros(min(size, devices.lanes() * len(devices.local_devices())), np.int64)
+        self._decode_pairs(warm_up, warm_up)
+        started = time.perf_counter()
+        with progress_bar("lattice sample", size, "pairs") as bar:
+            for start in range(0, size, _SAMPLE_CHUNK):
+                count = min(_SAMPLE_CHUNK, size - start)
+                a_N, b_N = (rng.randint(x.start, x.stop, count, np.int64) for x in (a, b))
+                tally.add(a_N, b_N, self._decode_pairs(a_N, b_N))
+                if trained:
+                    seen += sum(p in trained for p in zip(a_N.tolist(), b_N.tolist(), strict=True))
+                bar.update(count)
+        seconds = time.perf_counter() - started
+        timing = seconds, size / seconds
+        return self._finish(directory, tally, timing, seen if trained else None, sample_seed=seed)
+
+    def _decode_tiles(self, tiles: list[Window], store: TileStore, tally: Tally) -> float:
+        """Gives the seconds taken, compilation left out."""
+        decoder = TileDecoder(self.predictor, self.params)
+        decoder.compile()
+
+        def decode(tile: Window, device: jax.Device) -> tuple[Window, np.ndarray]:
+            answers = decoder.decode(tile, device)
+            store.store(tile, answers)
+            return tile, answers
+
+        started = time.perf_counter()
+        with progress_bar("lattice", tally.window.pairs, "pairs", tally.totals()["pairs"]) as bar:
+            for tile, answers in devices.spread(decode, tiles):
+                tally.add(*tile.operands(), answers.ravel())
+                bar.update(tile.pairs)
+        return time.perf_counter() - started
+
+    def _decode_pairs(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
+        text_format = lattice_format(self.predictor.experiment.format)
+        prompts = text_format.render_numbers(a_N, b_N)
+        outputs = self.predictor.outputs(self.params, prompts, text_format.answer_digits)
+        return text_format.parse_numbers(outputs)
+
+    def _window(self, a: range, b: range) -> Window:
+        return Window.checked(a, b, lattice_format(self.predictor.experiment.format))
+
+    @property
+    def _rule(self) -> Rule:
+        experiment = self.predictor.experiment
+        return Rule(lattice_format(experiment.format).task, experiment.config.data.digits)
+
+    def _directory(self, name: str) -> Path:
+        """Named after everything that decides an answer."""
+        config = self.run.config
+        settings = config.task, config.format.to_dict(), config.model.to_dict()
+        backend = devices.describe()["backend"]
+        digest = hashlib.sha256(json.dumps([settings, backend], sort_keys=True).encode())
+        for weights in jax.tree.leaves(self.params):
+            digest.update(np.asarray(weights).tobytes())
+        return self.run.lattices / f"{name}_{digest.hexdigest()[:16]}"
+
+    def _training_pairs(self) -> set[tuple[int, ...]] | None:
+        """None for imported weights, whose training set is unknown."""
+        if not self.run.trained_here:
+            return None
+        config = self.run.config
+        d1 = draw_splits(self.predictor.experiment.task, config.data, config.seed).d1
+        return {tuple(int("".join(digits)) for digits in problem.operands) for problem in d1}
+
+    def _finish(
+        self,
+        directory: Path,
+        tally: Tally,
+        timing: tuple[float | None, float | None],
+        training_pairs: int | None,
+        reused: int = 0,
+        sample_seed: int | None = None,
+    ) -> LatticeResult:
+        totals, window = tally.totals(), tally.window
+        intervals = None
+        if sample_seed is not None:
+            shares = "correct", "rule_matches", "neither"
+            intervals = {name: wilson_interval(totals[name], totals["pairs"]) for name in shares}
+        result = LatticeResult(
+            a=(window.a.start, window.a.stop),
+            b=(window.b.start, window.b.stop),
+            step=self.step,
+            rule=str(tally.rule),
+            sample_seed=sample_seed,
+            **totals,
+            training_pairs=training_pairs,
+            regions=tally.regions(),
+            intervals=intervals,
+            exceptions=[
+                dict(zip(EXCEPTION_COLUMNS, row, strict=True)) for row in tally.exceptions.tolist()
+            ],
+            reused_pairs=reused,
+            seconds=timing[0],
+            pairs_per_second=timing[1],
+            platform=devices.describe(),
+            directory=str(directory),
+            figure=str(directory / "lattice.png"),
+        )
+        write_result(result, tally)
+        return result
+
+
+def _writable(path: Path) -> Path:
+    """Finds a bad `--save` before the decoding, not after."""
+    if path.is_dir():
+        raise InputError(f"Cannot save to {path}: it is a directory. Name a .npy file.")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot save to {path}: {path.parent} is not a writable directory.")
+    return path
+
+
+def _earlier_timing(directory: Path) -> tuple[float | None, float | None]:
+    path = directory / RESULT_FILE
+    earlier = files.read_json(path) if path.exists() else {}
+    return earlier.get("seconds"), earlier.get("pairs_per_second")
+
+
+def _stored_tiles(window: Window, store: TileStore) -> Iterator[tuple[Window, np.ndarray]]:
+    for tile in tiles_of(window):
+        answers = store.load(tile)
+        if answers is None:
+            raise InputError(f"{store.path(tile)} changed during scoring. Run the command again.")
+        yield tile, answers

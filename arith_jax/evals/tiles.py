@@ -1,0 +1,100 @@
+"""A window's answers, decoded and stored one tile at a time."""
+
+import dataclasses
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from arith_jax import devices, files
+from arith_jax.decode import Params
+from arith_jax.evals.window import Window, lattice_format
+from arith_jax.predict import Predictor
+
+_RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
+_FEWEST_ROUNDS = 50
+_TILES_IN_A_SMALL_WINDOW = 32
+
+
+def tiles_of(window: Window) -> Iterator[Window]:
+    """Tiles that each fill one dispatch, but smaller where too few would leave workers idle."""
+    lanes = devices.lanes()
+    runs = math.ceil(window.pairs / (lanes * _TILES_IN_A_SMALL_WINDOW * _RUN))
+    rounds = min(max(runs * _RUN, _FEWEST_ROUNDS), devices.most_rounds())
+    rows = min(len(window.a), lanes)
+    return window.split(rows, rounds * (lanes // rows))
+
+
+@dataclasses.dataclass(frozen=True)
+class TileDecoder:
+    predictor: Predictor
+    params: Params
+
+    def compile(self) -> None:
+        """Compiles for every device, so that a timing can leave that out."""
+        one_pair = Window(range(1), range(1))
+        list(devices.spread(self.decode, [one_pair] * len(devices.local_devices())))
+
+    def decode(self, tile: Window, device: jax.Device) -> np.ndarray:
+        """The model's answers, rows by columns.
+
+        Rows are cut into runs of ten, and each lane takes consecutive runs. So all lanes change
+        their tens digit in the same round, and in the other nine they keep their whole prefix.
+        """
+        text_format = lattice_format(self.predictor.experiment.format)
+        (rows, columns), lanes = tile.shape, devices.lanes()
+        run = min(_RUN, columns)
+        padded_columns = math.ceil(columns / run) * run
+        rounds = math.ceil(rows * padded_columns / (lanes * run)) * run
+
+        # Places past the tile's edge are decoded and dropped.
+        row, column = np.divmod(np.arange(lanes * rounds, dtype=np.int64), padded_columns)
+        prompts_NxP = text_format.render_numbers(tile.a.start + row, tile.b.start + column)
+        outputs_BxRxT = self.predictor.outputs_in_rounds(
+            self.params, prompts_NxP.reshape(lanes, rounds, -1), text_format.answer_digits, device
+        )
+        answers = text_format.parse_numbers(outputs_BxRxT.reshape(lanes * rounds, -1))
+        return answers[: rows * padded_columns].reshape(rows, -1)[:, :columns]
+
+
+@dataclasses.dataclass(frozen=True)
+class TileStore:
+    """The caller names the directory after the weights, so other weights never see these tiles."""
+
+    directory: Path
+
+    def path(self, tile: Window) -> Path:
+        return self.directory / f"{tile.name}.npz"
+
+    def load(self, tile: Window) -> np.ndarray | None:
+        """None if the tile is missing or fails its checksum."""
+        try:
+            with self.path(tile).open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                answers = stored["answers"]
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
+            return None
+        return answers.astype(np.int64) if answers.shape == tile.shape else None
+
+    def store(self, tile: Window, answers: np.ndarray) -> None:
+        narrowest = np.min_scalar_type(-int(answers.max()) - 2)  # Signed, with room for -1.
+        with files.replacing(self.path(tile)) as file:
+            np.savez_compressed(
+                file, answers=answers.astype(narrowest), format_version=files.FORMAT_VERSION
+            )
+
+
+def write_array(path: Path, window: Window, tiles: Iterator[tuple[Window, np.ndarray]]) -> None:
+    """Writes one int64 `.npy` file of the window, holding only a tile at a time."""
+    with files.replacing(path) as file:
+        header = {"descr": "<i8", "fortran_order": False, "shape": window.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        start = file.tell()
+        for tile, answers in tiles:
+            for a, row in zip(tile.a, answers.astype("<i8"), strict=True):
+                index = (a - window.a.start) * len(window.b) + tile.b.start - window.b.start
+                file.seek(start + index * row.itemsize)
+                file.write(row.tobytes())

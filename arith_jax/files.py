@@ -1,0 +1,58 @@
+"""Writing files so that an interruption leaves the old content or the new, never a part."""
+
+import contextlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from arith_jax.errors import InputError, quoted
+
+FORMAT_VERSION = 1
+"""Of everything in a run directory. docs/run-directory.md describes it."""
+
+PathLike = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".partial"
+
+
+def local_path(path: PathLike) -> Path:
+    text = os.fspath(path)
+    if not text:
+        raise InputError("A path is empty.")
+    if "://" in text:
+        raise InputError(f"{quoted(text)} is a URL; only local paths are supported.")
+    return Path(text).expanduser()
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Opens a file that takes the place of `path` once the block ends without an error."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    versioned = {"format_version": FORMAT_VERSION, **content}
+    with replacing(path) as file:
+        file.write(json.dumps(versioned, indent=2).encode() + b"\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content.pop("format_version"))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged, or was not written by arith_jax.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade arith_jax."
+        )
+    return content

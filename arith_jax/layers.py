@@ -1,0 +1,116 @@
+"""Layers on arrays with features first and the batch last.
+
+Flax's own layers put features last. With the batch contiguous instead, every normalisation,
+softmax and small attention product runs across examples in full vector registers.
+"""
+
+import math
+import zlib
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from flax import struct
+
+INIT_STD = 0.02
+_ONE_HOT_LIMIT = 128
+
+
+def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
+    return values_D.reshape(-1, *[1] * (like.ndim - 1)).astype(like.dtype)
+
+
+class Dense(nn.Module):
+    features: int
+    init_std: float = INIT_STD
+    use_bias: bool = True
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        inputs = x.shape[0]
+        init = nn.initializers.normal(self.init_std)
+        kernel = self.param("kernel", init, (self.features, inputs))
+        y = kernel.astype(x.dtype) @ x.reshape(inputs, -1)
+        if self.use_bias:
+            y += _per_feature(self.param("bias", nn.initializers.zeros, (self.features,)), y)
+        return y.reshape(self.features, *x.shape[1:])
+
+
+class LayerNorm(nn.Module):
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[:1])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[:1])
+        y = x.astype(jnp.float32)
+        y -= y.mean(axis=0)
+        y *= jax.lax.rsqrt(jnp.square(y).mean(axis=0) + self.epsilon)
+        return (y * _per_feature(scale, y) + _per_feature(bias, y)).astype(x.dtype)
+
+
+def gelu(x: jax.Array) -> jax.Array:
+    """The tanh form, with its constants gathered so that it takes two fewer products."""
+    slope = math.sqrt(2 / math.pi)
+    half = 0.5 * x
+    return half + half * jnp.tanh(x * (slope + 0.044715 * slope * x * x))
+
+
+class Embedding(nn.Module):
+    """Ids outside the table, such as padding, get a vector of zeros."""
+
+    entries: int
+    features: int
+    dtype: str
+
+    @nn.compact
+    def __call__(self, ids: jax.Array) -> jax.Array:
+        init = nn.initializers.normal(INIT_STD)
+        table = self.param("table", init, (self.features, self.entries))
+        if self.entries <= _ONE_HOT_LIMIT:
+            # A small product beats a gather, and its gradient beats a scatter.
+            one_hot = jax.nn.one_hot(ids.reshape(-1), self.entries, axis=0)
+            vectors = jnp.matmul(table, one_hot, precision="highest")
+        else:
+            columns = table.at[:, ids.reshape(-1)]
+            vectors = columns.get(mode="fill", fill_value=0, wrap_negative_indices=False)
+        return vectors.reshape(self.features, *ids.shape).astype(self.dtype)
+
+
+class Dropout(struct.PyTreeNode):
+    """Dropout whose mask is a hash of an example's seed, the site's name and the element's index.
+
+    JAX's generators would take a third of a training step on a CPU. These masks also do not
+    depend on how the batch is split between devices.
+    """
+
+    rate: float = struct.field(pytree_node=False, default=0.0)
+    seeds_B: jax.Array | None = None
+
+    def keep(self, site: str, shape: tuple[int, ...]) -> jax.Array:
+        """A mask of `shape` for each example, with the batch last."""
+        assert self.seeds_B is not None
+        seeds_B = _mix(self.seeds_B ^ jnp.uint32(zlib.crc32(site.encode())))
+        index = jnp.uint32(0)
+        for axis, size in enumerate(shape):
+            along_axis = jax.lax.broadcasted_iota(jnp.uint32, (*shape, 1), axis)
+            index = index * jnp.uint32(size) + along_axis
+        bits = _mix(index * jnp.uint32(0x9E3779B9) + seeds_B)
+        return bits >= jnp.uint32(int(self.rate * 2**32))
+
+    def __call__(self, site: str, x: jax.Array) -> jax.Array:
+        if self.rate == 0:
+            return x
+        scale = jnp.where(self.keep(site, x.shape[:-1]), 1 / (1 - self.rate), 0).astype(x.dtype)
+        # Without the barrier, XLA hashes again inside every operation that reads the result.
+        return x * jax.lax.optimization_barrier(scale)
+
+
+NO_DROPOUT = Dropout()
+
+
+def _mix(x: jax.Array) -> jax.Array:
+    """Chris Wellons's public-domain `lowbias32` integer hash."""
+    x = (x ^ (x >> 16)) * jnp.uint32(0x7FEB352D)
+    x = (x ^ (x >> 15)) * jnp.uint32(0x846CA68B)
+    return x ^ (x >> 16)

@@ -1,0 +1,1 @@
+"""The transformer: one attention, one block, and the architectures built from them."""

@@ -1,0 +1,39 @@
+"""AdamW with clipping and a learning-rate schedule."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import traverse_util
+from ml_collections import ConfigDict
+
+from arith_jax.decode import Params
+
+
+def make_optimizer(options: ConfigDict, steps: int) -> optax.GradientTransformation:
+    return optax.chain(
+        optax.clip_by_global_norm(options.clip_norm),
+        optax.adamw(
+            _schedule(options, steps),
+            b1=options.beta1,
+            b2=options.beta2,
+            weight_decay=options.weight_decay,
+            mask=_linear_weights,
+        ),
+    )
+
+
+def _schedule(options: ConfigDict, steps: int) -> optax.Schedule:
+    if options.schedule == "cosine":
+        rate = optax.cosine_decay_schedule(options.learning_rate, max(steps, 1))
+    else:
+        rate = optax.constant_schedule(options.learning_rate)
+
+    def warmed_up(step: jax.Array) -> jax.Array:
+        return rate(step) * jnp.minimum(1, (step + 1) / max(options.warmup_steps, 1))
+
+    return warmed_up
+
+
+def _linear_weights(params: Params) -> Params:
+    """Embeddings, biases and norms do not decay."""
+    return traverse_util.path_aware_map(lambda path, _: path[-1] == "kernel", params)

@@ -1,0 +1,70 @@
+"""The position interface. Every hook is optional; attention knows no scheme by name.
+
+`Locator` gives tokens their ids. It has no parameters and sees one example. `PositionScheme`
+turns ids into embeddings, rotations or score biases, on a batch in the model's layout.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from arith_jax.envs.base import NO_TOKEN
+from arith_jax.shapes import ModelShape
+
+
+class Locator:
+    """Counts tokens from 0.
+
+    `begin` may read the whole prompt, but `advance` sees one token at a time. Training and
+    generation both go through them, so ids cannot look ahead or differ between the two.
+    """
+
+    def begin(self, prompt_P: jax.Array, key: jax.Array | None) -> Any:
+        """The state before the first token. `key` is random in training and None otherwise."""
+        return jnp.int32(0)
+
+    def advance(self, state: Any, token: jax.Array) -> tuple[Any, jax.Array]:
+        """The next state, and this token's id."""
+        return state + 1, state
+
+    def locate(self, state: Any, tokens_L: jax.Array) -> tuple[Any, jax.Array]:
+        """`advance` over a sequence. Padding takes no position and gets id 0."""
+
+        def skipping_padding(state: Any, token: jax.Array) -> tuple[Any, jax.Array]:
+            advanced, position = self.advance(state, token)
+            real = token != NO_TOKEN
+            state = jax.tree.map(lambda new, old: jnp.where(real, new, old), advanced, state)
+            return state, jnp.where(real, position, 0)
+
+        return jax.lax.scan(skipping_padding, state, tokens_L)
+
+
+class PositionScheme(nn.Module):
+    """One instance serves all layers of a model."""
+
+    shape: ModelShape
+
+    @nn.nowrap
+    def locator(self) -> Locator:
+        return Locator()
+
+    def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        """Token embeddings with position added."""
+        return x_DxLxB
+
+    def rotate(self, x_HxExLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        """Queries or keys, transformed before they are cached or compared."""
+        return x_HxExLxB
+
+    def score(
+        self,
+        layer: int,
+        queries_HxExQxB: jax.Array,
+        keys_HxExKxB: jax.Array,
+        positions_QxB: jax.Array,
+        positions_KxB: jax.Array,
+    ) -> jax.Array | None:
+        """A term to add to the scaled attention scores, broadcastable to HxQxKxB."""
+        return None

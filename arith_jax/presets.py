@@ -1,0 +1,64 @@
+"""Turns `PRESET` or `FILE.py`, with optional `:name=value,...` arguments, into a config."""
+
+import ast
+import inspect
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from arith_jax.config import make_config
+from arith_jax.errors import InputError, look_up, quoted, unknown
+
+
+def preset_files() -> dict[str, Path]:
+    package = Path(__file__).parent
+    # A wheel carries `configs/` inside the package; a checkout has it alongside.
+    folder = package / "_configs" if (package / "_configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
+
+
+def describe_preset(name: str) -> str:
+    docstring = ast.get_docstring(ast.parse(preset_files()[name].read_bytes())) or ""
+    return docstring.partition("\n")[0]
+
+
+def load_config(specification: str) -> ConfigDict:
+    name, _, argument_text = specification.partition(":")
+    if name.endswith(".py") or Path(name).name != name or Path(name).is_file():
+        path = Path(name).expanduser()
+        if path.suffix != ".py" or not path.is_file():
+            raise InputError(f"The config {name} is not a Python file that exists.")
+    else:
+        path = look_up("preset", name, preset_files())
+    try:
+        get_config = runpy.run_path(str(path)).get("get_config")
+        if not callable(get_config):
+            raise InputError(f"The config file {path} defines no get_config().")
+        accepted = inspect.signature(get_config).parameters
+        config = get_config(**_arguments(name, argument_text, list(accepted)))
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        raise InputError(
+            f"The config file {path} failed: {type(error).__name__}: {cause}"
+        ) from error
+    if not isinstance(config, ConfigDict | Mapping):
+        raise InputError(f"get_config() in {path} must return a ConfigDict.")
+    return make_config(config)
+
+
+def _arguments(name: str, text: str, accepted: list[str]) -> dict[str, str]:
+    if text and not accepted:
+        raise InputError(f"The config {name} takes no arguments. Set keys with --config.KEY=VALUE.")
+    arguments = {}
+    for assignment in filter(None, text.split(",")):
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"Write the config argument {quoted(assignment)} as name=value.")
+        if key not in accepted:
+            raise unknown(f"argument of {name}", key, accepted)
+        arguments[key] = value
+    return arguments

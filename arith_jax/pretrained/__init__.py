@@ -1,0 +1,1 @@
+"""Other people's weights, mapped onto our models."""

@@ -1,0 +1,168 @@
+"""minGPT adder checkpoints, such as those that Xu et al. published."""
+
+import hashlib
+import re
+import warnings
+from pathlib import Path
+
+import numpy as np
+from flax import traverse_util
+from ml_collections import ConfigDict
+
+from arith_jax import checkpoints, files
+from arith_jax.config import make_config
+from arith_jax.decode import Params
+from arith_jax.errors import InputError, look_up, quoted
+from arith_jax.experiment import Experiment
+from arith_jax.formats.padded import Padded
+from arith_jax.run import Run
+from arith_jax.rundir import RunDirectory
+from arith_jax.shapes import SIZES
+from arith_jax.tasks import TASKS
+from arith_jax.tasks.arithmetic import Arithmetic
+
+Tensors = dict[str, np.ndarray]
+
+_TOKENS, _POSITIONS = "transformer.wte.weight", "transformer.wpe.weight"
+_CAUSAL_MASK = re.compile(r"transformer\.h\.\d+\.attn\.bias")
+_FUSED = ("query", "key", "value")
+_BLOCK_PARTS = {
+    "attention_norm": "ln_1",
+    "attention/output": "attn.c_proj",
+    "mlp_norm": "ln_2",
+    "mlp_up": "mlp.c_fc",
+    "mlp_down": "mlp.c_proj",
+    **{f"attention/{name}": "attn.c_attn" for name in _FUSED},
+}
+_OTHER_PARTS = {
+    "tokens": "transformer.wte",
+    "positions/embedding": "transformer.wpe",
+    "final_norm": "transformer.ln_f",
+    "head": "lm_head",
+}
+
+
+def import_mingpt(
+    file: files.PathLike,
+    workdir: files.PathLike,
+    *,
+    task: str = "add",
+    heads: int | None = None,
+    digits: int = 3,
+) -> Run:
+    """Turns a minGPT `state_dict` into a run directory. It needs PyTorch, and runs no pickled code.
+
+    Args:
+        file: The `.pt` file.
+        workdir: A new or empty directory.
+        task: What the model was trained on.
+        heads: The number of heads, which the shapes do not show. nano, micro and mini imply it.
+        digits: The length of the training operands, which sets the rule's modulus.
+    """
+    path = files.local_path(file)
+    tensors = _read_tensors(path)
+    experiment = Experiment.from_config(_infer_config(path, tensors, task, heads, digits))
+    params = _map_weights(path, tensors, experiment.abstract_params())
+    origin = {"kind": "mingpt", "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+    run = RunDirectory.claim(workdir, experiment.config, origin)
+    if not checkpoints.saved_steps(run.checkpoints):
+        checkpoints.save(run.checkpoints, 0, params=params)
+    return Run(run, 0)
+
+
+def _not_a_checkpoint(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is not a minGPT checkpoint: {cause}.")
+
+
+def _read_tensors(path: Path) -> Tensors:
+    if not path.is_file():
+        raise _not_a_checkpoint(path, "there is no such file")
+    try:
+        import torch
+    except ImportError as error:
+        raise InputError("Reading a .pt file needs PyTorch: pip install 'torch>=2.6'.") from error
+    if torch.__version__ < "2.6":  # Its version class compares as a version, not as text.
+        raise InputError("PyTorch before 2.6 can run code from a .pt file. Upgrade it first.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            state = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # What a wrong file raises depends on its bytes.
+        raise _not_a_checkpoint(path, "PyTorch cannot read it as plain weights") from error
+    if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
+        raise _not_a_checkpoint(path, "it is not a state_dict, which holds only tensors")
+    return {
+        str(name): tensor.detach().float().numpy()
+        for name, tensor in state.items()
+        if not _CAUSAL_MASK.fullmatch(str(name))
+    }
+
+
+def _infer_config(
+    path: Path, tensors: Tensors, task_name: str, heads: int | None, digits: int
+) -> ConfigDict:
+    for name in (_TOKENS, _POSITIONS):
+        if name not in tensors or tensors[name].ndim != 2:
+            raise _not_a_checkpoint(path, f"it has no matrix {name}")
+    (vocabulary, width), context = tensors[_TOKENS].shape, len(tensors[_POSITIONS])
+    layers = sum(name.endswith(".ln_1.weight") for name in tensors)
+
+    task = look_up("task", task_name, TASKS)()
+    assert isinstance(task, Arithmetic)
+    fitting = [n for n in range(1, context) if Padded(task, n).context == context]
+    if vocabulary != 10 or not fitting:
+        raise InputError(
+            f"{path} is not a model of {task_name} on padded digits: its vocabulary is "
+            f"{vocabulary} and its context {context}."
+        )
+    if digits > fitting[0]:
+        raise InputError(f"--digits is {digits}, but {path} reads at most {fitting[0]} digits.")
+
+    named = [k for k, size in SIZES.items() if (size["layers"], size["width"]) == (layers, width)]
+    if named:
+        model = {"size": named[0], "heads": heads}
+    elif heads is not None:
+        model = {"layers": layers, "width": width, "heads": heads}
+    else:
+        raise InputError(
+            f"{path} has {layers} layers of width {width}, which is none of {', '.join(SIZES)}, "
+            "and its shapes do not show the number of heads. Give it with --heads."
+        )
+    return make_config(
+        {
+            "task": task_name,
+            "steps": 0,
+            "model": model,
+            "format.operand_digits": fitting[0],
+            "data": {"digits": digits, "ood_digits": max(digits + 1, 2)},
+        }
+    )
+
+
+def _source(name: str) -> str:
+    """minGPT's name for one of our weights."""
+    part, _, leaf = name.rpartition("/")
+    if block := re.fullmatch(r"block_(\d+)/(.+)", part):
+        prefix = f"transformer.h.{block[1]}.{_BLOCK_PARTS[block[2]]}"
+    else:
+        prefix = _OTHER_PARTS[part]
+    return f"{prefix}.{'bias' if leaf == 'bias' else 'weight'}"
+
+
+def _map_weights(path: Path, tensors: Tensors, like: Params) -> Params:
+    wanted = traverse_util.flatten_dict(like, sep="/")
+    sources = {name: _source(name) for name in wanted}
+    for stray in sorted(tensors.keys() ^ set(sources.values())):
+        fault = "has an unknown" if stray in tensors else "lacks the"
+        raise _not_a_checkpoint(path, f"it {fault} tensor {quoted(stray, 80)}")
+
+    params = {}
+    for name, source in sources.items():
+        weights, (*_, module, leaf) = np.atleast_1d(tensors[source]), name.split("/")
+        if module in _FUSED and len(weights) % len(_FUSED) == 0:
+            weights = np.split(weights, len(_FUSED))[_FUSED.index(module)]
+        params[name] = np.ascontiguousarray(weights.T if leaf == "table" else weights)
+        if params[name].shape != wanted[name].shape:
+            raise _not_a_checkpoint(path, f"{source} has the shape {tensors[source].shape}")
+        if not np.isfinite(weights).all():
+            raise _not_a_checkpoint(path, f"{source} holds NaN or infinity")
+    return traverse_util.unflatten_dict(params, sep="/")

@@ -1,0 +1,165 @@
+"""The one trainer: the host's side of a run, from its config to its result."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import optax
+from ml_collections import ConfigDict
+
+from arith_jax import checkpoints, devices, files
+from arith_jax.config import make_config
+from arith_jax.data.encoding import encode
+from arith_jax.data.splits import Splits, draw_splits
+from arith_jax.errors import InputError
+from arith_jax.evals.lattice import Lattice
+from arith_jax.evals.splits import score_splits
+from arith_jax.evals.window import lattice_format
+from arith_jax.experiment import Experiment
+from arith_jax.predict import Predictor
+from arith_jax.presets import load_config
+from arith_jax.progress import progress_bar
+from arith_jax.rundir import TRAINED, RunDirectory
+from arith_jax.steps import Stepper, TrainState
+
+_STEPS_PER_DISPATCH = 100
+
+
+def train_run(
+    config: str | ConfigDict,
+    workdir: files.PathLike,
+    overrides: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Trains a model, or resumes the same run, and returns what `arith-jax train --json` prints.
+
+    Args:
+        config: A preset's name, a config file, or a config made from `default_config()`.
+        workdir: A new or empty directory, or one that holds this run.
+        overrides: Config keys to change, such as `{"seed": 1, "model.dropout": 0.0}`.
+    """
+    base = load_config(config) if isinstance(config, str) else config
+    experiment = Experiment.from_config(make_config(base, overrides or {}))
+    settings = experiment.config
+    _check_trainable(experiment)
+    splits = draw_splits(experiment.task, settings.data, settings.seed)
+    run = RunDirectory.claim(workdir, settings, {"kind": TRAINED})
+
+    if run.result.exists():
+        result, resumed_from = files.read_json(run.result), settings.steps
+    else:
+        result, resumed_from = _Trainer(experiment, splits, run).finish()
+    if "lattice" in result:
+        for key in ("directory", "figure"):
+            result["lattice"][key] = str(run.path / result["lattice"][key])
+    return {**result, "resumed_from": resumed_from, "workdir": str(run.path)}
+
+
+def _check_trainable(experiment: Experiment) -> None:
+    config = experiment.config
+    if not config.data.digits < config.data.ood_digits <= config.format.operand_digits:
+        raise InputError(
+            f"data.ood_digits ({config.data.ood_digits}) must be above data.digits "
+            f"({config.data.digits}) and at most format.operand_digits "
+            f"({config.format.operand_digits})."
+        )
+    if config.lattice_sample:
+        lattice_format(experiment.format)
+
+
+class _Trainer:
+    def __init__(self, experiment: Experiment, splits: Splits, run: RunDirectory) -> None:
+        self._config = experiment.config
+        self._splits = splits
+        self._run = run
+        self._stepper = Stepper(experiment, encode(experiment.format, splits.d1))
+        self._predictor = Predictor(experiment)
+
+    def finish(self) -> tuple[dict[str, Any], int]:
+        """Trains to the last step and stores the result. Also gives the step it started from."""
+        config, started = self._config, time.perf_counter()
+        state, first = self._latest_state()
+        state = self._train(state, first)
+        result: dict[str, Any] = {
+            "step": config.steps,
+            "loss": float(state.loss),
+            **score_splits(self._predictor, state.params, self._splits),
+            "seconds": time.perf_counter() - started,
+            "platform": devices.describe(),
+        }
+        if config.lattice_sample:
+            result["lattice"] = self._sample_lattice(state)
+        files.write_json(self._run.result, result)
+        return files.read_json(self._run.result), first
+
+    def _latest_state(self) -> tuple[TrainState, int]:
+        saved = checkpoints.saved_steps(self._run.checkpoints)
+        if not saved:
+            state = self._stepper.initial_state()
+            if self._config.steps == 0:
+                state = self._stepper.with_first_loss(state)
+            self._run.drop_metrics_after(-1)
+            self._measure(state, 0)
+            self._save(state, 0)
+            return state, 0
+        like = self._stepper.abstract_state()
+        params, training = (
+            checkpoints.restore(self._run.checkpoints, saved[-1], name, tree)
+            for name, tree in _items(like).items()
+        )
+        self._run.drop_metrics_after(saved[-1])
+        loss = training.pop("loss")
+        return TrainState(params, optax.tree.set(like.optimizer, **training), loss), saved[-1]
+
+    def _train(self, state: TrainState, step: int) -> TrainState:
+        config = self._config
+        periods = _STEPS_PER_DISPATCH, config.eval_every, config.checkpoint_every
+        replicated = devices.replicate(state)
+        shown: dict[str, str] = {}
+        with progress_bar("training", config.steps, "steps", step) as bar:
+            while step < config.steps:
+                stop = min(config.steps, *((step // period + 1) * period for period in periods))
+                replicated = self._stepper.advance(replicated, step, stop)
+                state = devices.unreplicate(replicated)
+                if not math.isfinite(state.loss):
+                    raise InputError(
+                        f"The loss became {state.loss} by step {stop}. Earlier checkpoints stand; "
+                        "try a lower optimizer.learning_rate in a new work directory."
+                    )
+                if stop % config.eval_every == 0 or stop == config.steps:
+                    shown["D2"] = f"{self._measure(state, stop)['id_accuracy']:.1%}"
+                # Saved after the metrics, so that a checkpoint implies every row up to it.
+                if stop % config.checkpoint_every == 0 or stop == config.steps:
+                    self._save(state, stop)
+                bar.set_postfix(loss=f"{state.loss:.4f}", **shown, refresh=False)
+                bar.update(stop - step)
+                step = stop
+        return state
+
+    def _measure(self, state: TrainState, step: int) -> dict[str, float]:
+        """For the metrics file only: no score decides anything about the run."""
+        limit = self._config.eval_examples
+        scores = score_splits(self._predictor, state.params, self._splits, limit)
+        loss = float(state.loss) if step else None
+        self._run.append_metrics({"step": step, "loss": loss, **scores})
+        return scores
+
+    def _save(self, state: TrainState, step: int) -> None:
+        checkpoints.save(self._run.checkpoints, step, **_items(state))
+
+    def _sample_lattice(self, state: TrainState) -> dict[str, Any]:
+        config = self._config
+        side = range(10**config.data.ood_digits)
+        lattice = Lattice(self._run, self._predictor, state.params, config.steps)
+        summary = lattice.score_sample(side, side, config.lattice_sample, config.seed).to_dict()
+        del summary["exceptions"]
+        for key in ("directory", "figure"):
+            summary[key] = files.local_path(summary[key]).relative_to(self._run.path).as_posix()
+        return summary
+
+
+def _items(state: TrainState) -> dict[str, Any]:
+    """What a checkpoint holds. Adam's state goes by name, since optax may change its nesting."""
+    adam = optax.tree.get(state.optimizer, "ScaleByAdamState")
+    training = {"count": adam.count, "mu": adam.mu, "nu": adam.nu, "loss": state.loss}
+    return {"params": state.params, "training": training}
