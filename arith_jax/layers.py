@@ -72,7 +72,7 @@ class Embedding(nn.Module):
             one_hot = jax.nn.one_hot(ids.reshape(-1), self.entries, axis=0)
             vectors = jnp.matmul(table, one_hot, precision="highest")
         else:
-            columns = table.at[:, ids.reshape(-1)]
+            columns = jnp.asarray(table).at[:, ids.reshape(-1)]
             vectors = columns.get(mode="fill", fill_value=0, wrap_negative_indices=False)
         return vectors.reshape(self.features, *ids.shape).astype(self.dtype)
 

@@ -36,4 +36,4 @@ def _schedule(options: ConfigDict, steps: int) -> optax.Schedule:
 
 def _linear_weights(params: Params) -> Params:
     """Embeddings, biases and norms do not decay."""
-    return traverse_util.path_aware_map(lambda path, _: path[-1] == "kernel", params)
+    return dict(traverse_util.path_aware_map(lambda path, _: path[-1] == "kernel", params))

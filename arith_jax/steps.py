@@ -34,14 +34,13 @@ class Stepper:
         self._config = config = experiment.config
         self._optimizer = make_optimizer(config.optimizer, config.steps)
         self._examples = devices.replicate(examples)
-        self._init_key, self._step_key = jax.random.split(jax.random.key(config.seed))
         self._compiled: jax.stages.Compiled | None = None
 
     def initial_state(self) -> TrainState:
-        return jax.device_get(jax.jit(self._initialize)())
+        return jax.device_get(jax.jit(self._initialize)(self._config.seed))
 
     def abstract_state(self) -> TrainState:
-        return jax.eval_shape(self._initialize)
+        return jax.eval_shape(self._initialize, self._config.seed)
 
     def with_first_loss(self, state: TrainState) -> TrainState:
         """The same weights, with their loss on the first batch."""
@@ -51,25 +50,30 @@ class Stepper:
 
     def advance(self, replicated: TrainState, start: int, stop: int) -> TrainState:
         """Runs steps `start` to `stop - 1` in one dispatch."""
-        arguments = replicated, self._examples, devices.replicate(np.array([start, stop], np.int32))
+        plan = devices.replicate(np.array([self._config.seed, start, stop], np.int32))
+        arguments = replicated, self._examples, plan
         if self._compiled is None:
             self._compiled = devices.data_parallel(self._steps, *arguments)
         return self._compiled(*arguments)
 
-    def _initialize(self) -> TrainState:
-        params = self._experiment.initial_params(self._init_key)
+    def _initialize(self, seed: jax.Array) -> TrainState:
+        init_key, _ = jax.random.split(jax.random.key(seed))
+        params = self._experiment.initial_params(init_key)
         return TrainState(params, self._optimizer.init(params), jnp.float32(0))
 
-    def _steps(self, state: TrainState, examples: Examples, bounds: jax.Array) -> TrainState:
+    def _steps(self, state: TrainState, examples: Examples, plan: jax.Array) -> TrainState:
+        seed, start, stop = plan
+        _, step_key = jax.random.split(jax.random.key(seed))
+
         def step(index: jax.Array, state: TrainState) -> TrainState:
-            key = jax.random.fold_in(self._step_key, index)
+            key = jax.random.fold_in(step_key, index)
             share = jax.value_and_grad(self._loss)(state.params, examples, key)
             flat, unflatten = ravel_pytree(share)  # One sum across devices, not one for each array.
             loss, gradients = unflatten(devices.total(flat))
             updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
             return TrainState(optax.apply_updates(state.params, updates), optimizer, loss)
 
-        return jax.lax.fori_loop(bounds[0], bounds[1], step, state)
+        return jax.lax.fori_loop(start, stop, step, state)
 
     def _loss(self, params: Params, examples: Examples, key: jax.Array) -> jax.Array:
         """This device's share of the mean loss over the tokens of the global batch."""

@@ -7,7 +7,7 @@ from arith_jax.cli.config_flags import define_config, define_config_keys
 
 
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
-    import numpy as np
+    import jax.numpy as jnp
 
     from arith_jax.data.encoding import encode, symbols_of
     from arith_jax.experiment import Experiment
@@ -15,9 +15,9 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     experiment = Experiment.from_config(values.config)
     problem = experiment.task.read_problem(problems[0])
     prompt, target, mask = (array[0] for array in encode(experiment.format, [problem]))
-    ids = np.concatenate([prompt, target])
     locator = experiment.model.locator()
-    symbols = symbols_of(experiment.format, ids)
+    ids = jnp.concatenate([prompt, target])
+    symbols = symbols_of(experiment.format, prompt) + symbols_of(experiment.format, target)
     rows = {
         "tokens": list(symbols),
         "ids": ids.tolist(),

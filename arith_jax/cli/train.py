@@ -30,7 +30,7 @@ def _describe(result: dict[str, Any], data: Any) -> str:
         f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
         f"loss {result['loss']:.4f}.",
         f"  D1, the training problems: {percent(result['train_accuracy'])} correct",
-        f"  D2, new problems of up to {data.digits} digits: {percent(result['id_accuracy'])} correct",
+        f"  D2, new ones of up to {data.digits} digits: {percent(result['id_accuracy'])} correct",
         f"  D3, {data.ood_digits}-digit problems: {percent(result['ood_accuracy'])} correct",
     ]
     if "rule_agreement" in result:

@@ -32,6 +32,9 @@ _CELLS_PER_SIDE = 200
 _SAMPLES_PER_CELL = 20
 _SAMPLE_CHUNK = 50_000
 
+Timing = tuple[float | None, float | None]
+"""Seconds, and pairs a second."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Lattice:
@@ -65,7 +68,7 @@ class Lattice:
         reused = tally.totals()["pairs"]
         if missing:
             seconds = self._decode_tiles(missing, store, tally)
-            timing = seconds, (window.pairs - reused) / seconds
+            timing: Timing = seconds, (window.pairs - reused) / seconds
         else:
             timing = _earlier_timing(directory)
         if array_path is not None:
@@ -158,7 +161,7 @@ class Lattice:
         self,
         directory: Path,
         tally: Tally,
-        timing: tuple[float | None, float | None],
+        timing: Timing,
         training_pairs: int | None,
         reused: int = 0,
         sample_seed: int | None = None,
@@ -201,7 +204,7 @@ def _writable(path: Path) -> Path:
     return path
 
 
-def _earlier_timing(directory: Path) -> tuple[float | None, float | None]:
+def _earlier_timing(directory: Path) -> Timing:
     path = directory / RESULT_FILE
     earlier = files.read_json(path) if path.exists() else {}
     return earlier.get("seconds"), earlier.get("pairs_per_second")

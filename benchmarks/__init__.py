@@ -1,0 +1,1 @@
+"""Speed and memory, as ratios to a PyTorch peer measured in the same run."""

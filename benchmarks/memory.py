@@ -1,0 +1,30 @@
+"""Runs an `arith-jax` command, and adds its peak memory and wall time to its JSON.
+
+python -m benchmarks.memory eval lattice --workdir=runs/model_s2 > result.json
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import time
+
+from arith_jax.files import FORMAT_VERSION
+
+
+def main() -> None:
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "arith_jax", *sys.argv[1:], "--json"]
+    finished = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    if finished.returncode:
+        sys.exit(finished.returncode)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    costs = {
+        "wall_seconds": time.perf_counter() - started,
+        "peak_bytes": peak if sys.platform == "darwin" else peak * 1024,
+    }
+    print(json.dumps({"format_version": FORMAT_VERSION, **json.loads(finished.stdout), **costs}))
+
+
+if __name__ == "__main__":
+    main()

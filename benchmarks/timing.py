@@ -1,0 +1,38 @@
+"""Timing that takes turns, so that a machine's slow spell falls on every side alike."""
+
+import statistics
+import time
+import timeit
+from collections.abc import Callable, Mapping
+
+import jax
+import numpy as np
+import torch
+
+
+def rate(work: Callable[[], int]) -> float:
+    """Units of work a second; `work` says how many it did."""
+    started = time.perf_counter()
+    return work() / (time.perf_counter() - started)
+
+
+def take_turns(
+    sides: Mapping[str, Callable[[], float]], repeats: int
+) -> dict[str, dict[str, float]]:
+    """Each side's median, least and greatest rate, after one turn that warms it up."""
+    turns = [{name: measure() for name, measure in sides.items()} for _ in range(repeats + 1)][1:]
+    rates = {name: [turn[name] for turn in turns] for name in sides}
+    return {
+        name: {"median": statistics.median(found), "least": min(found), "greatest": max(found)}
+        for name, found in rates.items()
+    }
+
+
+def matmul_peak() -> float:
+    """FLOP/s on all cores: the best of either library on a large float32 product."""
+    size = 2048
+    matrix = np.random.default_rng(0).standard_normal((size, size), np.float32)
+    ours, theirs = jax.device_put(matrix), torch.from_numpy(matrix)
+
+    products = [lambda: (ours @ ours).block_until_ready(), lambda: theirs @ theirs]
+    return 2 * size**3 / min(min(timeit.repeat(p, number=1, repeat=10)) for p in products)

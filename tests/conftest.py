@@ -1,0 +1,54 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+# Set before JAX loads, and inherited by subprocesses. Tests never look for an accelerator.
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+
+import pytest
+
+import arith_jax
+from arith_jax.cli.main import main
+from tests.helpers import CHECKPOINTS, SMALL, require
+
+
+@pytest.fixture(scope="session")
+def torch():
+    try:
+        import torch
+    except ImportError:
+        require(False, "needs PyTorch: install the `torch` extra")
+    return torch
+
+
+@pytest.fixture(scope="session")
+def authors(torch):
+    require(CHECKPOINTS.is_dir(), "needs the authors' checkpoints in ../shared/data/mingpt_adder")
+    return CHECKPOINTS
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A half-trained run and its result. Tests that change it work on `workdir`."""
+    path = tmp_path_factory.mktemp("trained") / "run"
+    return path, arith_jax.train_run(arith_jax.default_config(), path, SMALL)
+
+
+@pytest.fixture
+def workdir(trained, tmp_path):
+    return Path(shutil.copytree(trained[0], tmp_path / "run"))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command that must succeed. Gives its text, or with --json its object."""
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert status == 0, err
+        return json.loads(out) if "--json" in words else out
+
+    return run

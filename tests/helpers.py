@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from arith_jax.config import make_config
+from arith_jax.experiment import Experiment
+
+ROOT = Path(__file__).parent.parent
+CHECKPOINTS = ROOT.parent / "shared" / "data" / "mingpt_adder"
+
+# Learns part of 2-digit addition in a few seconds, so its answers are a mix of right and wrong.
+SMALL = {
+    "steps": 400,
+    "checkpoint_every": 150,
+    "eval_every": 100,
+    "eval_examples": 100,
+    "data.digits": 2,
+    "data.ood_digits": 3,
+    "data.train_size": 2_000,
+    "data.test_size": 300,
+    "format.operand_digits": 3,
+    "model.layers": 1,
+    "model.heads": 4,
+    "model.width": 32,
+    "optimizer.learning_rate": 5e-3,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup_steps": 20,
+}
+
+
+def require(condition, reason):
+    """Skips a test for want of something optional, except in CI, which must run them all."""
+    if not condition:
+        (pytest.fail if os.environ.get("ARITH_JAX_NO_SKIPS") else pytest.skip)(reason)
+
+
+def config_flags(overrides):
+    return [f"--config.{key}={value}" for key, value in overrides.items()]
+
+
+def experiment_with(overrides=None):
+    return Experiment.from_config(make_config(overrides or {}))
+
+
+def random_params(experiment, seed=0, scale=0.3):
+    """Large enough that every weight, and every token of the prompt, moves the answer."""
+    rng = np.random.default_rng(seed)
+    return jax.tree.map(
+        lambda leaf: rng.normal(0, scale, leaf.shape).astype(np.float32),
+        experiment.abstract_params(),
+    )
+
+
+def snapshot(directory):
+    return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+from arith_jax.evals.rules import Rule
+from arith_jax.evals.tally import Tally
+from arith_jax.evals.window import Window
+from arith_jax.plots.lattice import lattice_figure
+from arith_jax.tasks.add import Add
+
+
+def marked_pixels_near(a, b, wrong):
+    """Draws the full lattice's figure, with the pair's whole cell scored."""
+    rule = Rule(Add(), 3)
+    tally = Tally(Window(range(10_000), range(10_000)), rule, 200)
+    a_N, b_N = Window(*(range(x // 50 * 50, x // 50 * 50 + 50) for x in (a, b))).operands()
+    tally.add(a_N, b_N, rule.apply(a_N, b_N) + (wrong & (a_N == a) & (b_N == b)))
+    figure = lattice_figure({"rule": str(rule), "sample_seed": None, "pairs": 10**8}, tally.cells())
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = np.array(canvas.buffer_rgba())[::-1, :, :3]
+    (errors,) = (axes for axes in figure.axes if axes.get_title().startswith("Exceptions"))
+    x, y = errors.transData.transform((a, b)).round().astype(int)
+    return (image[y - 12 : y + 12, x - 12 : x + 12].min(axis=2) < 128).sum()
+
+
+@pytest.mark.parametrize("pair", [(1234, 8765), (9999, 0)])
+def test_one_wrong_pair_in_the_full_lattice_shows_where_it_is(pair):
+    assert marked_pixels_near(*pair, wrong=True) > marked_pixels_near(*pair, wrong=False) + 30

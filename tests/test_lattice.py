@@ -1,0 +1,174 @@
+import collections
+import csv
+import itertools
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import arith_jax
+from arith_jax.data.splits import draw_splits
+from arith_jax.evals.tiles import TileStore, tiles_of
+from arith_jax.evals.window import Window
+from arith_jax.tasks.add import Add
+from tests.helpers import ROOT, SMALL
+
+COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
+
+
+@pytest.fixture(scope="module")
+def run(trained, tmp_path_factory):
+    return arith_jax.load_run(shutil.copytree(trained[0], tmp_path_factory.mktemp("x") / "run"))
+
+
+def plain_answers(run, pairs):
+    answers = run.ask(*(f"{a}+{b}" for a, b in pairs))
+    return [int(answer) if answer.isdigit() else -1 for answer in answers]
+
+
+def count_in_python(pairs, answers):
+    regions, exceptions = collections.defaultdict(lambda: dict.fromkeys(COUNTS, 0)), []
+    for (a, b), answer in zip(pairs, answers, strict=True):
+        true, rule = a + b, a % 100 + b % 100
+        name = [["in_range", "b_beyond"], ["a_beyond", "both_beyond"]][a >= 100][b >= 100]
+        facts = True, answer == true, answer == rule, answer not in (true, rule), answer == -1
+        for region, (key, holds) in itertools.product(
+            (name, "all"), zip(COUNTS, facts, strict=True)
+        ):
+            regions[region][key] += holds
+        if answer != rule:
+            exceptions.append({"a": a, "b": b, "model": answer, "rule": rule, "true": true})
+    return dict(regions), exceptions
+
+
+def counts_of(result):
+    regions = {name: counts for name, counts in result.regions.items() if counts["pairs"]}
+    return regions | {"all": {key: getattr(result, key) for key in COUNTS}}
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (range(3, 230), range(47, 164)),
+        (range(99, 100), range(1000)),
+        (range(1000), range(7, 8)),
+        (range(95, 106), range(93, 106)),
+        (range(999, 1000), range(999, 1000)),
+    ],
+    ids=str,
+)
+def test_any_window_equals_the_plain_loop_and_python(run, tmp_path, a, b):
+    result = run.score_lattice(a, b, save=tmp_path / "answers.npy")
+    pairs = list(itertools.product(a, b))
+    answers = plain_answers(run, pairs)
+    np.testing.assert_array_equal(
+        np.load(tmp_path / "answers.npy"), np.reshape(answers, (len(a), len(b)))
+    )
+
+    regions, exceptions = count_in_python(pairs, answers)
+    assert counts_of(result) == regions
+    assert result.exceptions == exceptions[:1000]
+    with Path(result.directory, "exceptions.csv").open() as file:
+        listed = [{key: int(value) for key, value in row.items()} for row in csv.DictReader(file)]
+    assert listed == exceptions[:1000]
+
+    d1 = draw_splits(Add(), run.config.data, run.config.seed).d1
+    trained_on = {tuple(int("".join(digits)) for digits in problem.operands) for problem in d1}
+    assert result.training_pairs == len(trained_on.intersection(pairs))
+
+
+def test_an_output_that_is_no_number_counts_as_wrong(tmp_path):
+    arith_jax.train_run("equivalence_add", tmp_path, SMALL | {"steps": 0, "format.signs": True})
+    run = arith_jax.load_run(tmp_path)
+    result = run.score_lattice(range(30), range(30), save=tmp_path / "answers.npy")
+    pairs = list(itertools.product(range(30), repeat=2))
+    answers = plain_answers(run, pairs)
+    assert np.load(tmp_path / "answers.npy").ravel().tolist() == answers
+    assert counts_of(result) == count_in_python(pairs, answers)[0]
+    assert 0 < result.not_numbers <= result.neither
+
+
+def test_tiles_cover_a_window_once_and_do_not_grow_with_it():
+    rng = np.random.default_rng(0)
+    for rows, columns in rng.integers(1, 10 ** rng.integers(1, 4, (50, 2)) * 3):
+        covered = np.zeros((rows, columns), int)
+        for tile in tiles_of(Window(range(5, 5 + rows), range(columns))):
+            covered[tile.a.start - 5 : tile.a.stop - 5, tile.b.start : tile.b.stop] += 1
+        assert (covered == 1).all()
+    largest = [next(tiles_of(Window(range(side), range(side)))).pairs for side in (10**4, 10**9)]
+    assert largest[0] == largest[1]
+
+
+@pytest.mark.parametrize("largest", [-1, 0, 126, 127, 128, 32_767, 32_768, 2**31, 10**18 - 1])
+def test_a_stored_tile_keeps_every_answer(tmp_path, largest):
+    store, tile = TileStore(tmp_path), Window(range(1), range(2))
+    store.store(tile, np.array([[-1, largest]]))
+    assert store.load(tile).tolist() == [[-1, largest]]
+
+
+def test_tiles_are_reused_unless_damaged(run):
+    window = range(208), range(150)
+    first = run.score_lattice(*window)
+    again = run.score_lattice(*window)
+    assert (first.reused_pairs, again.reused_pairs) == (0, first.pairs)
+    assert again.pairs_per_second == first.pairs_per_second
+
+    cut, flipped, _ = sorted(Path(first.directory, "tiles").iterdir())
+    cut.write_bytes(cut.read_bytes()[:100])
+    content = bytearray(flipped.read_bytes())
+    content[300] ^= 0xFF
+    flipped.write_bytes(content)
+    mended = run.score_lattice(*window)
+    assert mended.reused_pairs == first.pairs // 3
+    assert counts_of(mended) == counts_of(again) == counts_of(first)
+
+
+def test_tiles_are_never_reused_for_other_weights(workdir):
+    window = range(50), range(50)
+    first = arith_jax.load_run(workdir).score_lattice(*window)
+    shutil.rmtree(workdir / "checkpoints" / "400")
+    (workdir / "checkpoints" / "0").rename(workdir / "checkpoints" / "400")
+    second = arith_jax.load_run(workdir).score_lattice(*window)
+    assert (second.step, second.reused_pairs) == (first.step, 0)
+    assert second.correct < first.correct
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+def test_finished_tiles_survive_an_interruption(run, workdir, cli, stop):
+    arguments = ["lattice", f"--workdir={workdir}", "--a=0:1000", "--b=0:1000", "--json"]
+    with subprocess.Popen(
+        [sys.executable, ROOT / "eval.py", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not any(workdir.glob("lattice/*/tiles/*.npz")):
+            time.sleep(0.005)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+
+    resumed, whole = cli("eval", *arguments), run.score_lattice(range(1000), range(1000))
+    assert 0 < resumed["reused_pairs"] < resumed["pairs"]
+    assert (resumed["regions"], resumed["exceptions"]) == (whole.regions, whole.exceptions)
+
+
+def test_a_sample_estimates_the_whole_window(run):
+    window = range(40, 300), range(200)
+    whole, sample = run.score_lattice(*window), run.score_lattice(*window, sample=20_000)
+    assert (whole.intervals, sample.pairs, sample.sample_seed) == (None, 20_000, 0)
+    for key in ("correct", "rule_matches", "neither"):
+        share, (low, high) = getattr(whole, key) / whole.pairs, sample.intervals[key]
+        error = np.sqrt(share * (1 - share) / sample.pairs)
+        assert getattr(sample, key) / sample.pairs == pytest.approx(share, abs=4 * error)
+        assert high - low == pytest.approx(2 * 1.96 * error, rel=0.2)
+    assert sample.training_pairs / sample.pairs == pytest.approx(
+        whole.training_pairs / whole.pairs, rel=0.2
+    )
+    assert counts_of(run.score_lattice(*window, sample=20_000, seed=1)) != counts_of(sample)
+    assert json.loads(Path(sample.directory, "result.json").read_text())["format_version"] == 1

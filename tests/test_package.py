@@ -1,0 +1,84 @@
+import ast
+import inspect
+import json
+import os
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import arith_jax
+from tests.helpers import ROOT, SMALL, config_flags
+
+
+def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    names = {name.partition("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
+    assert names == {"arith_jax", f"arith_jax-{arith_jax.__version__}.dist-info"}
+
+    site = tmp_path / "site"
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target", site]
+    subprocess.run([*install, wheel], check=True)
+
+    def output(*command):
+        return subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": site})
+
+    where = "from arith_jax.presets import preset_files; print(preset_files()['quickstart'])"
+    assert output(sys.executable, "-c", where).startswith(bytes(site))
+    flags = config_flags(SMALL | {"steps": 5, "lattice_sample": 500})
+    command = site / "bin" / "arith-jax", "train", "--config=quickstart", "--workdir=run", "--json"
+    result = json.loads(output(*command, *flags))
+    assert (result["step"], result["lattice"]["pairs"]) == (5, 500)
+    assert (tmp_path / result["lattice"]["figure"]).is_file()
+
+
+def test_importing_starts_no_backend_and_no_pytorch():
+    code = (
+        "import sys; from arith_jax import *; from jax._src import xla_bridge;"
+        "print(xla_bridge.backends_are_initialized(), 'torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False False\n"
+
+
+# Released calls. Add to this table; never change or remove a row.
+RELEASED = [
+    ("default_config", [], []),
+    ("train_run", ["config", "workdir", "overrides"], []),
+    ("load_run", ["workdir"], ["step"]),
+    ("import_mingpt", ["file", "workdir"], ["task", "heads", "digits"]),
+    ("Run.score_lattice", ["self", "a", "b"], ["save", "sample", "seed"]),
+]
+
+
+@pytest.mark.parametrize(("name", "positional", "keywords"), RELEASED)
+def test_released_calls_keep_their_arguments(name, positional, keywords):
+    function = arith_jax
+    for part in name.split("."):
+        function = getattr(function, part)
+    bound = inspect.signature(function).bind(*positional, **{key: key for key in keywords})
+    assert bound.arguments == {key: key for key in positional + keywords}
+
+
+LAYERS = [
+    ["tasks"],
+    ["positions", "envs"],
+    ["models", "formats"],
+    ["decode", "data"],
+    ["train", "evals"],
+    ["cli"],
+]
+
+
+def test_imports_run_one_way():
+    rank = {name: index for index, names in enumerate(LAYERS) for name in names}
+    edges = {
+        (path.relative_to(ROOT).with_suffix("").parts[1], node.module.split(".")[1])
+        for path in (ROOT / "arith_jax").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("arith_jax.")
+    }
+    assert ("models", "positions") in edges
+    assert [(a, b) for a, b in edges if a in rank and b in rank and rank[a] < rank[b]] == []
