@@ -7,6 +7,9 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
 
 from arith_jax.errors import InputError, quoted
 
@@ -42,6 +45,15 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
     versioned = {"format_version": FORMAT_VERSION, **content}
     with replacing(path) as file:
         file.write(json.dumps(versioned, indent=2).encode() + b"\n")
+
+
+def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    """`np.savez_compressed` at the fastest level. The default one slows a noisy model's lattice."""
+    versioned = {"format_version": np.array(FORMAT_VERSION), **arrays}
+    with replacing(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in versioned.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The one trainer: the host's side of a run, from its config to its result."""
 
 import math
+import os
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -27,7 +28,7 @@ _STEPS_PER_DISPATCH = 100
 
 
 def train_run(
-    config: str | ConfigDict,
+    config: files.PathLike | ConfigDict,
     workdir: files.PathLike,
     overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def train_run(
         workdir: A new or empty directory, or one that holds this run.
         overrides: Config keys to change, such as `{"seed": 1, "model.dropout": 0.0}`.
     """
-    base = load_config(config) if isinstance(config, str) else config
+    base = load_config(os.fspath(config)) if isinstance(config, str | os.PathLike) else config
     experiment = Experiment.from_config(make_config(base, overrides or {}))
     settings = experiment.config
     _check_trainable(experiment)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-_REGION_NAMES = {
+REGION_NAMES = {
     "in_range": "both in training range",
     "a_beyond": "a beyond it",
     "b_beyond": "b beyond it",
@@ -52,7 +52,7 @@ def describe_lattice(result: dict[str, Any]) -> str:
 
 
 def _table(result: dict[str, Any]) -> list[str]:
-    rows = {_REGION_NAMES[name]: counts for name, counts in result["regions"].items()}
+    rows = {REGION_NAMES[name]: counts for name, counts in result["regions"].items()}
     lines = [" " * 24 + "".join(f"{title:>14}" for title in _COLUMNS.values())]
     for name, counts in (rows | {"all": result}).items():
         if counts["pairs"]:

@@ -49,9 +49,7 @@ def write_result(result: LatticeResult, tally: Tally) -> None:
     with files.replacing(directory / "exceptions.csv") as file:
         header = ",".join(EXCEPTION_COLUMNS)
         np.savetxt(file, tally.exceptions, "%d", ",", header=header, comments="")
-    cells: dict[str, Any] = {"format_version": files.FORMAT_VERSION, **tally.cells()}
-    with files.replacing(directory / "cells.npz") as file:
-        np.savez_compressed(file, **cells)
+    files.write_arrays(directory / "cells.npz", tally.cells())
     stored = result.to_dict()
     del stored["directory"], stored["figure"]  # A run directory may move.
     files.write_json(directory / RESULT_FILE, stored)

@@ -37,7 +37,10 @@ class Tally:
         for column, selected in enumerate(selections):
             self._counts[:, column] += np.bincount(region[selected], minlength=len(REGIONS))
 
-        found = np.stack([x[~matches] for x in (a_N, b_N, model_N, rule_N, true_N)], axis=1)
+        listed = ~matches
+        if len(self.exceptions) == MOST_EXCEPTIONS:
+            listed &= a_N <= self.exceptions[-1, 0]  # Spares sorting what cannot make the list.
+        found = np.stack([x[listed] for x in (a_N, b_N, model_N, rule_N, true_N)], axis=1)
         merged = np.concatenate([self.exceptions, found])
         self.exceptions = merged[np.lexsort((merged[:, 1], merged[:, 0]))[:MOST_EXCEPTIONS]]
 

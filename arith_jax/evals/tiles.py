@@ -81,10 +81,7 @@ class TileStore:
 
     def store(self, tile: Window, answers: np.ndarray) -> None:
         narrowest = np.min_scalar_type(-int(answers.max()) - 2)  # Signed, with room for -1.
-        with files.replacing(self.path(tile)) as file:
-            np.savez_compressed(
-                file, answers=answers.astype(narrowest), format_version=files.FORMAT_VERSION
-            )
+        files.write_arrays(self.path(tile), {"answers": answers.astype(narrowest)})
 
 
 def write_array(path: Path, window: Window, tiles: Iterator[tuple[Window, np.ndarray]]) -> None:

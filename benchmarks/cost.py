@@ -1,6 +1,6 @@
 """Runs an `arith-jax` command, and adds its peak memory and wall time to its JSON.
 
-python -m benchmarks.memory eval lattice --workdir=runs/model_s2 > result.json
+python -m benchmarks.cost eval lattice --workdir=runs/model_s2 > result.json
 """
 
 import json

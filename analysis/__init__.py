@@ -1,0 +1,1 @@
+"""The docs' tables and figures, made from the files in `analysis/results` alone."""
