@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from arith_jax.errors import InputError
+from arith_jax.files import FORMAT_VERSION
 
 
 def saved_steps(directory: Path) -> list[int]:
@@ -19,7 +20,11 @@ def save(directory: Path, step: int, **items: Any) -> None:
 
     arguments = {name: ocp.args.StandardSave(tree) for name, tree in items.items()}
     with ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as checkpointer:
-        checkpointer.save(directory.absolute() / str(step), ocp.args.Composite(**arguments))
+        checkpointer.save(
+            directory.absolute() / str(step),
+            ocp.args.Composite(**arguments),
+            custom_metadata={"format_version": FORMAT_VERSION},
+        )
 
 
 def restore(directory: Path, step: int, item: str, like: Any) -> Any:

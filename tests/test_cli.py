@@ -126,7 +126,7 @@ MISTAKES = {
     LATTICE + "--a=100": "takes LO:HI",
     LATTICE + "--a=0:1001": "at most 3 digits",
     LATTICE + "--a=0:5 --save=missing/x.npy": "not a writable directory",
-    LATTICE + "--a=0:5 --save=run": "it is a directory",
+    LATTICE + "--a=0:5 --save=run/run.json": "name a .npy file",
     LATTICE + "--a=0:5 --sample=0": "A sample has from 1",
     LATTICE + "--a=0:5 --sample=5 --save=x.npy": "not both",
     "ask --workdir=run": "needs a PROBLEM",

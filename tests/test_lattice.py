@@ -142,11 +142,12 @@ def test_tiles_are_never_reused_for_other_weights(workdir):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
 def test_finished_tiles_survive_an_interruption(run, workdir, cli, stop):
     arguments = ["lattice", f"--workdir={workdir}", "--a=0:1000", "--b=0:1000", "--json"]
+    # A shell starts background jobs with Ctrl-C ignored, and the child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(
         [sys.executable, ROOT / "eval.py", *arguments],
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while process.poll() is None and not any(workdir.glob("lattice/*/tiles/*.npz")):
             time.sleep(0.005)

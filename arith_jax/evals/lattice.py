@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from arith_jax import devices, files
-from arith_jax.config import MOST_SAMPLED_PAIRS
+from arith_jax.config import MOST_SAMPLED_PAIRS, default_config, flatten
 from arith_jax.data.splits import draw_splits
 from arith_jax.decode import Params
 from arith_jax.errors import InputError
@@ -27,7 +27,7 @@ from arith_jax.predict import Predictor
 from arith_jax.progress import progress_bar
 from arith_jax.rundir import RunDirectory
 
-MOST_PAIRS = 10**11
+MOST_PAIRS = 10**10
 _CELLS_PER_SIDE = 200
 _SAMPLES_PER_CELL = 20
 _SAMPLE_CHUNK = 50_000
@@ -58,13 +58,7 @@ class Lattice:
         store.directory.mkdir(parents=True, exist_ok=True)
         tally = Tally(window, self._rule, _CELLS_PER_SIDE)
 
-        missing = []
-        for tile in tiles_of(window):
-            answers = store.load(tile)
-            if answers is None:
-                missing.append(tile)
-            else:
-                tally.add(*tile.operands(), answers.ravel())
+        missing = _tally_stored_tiles(store, tally)
         reused = tally.totals()["pairs"]
         if missing:
             seconds = self._decode_tiles(missing, store, tally)
@@ -81,10 +75,10 @@ class Lattice:
     def score_sample(self, a: range, b: range, size: int, seed: int) -> LatticeResult:
         """Pairs are drawn independently and uniformly, so the shares are unbiased."""
         window = self._window(a, b)
-        if not 1 <= size <= MOST_SAMPLED_PAIRS:
-            raise InputError(f"A sample has from 1 to {MOST_SAMPLED_PAIRS:,} pairs, not {size:,}.")
-        if not 0 <= seed < 2**32:
-            raise InputError(f"The sample's seed must be from 0 to 2**32 - 1, not {seed}.")
+        if not isinstance(size, int) or not 1 <= size <= MOST_SAMPLED_PAIRS:
+            raise InputError(f"A sample has from 1 to {MOST_SAMPLED_PAIRS:,} pairs, not {size!r}.")
+        if not isinstance(seed, int) or not 0 <= seed < 2**32:
+            raise InputError(f"The sample's seed must be from 0 to 2**32 - 1, not {seed!r}.")
         directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
         directory.mkdir(parents=True, exist_ok=True)
         cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
@@ -141,8 +135,13 @@ class Lattice:
 
     def _directory(self, name: str) -> Path:
         """Named after everything that decides an answer."""
-        config = self.run.config
-        settings = config.task, config.format.to_dict(), config.model.to_dict()
+        # Defaults are left out, so that a later release's new keys do not orphan stored tiles.
+        defaults = flatten(default_config())
+        settings = {
+            key: value
+            for key, value in flatten(self.run.config).items()
+            if key.startswith(("task", "format.", "model.")) and value != defaults[key]
+        }
         backend = devices.describe()["backend"]
         digest = hashlib.sha256(json.dumps([settings, backend], sort_keys=True).encode())
         for weights in jax.tree.leaves(self.params):
@@ -197,8 +196,8 @@ class Lattice:
 
 def _writable(path: Path) -> Path:
     """Finds a bad `--save` before the decoding, not after."""
-    if path.is_dir():
-        raise InputError(f"Cannot save to {path}: it is a directory. Name a .npy file.")
+    if path.suffix != ".npy" or path.is_dir():
+        raise InputError(f"Cannot save to {path}: name a .npy file.")
     if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"Cannot save to {path}: {path.parent} is not a writable directory.")
     return path
@@ -208,6 +207,23 @@ def _earlier_timing(directory: Path) -> Timing:
     path = directory / RESULT_FILE
     earlier = files.read_json(path) if path.exists() else {}
     return earlier.get("seconds"), earlier.get("pairs_per_second")
+
+
+def _tally_stored_tiles(store: TileStore, tally: Tally) -> list[Window]:
+    """Gives the tiles that are still to decode."""
+    missing = list(tiles_of(tally.window))
+    stored = [tile for tile in missing if store.path(tile).exists()]
+    if not stored:
+        return missing
+    counted = set()
+    with progress_bar("reading stored tiles", len(stored), "tiles") as bar:
+        for tile in stored:
+            answers = store.load(tile)
+            if answers is not None:
+                tally.add(*tile.operands(), answers.ravel())
+                counted.add(tile)
+            bar.update()
+    return [tile for tile in missing if tile not in counted]
 
 
 def _stored_tiles(window: Window, store: TileStore) -> Iterator[tuple[Window, np.ndarray]]:

@@ -29,7 +29,7 @@ def draw_lattice(result_file: Path, cells_file: Path, png: Path) -> None:
 
 
 def lattice_figure(result: Mapping[str, Any], cells: Cells) -> Figure:
-    figure = Figure(figsize=(10, 8.6), layout="constrained")
+    figure = Figure(figsize=(10, 8), layout="constrained")
     true, rule, model, errors = figure.subplots(2, 2).ravel()
     _draw_answers(true, cells, "true", "True result", scale_of=["true"])
     _draw_answers(rule, cells, "rule", f"The rule: {result['rule']}", scale_of=["rule", "model"])
@@ -55,7 +55,7 @@ def _draw_answers(axes: Axes, cells: Cells, name: str, title: str, scale_of: lis
     palette = mpl.colormaps["viridis"]
     norm = colors.BoundaryNorm(levels, palette.N)
     _draw_cells(axes, cells, cells[name], "mean in the cell", cmap=palette, norm=norm)
-    axes.set_title(title)
+    axes.set_title(title, size=11)
 
 
 def _draw_exceptions(axes: Axes, cells: Cells) -> None:
@@ -65,7 +65,7 @@ def _draw_exceptions(axes: Axes, cells: Cells) -> None:
     palette = colors.ListedColormap(mpl.colormaps["inferno"](np.linspace(0, 0.85, 128)))
     norm = colors.LogNorm(1 / max(cells["pairs"].max(), 10), 1)
     _draw_cells(axes, cells, share, "share of the cell (white: none)", cmap=palette, norm=norm)
-    axes.set_title(f"Exceptions to the rule: {cells['exceptions'].sum():,}")
+    axes.set_title(f"Exceptions to the rule: {cells['exceptions'].sum():,}", size=11)
 
     neighbours = ndimage.convolve(affected.astype(int), np.ones((3, 3), int), mode="constant")
     rows, columns = np.nonzero(affected & (neighbours <= 2))
