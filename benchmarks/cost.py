@@ -1,9 +1,10 @@
-"""Runs an `arith-jax` command, and adds its peak memory and wall time to its JSON.
+"""Runs an `arith-jax` command, and adds its peak memory, wall time and $MACHINE to its JSON.
 
 python -m benchmarks.cost eval lattice --workdir=runs/model_s2 > result.json
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -20,6 +21,7 @@ def main() -> None:
         sys.exit(finished.returncode)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     costs = {
+        "machine": os.environ.get("MACHINE", "unnamed"),
         "wall_seconds": time.perf_counter() - started,
         "peak_bytes": peak if sys.platform == "darwin" else peak * 1024,
     }
