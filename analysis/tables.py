@@ -147,13 +147,15 @@ def costs() -> str:
     for name in LATTICES:
         result = _result(f"lattice/{name}")
         cost = [f"{result['wall_seconds']:,.0f}", f"{result['peak_bytes'] / 1e9:.2f}"]
-        rows.append([f"Full lattice, `{name}`", *cost, f"{result['pairs_per_second']:,.0f}"])
+        speed = f"{result['pairs_per_second']:,.0f}"
+        rows.append([f"Full lattice, `{name}`", *cost, speed, result["machine"]])
     for preset in ("quickstart", "equivalence_add"):
         runs = _seeds(preset).values()
         seconds = statistics.median(run["wall_seconds"] for run in runs)
         memory = max(run["peak_bytes"] for run in runs)
-        rows.append([f"`train --config={preset}`", f"{seconds:,.0f}", f"{memory / 1e9:.2f}", ""])
-    return _table(["Command", "Seconds, start to end", "Peak memory, GB", "Pairs a second"], rows)
+        cost = [f"{seconds:,.0f}", f"{memory / 1e9:.2f}"]
+        rows.append([f"`train --config={preset}`", *cost, "", _seeds(preset)[0]["machine"]])
+    return _table(["Command", "Seconds", "Peak memory, GB", "Pairs a second", "Processor"], rows)
 
 
 TABLES: dict[str, Callable[[], str]] = {

@@ -28,7 +28,9 @@ def test_tables_match_the_result_files_and_links_lead_somewhere(name):
 
 
 def test_every_table_is_published():
-    assert set(re.findall(r"table: (\w+)", "".join(text for _, text in PAGES.values()))) == set(TABLES)
+    assert set(re.findall(r"table: (\w+)", "".join(text for _, text in PAGES.values()))) == set(
+        TABLES
+    )
 
 
 def test_every_config_key_is_listed_with_its_default():
