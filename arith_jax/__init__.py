@@ -1,7 +1,7 @@
 """A JAX laboratory for how transformers learn, and fail to generalize, arithmetic.
 
-The names in `__all__` are the public API, and keep working in later releases. Every submodule is
-private. Importing the package starts no JAX backend.
+The names in `__all__` here and in `arith_jax.extend` are the public API, and keep working in later
+releases. Every other submodule is private. Importing the package starts no JAX backend.
 """
 
 import importlib

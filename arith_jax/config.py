@@ -5,17 +5,21 @@ keeps the behaviour that there was before it.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from arith_jax.errors import InputError, unknown
+from arith_jax.errors import InputError, quoted, unknown
 from arith_jax.shapes import SIZES
+
+T = TypeVar("T")
 
 _INT32_MAX = 2**31 - 1
 MOST_SAMPLED_PAIRS = 10**7
+MOST_SYMBOLS = 10_000
+MOST_EXAMPLES = 10**6
 
 
 def default_config() -> ConfigDict:
@@ -30,19 +34,34 @@ def default_config() -> ConfigDict:
             "eval_every": 500,
             "eval_examples": 1_000,
             "lattice_sample": 0,
-            "data": {"digits": 3, "ood_digits": 4, "train_size": 10_000, "test_size": 10_000},
+            "data": {
+                "digits": 3,
+                "ood_digits": 4,
+                "train_size": 10_000,
+                "test_size": 10_000,
+                "sampling": "uniform",
+                "alpha": 0.1,
+                "carry_share": 0.0,
+            },
+            "test": {"lengths": "", "alphas": "0.1", "examples": 200},
             "format": {
                 "name": "padded",
                 "operand_digits": 5,
                 "reverse_answer": True,
                 "signs": False,
+                "reverse_operands": False,
+                "blank_column": False,
+                "markers": "none",
+                "max_length": 100,
             },
             "model": {
+                "architecture": "decoder",
                 "size": "nano",
                 "layers": placeholder(int),
                 "heads": placeholder(int),
                 "width": placeholder(int),
                 "position": "absolute",
+                "max_distance": 128,
                 "dropout": 0.1,
                 "dtype": "float32",
             },
@@ -74,6 +93,9 @@ _INTEGER_RANGES = {
     "data.train_size": (1, 10**7),
     "data.test_size": (1, 10**7),
     "format.operand_digits": (1, 1_000),
+    "format.max_length": (1, MOST_SYMBOLS),
+    "test.examples": (1, MOST_EXAMPLES),
+    "model.max_distance": (1, 2**16),
     "model.layers": (1, 256),
     "model.heads": (1, 256),
     "model.width": (1, 16_384),
@@ -81,7 +103,10 @@ _INTEGER_RANGES = {
 }
 _FRACTIONS = ("model.dropout", "optimizer.beta1", "optimizer.beta2")
 _POSITIVE = ("optimizer.learning_rate", "optimizer.clip_norm")
-_CHOICES = {
+CHOICES = {
+    "data.sampling": ("uniform", "lengths"),
+    "format.markers": ("none", "ordered", "random", "consecutive"),
+    "model.architecture": ("decoder", "encoder_decoder"),
     "model.size": tuple(SIZES),
     "model.dtype": ("float32", "bfloat16"),
     "optimizer.schedule": ("constant", "cosine"),
@@ -122,6 +147,33 @@ def _typed(key: str, value: Any, kind: type, optional: bool) -> Any:
     return value
 
 
+def comma_list(name: str, text: str, convert: Callable[[str], T]) -> list[T]:
+    try:
+        return [convert(part) for part in text.split(",")]
+    except ValueError as error:
+        kind = "whole numbers" if convert is int else "numbers"
+        raise InputError(f"{name} takes {kind} between commas, not {quoted(text)}.") from error
+
+
+def parse_value(key: str, text: str) -> Any:
+    """A key's value, as it is typed on a command line."""
+    config = default_config()
+    if key not in flatten(config):
+        raise unknown("config key", key, flatten(config))
+    group, _, leaf = key.rpartition(".")
+    kind = (config[group] if group else config).get_type(leaf)
+    try:
+        return {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+    except (KeyError, ValueError) as error:
+        cause = f"Config key {key} takes {kind.__name__} values, not {quoted(text)}."
+        raise InputError(cause) from error
+
+
+def short_key(key: str) -> str:
+    """For names and labels: `position` for `model.position`, and `format` for `format.name`."""
+    return key.removesuffix(".name").rpartition(".")[2]
+
+
 def check(config: ConfigDict) -> None:
     """Raises `InputError` for a value that is out of range."""
     flat = flatten(config)
@@ -134,10 +186,14 @@ def check(config: ConfigDict) -> None:
         require(key, flat[key] is None or low <= flat[key] <= high, f"from {low} to {high:,}")
     for key in _FRACTIONS:
         require(key, 0 <= flat[key] < 1, "at least 0 and below 1")
+    for key, default in (("data.alpha", 0.1), ("data.carry_share", 0)):
+        require(key, 0 <= flat[key] <= 1, "from 0 to 1")
+        if config.data.sampling == "uniform":
+            require(key, flat[key] == default, f"{default} unless data.sampling is lengths")
     for key in _POSITIVE:
         require(key, 0 < flat[key] < math.inf, "positive")
     require("optimizer.weight_decay", 0 <= config.optimizer.weight_decay < math.inf, "at least 0")
-    for key, choices in _CHOICES.items():
+    for key, choices in CHOICES.items():
         if flat[key] not in choices:
             raise unknown(key, flat[key], choices)
 

@@ -10,6 +10,8 @@ from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
 
 Params = dict[str, Any]
+OUT_OF_POSITIONS = -2
+"""Ends an output at the point where the position scheme had no id left."""
 
 
 class _Rollout(NamedTuple):
@@ -30,22 +32,34 @@ class Generator(NamedTuple):
     environment: Environment
     budget: int
 
-    def generate(self, params: Params, prompts_PxB: jax.Array) -> jax.Array:
-        """The outputs (TxB) for any prompts."""
+    def generate(
+        self, params: Params, prompts_PxB: jax.Array, budgets_B: jax.Array | None = None
+    ) -> jax.Array:
+        """The outputs (TxB) for any prompts, each within its own budget if it has one."""
         locator_state, positions = self._locate(prompts_PxB)
-        slots = len(prompts_PxB) + self.budget - 1
-        cache = self._apply(params, "start", prompts_PxB[:-1], positions, slots)
-        return self._loop(params, cache, locator_state, prompts_PxB)[0]
+        _, last = jax.vmap(self.model.locator().advance)(locator_state, prompts_PxB[-1])
+        positions_PxB = jnp.concatenate([positions, last[None]])
+        cache = self._apply(params, "start", prompts_PxB, positions_PxB, self.budget)
+        return self._loop(params, cache, locator_state, prompts_PxB, budgets_B)[0]
 
     def generate_rounds(
         self, params: Params, prompts_RxPxB: jax.Array, rounds: jax.Array
     ) -> jax.Array:
         """`generate` on each of the first `rounds` batches, giving RxTxB.
 
-        A prefix that every lane shares with its own previous prompt stays in the cache. So any
-        prompts get the right answer, and prompts that count upwards cost about one token each.
+        In a decoder, a prefix that every lane shares with its own previous prompt stays in the
+        cache. So any prompts get the right answer, and those that count upwards cost about one
+        token each.
         """
         capacity, length, batch = prompts_RxPxB.shape
+        outputs = jnp.full((capacity, self.budget, batch), NO_TOKEN, jnp.int32)
+        if not self.model.causal_prompt:
+            return jax.lax.fori_loop(
+                0,
+                rounds,
+                lambda i, x: x.at[i].set(self.generate(params, prompts_RxPxB[i])),
+                outputs,
+            )
 
         def one_round(index: jax.Array, carry: tuple[Cache, jax.Array]) -> tuple[Cache, jax.Array]:
             cache, outputs = carry
@@ -63,13 +77,17 @@ class Generator(NamedTuple):
             return cache, outputs.at[index].set(outputs_TxB)
 
         cache = self.model.empty_cache(length + self.budget - 1, batch)
-        outputs = jnp.full((capacity, self.budget, batch), NO_TOKEN, jnp.int32)
         return jax.lax.fori_loop(0, rounds, one_round, (cache, outputs))[1]
 
     def _loop(
-        self, params: Params, cache: Cache, locator_state: Any, prompts_PxB: jax.Array
+        self,
+        params: Params,
+        cache: Cache,
+        locator_state: Any,
+        prompts_PxB: jax.Array,
+        budgets_B: jax.Array | None = None,
     ) -> tuple[jax.Array, Cache]:
-        """Continues from a cache that holds all of the prompt but its last token."""
+        """Continues from a cache that is ready for the prompt's last token."""
 
         def unfinished(state: _Rollout) -> jax.Array:
             return (state.step < self.budget) & ~state.reply.done.all()
@@ -86,14 +104,19 @@ class Generator(NamedTuple):
             environment_state, reply = jax.vmap(self.environment.step)(
                 state.environment_state, token
             )
+            stopped = done | reply.done | cache.out_of_positions_B
+            if budgets_B is not None:
+                stopped |= state.step + 1 >= budgets_B
+            written = jnp.where(cache.out_of_positions_B, OUT_OF_POSITIONS, token)
+            written = jnp.where(done, NO_TOKEN, written)
             return _Rollout(
                 step=state.step + 1,
                 cache=cache,
                 unread_B=token,
                 locator_state=locator_state,
                 environment_state=environment_state,
-                reply=reply._replace(done=done | reply.done),
-                outputs_TxB=state.outputs_TxB.at[state.step].set(jnp.where(done, NO_TOKEN, token)),
+                reply=reply._replace(done=stopped),
+                outputs_TxB=state.outputs_TxB.at[state.step].set(written),
             )
 
         environment_state, reply = jax.vmap(self.environment.init, in_axes=1)(prompts_PxB)

@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _AXIS = "replicas"
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _MOST_CPU_DEVICES = 4  # A batch of 64 then still fills each device's vector registers.
 
 
@@ -52,6 +53,14 @@ def lanes() -> int:
     return 208 if on_cpu() else 10_000
 
 
+def lanes_within(cache_bytes: int) -> int:
+    """As `lanes`, but fewer if each problem's keys and values take this much memory."""
+    if not on_cpu():
+        return max(1, min(lanes(), 2**30 // cache_bytes))
+    fitting = [count for count in (lanes(), 80, 48) if count * cache_bytes <= 2**24]
+    return fitting[0] if fitting else max(1, min(16, 2**28 // cache_bytes))
+
+
 def most_rounds() -> int:
     """How many batches of `lanes` one dispatch may hold. It bounds the size of a lattice tile."""
     return 500 if on_cpu() else 100
@@ -65,6 +74,7 @@ def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Comp
     options: dict[str, Any] = {
         # By default the library takes reductions too, and runs ours four times slower.
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+        "xla_cpu_prefer_vector_width": 512,  # Where the processor has such registers.
     }
     if copies >= cores():
         # Each copy has a core to itself, so splitting its small operations only adds waiting.
@@ -72,6 +82,18 @@ def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Comp
         options["xla_cpu_multi_thread_eigen"] = False
     options["xla_disable_hlo_passes"] = ",".join(skipped_passes)
     return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
+
+
+def compile_once(function: Callable[..., Any], *arguments: Any) -> jax.stages.Compiled:
+    """For a small program that runs so seldom that optimising it would take longer."""
+    local_devices()
+    options: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    lowered = jax.jit(function).lower(*arguments)
+    return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
+
+
+def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
+    return compile_once(function, *arguments)(*arguments)
 
 
 @functools.cache
@@ -110,6 +132,36 @@ def own_share(x_B: jax.Array) -> jax.Array:
 def total(tree: T) -> T:
     """Inside `data_parallel`: the sum over devices."""
     return jax.lax.psum(tree, _AXIS)
+
+
+class Share(NamedTuple):
+    """The part of a machine that one process of a sweep may use."""
+
+    cores: list[int] | None
+    environment: dict[str, str]
+
+    def take(self) -> None:
+        """Confines this process. Call it before the backend starts."""
+        os.environ.update(self.environment)
+        if self.cores is not None:
+            jax.config.update("jax_num_cpu_devices", min(len(self.cores), _MOST_CPU_DEVICES))
+            if hasattr(os, "sched_setaffinity"):
+                os.sched_setaffinity(0, self.cores)
+
+
+def shares(most: int) -> list[Share]:
+    """Splits the cores or GPUs between at most this many processes. A TPU is not split."""
+    if on_cpu():
+        own = (
+            sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(cores())
+        )
+        return [Share(part.tolist(), {}) for part in np.array_split(own, min(most, len(own)))]
+    if local_devices()[0].platform != "gpu":
+        return [Share(None, {})]
+    count, visible = len(local_devices()), os.environ.get(_VISIBLE_GPUS)
+    names = visible.split(",")[:count] if visible else list(map(str, range(count)))
+    parts = np.array_split(names, min(most, count))
+    return [Share(None, {_VISIBLE_GPUS: ",".join(part)}) for part in parts]
 
 
 def worker_count() -> int:

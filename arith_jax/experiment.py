@@ -1,7 +1,6 @@
 """The task, format and model that a config names."""
 
 import dataclasses
-import functools
 from typing import Self
 
 import jax
@@ -11,9 +10,12 @@ from ml_collections import ConfigDict
 from arith_jax import config as config_lib
 from arith_jax import devices
 from arith_jax.decode import Params
-from arith_jax.errors import look_up
+from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
+from arith_jax.formats.markers import Marked
+from arith_jax.lookup import find_piece
+from arith_jax.models import ARCHITECTURES
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels import Lanes, Matmul
 from arith_jax.positions import POSITIONS
@@ -22,7 +24,7 @@ from arith_jax.shapes import ModelShape
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.base import Task
 
-_LONGEST_FOR_LANES = 32
+_LONGEST_TRAINED_IN_LANES = 48
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,26 +39,35 @@ class Experiment:
     def from_config(cls, config: ConfigDict) -> Self:
         """Checks the config. It starts no backend, so a mistake shows at once."""
         config_lib.check(config)
-        task = look_up("task", config.task, TASKS)()
-        format_class = look_up("format", config.format.name, FORMATS)
-        text_format = format_class.from_config(task, config.format)
+        task = find_piece("task", config.task, TASKS, Task)()
+        text_format = find_piece("format", config.format.name, FORMATS, Format)(task, config.format)
+        if config.format.markers != "none":
+            text_format = Marked(text_format)
         shape = ModelShape(
             vocabulary=len(text_format.vocabulary),
-            context=text_format.context,
+            max_distance=config.model.max_distance,
             dtype=config.model.dtype,
             **config_lib.dimensions(config.model),
         )
-        scheme = look_up("position scheme", config.model.position, POSITIONS)
+        name = config.model.position
+        scheme = find_piece("position scheme", name, POSITIONS, PositionScheme)
+        if reason := scheme(shape, text_format.layout, parent=None).refusal():
+            raise InputError(
+                f"The position scheme {name} does not fit {config.task} in the "
+                f"{config.format.name} format with this model: {reason}."
+            )
         return cls(config, task, text_format, shape, scheme)
 
-    @functools.cached_property
-    def model(self) -> Decoder:
-        short_on_cpu = devices.on_cpu() and self.shape.context <= _LONGEST_FOR_LANES
-        return Decoder(self.shape, self.scheme, Lanes() if short_on_cpu else Matmul())
+    def model(self, training_tokens: int = 0) -> Decoder:
+        """With the kernel that is fastest for decoding, or for training on this many tokens."""
+        short = training_tokens <= _LONGEST_TRAINED_IN_LANES
+        kernel = Lanes() if devices.on_cpu() and short else Matmul()
+        architecture = ARCHITECTURES[self.config.model.architecture]
+        return architecture(self.shape, self.scheme, self.format.layout, kernel)
 
     def initial_params(self, key: jax.Array) -> Params:
         tokens = jnp.zeros((1, 1), jnp.int32)
-        return self.model.init(key, tokens, tokens, 1)["params"]
+        return self.model().init(key, tokens, tokens, 1)["params"]
 
     def abstract_params(self) -> Params:
         """The weights' structure and shapes."""

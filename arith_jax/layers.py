@@ -90,12 +90,12 @@ class Dropout(struct.PyTreeNode):
     def keep(self, site: str, shape: tuple[int, ...]) -> jax.Array:
         """A mask of `shape` for each example, with the batch last."""
         assert self.seeds_B is not None
-        seeds_B = _mix(self.seeds_B ^ jnp.uint32(zlib.crc32(site.encode())))
+        seeds_B = mix_bits(self.seeds_B ^ jnp.uint32(zlib.crc32(site.encode())))
         index = jnp.uint32(0)
         for axis, size in enumerate(shape):
             along_axis = jax.lax.broadcasted_iota(jnp.uint32, (*shape, 1), axis)
             index = index * jnp.uint32(size) + along_axis
-        bits = _mix(index * jnp.uint32(0x9E3779B9) + seeds_B)
+        bits = mix_bits(index * jnp.uint32(0x9E3779B9) + seeds_B)
         return bits >= jnp.uint32(int(self.rate * 2**32))
 
     def __call__(self, site: str, x: jax.Array) -> jax.Array:
@@ -109,7 +109,7 @@ class Dropout(struct.PyTreeNode):
 NO_DROPOUT = Dropout()
 
 
-def _mix(x: jax.Array) -> jax.Array:
+def mix_bits(x: jax.Array) -> jax.Array:
     """Chris Wellons's public-domain `lowbias32` integer hash."""
     x = (x ^ (x >> 16)) * jnp.uint32(0x7FEB352D)
     x = (x ^ (x >> 15)) * jnp.uint32(0x846CA68B)

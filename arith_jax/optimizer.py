@@ -3,21 +3,23 @@
 import jax
 import jax.numpy as jnp
 import optax
-from flax import traverse_util
 from ml_collections import ConfigDict
 
-from arith_jax.decode import Params
+from arith_jax.packing import Packing
 
 
-def make_optimizer(options: ConfigDict, steps: int) -> optax.GradientTransformation:
+def make_optimizer(
+    options: ConfigDict, steps: int, packing: Packing
+) -> optax.GradientTransformation:
+    """For packed weights. Embeddings, biases and norms do not decay."""
+    decay = jnp.where(jnp.arange(packing.size) < packing.linear, options.weight_decay, 0)
     return optax.chain(
         optax.clip_by_global_norm(options.clip_norm),
         optax.adamw(
             _schedule(options, steps),
             b1=options.beta1,
             b2=options.beta2,
-            weight_decay=options.weight_decay,
-            mask=_linear_weights,
+            weight_decay=decay,
         ),
     )
 
@@ -32,8 +34,3 @@ def _schedule(options: ConfigDict, steps: int) -> optax.Schedule:
         return rate(step) * jnp.minimum(1, (step + 1) / max(options.warmup_steps, 1))
 
     return warmed_up
-
-
-def _linear_weights(params: Params) -> Params:
-    """Embeddings, biases and norms do not decay."""
-    return dict(traverse_util.path_aware_map(lambda path, _: path[-1] == "kernel", params))

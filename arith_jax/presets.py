@@ -2,14 +2,17 @@
 
 import ast
 import inspect
+import os
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from arith_jax.config import make_config
 from arith_jax.errors import InputError, look_up, quoted, unknown
+from arith_jax.files import PathLike
 
 
 def preset_files() -> dict[str, Path]:
@@ -24,7 +27,32 @@ def describe_preset(name: str) -> str:
     return docstring.partition("\n")[0]
 
 
+def resolve_config(
+    config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None
+) -> ConfigDict:
+    base = load_config(os.fspath(config)) if isinstance(config, str | os.PathLike) else config
+    return make_config(base, overrides or {})
+
+
 def load_config(specification: str) -> ConfigDict:
+    config = _call(specification, "get_config")
+    if not isinstance(config, ConfigDict | Mapping):
+        raise InputError(f"get_config() in {specification} must return a ConfigDict.")
+    return make_config(config)
+
+
+def load_sweep(specification: str) -> list[Mapping[str, Any]]:
+    """The keys that each run of the config's sweep changes. Without a sweep, there is one run."""
+    sweep = _call(specification, "get_sweep")
+    if sweep is None:
+        return [{}]
+    if not (isinstance(sweep, list) and sweep and all(isinstance(x, Mapping) for x in sweep)):
+        raise InputError(f"get_sweep() in {specification} must return a list of dicts.")
+    return sweep
+
+
+def _call(specification: str, function: str) -> Any:
+    """Passes the function those arguments that it takes. Gives None if the file lacks it."""
     name, _, argument_text = specification.partition(":")
     if name.endswith(".py") or Path(name).name != name or Path(name).is_file():
         path = Path(name).expanduser()
@@ -33,11 +61,15 @@ def load_config(specification: str) -> ConfigDict:
     else:
         path = look_up("preset", name, preset_files())
     try:
-        get_config = runpy.run_path(str(path)).get("get_config")
-        if not callable(get_config):
+        names = runpy.run_path(str(path))
+        if not callable(names.get("get_config")):
             raise InputError(f"The config file {path} defines no get_config().")
-        accepted = inspect.signature(get_config).parameters
-        config = get_config(**_arguments(name, argument_text, list(accepted)))
+        if function not in names:
+            return None
+        accepted = inspect.signature(names["get_config"]).parameters
+        arguments = _arguments(name, argument_text, list(accepted))
+        taken = inspect.signature(names[function]).parameters
+        return names[function](**{key: x for key, x in arguments.items() if key in taken})
     except InputError:
         raise
     except Exception as error:
@@ -45,9 +77,6 @@ def load_config(specification: str) -> ConfigDict:
         raise InputError(
             f"The config file {path} failed: {type(error).__name__}: {cause}"
         ) from error
-    if not isinstance(config, ConfigDict | Mapping):
-        raise InputError(f"get_config() in {path} must return a ConfigDict.")
-    return make_config(config)
 
 
 def _arguments(name: str, text: str, accepted: list[str]) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """A stored run, loaded for use."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ml_collections import ConfigDict
 
@@ -11,6 +13,8 @@ from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice import Lattice
 from arith_jax.evals.lattice_result import LatticeResult
+from arith_jax.evals.lengths import score_lengths
+from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
 from arith_jax.predict import Predictor
 from arith_jax.rundir import RunDirectory
@@ -45,19 +49,39 @@ class Run:
     def ask(self, *problems: str) -> list[str]:
         """The model's greedy answers to problems such as "349+705", as a person writes them.
 
-        An output that is no answer comes back as "(unreadable: OUTPUT)".
+        An output that is no answer comes back as "(unreadable: OUTPUT)", and one that was cut off
+        as "(out of tokens: OUTPUT)" or "(out of positions: OUTPUT)".
         """
         task, text_format = self._experiment.task, self._experiment.format
         if not all(isinstance(text, str) for text in problems):
             raise InputError('Give each problem as a string of its own: ask("1+2", "3+4").')
-        outputs = self._predictor.complete(self._params, [task.read_problem(p) for p in problems])
-        answers = map(text_format.parse, outputs)
+        read = [task.read_problem(text) for text in problems]
         return [
-            f"(unreadable: {text_format.join(output)})"
-            if answer is None
-            else task.write_answer(answer)
-            for output, answer in zip(outputs, answers, strict=True)
+            task.write_answer(done.answer)
+            if done.answer is not None
+            else f"({(done.cut_off or 'unreadable').replace('_', ' ')}: "
+            f"{text_format.join(done.output)})"
+            for done in self._predictor.complete(self._params, read)
         ]
+
+    def score_lengths(
+        self,
+        lengths: Sequence[int],
+        *,
+        alphas: Sequence[float] = (0.1,),
+        examples: int = 200,
+        seed: int = 0,
+    ) -> dict[str, Any]:
+        """Scores exact match by length, stores it, and returns what `eval lengths --json` prints.
+
+        Args:
+            lengths: Every operand of a problem has exactly this many symbols.
+            alphas: The chances that a symbol repeats the one before it.
+            examples: Problems for each length and alpha.
+            seed: Draws them.
+        """
+        plan = LengthsPlan.checked(self._experiment, lengths, alphas, examples, seed)
+        return score_lengths(self._directory, self._predictor, self._params, self._step, plan)
 
     def score_lattice(
         self,

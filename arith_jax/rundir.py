@@ -26,10 +26,14 @@ class RunDirectory:
     origin: dict[str, Any]
     """Where the weights came from: its `kind` is `TRAINED`, or names an importer."""
 
+    @staticmethod
+    def is_run(path: Path) -> bool:
+        return (path / _RECORD).is_file()
+
     @classmethod
     def open(cls, workdir: files.PathLike) -> Self:
         path = files.local_path(workdir)
-        if not (path / _RECORD).is_file():
+        if not cls.is_run(path):
             cause = f"it has no {_RECORD}" if path.exists() else "there is no such directory"
             raise InputError(
                 f"No run in {path}: {cause}. `arith-jax train` or `import-mingpt` makes one."
@@ -44,13 +48,20 @@ class RunDirectory:
         """Creates the run, or opens it if the directory holds this very run already."""
         path = files.local_path(workdir)
         wanted = cls(path, config, origin)
-        if (path / _RECORD).exists():
-            cls.open(path)._require_same(wanted)
-        elif path.exists() and not _is_empty_directory(path):
-            raise InputError(f"{path} is neither a run nor an empty directory. Choose another.")
-        else:
+        if not wanted.exists():
             wanted._create()
         return wanted
+
+    def exists(self) -> bool:
+        """Raises `InputError` if the directory holds anything but this very run."""
+        if (self.path / _RECORD).exists():
+            self.open(self.path)._require_same(self)
+            return True
+        if self.path.exists() and not is_empty_directory(self.path):
+            raise InputError(
+                f"{self.path} is neither a run nor an empty directory. Choose another."
+            )
+        return False
 
     def _require_same(self, wanted: Self) -> None:
         if self.origin != wanted.origin:
@@ -88,12 +99,20 @@ class RunDirectory:
         return self.origin.get("kind") == TRAINED
 
     @property
+    def finished(self) -> bool:
+        return self.result.exists()
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
     @property
     def lattices(self) -> Path:
         return self.path / "lattice"
+
+    @property
+    def lengths(self) -> Path:
+        return self.path / "lengths"
 
     @property
     def result(self) -> Path:
@@ -107,13 +126,18 @@ class RunDirectory:
         with self.metrics.open("a") as file:
             file.write(json.dumps({"format_version": files.FORMAT_VERSION, **row}) + "\n")
 
+    def read_metrics(self) -> list[dict[str, Any]]:
+        """Leaves out a last row that was cut off."""
+        rows = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
+        return [json.loads(row) for row in rows]
+
     def drop_metrics_after(self, step: int) -> None:
         """Removes the rows that a resumed run will write again, and a row that was cut off."""
         if self.metrics.exists():
-            rows = self.metrics.read_bytes().split(b"\n")[:-1]
+            rows = [row for row in self.read_metrics() if row["step"] <= step]
             with files.replacing(self.metrics) as file:
-                file.writelines(row + b"\n" for row in rows if json.loads(row)["step"] <= step)
+                file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
 
 
-def _is_empty_directory(path: Path) -> bool:
+def is_empty_directory(path: Path) -> bool:
     return path.is_dir() and all(entry.suffix == files.PARTIAL_SUFFIX for entry in path.iterdir())

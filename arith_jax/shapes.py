@@ -17,10 +17,11 @@ SIZES: dict[str, dict[str, int]] = {
 @dataclasses.dataclass(frozen=True)
 class ModelShape:
     vocabulary: int
-    context: int
     layers: int
     heads: int
     width: int
+    max_distance: int
+    """The farthest that relative schemes tell tokens apart."""
     dtype: str = "float32"
     """Of activations. Parameters, normalisation, softmax and logits stay in float32."""
 

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.flatten_util import ravel_pytree
 
 from arith_jax import devices
 from arith_jax.data.encoding import Examples
@@ -14,11 +13,19 @@ from arith_jax.decode import Params
 from arith_jax.experiment import Experiment
 from arith_jax.layers import Dropout
 from arith_jax.optimizer import make_optimizer
+from arith_jax.packing import Packing
+
+Placed = tuple[Any, ...]
+"""A `TrainState` on the devices, with its trees packed."""
 
 
 class TrainState(NamedTuple):
+    """As a checkpoint holds it. Adam's state goes by name, since optax may change its nesting."""
+
     params: Params
-    optimizer: optax.OptState
+    mu: Params
+    nu: Params
+    steps: Any
     loss: Any
     """On the last step's batch, before its update."""
 
@@ -31,53 +38,63 @@ class Stepper:
 
     def __init__(self, experiment: Experiment, examples: Examples) -> None:
         self._experiment = experiment
-        self._config = config = experiment.config
-        self._optimizer = make_optimizer(config.optimizer, config.steps)
+        self._config = experiment.config
+        self._packing = Packing(experiment.abstract_params())
         self._examples = devices.replicate(examples)
         self._compiled: jax.stages.Compiled | None = None
 
     def initial_state(self) -> TrainState:
-        return jax.device_get(jax.jit(self._initialize)(self._config.seed))
+        params = jax.device_get(devices.run_once(self._initialize, self._config.seed))
+        return self.blank_state()._replace(params=params)
 
-    def abstract_state(self) -> TrainState:
-        return jax.eval_shape(self._initialize, self._config.seed)
+    def blank_state(self) -> TrainState:
+        zeros = self._packing.unpack(np.zeros(self._packing.size, np.float32))
+        return TrainState(zeros, zeros, zeros, np.zeros((), np.int32), np.zeros((), np.float32))
+
+    def place(self, state: TrainState) -> Placed:
+        """Packs the state, and copies it to every device."""
+        return devices.replicate((*map(self._packing.pack, state[:3]), *state[3:]))
+
+    def fetch(self, placed: Placed) -> TrainState:
+        params, mu, nu, steps, loss = devices.unreplicate(placed)
+        unpack = self._packing.unpack
+        return TrainState(unpack(params), unpack(mu), unpack(nu), steps, loss)
 
     def with_first_loss(self, state: TrainState) -> TrainState:
         """The same weights, with their loss on the first batch."""
-        return state._replace(
-            loss=devices.unreplicate(self.advance(devices.replicate(state), 0, 1)).loss
-        )
+        return state._replace(loss=self.fetch(self.advance(self.place(state), 0, 1)).loss)
 
-    def advance(self, replicated: TrainState, start: int, stop: int) -> TrainState:
+    def advance(self, placed: Placed, start: int, stop: int) -> Placed:
         """Runs steps `start` to `stop - 1` in one dispatch."""
         plan = devices.replicate(np.array([self._config.seed, start, stop], np.int32))
-        arguments = replicated, self._examples, plan
+        arguments = placed, self._examples, plan
         if self._compiled is None:
             self._compiled = devices.data_parallel(self._steps, *arguments)
         return self._compiled(*arguments)
 
-    def _initialize(self, seed: jax.Array) -> TrainState:
+    def _initialize(self, seed: jax.Array) -> Params:
         init_key, _ = jax.random.split(jax.random.key(seed))
-        params = self._experiment.initial_params(init_key)
-        return TrainState(params, self._optimizer.init(params), jnp.float32(0))
+        return self._experiment.initial_params(init_key)
 
-    def _steps(self, state: TrainState, examples: Examples, plan: jax.Array) -> TrainState:
+    def _steps(self, placed: Placed, examples: Examples, plan: jax.Array) -> Placed:
         seed, start, stop = plan
         _, step_key = jax.random.split(jax.random.key(seed))
 
-        def step(index: jax.Array, state: TrainState) -> TrainState:
+        def step(index: jax.Array, placed: Placed) -> Placed:
+            weights, mu, nu, count, _ = placed
             key = jax.random.fold_in(step_key, index)
-            share = jax.value_and_grad(self._loss)(state.params, examples, key)
-            flat, unflatten = ravel_pytree(share)  # One sum across devices, not one for each array.
-            loss, gradients = unflatten(devices.total(flat))
-            updates, optimizer = self._optimizer.update(gradients, state.optimizer, state.params)
-            return TrainState(optax.apply_updates(state.params, updates), optimizer, loss)
+            loss, gradient = devices.total(jax.value_and_grad(self._loss)(weights, examples, key))
+            optimizer = make_optimizer(self._config.optimizer, self._config.steps, self._packing)
+            state = optax.tree.set(optimizer.init(weights), mu=mu, nu=nu, count=count)
+            update, state = optimizer.update(gradient, state, weights)
+            adam = optax.tree.get(state, "ScaleByAdamState")
+            return weights + update, adam.mu, adam.nu, adam.count, loss
 
-        return jax.lax.fori_loop(start, stop, step, state)
+        return jax.lax.fori_loop(start, stop, step, placed)
 
-    def _loss(self, params: Params, examples: Examples, key: jax.Array) -> jax.Array:
+    def _loss(self, weights: jax.Array, examples: Examples, key: jax.Array) -> jax.Array:
         """This device's share of the mean loss over the tokens of the global batch."""
-        model, batch_size = self._experiment.model, self._config.batch_size
+        batch_size, params = self._config.batch_size, self._packing.unpack(weights)
         examples = jax.tree.map(jnp.asarray, examples)
         draw_key, seed_key = jax.random.split(key)
         drawn = jax.random.randint(draw_key, (batch_size,), 0, len(examples.prompts_NxP))
@@ -86,6 +103,7 @@ class Stepper:
         prompts, targets, mask = (array[devices.own_share(drawn)].T for array in examples)
 
         tokens_LxB = jnp.concatenate([prompts, targets[:-1]])
+        model = self._experiment.model(len(tokens_LxB))
         locator = model.locator()
 
         def locate(prompt_P: jax.Array, tokens_L: jax.Array, seed: jax.Array) -> jax.Array:

@@ -1,25 +1,25 @@
 """The one trainer: the host's side of a run, from its config to its result."""
 
 import math
-import os
 import time
 from collections.abc import Mapping
 from typing import Any
 
-import optax
 from ml_collections import ConfigDict
 
 from arith_jax import checkpoints, devices, files
-from arith_jax.config import make_config
 from arith_jax.data.encoding import encode
 from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice import Lattice
+from arith_jax.evals.lengths import score_lengths
+from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.splits import score_splits
-from arith_jax.evals.window import lattice_format
+from arith_jax.evals.window import Window
 from arith_jax.experiment import Experiment
+from arith_jax.formats.padded import Padded
 from arith_jax.predict import Predictor
-from arith_jax.presets import load_config
+from arith_jax.presets import resolve_config
 from arith_jax.progress import progress_bar
 from arith_jax.rundir import TRAINED, RunDirectory
 from arith_jax.steps import Stepper, TrainState
@@ -39,14 +39,13 @@ def train_run(
         workdir: A new or empty directory, or one that holds this run.
         overrides: Config keys to change, such as `{"seed": 1, "model.dropout": 0.0}`.
     """
-    base = load_config(os.fspath(config)) if isinstance(config, str | os.PathLike) else config
-    experiment = Experiment.from_config(make_config(base, overrides or {}))
+    experiment = Experiment.from_config(resolve_config(config, overrides))
     settings = experiment.config
-    _check_trainable(experiment)
+    check_trainable(experiment)
     splits = draw_splits(experiment.task, settings.data, settings.seed)
     run = RunDirectory.claim(workdir, settings, {"kind": TRAINED})
 
-    if run.result.exists():
+    if run.finished:
         result, resumed_from = files.read_json(run.result), settings.steps
     else:
         result, resumed_from = _Trainer(experiment, splits, run).finish()
@@ -56,16 +55,18 @@ def train_run(
     return {**result, "resumed_from": resumed_from, "workdir": str(run.path)}
 
 
-def _check_trainable(experiment: Experiment) -> None:
-    config = experiment.config
-    if not config.data.digits < config.data.ood_digits <= config.format.operand_digits:
+def check_trainable(experiment: Experiment) -> None:
+    config, longest = experiment.config, experiment.format.layout.max_length
+    if not config.data.digits < config.data.ood_digits <= longest:
+        key = "operand_digits" if isinstance(experiment.format, Padded) else "max_length"
         raise InputError(
             f"data.ood_digits ({config.data.ood_digits}) must be above data.digits "
-            f"({config.data.digits}) and at most format.operand_digits "
-            f"({config.format.operand_digits})."
+            f"({config.data.digits}) and at most format.{key} ({longest})."
         )
+    LengthsPlan.from_config(experiment)
     if config.lattice_sample:
-        lattice_format(experiment.format)
+        side = range(10**config.data.ood_digits)
+        Window.checked(side, side, experiment.format)
 
 
 class _Trainer:
@@ -86,10 +87,14 @@ class _Trainer:
             "loss": float(state.loss),
             **score_splits(self._predictor, state.params, self._splits),
             "seconds": time.perf_counter() - started,
+            "timed_from": first,
             "platform": devices.describe(),
         }
         if config.lattice_sample:
             result["lattice"] = self._sample_lattice(state)
+        if plan := LengthsPlan.from_config(self._predictor.experiment):
+            scored = score_lengths(self._run, self._predictor, state.params, config.steps, plan)
+            result["lengths"] = {key: scored[key] for key in ("alphas", "accuracy", "carries")}
         files.write_json(self._run.result, result)
         return files.read_json(self._run.result), first
 
@@ -103,25 +108,24 @@ class _Trainer:
             self._measure(state, 0)
             self._save(state, 0)
             return state, 0
-        like = self._stepper.abstract_state()
+        like = self._stepper.blank_state()
         params, training = (
             checkpoints.restore(self._run.checkpoints, saved[-1], name, tree)
             for name, tree in _items(like).items()
         )
         self._run.drop_metrics_after(saved[-1])
-        loss = training.pop("loss")
-        return TrainState(params, optax.tree.set(like.optimizer, **training), loss), saved[-1]
+        return TrainState(params, steps=training.pop("count"), **training), saved[-1]
 
     def _train(self, state: TrainState, step: int) -> TrainState:
         config = self._config
         periods = _STEPS_PER_DISPATCH, config.eval_every, config.checkpoint_every
-        replicated = devices.replicate(state)
+        placed = self._stepper.place(state)
         shown: dict[str, str] = {}
         with progress_bar("training", config.steps, "steps", step) as bar:
             while step < config.steps:
                 stop = min(config.steps, *((step // period + 1) * period for period in periods))
-                replicated = self._stepper.advance(replicated, step, stop)
-                state = devices.unreplicate(replicated)
+                placed = self._stepper.advance(placed, step, stop)
+                state = self._stepper.fetch(placed)
                 if not math.isfinite(state.loss):
                     raise InputError(
                         f"The loss became {state.loss} by step {stop}. Earlier checkpoints stand; "
@@ -160,7 +164,6 @@ class _Trainer:
 
 
 def _items(state: TrainState) -> dict[str, Any]:
-    """What a checkpoint holds. Adam's state goes by name, since optax may change its nesting."""
-    adam = optax.tree.get(state.optimizer, "ScaleByAdamState")
-    training = {"count": adam.count, "mu": adam.mu, "nu": adam.nu, "loss": state.loss}
+    """What a checkpoint holds."""
+    training = {"count": state.steps, "mu": state.mu, "nu": state.nu, "loss": state.loss}
     return {"params": state.params, "training": training}

@@ -7,8 +7,9 @@ from pathlib import Path
 from absl import app, flags, logging
 
 from arith_jax import devices, files
-from benchmarks import lattice, timing, training
+from benchmarks import lattice, lengths, timing, training
 
+_LIBRARIES = "jax", "torch", "transformers"
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)
 _MACHINE = flags.DEFINE_string("machine", "unnamed", "The processor's name, for the record.")
 _REPEATS = flags.DEFINE_integer("repeats", 5, "Timed turns for each side.", lower_bound=1)
@@ -26,7 +27,7 @@ def main(arguments: list[str]) -> None:
         result = {
             "machine": _MACHINE.value,
             "platform": devices.describe(),
-            "versions": {name: importlib.metadata.version(name) for name in ("jax", "torch")},
+            "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "repeats": _REPEATS.value,
             "peak_flops": peak,
             "lattice": {
@@ -34,6 +35,7 @@ def main(arguments: list[str]) -> None:
                 for path in checkpoints
             },
             "training": training.measure(_REPEATS.value),
+            "lengths": lengths.measure(Path(scratch), _REPEATS.value),
         }
     files.write_json(Path(_OUT.value), result)
     print(Path(_OUT.value).read_text())

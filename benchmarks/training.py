@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 import torch
 
-from arith_jax import default_config, devices
+from arith_jax import default_config
 from arith_jax.data.encoding import encode
 from arith_jax.data.splits import draw_splits
 from arith_jax.experiment import Experiment
@@ -22,7 +21,7 @@ def measure(repeats: int) -> dict[str, Any]:
     experiment = Experiment.from_config(config)
     examples = encode(experiment.format, draw_splits(experiment.task, config.data, config.seed).d1)
     stepper = Stepper(experiment, examples)
-    state, step = devices.replicate(stepper.initial_state()), 0
+    state, step = stepper.place(stepper.initial_state()), 0
 
     torch.manual_seed(0)
     peer = Peer(dropout=config.model.dropout)
@@ -34,7 +33,7 @@ def measure(repeats: int) -> dict[str, Any]:
         nonlocal state, step
         state = stepper.advance(state, step, step + STEPS)
         step += STEPS
-        losses["ours"] = float(jax.device_get(state.loss)[0])
+        losses["ours"] = float(stepper.fetch(state).loss)
         return STEPS
 
     def theirs() -> int:

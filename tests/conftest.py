@@ -1,11 +1,17 @@
+import atexit
 import json
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 # Set before JAX loads, and inherited by subprocesses. Tests never look for an accelerator.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # Many tests compile the same programs.
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
 import pytest
 

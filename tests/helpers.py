@@ -29,6 +29,29 @@ SMALL = {
     "optimizer.schedule": "cosine",
     "optimizer.warmup_steps": 20,
 }
+TINY = {"model.layers": 2, "model.heads": 2, "model.width": 16}
+# Learns to copy up to 4 digits in a few seconds.
+COPY = {
+    "task": "copy",
+    "steps": 400,
+    "eval_every": 400,
+    "data.sampling": "lengths",
+    "data.digits": 4,
+    "data.ood_digits": 5,
+    "data.train_size": 600,
+    "data.test_size": 200,
+    "format.name": "plain",
+    "format.max_length": 6,
+    "model.layers": 1,
+    "model.heads": 2,
+    "model.width": 32,
+    "model.dropout": 0.0,
+    "optimizer.learning_rate": 5e-3,
+    "optimizer.schedule": "cosine",
+}
+
+# The quick test command leaves these to CI.
+slow = pytest.mark.skipif(not os.environ.get("ARITH_JAX_NO_SKIPS"), reason="slow: see .ci/run")
 
 
 def require(condition, reason):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax import devices
 from arith_jax.data.encoding import encode
 from arith_jax.pretrained.mingpt import _map_weights
 from arith_jax.steps import Stepper
@@ -59,12 +58,12 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
         return _map_weights("peer", tensors, experiment.abstract_params())
 
     stepper = Stepper(experiment, examples)
-    state = devices.replicate(stepper.initial_state()._replace(params=peers_params()))
+    state = stepper.place(stepper.initial_state()._replace(params=peers_params()))
     for step in range(20):
         state = stepper.advance(state, step, step + 1)
         loss = peer.train_step(optimizer, torch.tensor(np.hstack(examples[:2])).long())
-        assert devices.unreplicate(state).loss == pytest.approx(float(loss), rel=1e-4)
-    ours, theirs = map(jax.tree.leaves, (devices.unreplicate(state).params, peers_params()))
+        assert stepper.fetch(state).loss == pytest.approx(float(loss), rel=1e-4)
+    ours, theirs = map(jax.tree.leaves, (stepper.fetch(state).params, peers_params()))
     for mine, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(mine, expected, atol=2e-5)
 

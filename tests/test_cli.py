@@ -7,19 +7,20 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.cli.lattice_text import percent
 from arith_jax.cli.main import COMMANDS, main
+from arith_jax.evals.intervals import percent
 from tests.helpers import SMALL, config_flags, snapshot
 
 
 def test_list(cli):
     names = cli("list", "--json")
-    assert (names["tasks"], names["formats"]) == (["add"], ["padded"])
-    assert "absolute" in names["positions"]
+    assert names["tasks"] == ["add", "copy", "reverse"]
+    assert {"padded", "plain", "fine_steps"} <= set(names["formats"])
+    assert len(names["positions"]) == 13
     assert {"equivalence_add", "quickstart"} <= set(names["presets"])
     for preset in names["presets"]:
         assert preset in cli("list")
-        assert cli("show", f"--config={preset}", "349+705").startswith("0034900705450100\n")
+        assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "349+705")
 
 
 def test_show(cli):
@@ -87,6 +88,8 @@ def test_percentages_never_round_to_all_or_none():
 
 
 NEW = "train --workdir=new --config="
+LENGTHS = "eval lengths --workdir=run "
+SWEEP = "sweep --workdir=new --config="
 LATTICE = "eval lattice --workdir=run --b=0:10 "
 MISTAKES = {
     "trian": "Did you mean 'train'",
@@ -129,6 +132,32 @@ MISTAKES = {
     LATTICE + "--a=0:5 --save=run/run.json": "name a .npy file",
     LATTICE + "--a=0:5 --sample=0": "A sample has from 1",
     LATTICE + "--a=0:5 --sample=5 --save=x.npy": "not both",
+    NEW + "column_add --config.model.position=marker": "there are none",
+    NEW + "column_add --config.task=copy": "use `plain`",
+    NEW + "quickstart --config.format.markers=random": "no place for markers",
+    NEW + "quickstart --config.data.alpha=0.5": "unless data.sampling is lengths",
+    NEW + "locating --config.format.name=coarse_steps": "steps for add only",
+    NEW + "locating --config.data.carry_share=0.5": "no carries",
+    NEW + "locating --config.data.alpha=1": "different problems came up",
+    NEW + "locating --config.format.markers=random --config.test.lengths=99": "format.max_length",
+    NEW + "locating:size=huge": "cpu or paper",
+    NEW + "locating --config.task=absent:Task": "No module named 'absent'",
+    NEW + "locating --config.task=json:loads": "must subclass",
+    NEW + "locating --config.task=arith_jax.extend:Task": "must define: solve",
+    LENGTHS: "--lengths=5,30,80",
+    LENGTHS + "--lengths=2,x": "whole numbers between commas",
+    LENGTHS + "--lengths=0": "from 1 to 10,000",
+    LENGTHS + "--lengths=2,4": "at most 3",
+    LENGTHS + "--lengths=2 --alpha=1.5": "from 0 to 1",
+    LENGTHS + "--lengths=2 --examples=0": "examples must be from 1",
+    SWEEP + "quickstart --grid=model.position=rope,marker": "position=marker/seed0: The position",
+    SWEEP + "quickstart --grid=position=rope": "Did you mean 'model.position'",
+    SWEEP + "quickstart --grid=steps": "KEY=VALUE,VALUE",
+    SWEEP + "quickstart --seeds=0,one": "takes int values",
+    SWEEP + "quickstart --seeds=0,1 --config.seed=2": "both",
+    "sweep --config=quickstart --workdir=run": "neither a sweep nor an empty directory",
+    "report run missing --out=new": "No run in missing",
+    "report run --out=run": "neither a report nor an empty directory",
     "ask --workdir=run": "needs a PROBLEM",
     "ask --workdir=run 1234+5": "at most 3",
     "ask --workdir=run 12*34": "Cannot read '12*34'",

@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 @pytest.fixture(scope="module")
 def model_and_params():
     experiment = experiment_with({"model.layers": 2})
-    return experiment.model, random_params(experiment, scale=1.0)
+    return experiment.model(), random_params(experiment, scale=1.0)
 
 
 @pytest.fixture(scope="module")

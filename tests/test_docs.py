@@ -34,7 +34,7 @@ def test_every_table_is_published():
 
 
 def test_every_config_key_is_listed_with_its_default():
-    rows = re.findall(r"^\| `([\w.]+)` \| `([^`]+)` \|", PAGES["configuration.md"][1], re.MULTILINE)
+    rows = re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|", PAGES["configuration.md"][1], re.MULTILINE)
     assert dict(rows) == {key: str(x) for key, x in flatten(arith_jax.default_config()).items()}
 
 

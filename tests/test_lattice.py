@@ -9,15 +9,19 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
 import arith_jax
 from arith_jax.data.splits import draw_splits
-from arith_jax.evals.tiles import TileStore, tiles_of
+from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of
 from arith_jax.evals.window import Window
+from arith_jax.positions import POSITIONS
+from arith_jax.predict import Predictor
 from arith_jax.tasks.add import Add
-from tests.helpers import ROOT, SMALL
+from tests.helpers import ROOT, SMALL, TINY, experiment_with, random_params, slow
 
 COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
 
@@ -83,6 +87,7 @@ def test_any_window_equals_the_plain_loop_and_python(run, tmp_path, a, b):
     assert result.training_pairs == len(trained_on.intersection(pairs))
 
 
+@slow
 def test_an_output_that_is_no_number_counts_as_wrong(tmp_path):
     arith_jax.train_run("equivalence_add", tmp_path, SMALL | {"steps": 0, "format.signs": True})
     run = arith_jax.load_run(tmp_path)
@@ -173,3 +178,37 @@ def test_a_sample_estimates_the_whole_window(run):
     )
     assert counts_of(run.score_lattice(*window, sample=20_000, seed=1)) != counts_of(sample)
     assert json.loads(Path(sample.directory, "result.json").read_text())["format_version"] == 1
+
+
+@pytest.mark.parametrize(
+    ("scheme", "architecture"),
+    [*((name, "decoder") for name in POSITIONS if name != "marker"), ("t5", "encoder_decoder")],
+)
+@slow
+def test_the_fast_path_equals_the_plain_loop_under_every_scheme(scheme, architecture):
+    model = {"model.position": scheme, "model.architecture": architecture, "model.layers": 1}
+    experiment = experiment_with(TINY | model | {"format.operand_digits": 3})
+    # Random biases would give nearly every pair the same answer.
+    params = jax.tree.map_with_path(
+        lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
+        random_params(experiment, scale=0.5),
+    )
+    predictor = Predictor(experiment)
+    tile = Window(range(60, 140), range(75, 125))
+    fast = TileDecoder(predictor, params).decode(tile, jax.devices()[0]).ravel()
+    plain = answer_pairs(predictor, params, *tile.operands())
+    assert (fast != plain).mean() <= 1e-3
+    assert len(set(plain)) > 3
+
+
+def test_formats_of_varying_length_are_scored_too(tmp_path):
+    arith_jax.train_run("equivalence_add", tmp_path, SMALL | {"format.name": "aligned"})
+    run, a, b = arith_jax.load_run(tmp_path), range(5, 15), range(85, 110)
+    result = run.score_lattice(a, b, save=tmp_path / "answers.npy")
+    pairs = list(itertools.product(a, b))
+    problems = [Add().read_problem(f"{x}+{y}") for x, y in pairs]
+    exact = [done.correct for done in run._predictor.complete(run._params, problems)]
+    assert (np.load(tmp_path / "answers.npy") == np.add.outer(a, b)).ravel().tolist() == exact
+    assert 0 < result.correct == sum(exact) < len(pairs)
+    with pytest.raises(arith_jax.InputError, match="at most 18 digits"):
+        run.score_lattice(range(10**17, 10**17 + 1), b)

@@ -1,96 +1,41 @@
-import dataclasses
+import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from arith_jax.envs.base import NO_TOKEN
-from arith_jax.models.kernels import Lanes, Matmul
-from arith_jax.positions import POSITIONS
-from arith_jax.positions.base import PositionScheme
-from tests.helpers import experiment_with, random_params
+from arith_jax.inspection import forced_logits
+from arith_jax.models import ARCHITECTURES
+from tests.helpers import TINY, experiment_with, random_params
+
+TOKENS = np.random.default_rng(0).integers(10, size=(13, 5), dtype=np.int32)
 
 
-class RotateAndScore(PositionScheme):
-    """Uses the hooks that `absolute` leaves out."""
-
-    def setup(self):
-        self.slopes = self.param("slopes", jax.nn.initializers.ones, (self.shape.layers,))
-
-    def rotate(self, x, positions):
-        return x * jnp.cos(0.1 * positions)
-
-    def score(self, layer, queries, keys, query_positions, key_positions):
-        distance = query_positions[:, None] - key_positions
-        return self.slopes[layer] * distance + keys.mean(axis=1)[:, None]
+def full_pass(settings):
+    """Gives a function from tokens, of which 7 are the prompt, to the logits."""
+    experiment = experiment_with(settings)
+    logits = jax.jit(functools.partial(forced_logits, experiment.model()))
+    return lambda tokens: np.array(logits(random_params(experiment), tokens[:7], tokens[7:]))
 
 
-TOKENS = np.random.default_rng(0).integers(10, size=(12, 5), dtype=np.int32)
-every_scheme = pytest.mark.parametrize("scheme", [*POSITIONS.values(), RotateAndScore])
-every_kernel = pytest.mark.parametrize("kernel", [Lanes(), Matmul()], ids=["lanes", "matmul"])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_token_moves_exactly_the_later_logits_of_its_own_example(architecture):
+    logits = full_pass(TINY | {"model.architecture": architecture})
+    for slot, first_moved in ((0, 0), (9, 3)):
+        changed = TOKENS.copy()
+        changed[slot, 2] = (changed[slot, 2] + 1) % 10
+        moved = (logits(TOKENS) != logits(changed)).any(axis=0)
+        assert np.argwhere(moved).tolist() == [[step, 2] for step in range(first_moved, 6)]
 
 
-def build(scheme, kernel, **overrides):
-    experiment = experiment_with({"model.layers": 2, **overrides})
-    experiment = dataclasses.replace(experiment, scheme=scheme)
-    return experiment.model.clone(kernel=kernel), {"params": random_params(experiment)}
-
-
-def locate(model, tokens):
-    locator = model.locator()
-    return jax.vmap(lambda x: locator.locate(locator.begin(x, None), x)[1], 1, 1)(tokens)
-
-
-def full_pass(model, variables, tokens, last=None):
-    def logits(variables, tokens):
-        return model.apply(variables, tokens, locate(model, tokens), last or len(tokens))
-
-    return np.array(jax.jit(logits)(variables, tokens))
-
-
-@every_scheme
-def test_the_fast_kernel_equals_the_plain_one(scheme):
-    fast, plain = (full_pass(*build(scheme, kernel), TOKENS) for kernel in (Lanes(), Matmul()))
-    np.testing.assert_allclose(fast, plain, atol=1e-5)
-
-
-@every_scheme
-@every_kernel
-def test_the_cache_equals_the_full_pass(scheme, kernel):
-    model, variables = build(scheme, kernel)
-    expected, positions = full_pass(model, variables, TOKENS), locate(model, TOKENS)
-    extend = jax.jit(lambda *args: model.apply(variables, *args, method="extend"))
-    cache = model.apply(variables, TOKENS[:4], positions[:4], 12, method="start")
-    for slot in range(4, 12):
-        logits, cache = extend(cache, TOKENS[slot][None], positions[slot][None])
-        np.testing.assert_allclose(logits[:, 0], expected[:, slot], atol=1e-5)
-    logits, _ = extend(cache.rewind(jnp.int32(6)), TOKENS[6][None], positions[6][None])
-    np.testing.assert_allclose(logits[:, 0], expected[:, 6], atol=1e-5)
-
-
-@every_scheme
-def test_no_token_sees_a_later_one_or_another_example(scheme):
-    model, variables = build(scheme, Lanes())
-    changed = TOKENS.copy()
-    changed[7, 2] = (changed[7, 2] + 1) % 10
-    moved = full_pass(model, variables, TOKENS) != full_pass(model, variables, changed)
-    assert np.argwhere(moved.any(axis=0)).tolist() == [[slot, 2] for slot in range(7, 12)]
-
-
-@every_scheme
-def test_padding_and_skipping_early_logits_change_nothing(scheme):
-    model, variables = build(scheme, Lanes())
-    padded = np.pad(TOKENS, ((3, 0), (0, 0)), constant_values=NO_TOKEN)
-    expected = full_pass(model, variables, TOKENS)[:, -4:]
-    np.testing.assert_allclose(full_pass(model, variables, padded, last=4), expected, atol=1e-5)
+def test_an_encoder_without_positions_sees_its_prompt_as_a_bag():
+    logits = full_pass(TINY | {"model.architecture": "encoder_decoder", "model.position": "none"})
+    swapped = TOKENS[[5, 4, 3, 2, 1, 0, *range(6, 13)]]
+    np.testing.assert_allclose(logits(swapped), logits(TOKENS), atol=1e-5)
 
 
 def test_bfloat16_rounds_activations_but_stays_close():
-    exact, rounded = (
-        full_pass(*build(POSITIONS["absolute"], Lanes(), **{"model.dtype": dtype}), TOKENS)
-        for dtype in ("float32", "bfloat16")
-    )
+    exact, rounded = (full_pass({"model.dtype": x})(TOKENS) for x in ("float32", "bfloat16"))
     assert rounded.dtype == np.float32
     assert 1e-4 < np.abs(exact - rounded).max() < 0.1 * np.abs(exact).max()
 

@@ -8,10 +8,11 @@ import zipfile
 
 import pytest
 
-import arith_jax
-from tests.helpers import ROOT, SMALL, config_flags
+import arith_jax.extend
+from tests.helpers import ROOT, SMALL, config_flags, slow
 
 
+@slow
 def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target=wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True)
@@ -33,6 +34,8 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
     result = json.loads(output(*command, *flags))
     assert (result["step"], result["lattice"]["pairs"]) == (5, 500)
     assert (tmp_path / result["lattice"]["figure"]).is_file()
+    output(command[0], "report", "run", "--out=report")
+    assert "Learning curves" in (tmp_path / "report" / "index.html").read_text()
 
 
 def test_importing_starts_no_backend_and_no_pytorch():
@@ -50,6 +53,8 @@ RELEASED = [
     ("load_run", ["workdir"], ["step"]),
     ("import_mingpt", ["file", "workdir"], ["task", "heads", "digits"]),
     ("Run.score_lattice", ["self", "a", "b"], ["save", "sample", "seed"]),
+    ("Run.score_lengths", ["self", "lengths"], ["alphas", "examples", "seed"]),
+    ("extend.check_conformance", ["config", "overrides"], []),
 ]
 
 
@@ -68,6 +73,7 @@ LAYERS = [
     ["models", "formats"],
     ["decode", "data"],
     ["train", "evals"],
+    ["sweep", "report"],
     ["cli"],
 ]
 

@@ -41,3 +41,18 @@ def test_a_space_can_be_used_up_but_not_overdrawn():
     assert sorted(d1 + d2) == [(a, b) for a in range(10) for b in range(10)]
     with pytest.raises(InputError, match="only 100"):
         drawn(digits=1, train_size=91, test_size=10)
+
+
+def test_sampling_by_length_is_disjoint_and_shows_short_problems_and_long_carries():
+    options = {"sampling": "lengths", "digits": 6, "ood_digits": 8, "test_size": 1_000}
+    d1, d2, d3 = drawn(**options)
+    assert len({*d1, *d2, *d3}) == 12_000
+    for split in (d1, d2):
+        lengths = collections.Counter(len(str(a)) for a, _ in split)
+        assert min(lengths[n] for n in range(1, 7)) > len(split) / 10
+    assert {len(str(x)) for pair in d3 for x in pair} == {8}
+
+    def long_carries(split):
+        return sum("0000" in str(a + b) for a, b in split)
+
+    assert long_carries(drawn(carry_share=0.5, **options)[0]) > 20 * long_carries(d1) + 20

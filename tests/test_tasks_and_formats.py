@@ -7,11 +7,15 @@ import pytest
 from arith_jax import InputError
 from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.evals.rules import Rule
-from arith_jax.formats.padded import Padded
 from arith_jax.tasks.add import Add
+from tests.helpers import experiment_with
 
 ADD = Add()
-LAYOUTS = [Padded(ADD, 5, *options) for options in itertools.product([True, False], repeat=2)]
+OPTIONS = "reverse_answer", "reverse_operands", "signs"
+LAYOUTS = [
+    experiment_with({"format": dict(zip(OPTIONS, values, strict=True))}).format
+    for values in itertools.product([True, False], repeat=3)
+]
 
 
 def solved(text, solver=ADD):
@@ -40,11 +44,10 @@ def test_anything_else_is_refused(text):
 
 
 def test_the_papers_example():
-    text_format = Padded(ADD, 5)
+    text_format = experiment_with().format
     prompts, targets, mask = encode(text_format, [ADD.read_problem("349+705")])
     assert "".join(map(str, [*prompts[0], *targets[0]])) == "0034900705450100"
     assert mask.tolist() == [[True] * 6]
-    assert text_format.context == 15
 
 
 @pytest.mark.parametrize("text_format", LAYOUTS)
@@ -53,7 +56,7 @@ def test_array_and_symbol_forms_of_a_format_agree(text_format):
     a, b = rng.integers(10 ** rng.integers(1, 6, (2, 300)))
     problems = [ADD.read_problem(f"{x}+{y}") for x, y in zip(a, b, strict=True)]
     prompts, targets, _ = encode(text_format, problems)
-    assert prompts.shape[1] + targets.shape[1] - 1 == text_format.context
+    assert prompts.shape[1] + targets.shape[1] - 1 == text_format.layout.extents.tokens[-1]
     np.testing.assert_array_equal(text_format.render_numbers(a, b), prompts)
     np.testing.assert_array_equal(text_format.parse_numbers(targets), a + b)
 

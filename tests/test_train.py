@@ -14,7 +14,7 @@ from arith_jax.config import flatten, make_config
 from arith_jax.data.splits import draw_splits
 from arith_jax.optimizer import _schedule
 from arith_jax.tasks.add import Add
-from tests.helpers import ROOT, SMALL, config_flags, snapshot
+from tests.helpers import ROOT, SMALL, config_flags, slow, snapshot
 
 
 def train(workdir, **overrides):
@@ -84,6 +84,7 @@ def test_zero_steps_store_the_untrained_model(trained, tmp_path):
     jax.tree.map(np.testing.assert_array_equal, stored._params, initial._params)
 
 
+@slow
 def test_the_number_of_devices_does_not_change_the_run(tmp_path):
     """Three devices do not divide the batch, and dropout is on."""
     command = [sys.executable, ROOT / "launch.py", "--config=equivalence_add", "--json"]
@@ -97,6 +98,7 @@ def test_the_number_of_devices_does_not_change_the_run(tmp_path):
     )
 
 
+@slow
 def test_bfloat16_learns_too(trained, tmp_path):
     loss = train(tmp_path, **{"model.dtype": "bfloat16"})["loss"]
     assert loss != trained[1]["loss"]

@@ -11,6 +11,8 @@ class Report(NamedTuple):
     content: dict[str, Any]
     """Printed with `--json`."""
     text: str
+    failed: bool = False
+    """Whether part of the work failed, which the exit status must show."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -36,4 +36,11 @@ def define_config_keys(values: flags.FlagValues, words: list[str]) -> None:
         if word.startswith(_PREFIX) and key not in keys:
             raise unknown("config key", key, keys)
     delattr(values, "config")
+    flags.DEFINE_string("config_source", specification, "What --config named.", flag_values=values)
     config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=["", *words])
+
+
+def given_keys(values: flags.FlagValues) -> list[str]:
+    """The config keys that the command line set."""
+    present = (f"--{name}" for name in values if values[name].present)
+    return [flag.removeprefix(_PREFIX) for flag in present if flag.startswith(_PREFIX)]

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from arith_jax.evals.intervals import percent
+
 REGION_NAMES = {
     "in_range": "both in training range",
     "a_beyond": "a beyond it",
@@ -15,14 +17,6 @@ _COLUMNS = {
     "rule_matches": "follow rule",
     "neither": "neither",
 }
-
-
-def percent(share: float) -> str:
-    """Never rounds a share up to all or down to none."""
-    text = f"{share:.2%}"
-    if 0 < share < 1:
-        return {"100.00%": ">99.99%", "0.00%": "<0.01%"}.get(text, text)
-    return f"{share:.0%}"
 
 
 def describe_lattice(result: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
+from arith_jax.config import CHOICES
 from arith_jax.presets import describe_preset, preset_files
 
 
@@ -12,9 +13,11 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     from arith_jax.tasks import TASKS
 
     names = {"tasks": list(TASKS), "formats": list(FORMATS), "positions": list(POSITIONS)}
+    names["markers"] = list(CHOICES["format.markers"])
+    names["architectures"] = list(CHOICES["model.architecture"])
     presets = list(preset_files())
-    lines = [f"{kind + ':':<11}{', '.join(entries)}" for kind, entries in names.items()]
-    lines += ["presets:", *(f"  {name:<18}{describe_preset(name)}" for name in presets)]
+    lines = [f"{kind + ':':<15}{', '.join(entries)}" for kind, entries in names.items()]
+    lines += ["presets:", *(f"  {name:<20}{describe_preset(name)}" for name in presets)]
     return Report({**names, "presets": presets}, "\n".join(lines))
 
 

@@ -8,15 +8,19 @@ from collections.abc import Sequence
 from absl import flags, logging
 
 from arith_jax import __version__
-from arith_jax.cli.command import Command
+from arith_jax.cli.command import Command, Report
 from arith_jax.errors import InputError, quoted, unknown
 
 # Each command's module under `cli`, imported only when it runs, and its summary.
 COMMANDS = {
     "train": ("train", "Train a model, or resume the same run."),
+    "sweep": ("sweep", "Train a grid of settings and seeds, and report on them."),
     "eval lattice": ("lattice", "Score every operand pair in a window, or a sample of them."),
+    "eval lengths": ("lengths", "Score exact match by length and repetition."),
+    "report": ("report", "Compare runs on one page, with tables and figures."),
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
+    "check": ("check", "Test that a task, format and position scheme conform."),
     "import-mingpt": ("import_mingpt", "Turn a minGPT checkpoint into a run directory."),
     "list": ("listing", "List the tasks, formats, position schemes and presets."),
 }
@@ -27,25 +31,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     logging.set_verbosity(logging.ERROR)
     try:
-        print(_run(words))
+        report = _run(words)
+        print(report.text)
     except (InputError, flags.Error, OSError) as error:
         print(f"arith-jax: error: {error}", file=sys.stderr)
         return 1 if isinstance(error, OSError) else 2
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes from what was saved.", file=sys.stderr)
         return 130
-    return 0
+    return 3 if report.failed else 0
 
 
-def _run(words: list[str]) -> str:
+def _run(words: list[str]) -> Report:
     if words == ["--version"]:
-        return f"arith-jax {__version__}"
+        return Report({}, f"arith-jax {__version__}")
     length = 2 if words[:1] == ["eval"] else 1
     name = " ".join(word for word in words[:length] if not word.startswith("-"))
     wants_help = bool(_HELP_FLAGS.intersection(words))
     if name in ("", "eval", "help"):
         if wants_help or name == "help" or not words:
-            return _overview()
+            return Report({}, _overview())
         raise InputError(f"Name a command first: {', '.join(COMMANDS)}.")
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
@@ -56,9 +61,9 @@ def _run(words: list[str]) -> str:
     command.define_flags(values)
     flags.DEFINE_bool("json", False, "Print one JSON object instead of text.", flag_values=values)
     if wants_help:
-        return _help(name, summary, command, values)
+        return Report({}, _help(name, summary, command, values))
     report = command.run(values, _parse(name, command, values, words[length:]))
-    return json.dumps(report.content) if values.json else report.text
+    return report._replace(text=json.dumps(report.content)) if values.json else report
 
 
 def _parse(name: str, command: Command, values: flags.FlagValues, words: list[str]) -> list[str]:

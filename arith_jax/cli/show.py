@@ -1,9 +1,15 @@
 """`arith-jax show`."""
 
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys
+
+_NAME_WIDTH = 10
 
 
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
@@ -11,25 +17,39 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
 
     from arith_jax.data.encoding import encode, symbols_of
     from arith_jax.experiment import Experiment
+    from arith_jax.inspection import position_ids
 
     experiment = Experiment.from_config(values.config)
     problem = experiment.task.read_problem(problems[0])
     prompt, target, mask = (array[0] for array in encode(experiment.format, [problem]))
-    locator = experiment.model.locator()
-    ids = jnp.concatenate([prompt, target])
+    ids, length = jnp.concatenate([prompt, target]), len(prompt)
+    model = experiment.model()
+    located = position_ids(model, ids[:, None], length)[:, 0]
+    written = model.decoder_positions(located[length:], located[length - 1])
     symbols = symbols_of(experiment.format, prompt) + symbols_of(experiment.format, target)
     rows = {
         "tokens": list(symbols),
         "ids": ids.tolist(),
-        "positions": locator.locate(locator.begin(prompt, None), ids)[1].tolist(),
-        "loss_mask": [0] * len(prompt) + mask.astype(int).tolist(),
+        "positions": located[:length].tolist() + written.tolist(),
+        "loss_mask": [0] * length + mask.astype(int).tolist(),
     }
     text = experiment.format.join(symbols)
-    width = 1 + max(len(str(cell)) for row in rows.values() for cell in row)
-    table = (
-        f"{name:<10}" + "".join(f"{cell:>{width}}" for cell in row) for name, row in rows.items()
-    )
-    return Report({"text": text, **rows}, "\n".join([text, "", *table]))
+    content = {"text": text, **rows, "prompt_length": length}
+    return Report(content, "\n\n".join([text, *_tables(rows)]))
+
+
+def _tables(rows: Mapping[str, Sequence[Any]]) -> Iterator[str]:
+    """As many columns to a table as fit the terminal."""
+    limit = shutil.get_terminal_size((100, 24)).columns
+    names = [f"{name:<{_NAME_WIDTH}}" for name in rows]
+    lines = names
+    for column in zip(*rows.values(), strict=True):
+        width = 1 + max(len(str(cell)) for cell in column)
+        if lines is not names and len(lines[0]) + width > limit:
+            yield "\n".join(lines)
+            lines = names
+        lines = [f"{line}{cell:>{width}}" for line, cell in zip(lines, column, strict=True)]
+    yield "\n".join(lines)
 
 
 COMMAND = Command(
@@ -38,5 +58,8 @@ COMMAND = Command(
     define_more_flags=define_config_keys,
     required=("config",),
     argument="PROBLEM",
-    examples=("arith-jax show --config=equivalence_add 349+705",),
+    examples=(
+        "arith-jax show --config=equivalence_add 349+705",
+        'arith-jax show --config=locating --config.format.markers=random "2 2 2"',
+    ),
 )

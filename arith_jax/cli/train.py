@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from absl import flags
+from ml_collections import ConfigDict
 
 import arith_jax
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys
-from arith_jax.cli.lattice_text import describe_lattice, percent
+from arith_jax.cli.lattice_text import describe_lattice
+from arith_jax.evals.intervals import percent
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -21,26 +23,43 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     result = arith_jax.train_run(values.config, values.workdir)
-    return Report(result, _describe(result, values.config.data))
+    return Report(result, _describe(result, values.config))
 
 
-def _describe(result: dict[str, Any], data: Any) -> str:
+def _describe(result: dict[str, Any], config: ConfigDict) -> str:
+    data = config.data
     resumed = f" (resumed from step {result['resumed_from']:,})" if result["resumed_from"] else ""
     lines = [
         f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
         f"loss {result['loss']:.4f}.",
         f"  D1, the training problems: {percent(result['train_accuracy'])} correct",
-        f"  D2, new ones of up to {data.digits} digits: {percent(result['id_accuracy'])} correct",
-        f"  D3, {data.ood_digits}-digit problems: {percent(result['ood_accuracy'])} correct",
+        f"  D2, new ones of length up to {data.digits}: {percent(result['id_accuracy'])} correct",
+        f"  D3, problems of length {data.ood_digits}: {percent(result['ood_accuracy'])} correct",
     ]
     if "rule_agreement" in result:
         lines[-1] += f", {percent(result['rule_agreement'])} follow the rule"
     if "lattice" in result:
         lines += ["", describe_lattice(result["lattice"])]
-    command = [_program(), "eval", "lattice", f"--workdir={result['workdir']}"]
+    if "lengths" in result:
+        lines += ["", *_by_length(result["lengths"])]
+    where = f"--workdir={result['workdir']}"
+    if config.format.name != "padded":
+        lengths = config.test.lengths or f"{data.digits},{data.ood_digits}"
+        command = [_program(), "eval", "lengths", where, f"--lengths={lengths}"]
+        return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])
+    command = [_program(), "eval", "lattice", where]
     if data.ood_digits != 4:
         command += [f"--{name}=0:{10**data.ood_digits}" for name in "ab"]
     return "\n".join([*lines, "", "To score the full lattice:", f"  {shlex.join(command)}"])
+
+
+def _by_length(scored: dict[str, Any]) -> list[str]:
+    lines = [f"Exact match by length, at alpha {scored['alphas'][0]:g}:"]
+    for length, share in scored["accuracy"].items():
+        lines.append(f"{length:>7}: {percent(share)}")
+        if length in scored["carries"]:
+            lines[-1] += f", and {percent(scored['carries'][length])} of the worst-case carries"
+    return lines
 
 
 def _program() -> str:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from arith_jax.config import MOST_SYMBOLS
 from arith_jax.envs.base import NO_TOKEN
+from arith_jax.errors import InputError
 from arith_jax.formats.base import Format, Writer
 from arith_jax.tasks.base import Problem, Symbols
 
@@ -22,27 +24,31 @@ def encode(text_format: Format, problems: Sequence[Problem]) -> Examples:
     ids = {symbol: index for index, symbol in enumerate(text_format.vocabulary)}
     prompts, targets, masks = [], [], []
     for problem in problems:
-        tagged = [
-            (ids[symbol], span.writer)
-            for span in text_format.render(problem)
-            for symbol in span.symbols
-        ]
-        prompts.append([token for token, writer in tagged if writer is Writer.PROMPT])
-        following = tagged[len(prompts[-1]) :]
-        targets.append([token for token, _ in following])
-        masks.append([writer is Writer.MODEL for _, writer in following])
+        if problem.length > MOST_SYMBOLS:
+            raise InputError(f"A length of {problem.length:,} is past the limit, {MOST_SYMBOLS:,}.")
+        prompt: list[int] = []
+        target: list[int] = []
+        mask: list[int] = []
+        for writer, symbols, _ in text_format.render(problem):
+            if strays := set(symbols).difference(ids):
+                raise InputError(f"The format's vocabulary lacks the symbol {min(strays)!r}.")
+            (prompt if writer is Writer.PROMPT else target).extend(map(ids.__getitem__, symbols))
+            mask += [writer is Writer.MODEL] * (len(target) - len(mask))
+        prompts.append(prompt[::-1])
+        targets.append(target)
+        masks.append(mask)
     return Examples(
-        _stack([prompt[::-1] for prompt in prompts], NO_TOKEN)[:, ::-1],
+        _stack(prompts, NO_TOKEN)[:, ::-1],
         _stack(targets, NO_TOKEN),
         _stack(masks, False).astype(bool),
     )
 
 
 def symbols_of(text_format: Format, tokens_L: np.ndarray) -> Symbols:
-    vocabulary = text_format.vocabulary
-    return tuple(vocabulary[token] for token in tokens_L.tolist() if token != NO_TOKEN)
+    """Leaves out padding, and every other id below 0."""
+    return tuple(map(text_format.vocabulary.__getitem__, tokens_L[tokens_L >= 0].tolist()))
 
 
-def _stack(rows: Sequence[Sequence[int]], padding: int) -> np.ndarray:
-    width = max(len(row) for row in rows)
-    return np.array([[*row, *[padding] * (width - len(row))] for row in rows], np.int32)
+def _stack(rows: Sequence[list[int]], padding: int) -> np.ndarray:
+    width = max(map(len, rows))
+    return np.array([row + [padding] * (width - len(row)) for row in rows], np.int32)

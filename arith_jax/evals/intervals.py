@@ -1,4 +1,4 @@
-"""Uncertainty of a sampled share."""
+"""A share's uncertainty, and how it is printed."""
 
 
 def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
@@ -7,3 +7,16 @@ def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
 
     interval = stats.binomtest(hits, trials).proportion_ci(0.95, method="wilson")
     return float(interval.low), float(interval.high)
+
+
+def percent(share: float) -> str:
+    """Never rounds a share up to all or down to none."""
+    text = f"{share:.2%}"
+    if 0 < share < 1:
+        return {"100.00%": ">99.99%", "0.00%": "<0.01%"}.get(text, text)
+    return f"{share:.0%}"
+
+
+def whole_percent(share: float) -> str:
+    """Without the sign. Only a perfect score reads 100."""
+    return str(min(round(100 * share), 99 + (share == 1)))

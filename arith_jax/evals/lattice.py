@@ -19,10 +19,11 @@ from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lattice_result import RESULT_FILE, LatticeResult, write_result
+from arith_jax.evals.numbers import answer_pairs, lattice_task
 from arith_jax.evals.rules import Rule
 from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
 from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
-from arith_jax.evals.window import Window, lattice_format
+from arith_jax.evals.window import Window
 from arith_jax.predict import Predictor
 from arith_jax.progress import progress_bar
 from arith_jax.rundir import RunDirectory
@@ -88,7 +89,7 @@ class Lattice:
 
         # Compiles for every device, so that the timing leaves that out.
         warm_up = np.zeros(min(size, devices.lanes() * len(devices.local_devices())), np.int64)
-        self._decode_pairs(warm_up, warm_up)
+        self._decode_pairs(warm_up + a[-1], warm_up + b[-1])
         started = time.perf_counter()
         with progress_bar("lattice sample", size, "pairs") as bar:
             for start in range(0, size, _SAMPLE_CHUNK):
@@ -105,7 +106,7 @@ class Lattice:
     def _decode_tiles(self, tiles: list[Window], store: TileStore, tally: Tally) -> float:
         """Gives the seconds taken, compilation left out."""
         decoder = TileDecoder(self.predictor, self.params)
-        decoder.compile()
+        decoder.compile(tiles[-1])
 
         def decode(tile: Window, device: jax.Device) -> tuple[Window, np.ndarray]:
             answers = decoder.decode(tile, device)
@@ -120,18 +121,15 @@ class Lattice:
         return time.perf_counter() - started
 
     def _decode_pairs(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
-        text_format = lattice_format(self.predictor.experiment.format)
-        prompts = text_format.render_numbers(a_N, b_N)
-        outputs = self.predictor.outputs(self.params, prompts, text_format.answer_digits)
-        return text_format.parse_numbers(outputs)
+        return answer_pairs(self.predictor, self.params, a_N, b_N)
 
     def _window(self, a: range, b: range) -> Window:
-        return Window.checked(a, b, lattice_format(self.predictor.experiment.format))
+        return Window.checked(a, b, self.predictor.experiment.format)
 
     @property
     def _rule(self) -> Rule:
         experiment = self.predictor.experiment
-        return Rule(lattice_format(experiment.format).task, experiment.config.data.digits)
+        return Rule(lattice_task(experiment.format), experiment.config.data.digits)
 
     def _directory(self, name: str) -> Path:
         """Named after everything that decides an answer."""

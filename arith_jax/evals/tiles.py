@@ -12,7 +12,9 @@ import numpy as np
 
 from arith_jax import devices, files
 from arith_jax.decode import Params
-from arith_jax.evals.window import Window, lattice_format
+from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.window import Window
+from arith_jax.formats.padded import Padded
 from arith_jax.predict import Predictor
 
 _RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
@@ -34,10 +36,10 @@ class TileDecoder:
     predictor: Predictor
     params: Params
 
-    def compile(self) -> None:
+    def compile(self, like: Window) -> None:
         """Compiles for every device, so that a timing can leave that out."""
-        one_pair = Window(range(1), range(1))
-        list(devices.spread(self.decode, [one_pair] * len(devices.local_devices())))
+        corner = Window(like.a[-_RUN:], like.b[-_RUN:])
+        list(devices.spread(self.decode, [corner] * len(devices.local_devices())))
 
     def decode(self, tile: Window, device: jax.Device) -> np.ndarray:
         """The model's answers, rows by columns.
@@ -45,7 +47,9 @@ class TileDecoder:
         Rows are cut into runs of ten, and each lane takes consecutive runs. So all lanes change
         their tens digit in the same round, and in the other nine they keep their whole prefix.
         """
-        text_format = lattice_format(self.predictor.experiment.format)
+        text_format = self.predictor.experiment.format
+        if not isinstance(text_format, Padded):  # Only prompts of one length can share a cache.
+            return answer_pairs(self.predictor, self.params, *tile.operands()).reshape(tile.shape)
         (rows, columns), lanes = tile.shape, devices.lanes()
         run = min(_RUN, columns)
         padded_columns = math.ceil(columns / run) * run

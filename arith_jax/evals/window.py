@@ -7,10 +7,8 @@ from typing import Self
 import numpy as np
 
 from arith_jax.errors import InputError
+from arith_jax.evals.numbers import INT64_DIGITS, lattice_task
 from arith_jax.formats.base import Format
-from arith_jax.formats.padded import Padded
-
-_INT64_DIGITS = 18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +17,8 @@ class Window:
     b: range
 
     @classmethod
-    def checked(cls, a: range, b: range, text_format: Padded) -> Self:
+    def checked(cls, a: range, b: range, text_format: Format) -> Self:
+        task, widest = lattice_task(text_format), text_format.layout.max_length
         for name, span in (("a", a), ("b", b)):
             if not isinstance(span, range) or span.step != 1:
                 raise InputError(f"{name} must be a range with step 1, such as range(0, 10_000).")
@@ -29,10 +28,14 @@ class Window:
             if span.start >= span.stop:
                 fault = "empty" if span.start == span.stop else "reversed"
                 raise InputError(f"{subject} is {fault}: LO:HI runs from LO up to, but not to, HI.")
-            if span.stop > 10**text_format.operand_digits:
+            if span.stop > 10 ** min(widest, 1_000):
                 raise InputError(
-                    f"{subject} is too wide: this model reads operands of at most "
-                    f"{text_format.operand_digits} digits."
+                    f"{subject} is too wide: this model reads operands of at most {widest} digits."
+                )
+            if task.answer_digits(len(str(span.stop - 1))) > INT64_DIGITS:
+                raise InputError(
+                    f"{subject} is too wide: the lattice holds answers of at most {INT64_DIGITS} "
+                    "digits. `eval lengths` goes further."
                 )
         return cls(a, b)
 
@@ -57,15 +60,3 @@ class Window:
         for row in range(0, len(self.a), rows):
             for column in range(0, len(self.b), columns):
                 yield Window(self.a[row : row + rows], self.b[column : column + columns])
-
-
-def lattice_format(text_format: Format) -> Padded:
-    """The format, if the lattice can be scored in it."""
-    if not isinstance(text_format, Padded):
-        raise InputError("The lattice needs a run in the padded format.")
-    if text_format.answer_digits > _INT64_DIGITS:
-        raise InputError(
-            f"The lattice holds answers of at most {_INT64_DIGITS} digits, and this model "
-            f"writes {text_format.answer_digits}."
-        )
-    return text_format

@@ -1,6 +1,15 @@
 """How a problem is written."""
 
+from arith_jax.formats.aligned import Aligned
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import Padded
+from arith_jax.formats.plain import Plain
+from arith_jax.formats.steps import CoarseSteps, FineSteps
 
-FORMATS: dict[str, type[Format]] = {"padded": Padded}
+FORMATS: dict[str, type[Format]] = {
+    "padded": Padded,
+    "aligned": Aligned,
+    "plain": Plain,
+    "coarse_steps": CoarseSteps,
+    "fine_steps": FineSteps,
+}

@@ -2,12 +2,24 @@
 
 import abc
 import enum
-from typing import NamedTuple, Self
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.envs.base import Environment
+from arith_jax.envs.until_end import UntilEnd
+from arith_jax.errors import InputError, quoted
+from arith_jax.positions.layout import Columns, Layout, Role
 from arith_jax.tasks.base import Problem, Symbols, Task
+
+END = "<end>"
+RESULT = "result:"
+Token = str | tuple[str, int]
+"""A symbol, or a symbol and the column whose marker it takes."""
 
 
 class Writer(enum.Enum):
@@ -21,40 +33,90 @@ class Writer(enum.Enum):
 class Span(NamedTuple):
     writer: Writer
     symbols: Symbols
+    columns: tuple[int | None, ...] = ()
+    """For each symbol, the column whose marker goes before it. Empty if none takes a marker."""
+
+
+def span_of(writer: Writer, tokens: Iterable[Token]) -> Span:
+    pairs = [(token, None) if isinstance(token, str) else token for token in tokens]
+    return Span(writer, *zip(*pairs, strict=True))
 
 
 class Format(abc.ABC):
-    @classmethod
-    @abc.abstractmethod
-    def from_config(cls, task: Task, options: ConfigDict) -> Self:
-        """Builds the format from `config.format`."""
+    """It needs `vocabulary`, `render` and `parse`. The model's text must finish with `END`."""
+
+    def __init__(self, task: Task, options: ConfigDict) -> None:
+        """`options` is `config.format`. Raises `InputError` for a task that it cannot write."""
+        self.task = task
+        self.options = options
 
     @property
     @abc.abstractmethod
     def vocabulary(self) -> Symbols:
         """Every symbol, at the index of its token id."""
 
-    @property
-    @abc.abstractmethod
-    def context(self) -> int:
-        """The most tokens that the model ever reads."""
-
-    @property
-    @abc.abstractmethod
-    def environment(self) -> Environment:
-        """What answers the model while it generates."""
-
     @abc.abstractmethod
     def render(self, problem: Problem) -> list[Span]:
         """The worked problem, prompt spans first. Raises `InputError` if it does not fit."""
 
     @abc.abstractmethod
-    def budget(self, problem: Problem) -> int:
-        """The most tokens that may follow the prompt."""
-
-    @abc.abstractmethod
     def parse(self, output: Symbols) -> Symbols | None:
-        """The answer in what followed the prompt, or None if that is malformed."""
+        """The answer in what the model wrote before `END`, or None if that is malformed."""
+
+    def answer_part(self, output: Symbols) -> Symbols:
+        """The part of an output that must match exactly. Written steps are not scored."""
+        return output
+
+    def budget(self, needed: int) -> int:
+        """The most tokens that may follow a prompt whose worked answer takes `needed`."""
+        return needed + max(4, needed // 8)
 
     def join(self, symbols: Symbols) -> str:
-        return " ".join(symbols)
+        return " ".join(symbols).replace(" ,", ",")
+
+    def role(self, symbol: str) -> Role:
+        if symbol in self.task.symbols:
+            return Role.ITEM
+        if symbol == self.task.separator:
+            return Role.SEPARATOR
+        return Role.SIGN if symbol in (self.task.sign, "=", RESULT) else Role.OTHER
+
+    @property
+    def columns(self) -> Columns | None:
+        return None
+
+    @property
+    def environment(self) -> Environment:
+        """What answers the model while it generates."""
+        return UntilEnd(self.vocabulary.index(END))
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return Layout(
+            roles=tuple(map(self.role, self.vocabulary)),
+            operand_count=self.task.operand_count,
+            columns=self.columns,
+            operand_width=None,
+            max_length=self.options.max_length,
+            measure=self._measure,
+        )
+
+    def _measure(self, length: int) -> tuple[int, int]:
+        tokens = items = 0
+        lengths = [length] * self.task.operand_count
+        largest = Problem(tuple(self.task.symbols[-1:] * n for n in lengths))
+        for problem in (largest, self.task.draw(np.random.RandomState(0), lengths, 0.0)):
+            spans = self.render(problem)
+            roles = [self.role(symbol) for span in spans for symbol in span.symbols]
+            prompt = sum(len(span.symbols) for span in spans if span.writer is Writer.PROMPT)
+            tokens = max(tokens, prompt + self.budget(len(roles) - prompt) - 1)
+            numbers = itertools.groupby(roles, lambda role: role in (Role.OTHER, Role.SIGN))
+            items = max(items, *(list(number).count(Role.ITEM) for _, number in numbers))
+        return tokens, items
+
+    def _require_at_most(self, problem: Problem, limit: int, reason: str) -> None:
+        if problem.length > limit:
+            raise InputError(
+                f"{quoted(self.task.write_problem(problem))} has a length of {problem.length:,}, "
+                f"and this format writes at most {limit:,}: {reason}."
+            )

@@ -16,6 +16,19 @@ class Memory(NamedTuple):
     keys: jax.Array
     values: jax.Array
 
+    @classmethod
+    def empty(cls, shape: ModelShape, kernel: Kernel, slots: int, batch: int) -> Self:
+        zeros = kernel.store(jnp.zeros((shape.heads, shape.head_width, slots, batch), shape.dtype))
+        return cls(zeros, zeros)
+
+
+class Source(NamedTuple):
+    """An encoded prompt, as each layer's cross-attention reads it."""
+
+    layers: tuple[Memory, ...]
+    positions_PxB: jax.Array
+    real_PxB: jax.Array
+
 
 class Cache(struct.PyTreeNode):
     """Slots fill in step across the batch; shorter prompts are padded on the left."""
@@ -25,23 +38,26 @@ class Cache(struct.PyTreeNode):
     real_KxB: jax.Array
     """False for padding."""
     length: jax.Array
+    out_of_positions_B: jax.Array
+    """Whether a token has come with an id beyond the scheme's capacity."""
+    source: Source | None = None
 
     @classmethod
     def empty(cls, shape: ModelShape, kernel: Kernel, slots: int, batch: int) -> Self:
-        zeros = kernel.store(jnp.zeros((shape.heads, shape.head_width, slots, batch), shape.dtype))
         return cls(
-            layers=(Memory(zeros, zeros),) * shape.layers,
+            layers=(Memory.empty(shape, kernel, slots, batch),) * shape.layers,
             positions_KxB=jnp.zeros((slots, batch), jnp.int32),
             real_KxB=jnp.zeros((slots, batch), bool),
             length=jnp.int32(0),
+            out_of_positions_B=jnp.zeros(batch, bool),
         )
 
     def rewind(self, length: jax.Array) -> Self:
         """Forgets all but the first tokens. Causal masking hides the stale slots."""
-        return self.replace(length=length)
+        return self.replace(length=length, out_of_positions_B=jnp.zeros_like(self.real_KxB[0]))
 
 
-def write(slots: jax.Array, new: jax.Array, start: jax.Array, axis: int) -> jax.Array:
+def write(slots: jax.Array, new: jax.Array, start: jax.Array | int, axis: int) -> jax.Array:
     if new.shape == slots.shape:
         return new
     return jax.lax.dynamic_update_slice_in_dim(slots, new, start, axis)

@@ -1,5 +1,7 @@
 """The decoder-only transformer."""
 
+from typing import ClassVar
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -7,34 +9,44 @@ from flax import linen as nn
 
 from arith_jax.envs.base import NO_TOKEN
 from arith_jax.layers import NO_DROPOUT, Dense, Dropout, Embedding, LayerNorm
-from arith_jax.models.attention import View
+from arith_jax.models.attention import Tokens
 from arith_jax.models.block import Block
 from arith_jax.models.cache import Cache, write
-from arith_jax.models.kernels import Kernel
+from arith_jax.models.kernels import Kernel, round_slots
 from arith_jax.positions.base import Locator, PositionScheme
+from arith_jax.positions.layout import Layout
 from arith_jax.shapes import ModelShape
 
 
 class Decoder(nn.Module):
     shape: ModelShape
     scheme: type[PositionScheme]
+    layout: Layout
     kernel: Kernel
+
+    causal_prompt: ClassVar[bool] = True
+    """Whether prompts that share a prefix share its keys and values."""
 
     def setup(self) -> None:
         shape = self.shape
         self.tokens = Embedding(shape.vocabulary, shape.width, shape.dtype)
-        self.positions = self.scheme(shape)
-        self.block = [Block(shape, self.kernel, layer) for layer in range(shape.layers)]
+        self.positions = self.scheme(shape, self.layout)
+        self.block = [Block(shape, self.kernel, "decoder", i) for i in range(shape.layers)]
         self.final_norm = LayerNorm()
         self.head = Dense(shape.vocabulary, use_bias=False)
 
     @nn.nowrap
     def locator(self) -> Locator:
-        return self.scheme(self.shape, parent=None).locator()
+        return self.scheme(self.shape, self.layout, parent=None).locator()
 
     @nn.nowrap
     def empty_cache(self, slots: int, batch: int) -> Cache:
         return Cache.empty(self.shape, self.kernel, slots, batch)
+
+    @nn.nowrap
+    def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:
+        """The ids that the decoder reads, given the locator's."""
+        return positions
 
     def __call__(
         self,
@@ -43,14 +55,14 @@ class Decoder(nn.Module):
         last: int,
         dropout: Dropout = NO_DROPOUT,
     ) -> jax.Array:
-        """The full pass: logits (V x last x B) after each of the last tokens."""
+        """The full pass: logits (V x last x B) after the prompt's last token and each later one."""
         cache = self.empty_cache(*tokens_LxB.shape)
         return self.extend(cache, tokens_LxB, positions_LxB, last, dropout)[0]
 
-    def start(self, tokens_LxB: jax.Array, positions_LxB: jax.Array, slots: int) -> Cache:
-        """Reads tokens into a new cache that has room for `slots` in all."""
-        cache = self.empty_cache(slots, tokens_LxB.shape[1])
-        return self.extend(cache, tokens_LxB, positions_LxB)[1]
+    def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
+        """A cache that is ready for the prompt's last token, and `budget - 1` more."""
+        cache = self.empty_cache(round_slots(len(prompts_PxB) + budget - 1), prompts_PxB.shape[1])
+        return self.extend(cache, prompts_PxB[:-1], positions_PxB[:-1])[1]
 
     def extend(
         self,
@@ -62,20 +74,34 @@ class Decoder(nn.Module):
     ) -> tuple[jax.Array, Cache]:
         """Reads more tokens, and gives the logits (V x last x B) after each of the last ones."""
         chex.assert_equal_shape([tokens_LxB, positions_LxB])
-        positions_KxB = write(cache.positions_KxB, positions_LxB, cache.length, axis=0)
-        real_KxB = write(cache.real_KxB, tokens_LxB != NO_TOKEN, cache.length, axis=0)
-        slots_L = cache.length + jnp.arange(len(tokens_LxB))
-        causal_LxK = jnp.arange(len(real_KxB)) <= slots_L[:, None]
-        view = View(cache.length, positions_LxB, positions_KxB, causal_LxK[..., None] & real_KxB)
+        if cache.source is not None:
+            positions_LxB = self.decoder_positions(positions_LxB, cache.source.positions_PxB[-1])
+        count = len(tokens_LxB)
+        new = Tokens(cache.length + jnp.arange(count), positions_LxB, tokens_LxB != NO_TOKEN)
+        known = Tokens(
+            jnp.arange(len(cache.real_KxB)),
+            write(cache.positions_KxB, positions_LxB, cache.length, axis=0),
+            write(cache.real_KxB, new.real_LxB, cache.length, axis=0),
+        )
 
         x = dropout("embedding", self.positions.embed(self.tokens(tokens_LxB), positions_LxB))
         layers = []
         for block, memory in zip(self.block, cache.layers, strict=True):
-            if block.layer == self.shape.layers - 1:
-                # Earlier tokens leave only their keys and values in the top layer.
-                view = view.only_last(last)
-            x, memory = block(x, memory, view, self.positions, dropout)
+            # Earlier tokens leave only their keys and values in the top layer.
+            kept = last if block.layer == self.shape.layers - 1 else count
+            x, memory = block(x, new, memory, known, self.positions, dropout, kept, cache.source)
             layers.append(memory)
 
-        logits = self.head(self.final_norm(x.astype(jnp.float32)))
-        return logits, Cache(tuple(layers), positions_KxB, real_KxB, slots_L[-1] + 1)
+        return self.head(self.final_norm(x.astype(jnp.float32))), cache.replace(
+            layers=tuple(layers),
+            positions_KxB=known.positions_LxB,
+            real_KxB=known.real_LxB,
+            length=cache.length + count,
+            out_of_positions_B=cache.out_of_positions_B | self._beyond_capacity(new),
+        )
+
+    def _beyond_capacity(self, tokens: Tokens) -> jax.Array:
+        capacity = self.positions.capacity()
+        if capacity is None:
+            return jnp.zeros_like(tokens.real_LxB[0])
+        return (tokens.real_LxB & (tokens.positions_LxB >= capacity)).any(axis=0)

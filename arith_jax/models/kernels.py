@@ -9,11 +9,16 @@ import jax
 import jax.numpy as jnp
 
 KEY_AXIS = 2
+_BLOCK = 16
 _barrier = jax.lax.optimization_barrier
 
 
 class Kernel(abc.ABC):
     """A stored array keeps its keys along `KEY_AXIS`."""
+
+    most_queries = 128
+    query_chunk = 128
+    """More than `most_queries` are taken this many at a time."""
 
     @abc.abstractmethod
     def store(self, x_HxExKxB: jax.Array) -> jax.Array: ...
@@ -30,9 +35,12 @@ class Kernel(abc.ABC):
     def mix(self, weights_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
         """Weighted sums, HxExQxB."""
 
+    def softmax(self, scores_HxQxKxB: jax.Array) -> jax.Array:
+        return jax.nn.softmax(scores_HxQxKxB, axis=KEY_AXIS)
+
 
 class Matmul(Kernel):
-    """Batched matrix products: the plain way, for accelerators and long sequences."""
+    """Batched matrix products: the plain way, for accelerators, and training on long sequences."""
 
     def store(self, x_HxExKxB: jax.Array) -> jax.Array:
         return jnp.einsum("hekb->bhke", x_HxExKxB)
@@ -54,6 +62,9 @@ class Lanes(Kernel):
     their values afresh for every term of the sum.
     """
 
+    most_queries = 48
+    query_chunk = 4
+
     def store(self, x_HxExKxB: jax.Array) -> jax.Array:
         return x_HxExKxB
 
@@ -61,9 +72,29 @@ class Lanes(Kernel):
         return stored
 
     def compare(self, queries_HxExQxB: jax.Array, keys: jax.Array) -> jax.Array:
-        terms_HxExQxKxB = _barrier(queries_HxExQxB)[:, :, :, None] * _barrier(keys)[:, :, None]
-        return _barrier(terms_HxExQxKxB.sum(axis=1))
+        return _dot(_barrier(queries_HxExQxB)[:, :, :, None], _barrier(keys)[:, :, None], axis=1)
 
     def mix(self, weights_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
-        terms_HxExQxKxB = _barrier(weights_HxQxKxB)[:, None] * _barrier(values)[:, :, None]
-        return _barrier(terms_HxExQxKxB.sum(axis=3))
+        return _dot(_barrier(weights_HxQxKxB)[:, None], _barrier(values)[:, :, None], axis=3)
+
+    def softmax(self, scores_HxQxKxB: jax.Array) -> jax.Array:
+        if scores_HxQxKxB.shape[KEY_AXIS] <= 2 * _BLOCK:
+            return super().softmax(scores_HxQxKxB)
+        # Long sequences come in narrow batches, over which alone XLA would not vectorise exp.
+        scores = _barrier(scores_HxQxKxB)
+        shifted = _barrier(scores - jax.lax.stop_gradient(scores.max(KEY_AXIS, keepdims=True)))
+        powers = _barrier(jnp.exp(_barrier(shifted.ravel()))).reshape(scores.shape)
+        return powers / powers.sum(KEY_AXIS, keepdims=True)
+
+
+def _dot(a: jax.Array, b: jax.Array, axis: int) -> jax.Array:
+    """XLA fuses and vectorises only a short sum, so a long one goes block by block."""
+    if a.shape[axis] <= 2 * _BLOCK or a.shape[axis] % _BLOCK:
+        return _barrier((a * b).sum(axis))
+    a, b = (x.reshape(*x.shape[:axis], -1, _BLOCK, *x.shape[axis + 1 :]) for x in (a, b))
+    return _barrier(_barrier((a * b).sum(axis + 1)).sum(axis))
+
+
+def round_slots(slots: int) -> int:
+    """The size of a cache for this many tokens, on which `_dot` is fast."""
+    return slots if slots <= 2 * _BLOCK else slots + -slots % _BLOCK

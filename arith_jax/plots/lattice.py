@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from arith_jax import files
+from arith_jax.plots.style import save
 
 _MOST_RINGS = 100
 _RING_COLOUR = "#D55E00"
@@ -23,9 +24,7 @@ def draw_lattice(result_file: Path, cells_file: Path, png: Path) -> None:
     """Writes the figure as PNG, and as PDF beside it."""
     with np.load(cells_file, allow_pickle=False) as cells:
         figure = lattice_figure(files.read_json(result_file), dict(cells))
-    for kind in ("png", "pdf"):
-        with files.replacing(png.with_suffix(f".{kind}")) as file:
-            figure.savefig(file, format=kind, dpi=170)
+    save(figure, png, dpi=170)
 
 
 def lattice_figure(result: Mapping[str, Any], cells: Cells) -> Figure:

@@ -1,14 +1,11 @@
 """A learned vector for each position, added to the token's embedding (GPT-2)."""
 
-import jax
+from flax import linen as nn
 
-from arith_jax.layers import Embedding
-from arith_jax.positions.base import PositionScheme
+from arith_jax.positions.learned import LearnedTable
 
 
-class Absolute(PositionScheme):
-    def setup(self) -> None:
-        self.embedding = Embedding(self.shape.context, self.shape.width, self.shape.dtype)
-
-    def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
-        return x_DxLxB + self.embedding(positions_LxB)
+class Absolute(LearnedTable):
+    @nn.nowrap
+    def capacity(self) -> int:
+        return int(self.layout.extents.tokens[-1])

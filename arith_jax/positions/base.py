@@ -4,14 +4,17 @@
 turns ids into embeddings, rotations or score biases, on a batch in the model's layout.
 """
 
-from typing import Any
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.envs.base import NO_TOKEN
+from arith_jax.positions.layout import Layout
 from arith_jax.shapes import ModelShape
+
+Kind = Literal["decoder", "encoder", "cross"]
 
 
 class Locator:
@@ -41,14 +44,42 @@ class Locator:
         return jax.lax.scan(skipping_padding, state, tokens_L)
 
 
+class Site(NamedTuple):
+    """One attention, and the tokens that meet in it."""
+
+    kind: Kind
+    layer: int
+    query_ids_QxB: jax.Array
+    key_ids_KxB: jax.Array
+    distances_QxK: jax.Array
+    """How many tokens the key lies before the query. It has no meaning in cross-attention."""
+
+
 class PositionScheme(nn.Module):
-    """One instance serves all layers of a model."""
+    """One instance serves all layers of a model, in the encoder as in the decoder."""
 
     shape: ModelShape
+    layout: Layout
+
+    shares_ids: ClassVar[bool] = False
+    """If so, the decoder keeps the encoder's ids, and `rotate` and `score` act in cross-attention.
+    If not, its ids start again from 0, and cross-attention compares content alone."""
+    score_divisor: ClassVar[float] = 1.0
+    """Wherever `score` acts, this divides the scores too."""
+
+    @nn.nowrap
+    def refusal(self) -> str | None:
+        """Why the scheme has no meaning on this layout or shape, if it has none."""
+        return None
 
     @nn.nowrap
     def locator(self) -> Locator:
         return Locator()
+
+    @nn.nowrap
+    def capacity(self) -> int | None:
+        """The first id that the scheme cannot represent. Reading it ends the generation."""
+        return None
 
     def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
         """Token embeddings with position added."""
@@ -59,12 +90,7 @@ class PositionScheme(nn.Module):
         return x_HxExLxB
 
     def score(
-        self,
-        layer: int,
-        queries_HxExQxB: jax.Array,
-        keys_HxExKxB: jax.Array,
-        positions_QxB: jax.Array,
-        positions_KxB: jax.Array,
+        self, site: Site, queries_HxExQxB: jax.Array, keys_HxExKxB: jax.Array
     ) -> jax.Array | None:
         """A term to add to the scaled attention scores, broadcastable to HxQxKxB."""
         return None

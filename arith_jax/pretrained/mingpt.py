@@ -14,7 +14,6 @@ from arith_jax.config import make_config
 from arith_jax.decode import Params
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
-from arith_jax.formats.padded import Padded
 from arith_jax.run import Run
 from arith_jax.rundir import RunDirectory
 from arith_jax.shapes import SIZES
@@ -107,8 +106,9 @@ def _infer_config(
     layers = sum(name.endswith(".ln_1.weight") for name in tensors)
 
     task = look_up("task", task_name, TASKS)()
-    assert isinstance(task, Arithmetic)
-    fitting = [n for n in range(1, context) if Padded(task, n).context == context]
+    if not isinstance(task, Arithmetic):
+        raise InputError(f"minGPT's adder format holds numbers, so --task cannot be {task_name}.")
+    fitting = [n for n in range(1, context) if 2 * n + task.answer_digits(n) - 1 == context]
     if vocabulary != 10 or not fitting:
         raise InputError(
             f"{path} is not a model of {task_name} on padded digits: its vocabulary is "

@@ -4,8 +4,11 @@ import itertools
 
 import numpy as np
 
-from arith_jax.tasks.arithmetic import DIGITS, Arithmetic, number
-from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.arithmetic import Arithmetic, number
+from arith_jax.tasks.base import DIGITS, Problem, Symbols
+
+_RANDOM_WORST_CASES = 20
+_PASSING_ON = [(x, y) for x in range(10) for y in range(9 - x, 10)]
 
 
 class Add(Arithmetic):
@@ -24,3 +27,36 @@ class Add(Arithmetic):
 
     def answer_digits(self, operand_digits: int) -> int:
         return operand_digits + 1
+
+    def carry_chain(self, rng: np.random.RandomState, length: int) -> Problem:
+        """From a random column up, all sum to 9, or all repeat a pair that sums to 9 or more."""
+        columns = _chain(rng, length, start := rng.randint(length))
+        if rng.randint(2):
+            columns[start:] = _PASSING_ON[rng.randint(len(_PASSING_ON))]
+        return _problem(columns)
+
+    def worst_cases(self, length: int) -> list[Problem]:
+        def run(body: str, last: str = "", first: str = "") -> Symbols:
+            return number((first + body * length)[: length - len(last)] + last)
+
+        nines, one, zero = run("9"), ("1",), ("0",)
+        pairs = [(nines, one), (nines, nines), (nines, zero), (run("9", first="1"), one)]
+        pairs += [(run("5"), run("4", last="5")), (run("5"), run("4")), (run("9", last="8"), one)]
+        problems = [Problem(pair[::way]) for pair in pairs for way in (1, -1)]
+        rng = np.random.RandomState(length)
+        for _ in range(_RANDOM_WORST_CASES):
+            columns = _chain(rng, length, start=1)
+            columns[0] = rng.randint(5, 10, size=2)
+            problems.append(_problem(columns))
+        return [problem for problem in dict.fromkeys(problems) if problem.length == length]
+
+
+def _chain(rng: np.random.RandomState, length: int, start: int) -> np.ndarray:
+    """Random pairs of digits, units first, that sum to 9 from `start` on."""
+    columns = rng.randint(10, size=(length, 2))
+    columns[start:, 1] = 9 - columns[start:, 0]
+    return columns
+
+
+def _problem(columns: np.ndarray) -> Problem:
+    return Problem(tuple(number(DIGITS[digit] for digit in x) for x in columns[::-1].T.tolist()))

@@ -2,15 +2,12 @@
 
 import abc
 import re
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.base import Problem, Symbols, Task
-
-DIGITS: Symbols = tuple("0123456789")
+from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
 
 
 def number(digits: Iterable[str]) -> Symbols:
@@ -18,8 +15,12 @@ def number(digits: Iterable[str]) -> Symbols:
     return tuple("".join(digits).lstrip("0") or "0")
 
 
+def zero_padded(digits: Symbols, width: int) -> Symbols:
+    return ("0",) * (width - len(digits)) + digits
+
+
 class Arithmetic(Task):
-    sign: ClassVar[str]
+    operand_count = 2
 
     @abc.abstractmethod
     def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -28,6 +29,9 @@ class Arithmetic(Task):
     @abc.abstractmethod
     def answer_digits(self, operand_digits: int) -> int:
         """The length of the longest answer."""
+
+    def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
+        return Problem(tuple(self._repetitive(rng, n, alpha, int(n > 1)) for n in lengths))
 
     def sample(self, rng: np.random.RandomState, shortest: int, longest: int) -> Problem:
         operands: list[Symbols] = []
@@ -49,9 +53,6 @@ class Arithmetic(Task):
                 f"write two whole numbers, as in 349{self.sign}705."
             )
         return Problem(tuple(number(operand) for operand in match.groups()))
-
-    def write_problem(self, problem: Problem) -> str:
-        return self.sign.join("".join(operand) for operand in problem.operands)
 
     def write_answer(self, answer: Symbols) -> str:
         return "".join(answer)

@@ -1,11 +1,15 @@
 """The task interface. Problems are symbol sequences, so no length overflows."""
 
 import abc
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from arith_jax.errors import InputError, quoted
+
 Symbols = tuple[str, ...]
+DIGITS: Symbols = tuple("0123456789")
 
 
 class Problem(NamedTuple):
@@ -13,28 +17,82 @@ class Problem(NamedTuple):
 
     operands: tuple[Symbols, ...]
 
+    @property
+    def length(self) -> int:
+        """That of the longest operand."""
+        return max(map(len, self.operands))
+
 
 class Task(abc.ABC):
-    @abc.abstractmethod
-    def sample(self, rng: np.random.RandomState, shortest: int, longest: int) -> Problem:
-        """Draws uniformly from the problems whose operands have that many symbols."""
+    """A task on one sequence of `symbols` needs only `solve`."""
 
-    @abc.abstractmethod
-    def count(self, shortest: int, longest: int) -> int:
-        """How many different problems `sample` can draw."""
+    symbols: ClassVar[Symbols] = DIGITS
+    instruction: ClassVar[str] = "question:"
+    """The first token of a plain prompt."""
+    operand_count: ClassVar[int] = 1
+    sign: ClassVar[str] = ";"
+    """Between two operands."""
+    separator: ClassVar[str] = ""
+    """Between two symbols, if anything."""
+    alignment: ClassVar[Literal["same", "mirrored"] | None] = None
+    """Whether the answer's i-th symbol belongs with the operand's i-th, or its i-th from last."""
 
     @abc.abstractmethod
     def solve(self, problem: Problem) -> Symbols:
         """The true answer."""
 
-    @abc.abstractmethod
+    def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
+        """Operands of these lengths, in which a symbol repeats the last with probability alpha."""
+        return Problem(tuple(self._repetitive(rng, length, alpha) for length in lengths))
+
+    def sample(self, rng: np.random.RandomState, shortest: int, longest: int) -> Problem:
+        """Draws uniformly from the problems whose operands have that many symbols."""
+        choices = np.arange(shortest, longest + 1)
+        weights = float(len(self.symbols)) ** (choices - longest)
+        lengths = rng.choice(choices, self.operand_count, p=weights / weights.sum())
+        return self.draw(rng, lengths.tolist(), 1 / len(self.symbols))
+
+    def count(self, shortest: int, longest: int) -> int:
+        """How many different problems `sample` can draw."""
+        operands = sum(len(self.symbols) ** length for length in range(shortest, longest + 1))
+        return operands**self.operand_count
+
+    def carry_chain(self, rng: np.random.RandomState, length: int) -> Problem | None:
+        """A random problem with a long carry, if the task has carries."""
+        return None
+
+    def worst_cases(self, length: int) -> list[Problem]:
+        """The longest carries at this length, if the task has carries."""
+        return []
+
     def read_problem(self, text: str) -> Problem:
         """Reads a problem as a person types it, or raises `InputError`."""
+        parts = text.split(self.sign) if self.operand_count > 1 else [text]
+        words = [part.replace(",", " ").split() for part in parts]
+        if all(len(symbol) == 1 for symbol in self.symbols):
+            words = [list("".join(operand)) for operand in words]
+        strays = [word for operand in words for word in operand if word not in self.symbols]
+        if strays or len(words) != self.operand_count or not all(words):
+            cause = f"{quoted(strays[0])} is not one of its symbols. " if strays else ""
+            example = self.write_problem(Problem((self.symbols[:3],) * self.operand_count))
+            raise InputError(
+                f"Cannot read {quoted(text)} as a problem of this task. {cause}Write one like "
+                f"{example!r}, from: {' '.join(self.symbols)}."
+            )
+        return Problem(tuple(map(tuple, words)))
 
-    @abc.abstractmethod
     def write_problem(self, problem: Problem) -> str:
         """The inverse of `read_problem`."""
+        return self.sign.join(map(self.write_answer, problem.operands))
 
-    @abc.abstractmethod
     def write_answer(self, answer: Symbols) -> str:
         """An answer as a person writes it."""
+        return f"{self.separator} ".join(answer)
+
+    def _repetitive(
+        self, rng: np.random.RandomState, length: int, alpha: float, lowest_first: int = 0
+    ) -> Symbols:
+        size = len(self.symbols)
+        moves = rng.randint(1, size, length) * (rng.random_sample(length) >= alpha)
+        moves[0] = rng.randint(lowest_first, size)
+        return tuple([self.symbols[index] for index in (moves.cumsum() % size).tolist()])

@@ -1,0 +1,72 @@
+"""`arith-jax eval lengths`."""
+
+import textwrap
+from typing import Any
+
+from absl import flags
+
+import arith_jax
+from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.config import comma_list
+from arith_jax.errors import InputError
+from arith_jax.evals.intervals import percent
+
+_WIDTH = 90
+
+
+def _define_flags(values: flags.FlagValues) -> None:
+    define_run_flags(values)
+    text = "Lengths, between commas. Default: the run's test.lengths."
+    flags.DEFINE_string("lengths", None, text, flag_values=values)
+    flags.DEFINE_integer("examples", 200, "Problems for each length and alpha.", flag_values=values)
+    text = "Chances that a symbol repeats the last, between commas."
+    flags.DEFINE_string("alpha", "0.1", text, flag_values=values)
+    flags.DEFINE_integer("seed", 0, "Draws the problems. Default: 0.", flag_values=values)
+
+
+def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
+    alphas = comma_list("--alpha", values.alpha, float)
+    run = arith_jax.load_run(values.workdir, step=values.step)
+    text = run.config.test.lengths if values.lengths is None else values.lengths
+    if not text:
+        raise InputError("Name the lengths to score, as in --lengths=5,30,80.")
+    lengths = comma_list("--lengths", text, int)
+    result = run.score_lengths(lengths, alphas=alphas, examples=values.examples, seed=values.seed)
+    return Report(result, _describe(result))
+
+
+def _describe(result: dict[str, Any]) -> str:
+    lines = [f"{'length':>6}{'alpha':>9}{'correct':>15}{'':9}{'95% interval':>19}  mistakes"]
+    for cell in result["cells"]:
+        alpha = "carries" if cell["alpha"] is None else f"{cell['alpha']:g}"
+        counts = "{correct:,} of {examples:,}".format(**cell)
+        interval = " to ".join(map(percent, cell["interval"] or ()))
+        notes = [f"{count:,} {kind.replace('_', ' ')}" for kind, count in cell["errors"].items()]
+        if cell["distinct"] < cell["examples"] / 2:
+            notes.append(f"(only {cell['distinct']:,} different problems)")
+        if cell["in_training"]:
+            notes.append("(all were training problems: no other came up)")
+        row = f"{cell['length']:>6}{alpha:>9}{counts:>15}{percent(cell['accuracy']):>9}"
+        lines.append(f"{row}{interval:>19}  {', '.join(notes)}".rstrip())
+
+    longest_first = sorted(result["cells"], key=lambda cell: -cell["length"])
+    shortest = {x["kind"]: x for cell in longest_first for x in cell["error_examples"]}
+    for kind, example in shortest.items():
+        lines += ["", f"An example of {kind.replace('_', ' ')}:"]
+        for key in ("problem", "expected", "output"):
+            cut = textwrap.wrap(example[key], _WIDTH) or [""]
+            lines.append(f"  {key:<10}{cut[0]}{' ...' * (len(cut) > 1)}")
+    if not result["training_set_known"]:
+        lines += ["", "The weights were imported, so they may have been trained on these problems."]
+    return "\n".join([*lines, "", f"Stored in {result['file']}"])
+
+
+COMMAND = Command(
+    run=_run,
+    define_flags=_define_flags,
+    required=("workdir",),
+    examples=(
+        "arith-jax eval lengths --workdir=runs/column --lengths=5,30,80 --examples=500",
+        "arith-jax eval lengths --workdir=runs/column --lengths=30 --alpha=0.1,0.5,1",
+    ),
+)

@@ -1,0 +1,83 @@
+"""`arith-jax sweep`."""
+
+from typing import Any
+
+from absl import flags
+
+from arith_jax import files
+from arith_jax.cli.command import Command, Report
+from arith_jax.cli.config_flags import define_config, define_config_keys, given_keys
+from arith_jax.config import flatten
+from arith_jax.errors import InputError
+from arith_jax.evals.intervals import percent
+from arith_jax.presets import load_sweep
+
+
+def _define_flags(values: flags.FlagValues) -> None:
+    define_config(values)
+    flags.DEFINE_string("workdir", None, "Where the runs are stored.", flag_values=values)
+    text = "KEY=VALUE,VALUE: an axis of the grid. It may be repeated."
+    flags.DEFINE_multi_string("grid", [], text, flag_values=values)
+    flags.DEFINE_string("seeds", None, "Seeds, between commas.", flag_values=values)
+    flags.DEFINE_bool("dry_run", False, "Check and list the runs; train none.", flag_values=values)
+    text = "End with a report in WORKDIR/report; --noreport skips it."
+    flags.DEFINE_bool("report", True, text, flag_values=values)
+
+
+def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
+    from arith_jax.sweep.plan import plan_runs, read_axes
+    from arith_jax.sweep.runner import pending_runs, run_sweep
+
+    workdir, preset = files.local_path(values.workdir), load_sweep(values.config_source)
+    axes = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
+    swept = {key for settings in preset for key in flatten(settings)}
+    for key in given_keys(values):
+        if key in axes:
+            raise InputError(f"{key} is both set by --config.{key} and an axis of the grid.")
+        if key in swept:
+            axes[key] = [flatten(values.config)[key]]
+    planned = plan_runs(values.config, preset, axes)
+
+    if values.dry_run:
+        pending = {run.name for run in pending_runs(planned, workdir)}
+        runs = [
+            {"name": name, "settings": settings, "workdir": str(workdir / name)}
+            | {"status": "pending" if name in pending else "finished"}
+            for name, settings, _ in planned
+        ]
+        return Report({"runs": runs}, "\n".join(map(_line, runs)))
+
+    runs = run_sweep(planned, workdir)
+    failed = sum(run["status"] == "failed" for run in runs)
+    content = {"runs": runs, "failed": failed, "report": None}
+    lines = [*map(_line, runs), "", f"{len(runs) - failed} of {len(runs)} runs finished."]
+    if failed:
+        lines[-1] += " Each run's log is beside it. The same command tries the others again."
+    if values.report and failed < len(runs):
+        from arith_jax.report.page import write_report
+        from arith_jax.rundir import RunDirectory
+
+        begun = [workdir / run.name for run in planned if RunDirectory.is_run(workdir / run.name)]
+        content["report"] = write_report(begun, workdir / "report")["html"]
+        lines.append(f"Report: {content['report']}")
+    return Report(content, "\n".join(lines), failed=bool(failed))
+
+
+def _line(run: dict[str, Any]) -> str:
+    outcome = run["status"]
+    if "id_accuracy" in run:
+        outcome = f"D2 {percent(run['id_accuracy'])}, D3 {percent(run['ood_accuracy'])}"
+    return f"{run['name']}: {outcome}" + (f": {run['error']}" if "error" in run else "")
+
+
+COMMAND = Command(
+    run=_run,
+    define_flags=_define_flags,
+    define_more_flags=define_config_keys,
+    required=("config", "workdir"),
+    examples=(
+        "arith-jax sweep --config=compare_positions --workdir=runs/compare",
+        "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1 "
+        "--workdir=runs/mine",
+    ),
+)

@@ -1,0 +1,76 @@
+"""Which problems `eval lengths` scores."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterable, Set
+from typing import Self, TypeVar
+
+import numpy as np
+
+from arith_jax.config import MOST_EXAMPLES, MOST_SYMBOLS, comma_list
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.tasks.base import Problem, Task
+
+T = TypeVar("T")
+_DRAWS_PER_EXAMPLE = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class LengthsPlan:
+    lengths: tuple[int, ...]
+    alphas: tuple[float, ...]
+    examples: int
+    seed: int
+
+    @classmethod
+    def checked(
+        cls,
+        experiment: Experiment,
+        lengths: Iterable[int],
+        alphas: Iterable[float],
+        examples: int,
+        seed: int,
+    ) -> Self:
+        plan = cls(
+            tuple(map(int, _within("A length", lengths, numbers.Integral, 1, MOST_SYMBOLS))),
+            tuple(map(float, _within("Alpha", alphas, numbers.Real, 0, 1))),
+            int(*_within("The number of examples", [examples], numbers.Integral, 1, MOST_EXAMPLES)),
+            int(*_within("The seed", [seed], numbers.Integral, 0, 2**32 - 1)),
+        )
+        # The format refuses a length that it cannot write, before anything is scored.
+        task = experiment.task
+        longest = [max(plan.lengths)] * task.operand_count
+        experiment.format.render(task.draw(np.random.RandomState(0), longest, 0.1))
+        return plan
+
+    @classmethod
+    def from_config(cls, experiment: Experiment) -> Self | None:
+        """The test that follows training, if the config asks for one."""
+        test = experiment.config.test
+        if not test.lengths:
+            return None
+        lengths = comma_list("test.lengths", test.lengths, int)
+        alphas = comma_list("test.alphas", test.alphas, float)
+        return cls.checked(experiment, lengths, alphas, test.examples, seed=0)
+
+    def draw(self, task: Task, length: int, alpha: float, trained: Set[Problem]) -> list[Problem]:
+        """Independent draws that pass over training problems, unless no other comes up."""
+        rng = np.random.RandomState((self.seed, 2, length, round(alpha * 10**6)))
+        drawn: list[Problem] = []
+        fresh: list[Problem] = []
+        while len(fresh) < self.examples and len(drawn) < _DRAWS_PER_EXAMPLE * self.examples:
+            drawn.append(task.draw(rng, [length] * task.operand_count, alpha))
+            if drawn[-1] not in trained:
+                fresh.append(drawn[-1])
+        return fresh or drawn[: self.examples]
+
+
+def _within(name: str, values: Iterable[T], kind: type, low: int, high: int) -> list[T]:
+    distinct = list(dict.fromkeys(values)) if isinstance(values, Iterable) else []
+    if not distinct:
+        raise InputError(f"{name} is missing: give a list of one or more, not {values!r}.")
+    for value in distinct:
+        if not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
+            raise InputError(f"{name} must be from {low} to {high:,}, not {value!r}.")
+    return distinct

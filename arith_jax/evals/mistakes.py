@@ -1,0 +1,48 @@
+"""Names the way in which an output is wrong."""
+
+import itertools
+
+from arith_jax.formats.base import Format
+from arith_jax.predict import Completion
+from arith_jax.tasks.base import Symbols
+
+KINDS = (
+    "out_of_positions",
+    "out_of_tokens",
+    "malformed",
+    "wrong_digit",
+    "skipped_run",
+    "over_repeated_run",
+    "early_stop",
+    "sublist",
+    "other",
+)
+"""An output gets the first that applies."""
+
+
+def kind_of_mistake(text_format: Format, done: Completion) -> str:
+    if done.cut_off:
+        return done.cut_off
+    symbols = set(text_format.task.symbols)
+    written, wanted = (
+        tuple(x for x in text_format.answer_part(text) if x in symbols)
+        for text in (done.output, done.reference)
+    )
+    # With the right items, the fault lies in a marker or a separator.
+    return "malformed" if done.answer is None or written == wanted else compare(written, wanted)
+
+
+def compare(written: Symbols, wanted: Symbols) -> str:
+    """For two different sequences of items, both in the order of writing."""
+    if len(written) == len(wanted):
+        return "wrong_digit"
+    if _without_repeats(written) == _without_repeats(wanted):
+        return "skipped_run" if len(written) < len(wanted) else "over_repeated_run"
+    if written == wanted[: len(written)]:
+        return "early_stop"
+    remaining = iter(wanted)
+    return "sublist" if all(item in remaining for item in written) else "other"
+
+
+def _without_repeats(items: Symbols) -> list[str]:
+    return [item for item, _ in itertools.groupby(items)]

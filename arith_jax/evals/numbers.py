@@ -1,0 +1,53 @@
+"""A model's answers to operand pairs, as integer arrays."""
+
+import numpy as np
+
+from arith_jax.decode import Params
+from arith_jax.errors import InputError
+from arith_jax.formats.base import Format
+from arith_jax.formats.padded import NOT_A_NUMBER, Padded
+from arith_jax.predict import Completion, Predictor
+from arith_jax.tasks.arithmetic import Arithmetic
+from arith_jax.tasks.base import Problem
+
+INT64_DIGITS = 18
+_RENDERED_AT_ONCE = 10_000
+
+
+def lattice_task(text_format: Format) -> Arithmetic:
+    """The format's task, if a lattice can be scored in it."""
+    if not isinstance(text_format.task, Arithmetic):
+        raise InputError("A lattice needs a task on two numbers. For this one, use `eval lengths`.")
+    if isinstance(text_format, Padded) and text_format.answer_digits > INT64_DIGITS:
+        raise InputError(
+            f"The lattice holds answers of at most {INT64_DIGITS} digits, and this model "
+            f"writes {text_format.answer_digits}."
+        )
+    return text_format.task
+
+
+def answer_pairs(
+    predictor: Predictor, params: Params, a_N: np.ndarray, b_N: np.ndarray
+) -> np.ndarray:
+    text_format = predictor.experiment.format
+    if isinstance(text_format, Padded):
+        prompts = text_format.render_numbers(a_N, b_N)
+        return text_format.parse_numbers(
+            predictor.outputs(params, prompts, text_format.answer_digits)
+        )
+    answers: list[int] = []
+    for start in range(0, len(a_N), _RENDERED_AT_ONCE):
+        a, b = (x[start : start + _RENDERED_AT_ONCE].tolist() for x in (a_N, b_N))
+        problems = [Problem((tuple(str(x)), tuple(str(y)))) for x, y in zip(a, b, strict=True)]
+        completions = zip(problems, predictor.complete(params, problems), strict=True)
+        answers += [_number(text_format, *pair) for pair in completions]
+    return np.array(answers, np.int64)
+
+
+def _number(text_format: Format, problem: Problem, done: Completion) -> int:
+    if done.answer is None or len(done.answer) > INT64_DIGITS:
+        return NOT_A_NUMBER
+    # The true digits with a wrong marker, or wrong padding, are no exact match.
+    if not done.correct and done.answer == text_format.task.solve(problem):
+        return NOT_A_NUMBER
+    return int("".join(done.answer))

@@ -1,0 +1,21 @@
+"""The public names for writing your own task, format or position scheme: docs/extending.md."""
+
+from arith_jax.conformance import check_conformance
+from arith_jax.formats.base import END, Format, Span, Writer
+from arith_jax.positions.base import Locator, PositionScheme, Site
+from arith_jax.positions.layout import Role
+from arith_jax.tasks.base import Problem, Task
+
+__all__ = [
+    "END",
+    "Format",
+    "Locator",
+    "PositionScheme",
+    "Problem",
+    "Role",
+    "Site",
+    "Span",
+    "Task",
+    "Writer",
+    "check_conformance",
+]

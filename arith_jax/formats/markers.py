@@ -1,0 +1,80 @@
+"""Puts a marker before each item of another format, one marker to a column."""
+
+import functools
+import hashlib
+import itertools
+import string
+from collections.abc import Sequence
+
+import numpy as np
+
+from arith_jax.errors import InputError
+from arith_jax.formats.base import Format, Span
+from arith_jax.positions.layout import Columns, Role
+from arith_jax.tasks.base import Problem, Symbols
+
+_UNSEEN = "^"
+"""Among random markers, that of a column which the prompt lacks. No model could guess another."""
+
+
+class Marked(Format):
+    def __init__(self, inner: Format) -> None:
+        super().__init__(inner.task, inner.options)
+        self._inner = inner
+        self._kind: str = inner.options.markers
+        self._longest: int = inner.options.max_length
+        self._alphabet = _letters(self._longest + 1, inner.vocabulary)  # One more for a last carry.
+        self._markers = dict.fromkeys([*self._alphabet, *[_UNSEEN] * (self._kind == "random")])
+        probe = inner.render(Problem((inner.task.symbols[-1:],) * inner.task.operand_count))
+        if not any(span.columns for span in probe):
+            raise InputError(
+                f"The {inner.options.name} format has no place for markers. Use `aligned` or "
+                "`plain`, or set format.markers to none."
+            )
+
+    @functools.cached_property
+    def vocabulary(self) -> Symbols:
+        return (*self._inner.vocabulary, *self._markers)
+
+    @property
+    def columns(self) -> Columns | None:
+        return self._inner.columns
+
+    def role(self, symbol: str) -> Role:
+        return Role.MARKER if symbol in self._markers else self._inner.role(symbol)
+
+    def render(self, problem: Problem) -> list[Span]:
+        self._require_at_most(problem, self._longest, "format.max_length sets its markers")
+        markers = self._choose(problem)
+        spans = []
+        for span in self._inner.render(problem):
+            symbols: list[str] = []
+            for symbol, column in itertools.zip_longest(span.symbols, span.columns):
+                symbols += [symbol] if column is None else [markers[column], symbol]
+            spans.append(Span(span.writer, tuple(symbols)))
+        return spans
+
+    def answer_part(self, output: Symbols) -> Symbols:
+        return self._inner.answer_part(output)
+
+    def parse(self, output: Symbols) -> Symbols | None:
+        return self._inner.parse(tuple(x for x in output if x not in self._markers))
+
+    def _choose(self, problem: Problem) -> Sequence[str]:
+        """Random choices are a hash of the problem, so it is written alike wherever it occurs."""
+        alphabet = self._alphabet
+        if self._kind == "ordered":
+            return alphabet
+        digest = hashlib.shake_128(self.task.write_problem(problem).encode())
+        draws = np.frombuffer(digest.digest(4 * len(alphabet)), "<u4")
+        if self._kind == "consecutive":
+            return alphabet[int(draws[0]) % (len(alphabet) - problem.length) :]
+        shuffled = draws.argsort(kind="stable")[: problem.length].tolist()
+        return [*(alphabet[index] for index in shuffled), _UNSEEN]
+
+
+def _letters(count: int, taken: Symbols) -> Symbols:
+    """A to Z, then AA, AB and so on."""
+    words = (itertools.product(string.ascii_uppercase, repeat=n) for n in itertools.count(1))
+    free = (x for x in map("".join, itertools.chain.from_iterable(words)) if x not in taken)
+    return tuple(itertools.islice(free, count))

@@ -1,0 +1,59 @@
+"""Qian et al.'s plain form: `question: 1 1 + 2 5 result: 3 6`."""
+
+import functools
+from collections.abc import Iterable
+
+from arith_jax.formats.base import END, RESULT, Format, Span, Token, Writer, span_of
+from arith_jax.positions.layout import Columns
+from arith_jax.tasks.arithmetic import Arithmetic, number
+from arith_jax.tasks.base import Problem, Symbols
+
+
+class Plain(Format):
+    @functools.cached_property
+    def vocabulary(self) -> Symbols:
+        task = self.task
+        signs = (task.sign,) if task.operand_count > 1 else ()
+        words = (*task.symbols, *signs, task.separator, task.instruction, RESULT, END)
+        return tuple(dict.fromkeys(filter(None, words)))
+
+    @property
+    def columns(self) -> Columns | None:
+        # A number's first digit is its highest, whose column depends on a carry still to come.
+        alignment = self.task.alignment
+        return alignment and Columns(operands_descend=alignment == "mirrored")
+
+    def render(self, problem: Problem) -> list[Span]:
+        return [
+            span_of(Writer.PROMPT, [*self._question(problem), RESULT]),
+            span_of(Writer.MODEL, [*self._answer(problem), END]),
+        ]
+
+    def parse(self, output: Symbols) -> Symbols | None:
+        items = output[::2] if self.task.separator else output
+        if not items or not set(items) <= set(self.task.symbols):
+            return None
+        if isinstance(self.task, Arithmetic):
+            return number(items)
+        return items if tuple(self._separated(items)) == output else None
+
+    def _question(self, problem: Problem) -> list[Token]:
+        tokens: list[Token] = []
+        for operand in problem.operands:
+            tokens += [self.task.sign, *self._separated(self._placed(operand))]
+        return [self.task.instruction, *tokens[1:]]
+
+    def _answer(self, problem: Problem) -> list[Token]:
+        """As in the paper, a reversed list is written without markers."""
+        answer = self.task.solve(problem)
+        marked = isinstance(self.task, Arithmetic) or self.task.alignment == "same"
+        return self._separated(self._placed(answer) if marked else answer)
+
+    def _placed(self, items: Symbols) -> list[tuple[str, int]]:
+        """A number's columns count from its units, and a list's from its first item."""
+        columns = range(len(items))[:: -1 if isinstance(self.task, Arithmetic) else 1]
+        return list(zip(items, columns, strict=True))
+
+    def _separated(self, items: Iterable[Token]) -> list[Token]:
+        separator = self.task.separator
+        return [x for item in items for x in (separator, item)][1:] if separator else list(items)

@@ -1,0 +1,73 @@
+"""A teacher-forced pass over worked problems: its position ids, logits and attention."""
+
+from typing import NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arith_jax import devices
+from arith_jax.data.encoding import encode, symbols_of
+from arith_jax.decode import Params
+from arith_jax.experiment import Experiment
+from arith_jax.models.decoder import Decoder
+from arith_jax.tasks.base import Problem, Symbols
+
+
+class AttentionMap(NamedTuple):
+    name: str
+    weights_HxQxK: np.ndarray
+    queries: Symbols
+    keys: Symbols
+
+
+def position_ids(model: Decoder, tokens_LxB: jax.Array, prompt_length: int) -> jax.Array:
+    """The locator's ids at test time."""
+    locator = model.locator()
+
+    def locate(tokens_L: jax.Array) -> jax.Array:
+        return locator.locate(locator.begin(tokens_L[:prompt_length], None), tokens_L)[1]
+
+    return jax.vmap(locate, in_axes=1, out_axes=1)(tokens_LxB)
+
+
+def forced_logits(
+    model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
+) -> jax.Array:
+    """The logits (VxTxB) for each target token, given the true ones before it."""
+    inputs = _inputs(model, prompts_PxB, targets_TxB)
+    return cast(jax.Array, model.apply({"params": params}, *inputs))
+
+
+def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> list[AttentionMap]:
+    """Of every attention. In the decoder, the queries are the tokens that predict the answer."""
+    prompts, targets, _ = encode(experiment.format, [problem])
+    prompt, target = (symbols_of(experiment.format, row[0]) for row in (prompts, targets))
+    model = experiment.model()
+
+    def watch(params: Params) -> Params:
+        inputs = _inputs(model, jnp.array(prompts.T), jnp.array(targets.T))
+        return model.apply({"params": params}, *inputs, mutable="intermediates")[1]["intermediates"]
+
+    watched = jax.device_get(devices.run_once(watch, params))
+    asking = (prompt[-1], *target[:-1])
+    sites = [("block", "attention", "decoder", asking, (*prompt, *target[:-1]))]
+    if not model.causal_prompt:
+        sites = [
+            ("encoder", "attention", "encoder", prompt, prompt),
+            ("block", "attention", "decoder", asking, asking),
+            ("block", "cross", "cross", asking, prompt),
+        ]
+    return [
+        AttentionMap(f"{kind} {layer + 1}", weights[:, -len(queries) :, :, 0], queries, keys)
+        for stack, module, kind, queries, keys in sites
+        for layer in range(model.shape.layers)
+        for weights in watched[f"{stack}_{layer}"][module]["weights"]
+    ]
+
+
+def _inputs(
+    model: Decoder, prompts_PxB: jax.Array, targets_TxB: jax.Array
+) -> tuple[jax.Array, jax.Array, int]:
+    tokens_LxB = jnp.concatenate([prompts_PxB, targets_TxB[:-1]])
+    return tokens_LxB, position_ids(model, tokens_LxB, len(prompts_PxB)), len(targets_TxB)

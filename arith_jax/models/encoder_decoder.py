@@ -1,0 +1,60 @@
+"""The decoder, with an encoder of as many layers in front of it."""
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from arith_jax.envs.base import NO_TOKEN
+from arith_jax.layers import NO_DROPOUT, Dropout, LayerNorm
+from arith_jax.models.attention import Tokens
+from arith_jax.models.block import Block
+from arith_jax.models.cache import Cache, Source
+from arith_jax.models.decoder import Decoder
+
+
+class EncoderDecoder(Decoder):
+    """The encoder reads the whole prompt. The decoder starts from the prompt's last token."""
+
+    causal_prompt = False
+
+    def setup(self) -> None:
+        super().setup()
+        shape = self.shape
+        self.encoder = [Block(shape, self.kernel, "encoder", i) for i in range(shape.layers)]
+        self.encoder_norm = LayerNorm()
+
+    @nn.nowrap
+    def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:
+        if self.scheme.shares_ids:
+            return positions
+        return jnp.maximum(positions - at_prompts_end, 0)
+
+    def __call__(
+        self,
+        tokens_LxB: jax.Array,
+        positions_LxB: jax.Array,
+        last: int,
+        dropout: Dropout = NO_DROPOUT,
+    ) -> jax.Array:
+        prompt = len(tokens_LxB) - last + 1
+        cache = self.start(tokens_LxB[:prompt], positions_LxB[:prompt], last, dropout)
+        return self.extend(cache, tokens_LxB[-last:], positions_LxB[-last:], last, dropout)[0]
+
+    def start(
+        self,
+        prompts_PxB: jax.Array,
+        positions_PxB: jax.Array,
+        budget: int,
+        dropout: Dropout = NO_DROPOUT,
+    ) -> Cache:
+        (length, batch), scheme = prompts_PxB.shape, self.positions
+        prompt = Tokens(jnp.arange(length), positions_PxB, prompts_PxB != NO_TOKEN)
+        x = dropout("encoder_embedding", scheme.embed(self.tokens(prompts_PxB), positions_PxB))
+        for block in self.encoder:
+            x, _ = block(x, prompt, None, prompt, scheme, dropout, length)
+        x = self.encoder_norm(x)
+        layers = tuple(block.cross.memorize(x, positions_PxB, scheme) for block in self.block)
+        return self.empty_cache(budget, batch).replace(
+            source=Source(layers, positions_PxB, prompt.real_LxB),
+            out_of_positions_B=self._beyond_capacity(prompt),
+        )

@@ -1,0 +1,89 @@
+"""Sorts runs into settings, which differ in their seed alone, and settings into panels."""
+
+import dataclasses
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from arith_jax.config import default_config, flatten, short_key
+
+Summary = Mapping[str, Any]
+"""One run, as `summary.json` holds it."""
+
+MOST_LINES = 6
+_DEFAULTS = flatten(default_config())
+_SELF_EVIDENT = ("task", "format.name", "model.position", "model.architecture", "model.size")
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    runs: Sequence[Summary]
+
+    def __getitem__(self, key: str) -> Any:
+        return self.runs[0]["settings"].get(key, _DEFAULTS.get(key))
+
+    def label(self, keys: Iterable[str]) -> str:
+        words = (
+            str(self[key]) if key in _SELF_EVIDENT else f"{short_key(key)}={self[key]}"
+            for key in keys
+            if self[key] is not None
+        )
+        return ", ".join(words)
+
+    def accuracies(self, length: int, alpha: float | None) -> list[float]:
+        """Of each seed that was scored there. The worst-case carries have the alpha None."""
+        cells = (cell for run in self.runs for cell in run["cells"])
+        return [x["accuracy"] for x in cells if (x["length"], x["alpha"]) == (length, alpha)]
+
+    def mean(self, length: int, alpha: float | None) -> float:
+        return statistics.fmean(self.accuracies(length, alpha) or [float("nan")])
+
+
+@dataclasses.dataclass(frozen=True)
+class Panel:
+    title: str
+    lines: Mapping[str, Setting]
+
+
+def settings_of(runs: Iterable[Summary]) -> list[Setting]:
+    groups = _grouped(runs, lambda run: repr(sorted(run["settings"].items())))
+    return [Setting(sorted(group, key=lambda run: run["seed"])) for group in groups]
+
+
+def varied_keys(settings: Sequence[Setting]) -> list[str]:
+    own = (key for setting in settings for key in setting.runs[0]["settings"])
+    named = dict.fromkeys(["task", "format.name", *_DEFAULTS, *own])
+    return [key for key in named if len({setting[key] for setting in settings}) > 1]
+
+
+def labelled(settings: Sequence[Setting]) -> dict[str, Setting]:
+    keys = _telling(settings, varied_keys(settings)) or ["model.position"]
+    keys = list(dict.fromkeys([*keys, "weights"]))  # Imported weights always go by their name.
+    return {setting.label(keys) or "default": setting for setting in settings}
+
+
+def panels_of(settings: Sequence[Setting]) -> list[Panel]:
+    """A panel for each task, or if that is too crowded, for each task, format and data."""
+    data_keys = [x for x in varied_keys(settings) if x.startswith(("task", "format.", "data."))]
+    groups = _grouped(settings, lambda setting: setting["task"])
+    if max(map(len, groups)) <= MOST_LINES:
+        return [Panel(group[0]["task"], labelled(group)) for group in groups]
+    groups = _grouped(settings, lambda setting: setting.label(data_keys))
+    keys = dict.fromkeys(["task", *_telling(settings, data_keys)])
+    return [Panel(group[0].label(keys), labelled(group)) for group in groups]
+
+
+def _telling(settings: Sequence[Setting], keys: Sequence[str]) -> list[str]:
+    """Leaves out each key whose value follows from the others."""
+    kept: list[str] = []
+    for key in sorted(keys, key=lambda key: key not in _SELF_EVIDENT):
+        if len({x.label([*kept, key]) for x in settings}) > len({x.label(kept) for x in settings}):
+            kept.append(key)
+    return [key for key in keys if key in kept]
+
+
+def _grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
+    groups: dict[Any, list[Any]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -1,0 +1,90 @@
+"""Heat maps: accuracy by repetition level and length, and attention weights."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from arith_jax.evals.intervals import whole_percent
+from arith_jax.plots.groups import Setting, labelled
+from arith_jax.plots.style import as_text, grid
+
+if TYPE_CHECKING:
+    from arith_jax.inspection import AttentionMap
+
+MOST_ATTENTION_MAPS = 12
+MOST_HEADS = 8
+_MOST_AXES = 28
+_MOST_WRITTEN_COLUMNS = 12
+_MOST_LABELLED_TOKENS = 48
+
+
+def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
+    scored = [setting for setting in settings if any(run["cells"] for run in setting.runs)]
+    named = list(labelled(scored).items())
+    for start in range(0, len(named), _MOST_AXES):
+        page = named[start : start + _MOST_AXES]
+        figure, all_axes = grid(len(page), 4, (2.9, 1.6))
+        for axes, (name, setting) in zip(all_axes, page, strict=True):
+            image = _draw_repetition(axes, setting)
+            axes.set_title(as_text(textwrap.fill(name, 42)), size=8)
+        label, percent = "exact match, mean over seeds", ticker.PercentFormatter(1)
+        figure.colorbar(image, ax=all_axes, label=label, format=percent, aspect=40, shrink=0.8)
+        figure.supxlabel("length", size=10)
+        figure.supylabel("repetition level alpha", size=10)
+        yield figure
+
+
+def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
+    cells = [cell for run in setting.runs for cell in run["cells"]]
+    lengths = sorted({cell["length"] for cell in cells})
+    alphas = sorted({cell["alpha"] for cell in cells}, key=lambda x: 2 if x is None else x)
+    means = np.array([[setting.mean(length, alpha) for length in lengths] for alpha in alphas])
+    image = axes.imshow(means, "viridis", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    every = math.ceil(len(lengths) / _MOST_WRITTEN_COLUMNS)
+    axes.set_xticks(range(len(lengths))[::every], map(str, lengths[::every]))
+    axes.set_yticks(range(len(alphas)), ["carries" if x is None else f"{x:g}" for x in alphas])
+    axes.tick_params(labelsize=7, length=0)
+    for (row, column), mean in np.ndenumerate(means):
+        if every == 1 and not np.isnan(mean):
+            text = whole_percent(mean)
+            colour = "black" if mean > 0.6 else "white"
+            axes.text(
+                column, row, text, c=colour, size=7, ha="center", va="center", in_layout=False
+            )
+    return image
+
+
+def attention_figure(maps: Sequence["AttentionMap"]) -> Figure:
+    """A row for each attention, with its heads side by side."""
+    maps = maps[:MOST_ATTENTION_MAPS]
+    heads = min(len(maps[0].weights_HxQxK), MOST_HEADS)
+    heights = [max(0.9, 0.11 * min(len(x.queries), _MOST_LABELLED_TOKENS)) for x in maps]
+    width = max(1.6, 0.11 * min(max(len(x.keys) for x in maps), _MOST_LABELLED_TOKENS))
+    size = heads * width + 1.6, sum(heights) + 0.6 * len(maps) + 0.7
+    figure = Figure(figsize=size, layout="constrained")
+    rows = figure.subplots(len(maps), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (name, weights_HxQxK, queries, keys) in zip(rows, maps, strict=True):
+        # One image with a gap between heads draws many times faster than an axes for each.
+        spaced = np.pad(weights_HxQxK[:heads], [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
+        image = axes.imshow(
+            np.hstack(list(spaced))[:, :-1], "cividis", vmin=0, vmax=1, aspect="auto"
+        )
+        if len(keys) <= _MOST_LABELLED_TOKENS:
+            axes.set_xticks(range(len(keys)), map(as_text, keys), rotation=90)
+        else:
+            axes.set_xticks([0, len(keys) - 1], ["1", str(len(keys))])
+        if len(queries) <= _MOST_LABELLED_TOKENS:
+            axes.set_yticks(range(len(queries)), map(as_text, queries))
+        axes.tick_params(labelsize=7, length=0)
+        axes.set_frame_on(False)
+        axes.set_ylabel(name, size=9)
+    figure.colorbar(image, ax=list(rows), label="attention weight", aspect=40, pad=0.01)
+    figure.supxlabel(f"keys, for heads 1 to {heads} in turn; rows are queries", size=10)
+    return figure

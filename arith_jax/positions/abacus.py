@@ -1,0 +1,21 @@
+"""Abacus embeddings (McLeish et al. 2024): a learned vector for each place within a number.
+
+Places count in writing order, so they are columns only if numbers are written units first.
+"""
+
+from flax import linen as nn
+
+from arith_jax.positions.counting import ItemCounter
+from arith_jax.positions.learned import LearnedTable
+
+
+class Abacus(LearnedTable):
+    shares_ids = True
+
+    @nn.nowrap
+    def locator(self) -> ItemCounter:
+        return ItemCounter(self.layout, by_column=False, shifted=True)
+
+    @nn.nowrap
+    def capacity(self) -> int:
+        return self.locator().capacity()

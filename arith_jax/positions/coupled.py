@@ -1,0 +1,22 @@
+"""Position coupling (Cho et al. 2024): the tokens of one column share a learned vector."""
+
+from flax import linen as nn
+
+from arith_jax.positions.counting import NO_COLUMNS, ItemCounter
+from arith_jax.positions.learned import LearnedTable
+
+
+class Coupled(LearnedTable):
+    shares_ids = True
+
+    @nn.nowrap
+    def refusal(self) -> str | None:
+        return None if self.layout.columns else NO_COLUMNS
+
+    @nn.nowrap
+    def locator(self) -> ItemCounter:
+        return ItemCounter(self.layout, by_column=True, shifted=True)
+
+    @nn.nowrap
+    def capacity(self) -> int:
+        return self.locator().capacity()

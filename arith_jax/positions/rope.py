@@ -1,0 +1,26 @@
+"""Rotary positions (Su et al. 2021). Feature i pairs with feature i + E/2, as in Llama."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+
+from arith_jax.positions.base import PositionScheme
+
+
+class Rope(PositionScheme):
+    @nn.nowrap
+    def refusal(self) -> str | None:
+        if self.shape.head_width % 2:
+            return f"it rotates pairs of features, and each head has {self.shape.head_width}"
+        return None
+
+    def rotate(self, x_HxExLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        pairs = self.shape.head_width // 2
+        speeds = 10_000.0 ** -(np.arange(pairs)[:, None, None] / pairs)
+        angles = positions_LxB.astype(jnp.float32) * speeds
+        # Without the barrier, XLA takes the sines again for every head.
+        cos, sin = jax.lax.optimization_barrier((jnp.cos(angles), jnp.sin(angles)))
+        first, second = jnp.split(x_HxExLxB.astype(jnp.float32), 2, axis=1)
+        turned = jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=1)
+        return turned.astype(x_HxExLxB.dtype)

@@ -1,0 +1,1 @@
+"""One page, with its tables and figures, from any run directories."""

@@ -1,0 +1,124 @@
+"""Writes a report: the page, and beside it the files that it shows."""
+
+import base64
+import importlib.resources
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from arith_jax import __version__, checkpoints, files
+from arith_jax.errors import InputError
+from arith_jax.evals.intervals import percent
+from arith_jax.evals.mistakes import KINDS
+from arith_jax.experiment import Experiment
+from arith_jax.inspection import attention_maps
+from arith_jax.plots import curves, heat
+from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
+from arith_jax.plots.style import save
+from arith_jax.progress import progress_bar
+from arith_jax.report import tables
+from arith_jax.report.summary import find_runs, summarize
+from arith_jax.rundir import RunDirectory, is_empty_directory
+
+PAGE = "index.html"
+_SUMMARY = "summary.json"
+_ATTENDED_LENGTH = 4
+
+
+def write_report(directories: Sequence[files.PathLike], out: files.PathLike) -> dict[str, Any]:
+    folder = files.local_path(out)
+    earlier = _earlier_files(folder)
+    runs = [summarize(run) for run in find_runs(directories)]
+    settings = settings_of(runs)
+    named = labelled(settings)
+    folder.mkdir(parents=True, exist_ok=True)
+    files.write_json(folder / _SUMMARY, {"files": earlier, "runs": runs})
+    written = [PAGE]
+
+    def figures(stem: str, drawn: Iterable[Figure]) -> list[str]:
+        """Saves them, and gives their PNGs in base64."""
+        images = []
+        for index, figure in enumerate(drawn):
+            name = f"{stem}_{index + 1}" if index else stem
+            save(figure, folder / f"{name}.png")
+            written.extend([f"{name}.png", f"{name}.pdf"])
+            images.append(base64.b64encode((folder / f"{name}.png").read_bytes()).decode())
+        bar.update()
+        return images
+
+    rows = tables.csv_tables(named)
+    for name, table in rows.items():
+        tables.write_csv(folder / f"{name}.csv", table)
+        written.append(f"{name}.csv")
+    with progress_bar("report", 4 + len(named), "figures") as bar:
+        images = {
+            "lengths": figures("lengths", curves.length_figures(settings)),
+            "repetition": figures("repetition", heat.repetition_figures(settings)),
+            "learning": figures("learning", curves.learning_figures(settings, "id_accuracy"))
+            + figures("loss", curves.learning_figures(settings, "loss")),
+        }
+        attention = {}
+        for index, (name, setting) in enumerate(named.items()):
+            caption, drawn = _attention(setting)
+            attention[name] = caption, figures(f"attention_{index + 1}", drawn)
+
+    with files.replacing(folder / PAGE) as file:
+        page = _render(named, images=images, attention=attention, runs=rows["runs"])
+        file.write(page.encode(errors="replace"))
+    for stale in set(earlier) - set(written):
+        (folder / Path(stale).name).unlink(missing_ok=True)
+    files.write_json(folder / _SUMMARY, {"files": written, "runs": runs})
+    paths = [str(folder / name) for name in (*written, _SUMMARY)]
+    return {"html": paths[0], "files": paths, "runs": len(runs), "settings": len(settings)}
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    """Those of the report that this one replaces."""
+    if (folder / _SUMMARY).is_file():
+        return files.read_json(folder / _SUMMARY).get("files", [])
+    if folder.exists() and not is_empty_directory(folder):
+        raise InputError(f"{folder} is neither a report nor an empty directory. Choose another.")
+    return []
+
+
+def _attention(setting: Setting) -> tuple[str, list[Figure]]:
+    """Of the lowest seed's newest checkpoint. If that cannot be loaded, it gives the cause."""
+    run = RunDirectory.open(setting.runs[0]["workdir"])
+    steps = checkpoints.saved_steps(run.checkpoints)
+    if not steps:
+        return "This run has no checkpoint.", []
+    try:
+        experiment = Experiment.from_config(run.config)
+        like = experiment.abstract_params()
+        params = checkpoints.restore(run.checkpoints, steps[-1], "params", like)
+    except InputError as error:
+        return str(error), []
+    task, length = experiment.task, min(run.config.data.digits, _ATTENDED_LENGTH)
+    problem = task.draw(np.random.RandomState(0), [length] * task.operand_count, 0.1)
+    caption = f"Seed {run.config.seed} at step {steps[-1]:,}, on {task.write_problem(problem)}."
+    return caption, [heat.attention_figure(attention_maps(experiment, params, problem))]
+
+
+def _render(named: Mapping[str, Setting], **content: Any) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["percent"] = lambda x: "" if x is None else percent(x)
+    environment.filters["whole"] = lambda x: "" if x is None else f"{x:,.0f}"
+    template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    settings = list(named.values())
+    varied, first = varied_keys(settings), settings[0].runs[0]["settings"]
+    mistakes = {name: tables.mistakes(setting) for name, setting in named.items()}
+    return environment.from_string(template).render(
+        **content,
+        version=__version__,
+        named=named,
+        varied=varied,
+        shared={key: value for key, value in first.items() if key not in varied},
+        mistakes={name: found for name, found in mistakes.items() if found["examples"]},
+        kinds=[kind for kind in KINDS if any(x["counts"][kind] for x in mistakes.values())],
+        most_maps=heat.MOST_ATTENTION_MAPS,
+        most_heads=heat.MOST_HEADS,
+    )

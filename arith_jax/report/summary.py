@@ -1,0 +1,77 @@
+"""What a report needs of each run, as plain data."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from arith_jax import files
+from arith_jax.config import default_config, flatten
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.rundir import RunDirectory
+
+# These change what is recorded about a model, but not the model.
+_BOOKKEEPING = ("seed", "checkpoint_every", "eval_", "lattice_sample", "test.")
+
+
+def find_runs(directories: Sequence[files.PathLike]) -> list[RunDirectory]:
+    """The runs at or below these directories, each once."""
+    found: dict[Path, Path] = {}
+    for directory in map(files.local_path, directories):
+        below = list(_walk(directory))
+        if not below:
+            cause = "it holds none" if directory.is_dir() else "there is no such directory"
+            raise InputError(f"No run in {directory}: {cause}. `train` and `sweep` make them.")
+        found |= {path.resolve(): path for path in below}
+    return [RunDirectory.open(path) for path in found.values()]
+
+
+def _walk(directory: Path) -> Iterator[Path]:
+    for parent, children, _ in os.walk(directory):
+        children.sort()
+        if RunDirectory.is_run(Path(parent)):
+            children.clear()
+            yield Path(parent)
+
+
+def summarize(run: RunDirectory) -> dict[str, Any]:
+    """`settings` holds the keys that shape the model and differ from their defaults."""
+    defaults = flatten(default_config())
+    settings = {
+        key: value
+        for key, value in flatten(run.config).items()
+        if value != defaults[key] and not key.startswith(_BOOKKEEPING)
+    }
+    if not run.trained_here:
+        settings["weights"] = run.path.resolve().name
+    result = files.read_json(run.result) if run.finished else {}
+    tests = [files.read_json(path) for path in sorted(run.lengths.glob("*.json"))]
+    newest = max((test["step"] for test in tests), default=None)
+    tests = [test for test in tests if test["step"] == newest]
+    # Where a cell was scored twice, the larger sample stands, whatever it found.
+    cells = sorted((cell for test in tests for cell in test["cells"]), key=lambda x: x["examples"])
+    return {
+        "workdir": str(run.path),
+        "settings": settings,
+        "seed": run.config.seed,
+        "status": "finished" if result else "unfinished" if run.trained_here else "imported",
+        "parameters": _parameters(run),
+        "result": {
+            key: value for key, value in result.items() if key not in ("lattice", "lengths")
+        },
+        "metrics": run.read_metrics(),
+        "lengths_step": newest,
+        "lengths_seconds": sum(test["seconds"] for test in tests),
+        "cells": list({(cell["length"], cell["alpha"]): cell for cell in cells}.values()),
+    }
+
+
+def _parameters(run: RunDirectory) -> int | None:
+    try:
+        experiment = Experiment.from_config(run.config)
+    except InputError:  # A user's own piece may not be importable from here.
+        return None
+    return sum(leaf.size for leaf in jax.tree.leaves(experiment.abstract_params()))

@@ -1,0 +1,88 @@
+"""A report's tables, as rows for its CSV files and its page."""
+
+import collections
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from arith_jax import files
+from arith_jax.evals.mistakes import KINDS
+from arith_jax.plots.groups import Setting, Summary, varied_keys
+
+Row = dict[str, Any]
+
+_SCORES = "step", "loss", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
+_COUNTS = "examples", "correct", "accuracy", "distinct", "in_training"
+
+
+def csv_tables(named: Mapping[str, Setting]) -> dict[str, list[Row]]:
+    """Every row starts with its run's setting, the keys that vary, and the seed."""
+    keys = varied_keys(list(named.values()))
+    runs = [
+        ({"setting": name, **{key: setting[key] for key in keys}, "seed": run["seed"]}, run)
+        for name, setting in named.items()
+        for run in setting.runs
+    ]
+    return {
+        "runs": [head | _run_row(run) for head, run in runs],
+        "lengths": [head | _cell_row(run, cell) for head, run in runs for cell in run["cells"]],
+        "metrics": [
+            head | {key: row.get(key) for key in _SCORES}
+            for head, run in runs
+            for row in run["metrics"]
+        ],
+    }
+
+
+def _run_row(run: Summary) -> Row:
+    result = run["result"]
+    return {
+        "status": run["status"],
+        **{key: result.get(key) for key in _SCORES},
+        "parameters": run["parameters"],
+        "seconds": result.get("seconds"),
+        "timed_from": result.get("timed_from"),
+        "lengths_seconds": run["lengths_seconds"],
+        **{key: result.get("platform", {}).get(key) for key in ("device_kind", "devices", "cores")},
+        "workdir": run["workdir"],
+    }
+
+
+def _cell_row(run: Summary, cell: Row) -> Row:
+    low, high = cell["interval"] or (None, None)
+    return {
+        "step": run["lengths_step"],
+        "problems": "carries" if cell["alpha"] is None else "random",
+        **{key: cell[key] for key in ("length", "alpha", *_COUNTS)},
+        "low": low,
+        "high": high,
+        **{kind: cell["errors"].get(kind, 0) for kind in KINDS},
+    }
+
+
+def mistakes(setting: Setting) -> Row:
+    """Over all seeds and cells: the count of each kind, and its shortest example."""
+    cells = sorted((x for run in setting.runs for x in run["cells"]), key=lambda x: -x["length"])
+    counts = sum((collections.Counter(cell["errors"]) for cell in cells), collections.Counter())
+    return {
+        "examples": sum(cell["examples"] for cell in cells),
+        "in_training": sum(cell["in_training"] for cell in cells),
+        "counts": counts,
+        "shown": {x["kind"]: x for cell in cells for x in cell["error_examples"]},
+    }
+
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([*(rows[0] if rows else ["setting", "seed"]), "format_version"])
+    writer.writerows([*map(_inert, row.values()), files.FORMAT_VERSION] for row in rows)
+    with files.replacing(path) as file:
+        file.write(text.getvalue().encode(errors="replace"))
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet would run a text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

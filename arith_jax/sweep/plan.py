@@ -1,0 +1,80 @@
+"""The runs of a sweep: a grid of settings, times seeds."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from arith_jax.config import flatten, make_config, parse_value, short_key
+from arith_jax.errors import InputError, quoted
+from arith_jax.experiment import Experiment
+from arith_jax.train import check_trainable
+
+MOST_RUNS = 10_000
+_LONGEST_NAME = 120
+
+Settings = Mapping[str, Any]
+
+
+class PlannedRun(NamedTuple):
+    name: str
+    """Its directory within the sweep. It depends on the run's own settings alone."""
+    settings: Settings
+    config: ConfigDict
+
+
+def read_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
+    """From texts such as `model.position=rope,alibi`."""
+    axes = {}
+    for text in texts:
+        key, equals, values = text.partition("=")
+        if not (equals and values):
+            raise InputError(f"Write a grid's axis as KEY=VALUE,VALUE, not {quoted(text)}.")
+        if key in axes:
+            raise InputError(f"The grid names {key} twice.")
+        axes[key] = [parse_value(key, value) for value in values.split(",")]
+    return axes
+
+
+def plan_runs(
+    base: ConfigDict, preset: Sequence[Settings], axes: Mapping[str, Sequence[Any]]
+) -> list[PlannedRun]:
+    """Checks every run's config.
+
+    If every setting of the preset has an axis's key, and its values all occur, the axis keeps
+    just the settings that have them. Otherwise it replaces the preset's values.
+    """
+    grid = [flatten(settings) for settings in preset]
+    for key, values in axes.items():
+        own = [settings.get(key) for settings in grid]
+        if all(key in settings for settings in grid) and all(value in own for value in values):
+            grid = [settings for settings, value in zip(grid, own, strict=True) if value in values]
+        else:
+            if len(grid) * len(values) > MOST_RUNS:
+                raise InputError(f"A sweep has at most {MOST_RUNS:,} runs.")
+            grid = [settings | {key: x} for settings, x in itertools.product(grid, values)]
+
+    runs: dict[str, PlannedRun] = {}
+    for settings in grid:
+        settings = {**settings, "seed": settings.get("seed", base.seed)}
+        name = _name(settings)
+        try:
+            config = make_config(base, settings)
+            check_trainable(Experiment.from_config(config))
+        except InputError as error:
+            raise InputError(f"In the run {name}: {error}") from error
+        runs.setdefault(repr(flatten(config)), PlannedRun(name, settings, config))
+    # A sweep that is stopped early then has a first seed of as many settings as it can.
+    return sorted(runs.values(), key=lambda run: run.config.seed)
+
+
+def _name(settings: Settings) -> str:
+    words = [f"{short_key(key)}={x}" for key, x in sorted(settings.items()) if key != "seed"]
+    exact = ",".join(words) or "base"
+    safe = re.sub(r"[^\w.,=-]", "_", exact, flags=re.ASCII)[:_LONGEST_NAME]
+    if safe != exact:
+        safe += f",{hashlib.sha256(exact.encode()).hexdigest()[:8]}"
+    return f"{safe}/seed{settings['seed']}"

@@ -1,0 +1,11 @@
+"""Copying digits."""
+
+from arith_jax.tasks.base import Problem, Symbols, Task
+
+
+class Copy(Task):
+    instruction = "copy:"
+    alignment = "same"
+
+    def solve(self, problem: Problem) -> Symbols:
+        return problem.operands[0]

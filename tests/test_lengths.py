@@ -1,0 +1,114 @@
+import json
+import math
+from pathlib import Path
+
+import pytest
+
+import arith_jax
+from arith_jax.config import make_config
+from arith_jax.data.splits import draw_splits
+from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.mistakes import kind_of_mistake
+from arith_jax.predict import Completion, Predictor, _bucket
+from arith_jax.tasks import TASKS
+from tests.helpers import COPY, TINY, experiment_with, random_params, slow
+
+
+@pytest.fixture(scope="module", params=["decoder", "encoder_decoder"])
+def copier(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("copier")
+    arith_jax.train_run(make_config(COPY), path, {"model.architecture": request.param})
+    return arith_jax.load_run(path)
+
+
+def test_scores_are_exact_match_on_problems_that_training_lacks(cli, copier):
+    flags = f"--workdir={copier.workdir}", "--lengths=1,4,5", "--examples=100", "--alpha=0.1,1"
+    result = cli("eval", "lengths", *flags, "--json")
+    task, plan = TASKS["copy"](), LengthsPlan((1, 4, 5), (0.1, 1.0), 100, 0)
+    trained = set(draw_splits(task, copier.config.data, 0).d1)
+    for cell in result["cells"]:
+        problems = plan.draw(task, cell["length"], cell["alpha"], trained)
+        texts = [" ".join(problem.operands[0]) for problem in problems]
+        assert {len(text.split()) for text in texts} == {cell["length"]}
+        assert cell["correct"] == sum(
+            x == y for x, y in zip(copier.ask(*texts), texts, strict=True)
+        )
+        assert cell["correct"] + sum(cell["errors"].values()) == cell["examples"] == len(texts)
+        assert cell["in_training"] == sum(problem in trained for problem in problems) == 0
+
+        share, n, z = cell["accuracy"], cell["examples"], 1.959964
+        half = z * math.sqrt(share * (1 - share) / n + z**2 / 4 / n**2)
+        wilson = [(share + z**2 / 2 / n + way * half) / (1 + z**2 / n) for way in (-1, 1)]
+        assert cell["interval"] == pytest.approx(wilson, abs=1e-6)
+    assert result["accuracy"] == {str(x["length"]): x["accuracy"] for x in result["cells"][::2]}
+    assert result["accuracy"]["4"] > 0.9 > result["accuracy"]["5"]
+    assert json.loads(Path(result["file"]).read_text())["cells"] == result["cells"]
+
+
+def test_running_out_of_positions_is_reported_as_that(cli, copier):
+    (cell,) = copier.score_lengths([30], examples=5)["cells"]
+    assert cell["errors"] == {"out_of_positions": 5}
+    assert copier.ask("1" * 30) == ["(out of positions: )"]
+    text = cli("eval", "lengths", f"--workdir={copier.workdir}", "--lengths=30", "--examples=5")
+    assert "5 out of positions" in text
+
+
+def test_a_space_that_training_used_up_is_scored_and_says_so():
+    task = TASKS["copy"]()
+    every = {task.read_problem(str(digit)) for digit in range(10)}
+    plan = LengthsPlan((1,), (0.1,), 20, 0)
+    assert len(plan.draw(task, 1, 0.1, every)) == 20
+    assert set(plan.draw(task, 1, 0.1, every - {task.read_problem("7")})) == {
+        task.read_problem("7")
+    }
+
+
+@pytest.mark.parametrize(
+    ("architecture", "scheme"), [("decoder", "randomized"), ("encoder_decoder", "deberta")]
+)
+def test_an_answer_depends_on_neither_its_batch_nor_its_bucket(architecture, scheme):
+    """The longest prompt also sends the others through the attention for long sequences."""
+    settings = {"model.architecture": architecture, "model.position": scheme}
+    experiment = experiment_with(COPY | TINY | settings | {"format.max_length": 70})
+    predictor, params = Predictor(experiment), random_params(experiment, scale=1.0)
+    problems = [experiment.task.read_problem(text) for text in ("31", "4159", "26535", "8" * 70)]
+    together = predictor.complete(params, problems)[:3]
+    assert together == [predictor.complete(params, [problem])[0] for problem in problems[:3]]
+    assert len({done.output for done in together}) == 3
+    for done in together:
+        spent = len(done.output) == len(done.reference) + 5
+        assert done.cut_off == ("out_of_tokens" if spent else None)
+    assert any(done.cut_off for done in together)
+
+
+def test_buckets_are_few_and_tight():
+    assert len(set(map(_bucket, range(1, 3_001)))) <= 42
+    assert all(n <= _bucket(n) <= max(32, 1.5 * n) for n in range(1, 3_001))
+
+
+@pytest.mark.parametrize(
+    ("output", "kind"),
+    [
+        ("122349", "skipped_run"),
+        ("12222349", "over_repeated_run"),
+        ("12223", "early_stop"),
+        ("12249", "sublist"),
+        ("1222359", "wrong_digit"),
+        ("77", "other"),
+        ("", "malformed"),
+        (["1", "result:"], "malformed"),
+    ],
+)
+def test_kinds_of_mistake(output, kind):
+    text_format, output = experiment_with(COPY).format, tuple(output)
+    done = Completion(output, tuple("1222349"), None, text_format.parse(output), False)
+    assert kind_of_mistake(text_format, done) == kind
+
+
+@slow
+def test_column_adds_far_beyond_its_training_length(tmp_path):
+    settings = {"steps": 2_000, "data.train_size": 20_000, "test.lengths": "", "eval_every": 5_000}
+    arith_jax.train_run("column_add", tmp_path, settings)
+    pairs = [(7**n, 13 ** (n - 20)) for n in range(60, 80)]
+    answers = arith_jax.load_run(tmp_path).ask(*(f"{a}+{b}" for a, b in pairs))
+    assert sum(x == str(a + b) for x, (a, b) in zip(answers, pairs, strict=True)) >= 16
