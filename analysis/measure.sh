@@ -1,5 +1,5 @@
 #!/bin/sh
-# Measures everything in analysis/results again: about an hour on two idle cores.
+# Measures everything in analysis/results again: about two hours on two idle cores.
 # Usage, from the checkout: analysis/measure.sh FOLDER [PART...]
 # FOLDER holds the authors' model_s2.pt and model_14.pt. MACHINE names the processor.
 set -eu
@@ -32,7 +32,15 @@ lattice() {
     --a=10000:100000 --b=10000:100000 --sample=100000
 }
 
-for part in ${*:-benchmarks quickstart equivalence_add our_lattice authors_lattice}; do
+sweep() {
+  rm -rf "${runs:?}/$1"
+  python -m benchmarks.cost sweep --config="$1" --workdir="$runs/$1" >"$runs/$1.json"
+  python -m analysis.keep <"$runs/$1.json" >"$results/$1.json"
+}
+
+sweeps="compare_positions column_add locating"
+mkdir -p "$runs"
+for part in ${*:-benchmarks quickstart equivalence_add our_lattice authors_lattice $sweeps}; do
   case $part in
   benchmarks)
     python -m benchmarks "$authors/model_s2.pt" "$authors/model_14.pt" \
@@ -40,6 +48,7 @@ for part in ${*:-benchmarks quickstart equivalence_add our_lattice authors_latti
     ;;
   quickstart) train quickstart "0 1 2 3 4 5 6 7 8 9" ;;
   equivalence_add) train equivalence_add "0 1 2 3 4" ;;
+  compare_positions | column_add | locating) sweep "$part" ;;
   our_lattice) lattice equivalence_add "$runs/equivalence_add/seed0" ;;
   authors_lattice)
     arith-jax import-mingpt "$authors/model_s2.pt" --task=add --workdir="$runs/model_s2"

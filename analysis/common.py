@@ -1,0 +1,25 @@
+"""Reading result files, and writing Markdown tables."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from arith_jax.files import read_json
+
+RESULTS = Path(__file__).parent / "results"
+LATTICES = {"model_s2": "The authors' `model_s2`", "equivalence_add": "Our `equivalence_add`"}
+
+
+def read_result(name: str) -> dict[str, Any]:
+    return read_json(RESULTS / f"{name}.json")
+
+
+def read_seeds(preset: str) -> dict[int, dict[str, Any]]:
+    paths = (RESULTS / preset).glob("seed*.json")
+    return dict(sorted((int(path.stem.removeprefix("seed")), read_json(path)) for path in paths))
+
+
+def markdown_table(header: list[str], rows: Iterable[list[Any]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    cells = ([f"{x:,}" if isinstance(x, int) else x for x in line] for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)

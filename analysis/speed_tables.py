@@ -1,0 +1,118 @@
+"""Tables of speed and memory."""
+
+import statistics
+
+from analysis.common import LATTICES, markdown_table, read_result, read_seeds
+
+_SIDES = {
+    "ours": "arith_jax",
+    "cached": "PyTorch, key-value cache",
+    "uncached": "PyTorch, no cache",
+}
+
+
+def _spread(rates: dict[str, float]) -> str:
+    return "{median:,.0f} ({least:,.0f} to {greatest:,.0f})".format(**rates)
+
+
+def _ratio(rates: dict[str, dict[str, float]], peer: str) -> str:
+    return f"{rates['ours']['median'] / rates[peer]['median']:.1f}x"
+
+
+def speed() -> str:
+    result = read_result("benchmarks")
+    rates = result["lattice"]["model_s2"]["pairs_per_second"]
+    rows = [
+        [
+            "Lattice, against PyTorch without a cache (as the authors decode)",
+            _ratio(rates, "uncached"),
+        ],
+        ["Lattice, against PyTorch with a key-value cache", _ratio(rates, "cached")],
+        ["Training step, against PyTorch", _ratio(result["training"]["steps_per_second"], "torch")],
+        *(
+            [f"`eval lengths` at {length} digits, against `transformers`' T5", ratio]
+            for length, x in result["lengths"]["against_t5"]["nano"].items()
+            for ratio in [_ratio(x["problems_per_second"], "t5")]
+        ),
+    ]
+    return markdown_table(["Work", "arith_jax is faster by"], rows)
+
+
+def lattice_speed() -> str:
+    rows = (
+        [
+            f"`{model}`",
+            title,
+            _spread(result["pairs_per_second"][side]),
+            "" if side == "ours" else _ratio(result["pairs_per_second"], side),
+            f"{result['share_of_peak'][side]:.0%}",
+            result["peer_batch"].get(side, ""),
+            "" if side == "ours" else f"{result['differing'][side]} of {result['compared']:,}",
+        ]
+        for model, result in read_result("benchmarks")["lattice"].items()
+        for side, title in _SIDES.items()
+    )
+    header = ["Weights", "Side", "Pairs a second", "Our lead", "Share of peak", "Best batch"]
+    return markdown_table([*header, "Answers that differ"], rows)
+
+
+def training_speed() -> str:
+    result = read_result("benchmarks")["training"]
+    rates, losses = result["steps_per_second"], result["last_loss"]
+    rows = [
+        ["arith_jax", _spread(rates["ours"]), "", f"{losses['ours']:.2f}"],
+        ["PyTorch", _spread(rates["torch"]), _ratio(rates, "torch"), f"{losses['torch']:.2f}"],
+    ]
+    return markdown_table(
+        ["Side", "Steps a second", "Our lead", f"Loss at step {result['steps']}"], rows
+    )
+
+
+def machine() -> str:
+    result = read_result("benchmarks")
+    row = [result["machine"], result["platform"]["cores"], f"{result['peak_flops'] / 1e9:.0f}"]
+    header = ["Processor", "Cores", "Matrix-multiply peak, GFLOP/s", *result["versions"]]
+    return markdown_table(header, [[*row, *result["versions"].values()]])
+
+
+def costs() -> str:
+    rows = []
+    for name in LATTICES:
+        result = read_result(f"lattice/{name}")
+        cost = [f"{result['wall_seconds']:,.0f}", f"{result['peak_bytes'] / 1e9:.2f}"]
+        speed = f"{result['pairs_per_second']:,.0f}"
+        rows.append([f"Full lattice, `{name}`", *cost, speed, result["machine"]])
+    for preset in ("quickstart", "equivalence_add"):
+        runs = read_seeds(preset).values()
+        seconds = statistics.median(run["wall_seconds"] for run in runs)
+        memory = max(run["peak_bytes"] for run in runs)
+        cost = [f"{seconds:,.0f}", f"{memory / 1e9:.2f}"]
+        rows.append([f"`train --config={preset}`", *cost, "", read_seeds(preset)[0]["machine"]])
+    result = read_result("compare_positions")
+    cost = [f"{result['wall_seconds']:,.0f}", f"{result['peak_bytes'] / 1e9:.2f} a process"]
+    rows.append(["`sweep --config=compare_positions`", *cost, "", result["machine"]])
+    return markdown_table(
+        ["Command", "Seconds", "Peak memory, GB", "Pairs a second", "Processor"], rows
+    )
+
+
+def lengths_speed() -> str:
+    rows = (
+        [f"`{size}`", length, *map(_spread, rates.values()), _ratio(rates, "t5"), x["peer_batch"]]
+        for size, lengths in read_result("benchmarks")["lengths"]["against_t5"].items()
+        for length, x in lengths.items()
+        for rates in [x["problems_per_second"]]
+    )
+    header = ["Size", "Digits", "Our problems a second", "T5's", "Our lead", "T5's best batch"]
+    return markdown_table(header, rows)
+
+
+def lengths_growth() -> str:
+    rows = (
+        [int(length), x["problems"], f"{x['wall_seconds']:.0f}", f"{x['peak_bytes'] / 1e9:.2f}"]
+        for length, x in read_result("benchmarks")["lengths"]["growth"].items()
+    )
+    return markdown_table(["Digits", "Problems", "Seconds", "Peak memory, GB"], rows)
+
+
+TABLES = [speed, lattice_speed, training_speed, machine, costs, lengths_speed, lengths_growth]
