@@ -124,6 +124,12 @@ def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def changed_keys(config: ConfigDict) -> dict[str, Any]:
+    """The dotted keys that differ from their defaults, with their values."""
+    defaults = flatten(default_config())
+    return {key: value for key, value in flatten(config).items() if value != defaults[key]}
+
+
 def make_config(*layers: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     """The defaults, overridden by each layer in turn. Keys may be nested or dotted."""
     config = default_config()

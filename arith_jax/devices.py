@@ -81,19 +81,21 @@ def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Comp
         skipped_passes.append("cpu-parallel-task-assigner")
         options["xla_cpu_multi_thread_eigen"] = False
     options["xla_disable_hlo_passes"] = ",".join(skipped_passes)
-    return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
+    return _compile(lowered, options)
 
 
 def compile_once(function: Callable[..., Any], *arguments: Any) -> jax.stages.Compiled:
     """For a small program that runs so seldom that optimising it would take longer."""
     local_devices()
-    options: dict[str, Any] = {"xla_backend_optimization_level": 0}
-    lowered = jax.jit(function).lower(*arguments)
-    return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
+    return _compile(jax.jit(function).lower(*arguments), {"xla_backend_optimization_level": 0})
 
 
 def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
     return compile_once(function, *arguments)(*arguments)
+
+
+def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
+    return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
 
 
 @functools.cache

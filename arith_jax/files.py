@@ -29,6 +29,13 @@ def local_path(path: PathLike) -> Path:
     return Path(text).expanduser()
 
 
+def require_vacant(path: Path, kind: str) -> None:
+    """For a directory that is not yet a run, sweep or report, and is to become one."""
+    empty = path.is_dir() and all(entry.suffix == PARTIAL_SUFFIX for entry in path.iterdir())
+    if path.exists() and not empty:
+        raise InputError(f"{path} is neither a {kind} nor an empty directory. Choose another.")
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Opens a file that takes the place of `path` once the block ends without an error."""

@@ -57,10 +57,7 @@ class RunDirectory:
         if (self.path / _RECORD).exists():
             self.open(self.path)._require_same(self)
             return True
-        if self.path.exists() and not is_empty_directory(self.path):
-            raise InputError(
-                f"{self.path} is neither a run nor an empty directory. Choose another."
-            )
+        files.require_vacant(self.path, "run")
         return False
 
     def _require_same(self, wanted: Self) -> None:
@@ -137,7 +134,3 @@ class RunDirectory:
             rows = [row for row in self.read_metrics() if row["step"] <= step]
             with files.replacing(self.metrics) as file:
                 file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
-
-
-def is_empty_directory(path: Path) -> bool:
-    return path.is_dir() and all(entry.suffix == files.PARTIAL_SUFFIX for entry in path.iterdir())

@@ -36,6 +36,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
 
 def _describe(result: dict[str, Any]) -> str:
+    from arith_jax.evals.mistakes import shortest_examples
+
     lines = [f"{'length':>6}{'alpha':>9}{'correct':>15}{'':9}{'95% interval':>19}  mistakes"]
     for cell in result["cells"]:
         alpha = "carries" if cell["alpha"] is None else f"{cell['alpha']:g}"
@@ -49,9 +51,7 @@ def _describe(result: dict[str, Any]) -> str:
         row = f"{cell['length']:>6}{alpha:>9}{counts:>15}{percent(cell['accuracy']):>9}"
         lines.append(f"{row}{interval:>19}  {', '.join(notes)}".rstrip())
 
-    longest_first = sorted(result["cells"], key=lambda cell: -cell["length"])
-    shortest = {x["kind"]: x for cell in longest_first for x in cell["error_examples"]}
-    for kind, example in shortest.items():
+    for kind, example in shortest_examples(result["cells"]).items():
         lines += ["", f"An example of {kind.replace('_', ' ')}:"]
         for key in ("problem", "expected", "output"):
             cut = textwrap.wrap(example[key], _WIDTH) or [""]

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from arith_jax import devices, files
-from arith_jax.config import MOST_SAMPLED_PAIRS, default_config, flatten
+from arith_jax.config import MOST_SAMPLED_PAIRS, changed_keys
 from arith_jax.data.splits import draw_splits
 from arith_jax.decode import Params
 from arith_jax.errors import InputError
@@ -134,11 +134,10 @@ class Lattice:
     def _directory(self, name: str) -> Path:
         """Named after everything that decides an answer."""
         # Defaults are left out, so that a later release's new keys do not orphan stored tiles.
-        defaults = flatten(default_config())
         settings = {
             key: value
-            for key, value in flatten(self.run.config).items()
-            if key.startswith(("task", "format.", "model.")) and value != defaults[key]
+            for key, value in changed_keys(self.run.config).items()
+            if key.startswith(("task", "format.", "model."))
         }
         backend = devices.describe()["backend"]
         digest = hashlib.sha256(json.dumps([settings, backend], sort_keys=True).encode())

@@ -1,6 +1,8 @@
 """Names the way in which an output is wrong."""
 
 import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from arith_jax.formats.base import Format
 from arith_jax.predict import Completion
@@ -42,6 +44,12 @@ def compare(written: Symbols, wanted: Symbols) -> str:
         return "early_stop"
     remaining = iter(wanted)
     return "sublist" if all(item in remaining for item in written) else "other"
+
+
+def shortest_examples(cells: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, str]]:
+    """An example of each kind of mistake, from the shortest cell that has one."""
+    longest_first = sorted(cells, key=lambda cell: -cell["length"])
+    return {x["kind"]: x for cell in longest_first for x in cell["error_examples"]}
 
 
 def _without_repeats(items: Symbols) -> list[str]:

@@ -22,7 +22,7 @@ from arith_jax.plots.style import save
 from arith_jax.progress import progress_bar
 from arith_jax.report import tables
 from arith_jax.report.summary import find_runs, summarize
-from arith_jax.rundir import RunDirectory, is_empty_directory
+from arith_jax.rundir import RunDirectory
 
 PAGE = "index.html"
 _SUMMARY = "summary.json"
@@ -80,8 +80,7 @@ def _earlier_files(folder: Path) -> list[str]:
     """Those of the report that this one replaces."""
     if (folder / _SUMMARY).is_file():
         return files.read_json(folder / _SUMMARY).get("files", [])
-    if folder.exists() and not is_empty_directory(folder):
-        raise InputError(f"{folder} is neither a report nor an empty directory. Choose another.")
+    files.require_vacant(folder, "report")
     return []
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from arith_jax import files
-from arith_jax.config import default_config, flatten
+from arith_jax.config import changed_keys
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.rundir import RunDirectory
@@ -39,11 +39,10 @@ def _walk(directory: Path) -> Iterator[Path]:
 
 def summarize(run: RunDirectory) -> dict[str, Any]:
     """`settings` holds the keys that shape the model and differ from their defaults."""
-    defaults = flatten(default_config())
     settings = {
         key: value
-        for key, value in flatten(run.config).items()
-        if value != defaults[key] and not key.startswith(_BOOKKEEPING)
+        for key, value in changed_keys(run.config).items()
+        if not key.startswith(_BOOKKEEPING)
     }
     if not run.trained_here:
         settings["weights"] = run.path.resolve().name

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from arith_jax import files
-from arith_jax.evals.mistakes import KINDS
+from arith_jax.evals.mistakes import KINDS, shortest_examples
 from arith_jax.plots.groups import Setting, Summary, varied_keys
 
 Row = dict[str, Any]
@@ -64,13 +64,13 @@ def _cell_row(run: Summary, cell: Row) -> Row:
 
 def mistakes(setting: Setting) -> Row:
     """Over all seeds and cells: the count of each kind, and its shortest example."""
-    cells = sorted((x for run in setting.runs for x in run["cells"]), key=lambda x: -x["length"])
+    cells = [cell for run in setting.runs for cell in run["cells"]]
     counts = sum((collections.Counter(cell["errors"]) for cell in cells), collections.Counter())
     return {
         "examples": sum(cell["examples"] for cell in cells),
         "in_training": sum(cell["in_training"] for cell in cells),
         "counts": counts,
-        "shown": {x["kind"]: x for cell in cells for x in cell["error_examples"]},
+        "shown": shortest_examples(cells),
     }
 
 

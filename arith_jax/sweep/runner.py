@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from arith_jax import files
-from arith_jax.errors import InputError
 from arith_jax.progress import progress_bar
-from arith_jax.rundir import TRAINED, RunDirectory, is_empty_directory
+from arith_jax.rundir import TRAINED, RunDirectory
 from arith_jax.sweep.plan import PlannedRun
 from arith_jax.sweep.workers import Job, train_all
 
@@ -20,8 +19,8 @@ def pending_runs(runs: Sequence[PlannedRun], workdir: Path) -> list[PlannedRun]:
     """Raises `InputError` if the directory holds anything that the sweep would overwrite."""
     if (workdir / _RECORD).exists():
         files.read_json(workdir / _RECORD)
-    elif workdir.exists() and not is_empty_directory(workdir):
-        raise InputError(f"{workdir} is neither a sweep nor an empty directory. Choose another.")
+    else:
+        files.require_vacant(workdir, "sweep")
     stored = [RunDirectory(workdir / run.name, run.config, {"kind": TRAINED}) for run in runs]
     return [run for run, x in zip(runs, stored, strict=True) if not (x.exists() and x.finished)]
 
