@@ -2,24 +2,37 @@
 
 import json
 import sys
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
-from arith_jax.files import read_json
+from arith_jax.report.summary import summarize
+from arith_jax.rundir import RunDirectory
 
-_OF_A_RUN = "settings", "seed", "parameters"
-_OF_A_RESULT = "step", "loss", "train_accuracy", "id_accuracy", "ood_accuracy"
-_OF_A_CELL = "length", "alpha", "examples", "correct", "accuracy", "in_training", "errors"
+_SCORES = "step", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
+_OF_A_RESULT = *_SCORES, "loss", "seconds", "early_stop"
+_OF_A_CELL = (
+    *("length", "alpha", "examples", "correct", "accuracy", "in_training", "errors"),
+    "bigram_correct",
+)
+
+
+def _only(row: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: row[key] for key in keys if key in row}
+
+
+def _kept(workdir: str) -> dict[str, Any]:
+    run = summarize(RunDirectory.open(workdir))
+    return _only(run, ("settings", "seed", "parameters")) | {
+        "result": _only(run["result"], _OF_A_RESULT),
+        "cells": [_only(cell, _OF_A_CELL) for cell in run["cells"]],
+        "metrics": [_only(row, _SCORES) for row in run["metrics"] if "rule_agreement" in row],
+    }
 
 
 def main() -> None:
     sweep = json.load(sys.stdin)
-    summary = read_json(Path(sweep.pop("report")).with_name("summary.json"))
-    sweep["runs"] = [
-        {key: run[key] for key in _OF_A_RUN}
-        | {"result": {key: run["result"][key] for key in _OF_A_RESULT}}
-        | {"cells": [{key: cell[key] for key in _OF_A_CELL} for cell in run["cells"]]}
-        for run in summary["runs"]
-    ]
+    del sweep["report"]
+    sweep["runs"] = [_kept(run["workdir"]) for run in sweep["runs"]]
     print(json.dumps(sweep, separators=(",", ":")))
 
 

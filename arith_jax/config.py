@@ -42,6 +42,15 @@ def default_config() -> ConfigDict:
                 "sampling": "uniform",
                 "alpha": 0.1,
                 "carry_share": 0.0,
+                "zero_digits": "",
+                "only_lengths": "",
+                "b_digits": placeholder(int),
+            },
+            "early_stop": {
+                "enabled": False,
+                "accuracy": 0.99,
+                "invariance": 0.99,
+                "examples": 1_000,
             },
             "test": {"lengths": "", "alphas": "0.1", "examples": 200},
             "format": {
@@ -62,6 +71,7 @@ def default_config() -> ConfigDict:
                 "width": placeholder(int),
                 "position": "absolute",
                 "max_distance": 128,
+                "window": 0,
                 "dropout": 0.1,
                 "dtype": "float32",
             },
@@ -89,6 +99,8 @@ _INTEGER_RANGES = {
     "eval_examples": (1, _INT32_MAX),
     "lattice_sample": (0, MOST_SAMPLED_PAIRS),
     "data.digits": (1, 1_000),
+    "data.b_digits": (1, 1_000),
+    "early_stop.examples": (1, MOST_EXAMPLES),
     "data.ood_digits": (2, 1_000),
     "data.train_size": (1, 10**7),
     "data.test_size": (1, 10**7),
@@ -96,6 +108,7 @@ _INTEGER_RANGES = {
     "format.max_length": (1, MOST_SYMBOLS),
     "test.examples": (1, MOST_EXAMPLES),
     "model.max_distance": (1, 2**16),
+    "model.window": (0, 2**16),
     "model.layers": (1, 256),
     "model.heads": (1, 256),
     "model.width": (1, 16_384),
@@ -196,6 +209,8 @@ def check(config: ConfigDict) -> None:
         require(key, 0 <= flat[key] <= 1, "from 0 to 1")
         if config.data.sampling == "uniform":
             require(key, flat[key] == default, f"{default} unless data.sampling is lengths")
+    for key in ("early_stop.accuracy", "early_stop.invariance"):
+        require(key, 0 <= flat[key] <= 1, "from 0 to 1")
     for key in _POSITIVE:
         require(key, 0 < flat[key] < math.inf, "positive")
     require("optimizer.weight_decay", 0 <= config.optimizer.weight_decay < math.inf, "at least 0")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +13,11 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from arith_jax import devices, files
-from arith_jax.data.encoding import Examples, encode
+from arith_jax.data.encoding import Examples, encode, symbols_of
 from arith_jax.decode import Params
 from arith_jax.envs.base import NO_TOKEN
 from arith_jax.experiment import Experiment
-from arith_jax.formats.base import END, Format, Writer
+from arith_jax.formats.base import END, Format, Writer, text_of, without_end
 from arith_jax.inspection import forced_logits, position_ids
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
@@ -24,6 +25,7 @@ from arith_jax.models.kernels import Lanes, Matmul
 from arith_jax.positions.none import NoPositions
 from arith_jax.presets import resolve_config
 from arith_jax.tasks.base import Problem
+from arith_jax.trace import replay
 
 _PROBLEMS = 60
 _MODELLED = 4
@@ -48,7 +50,7 @@ def check_conformance(
     ]
     for problem in problems:
         _check_text(experiment.format, problem)
-    _check_environment(experiment.format, encode(experiment.format, problems))
+    _check_environment(experiment.format, problems)
     problems[0] = task.draw(rng, [longest] * task.operand_count, 0.0)
     with jax.default_matmul_precision("highest"):
         modelled = _check_model(experiment, encode(experiment.format, problems[:_MODELLED]))
@@ -74,23 +76,33 @@ def _check_text(text_format: Format, problem: Problem) -> None:
     in_prompt = [span.writer is Writer.PROMPT for span in spans]
     ordered = in_prompt == sorted(in_prompt, reverse=True) and len(set(in_prompt)) == 2
     _require(ordered, "A rendering must be prompt spans, and then others.")
-    output = tuple(x for span in spans if span.writer is not Writer.PROMPT for x in span.symbols)
+    output, outline = text_format.worked(problem), text_format.outline(problem)
+    alike = outline[:2] == (text_of(spans, prompt=True), len(output))
+    _require(alike, f"The outline of {text!r} differs from its rendering.")
     _require(text_format.budget(len(output)) >= len(output), f"{text!r} exceeds its own budget.")
-    parsed = text_format.parse(output[:-1] if output[-1] == END else output)
+    on_tape = text_format.environment.has_tape
+    parsed = text_format.parse(outline.wanted if on_tape else without_end(output))
     wanted = task.solve(problem)
     _require(parsed == wanted, f"The worked text of {text!r} parses to {parsed}, not {wanted}.")
 
 
-def _check_environment(text_format: Format, examples: Examples) -> None:
-    environment = text_format.environment
-
-    def replay(prompt_P: jax.Array, target_T: jax.Array) -> jax.Array:
-        return jax.lax.scan(environment.step, environment.init(prompt_P)[0], target_T)[1].done
-
-    done_NxT = np.asarray(devices.run_once(jax.vmap(replay), *examples[:2]))
-    for done_T, needed in zip(done_NxT, (examples.targets_NxT != NO_TOKEN).sum(1), strict=True):
-        stop = done_T.argmax() + 1 if done_T.any() else text_format.budget(needed)
+def _check_environment(text_format: Format, problems: list[Problem]) -> None:
+    """Plays the worked texts, of different lengths, to the environment in one batch."""
+    prompts, targets, by_model = encode(text_format, problems)
+    play = jax.vmap(functools.partial(replay, text_format.environment))
+    replies, _ = jax.device_get(devices.run_once(play, prompts, targets))
+    for index, problem in enumerate(problems):
+        outline = text_format.outline(problem)
+        forced, done, faulted, stored = jax.tree.map(operator.itemgetter(index), replies)
+        needed = outline.length
+        stop = done.argmax() + 1 if done.any() else text_format.budget(needed)
+        _require(faulted is None or not faulted[:needed].any(), "The worked text breaks a rule.")
         _require(stop == needed, f"The model's text must hold {END} once, as its last token.")
+        tagged = np.where(by_model[index], NO_TOKEN, targets[index])[:needed]
+        replied = np.array_equal([NO_TOKEN, *forced[: needed - 1]], tagged)
+        _require(replied, "The environment does not write just the spans tagged as its own.")
+        right = stored is None or symbols_of(text_format, stored[:needed]) == outline.wanted
+        _require(right, "The worked text does not leave the answer on the tape.")
 
 
 def _check_model(experiment: Experiment, examples: Examples) -> list[str]:

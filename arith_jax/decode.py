@@ -14,6 +14,14 @@ OUT_OF_POSITIONS = -2
 """Ends an output at the point where the position scheme had no id left."""
 
 
+class Rollouts(NamedTuple):
+    tokens_TxB: Any
+    stored_TxB: Any
+    """What each step added to the output tape, if the environment has one."""
+    faulted_B: Any
+    """Whether the last token broke a rule, if the environment has any."""
+
+
 class _Rollout(NamedTuple):
     step: jax.Array
     cache: Cache
@@ -22,7 +30,7 @@ class _Rollout(NamedTuple):
     locator_state: Any
     environment_state: Any
     reply: Reply
-    outputs_TxB: jax.Array
+    outputs: Rollouts
 
 
 class Generator(NamedTuple):
@@ -32,10 +40,14 @@ class Generator(NamedTuple):
     environment: Environment
     budget: int
 
-    def generate(
+    def generate(self, params: Params, prompts_PxB: jax.Array) -> jax.Array:
+        """The tokens (TxB) after any prompts."""
+        return self.roll_out(params, prompts_PxB).tokens_TxB
+
+    def roll_out(
         self, params: Params, prompts_PxB: jax.Array, budgets_B: jax.Array | None = None
-    ) -> jax.Array:
-        """The outputs (TxB) for any prompts, each within its own budget if it has one."""
+    ) -> Rollouts:
+        """Each prompt may have a smaller budget of its own."""
         locator_state, positions = self._locate(prompts_PxB)
         _, last = jax.vmap(self.model.locator().advance)(locator_state, prompts_PxB[-1])
         positions_PxB = jnp.concatenate([positions, last[None]])
@@ -73,8 +85,8 @@ class Generator(NamedTuple):
                 return self._apply(params, "extend", cache, token, position)[1]
 
             cache = jax.lax.fori_loop(shared, length - 1, read, cache.rewind(shared))
-            outputs_TxB, cache = self._loop(params, cache, locator_state, prompts)
-            return cache, outputs.at[index].set(outputs_TxB)
+            rollouts, cache = self._loop(params, cache, locator_state, prompts)
+            return cache, outputs.at[index].set(rollouts.tokens_TxB)
 
         cache = self.model.empty_cache(length + self.budget - 1, batch)
         return jax.lax.fori_loop(0, rounds, one_round, (cache, outputs))[1]
@@ -86,7 +98,7 @@ class Generator(NamedTuple):
         locator_state: Any,
         prompts_PxB: jax.Array,
         budgets_B: jax.Array | None = None,
-    ) -> tuple[jax.Array, Cache]:
+    ) -> tuple[Rollouts, Cache]:
         """Continues from a cache that is ready for the prompt's last token."""
 
         def unfinished(state: _Rollout) -> jax.Array:
@@ -99,7 +111,7 @@ class Generator(NamedTuple):
             logits, cache = self._apply(
                 params, "extend", state.cache, state.unread_B[None], position[None]
             )
-            forced, done = state.reply
+            forced, done = state.reply.forced, state.reply.done
             token = jnp.where(forced == NO_TOKEN, jnp.argmax(logits[:, 0], axis=0), forced)
             environment_state, reply = jax.vmap(self.environment.step)(
                 state.environment_state, token
@@ -108,7 +120,13 @@ class Generator(NamedTuple):
             if budgets_B is not None:
                 stopped |= state.step + 1 >= budgets_B
             written = jnp.where(cache.out_of_positions_B, OUT_OF_POSITIONS, token)
-            written = jnp.where(done, NO_TOKEN, written)
+            tokens, stored, faulted = state.outputs
+            tokens = tokens.at[state.step].set(jnp.where(done, NO_TOKEN, written))
+            idle = done | cache.out_of_positions_B
+            if reply.stored is not None:
+                stored = stored.at[state.step].set(jnp.where(idle, NO_TOKEN, reply.stored))
+            if faulted is not None:
+                faulted |= reply.faulted & ~idle
             return _Rollout(
                 step=state.step + 1,
                 cache=cache,
@@ -116,16 +134,17 @@ class Generator(NamedTuple):
                 locator_state=locator_state,
                 environment_state=environment_state,
                 reply=reply._replace(done=stopped),
-                outputs_TxB=state.outputs_TxB.at[state.step].set(written),
+                outputs=Rollouts(tokens, stored, faulted),
             )
 
         environment_state, reply = jax.vmap(self.environment.init, in_axes=1)(prompts_PxB)
-        outputs = jnp.full((self.budget, prompts_PxB.shape[1]), NO_TOKEN, jnp.int32)
+        blank = jnp.full((self.budget, prompts_PxB.shape[1]), NO_TOKEN, jnp.int32)
+        outputs = Rollouts(blank, None if reply.stored is None else blank, reply.faulted)
         first = _Rollout(
             jnp.int32(0), cache, prompts_PxB[-1], locator_state, environment_state, reply, outputs
         )
         final = jax.lax.while_loop(unfinished, advance, first)
-        return final.outputs_TxB, final.cache
+        return final.outputs, final.cache
 
     def _locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
         """The locator's state before the prompt's last token, and the ids up to there."""

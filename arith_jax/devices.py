@@ -15,6 +15,8 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _AXIS = "replicas"
+_SMALL_BATCH = 8
+_LONG_TEXT = 256
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 _MOST_CPU_DEVICES = 4  # A batch of 64 then still fills each device's vector registers.
 
@@ -53,12 +55,19 @@ def lanes() -> int:
     return 208 if on_cpu() else 10_000
 
 
-def lanes_within(cache_bytes: int) -> int:
-    """As `lanes`, but fewer if each problem's keys and values take this much memory."""
-    if not on_cpu():
-        return max(1, min(lanes(), 2**30 // cache_bytes))
-    fitting = [count for count in (lanes(), 80, 48) if count * cache_bytes <= 2**24]
-    return fitting[0] if fitting else max(1, min(16, 2**28 // cache_bytes))
+def batch_size(problems: int, tokens: int, cache_bytes: int) -> int:
+    """As `lanes`, but fewer if each problem has a large cache, or the problems are few."""
+    if on_cpu():
+        sizes = [n for n in (lanes(), 80, 48) if n * cache_bytes <= 2**23]
+        sizes.append(max(1, min(16, 2**28 // max(cache_bytes, 1))))
+    else:
+        most = max(1, min(lanes(), 2**32 // max(cache_bytes, 1), 2**27 // tokens))
+        sizes = [most, *(n for n in (2_048, 256) if n < most)]
+    if problems <= _SMALL_BATCH:
+        return min(sizes[0], _SMALL_BATCH)
+    if tokens < _LONG_TEXT:  # Idle lanes then cost less than compiling for another size.
+        return sizes[0]
+    return min((n for n in sizes if n * worker_count() >= problems), default=sizes[0])
 
 
 def most_rounds() -> int:
@@ -151,7 +160,7 @@ class Share(NamedTuple):
                 os.sched_setaffinity(0, self.cores)
 
 
-def shares(most: int) -> list[Share]:
+def shares(most: int, per_gpu: int = 1) -> list[Share]:
     """Splits the cores or GPUs between at most this many processes. A TPU is not split."""
     if on_cpu():
         own = (
@@ -162,8 +171,9 @@ def shares(most: int) -> list[Share]:
         return [Share(None, {})]
     count, visible = len(local_devices()), os.environ.get(_VISIBLE_GPUS)
     names = visible.split(",")[:count] if visible else list(map(str, range(count)))
-    parts = np.array_split(names, min(most, count))
-    return [Share(None, {_VISIBLE_GPUS: ",".join(part)}) for part in parts]
+    parts = np.array_split(names, min(most, count)) * per_gpu
+    frugal = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if per_gpu > 1 else {}
+    return [Share(None, {_VISIBLE_GPUS: ",".join(part), **frugal}) for part in parts[:most]]
 
 
 def worker_count() -> int:

@@ -1,6 +1,7 @@
 """The task, format and model that a config names."""
 
 import dataclasses
+import functools
 from typing import Self
 
 import jax
@@ -9,6 +10,10 @@ from ml_collections import ConfigDict
 
 from arith_jax import config as config_lib
 from arith_jax import devices
+from arith_jax.data.encoding import require_within_limit
+from arith_jax.data.rules import Rule
+from arith_jax.data.space import Space
+from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
@@ -22,7 +27,8 @@ from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
 from arith_jax.shapes import ModelShape
 from arith_jax.tasks import TASKS
-from arith_jax.tasks.base import Task
+from arith_jax.tasks.arithmetic import Arithmetic
+from arith_jax.tasks.base import Problem, Task
 
 _LONGEST_TRAINED_IN_LANES = 48
 
@@ -47,6 +53,7 @@ class Experiment:
             vocabulary=len(text_format.vocabulary),
             max_distance=config.model.max_distance,
             dtype=config.model.dtype,
+            window=config.model.window,
             **config_lib.dimensions(config.model),
         )
         name = config.model.position
@@ -57,6 +64,37 @@ class Experiment:
                 f"{config.format.name} format with this model: {reason}."
             )
         return cls(config, task, text_format, shape, scheme)
+
+    @functools.cached_property
+    def splits(self) -> Splits:
+        return draw_splits(self.task, self.config.data, self.config.seed)
+
+    @functools.cached_property
+    def space(self) -> Space:
+        return Space.checked(self.task, self.config.data)
+
+    def rule(self) -> Rule:
+        """What Xu et al. predict for a model that was trained on this data."""
+        if not isinstance(self.task, Arithmetic):
+            raise InputError(
+                f"There is a rule only for tasks on two numbers, not {self.config.task}."
+            )
+        return self.space.rule(self.task)
+
+    def read_problem(self, text: str) -> Problem:
+        """As the task reads it, but the error names any other task to which the text belongs."""
+        try:
+            problem = self.task.read_problem(text)
+        except InputError as error:
+            for name, other in TASKS.items():
+                if other().reads(text):
+                    raise InputError(
+                        f"{error} It reads as a problem of {name}, but the task here is "
+                        f"{self.config.task}."
+                    ) from error
+            raise
+        require_within_limit(problem)
+        return problem
 
     def model(self, training_tokens: int = 0) -> Decoder:
         """With the kernel that is fastest for decoding, or for training on this many tokens."""

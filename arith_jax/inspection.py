@@ -39,6 +39,16 @@ def forced_logits(
     return cast(jax.Array, model.apply({"params": params}, *inputs))
 
 
+def probabilities_and_state(
+    model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Of each target token (VxTxB), and what the head reads at the prompt's last token (DxB)."""
+    inputs = _inputs(model, prompts_PxB, targets_TxB)
+    with jax.default_matmul_precision("highest"):
+        logits, watched = model.apply({"params": params}, *inputs, mutable="states")
+    return jax.nn.softmax(logits, axis=0), watched["states"]["hidden"][0][:, 0]
+
+
 def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> list[AttentionMap]:
     """Of every attention. In the decoder, the queries are the tokens that predict the answer."""
     prompts, targets, _ = encode(experiment.format, [problem])

@@ -1,80 +1,107 @@
 """Runs the generation loop on any number of prompts, across all workers."""
 
 import functools
-import threading
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from arith_jax import devices
-from arith_jax.data.encoding import encode, symbols_of
-from arith_jax.decode import OUT_OF_POSITIONS, Generator, Params
+from arith_jax.batching import Batcher
+from arith_jax.data.encoding import encode_prompts, require_within_limit, symbols_of
+from arith_jax.decode import OUT_OF_POSITIONS, Generator, Params, Rollouts
 from arith_jax.envs.base import NO_TOKEN
 from arith_jax.experiment import Experiment
-from arith_jax.formats.base import END
+from arith_jax.formats.base import END, Format, Outline, without_end
+from arith_jax.inspection import probabilities_and_state
+from arith_jax.models.decoder import Decoder
 from arith_jax.tasks.base import Problem, Symbols
-
-_SMALL_BATCH = 8
 
 
 class Completion(NamedTuple):
-    """What the model wrote after a prompt, and what it should have. Neither has its `END`."""
+    """What followed a prompt, and how it scores."""
 
     output: Symbols
-    reference: Symbols
+    """Without its `END`."""
     cut_off: str | None
-    """`out_of_tokens` or `out_of_positions`, if the model did not finish."""
+    """Why it did not end by itself: `out_of_tokens`, `out_of_positions`, or the rule it broke."""
+    scored: Symbols
+    """The output's `answer_part`, or the environment's output tape."""
+    wanted: Symbols
     answer: Symbols | None
-    correct: bool
+
+    @property
+    def correct(self) -> bool:
+        return not self.cut_off and self.scored == self.wanted
+
+    def text(self, text_format: Format) -> Symbols:
+        """All that was written, its `END` included."""
+        return self.output + (END,) * (END in text_format.ids and not self.cut_off)
+
+    def as_text(self, text_format: Format) -> str:
+        """The answer as a person writes it, or what came in its place."""
+        if self.answer is not None:
+            return text_format.task.write_answer(self.answer)
+        cause = (self.cut_off or "unreadable").replace("_", " ")
+        return f"({cause}: {text_format.join(self.output)})"
 
 
 class Predictor:
     """Free generation with any weights of one experiment. It compiles each program once."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, model: Decoder | None = None) -> None:
+        """`model` stands in for the experiment's own."""
         self.experiment = experiment
-        self._programs: dict[Any, jax.stages.Compiled] = {}
-        self._compiling = {device: threading.Lock() for device in devices.local_devices()}
+        self._model = model or experiment.model()
+        self._environment = experiment.format.environment
+        self._ends = END in experiment.format.ids
+        self._batcher = Batcher()
 
     def complete(self, params: Params, problems: Sequence[Problem]) -> list[Completion]:
         if not problems:
             return []
         text_format = self.experiment.format
-        prompts, targets, _ = encode(text_format, problems)
-        budgets = [text_format.budget(n) for n in (targets != NO_TOKEN).sum(axis=1).tolist()]
+        require_within_limit(max(problems, key=lambda problem: problem.length))
+        outlines = list(map(text_format.outline, problems))
+        prompts = encode_prompts(text_format, [outline.prompt for outline in outlines])
+        budgets = [text_format.budget(outline.length) for outline in outlines]
         budget = max(budgets)
-        if END in text_format.vocabulary:  # Lengths vary, so they are rounded up to a few.
+        if self._ends:  # Lengths vary, so they are rounded up to a few.
             padding = _bucket(prompts.shape[1]) - prompts.shape[1]
             prompts = np.pad(prompts, ((0, 0), (padding, 0)), constant_values=NO_TOKEN)
             budget = _bucket(budget)
-        outputs = self.outputs(params, prompts, budget, np.array(budgets, np.int32))
-        return list(map(self._completion, outputs, targets))
+        rollouts = self._roll_out(params, prompts, budget, np.array(budgets, np.int32))
+        columns = ([None] * len(problems) if x is None else x for x in rollouts)
+        return list(map(self._completion, outlines, *columns))
 
-    def outputs(
-        self,
-        params: Params,
-        prompts_NxP: np.ndarray,
-        budget: int,
-        budgets_N: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """Token ids, NxT. `budgets_N` may give each prompt less than `budget`."""
+    def outputs(self, params: Params, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:
+        """Token ids, NxT."""
+        budgets_N = np.full(len(prompts_NxP), budget, np.int32)
+        return self._roll_out(params, prompts_NxP, budget, budgets_N).tokens_TxB
+
+    def _roll_out(
+        self, params: Params, prompts_NxP: np.ndarray, budget: int, budgets_N: np.ndarray
+    ) -> Rollouts:
+        """With the examples as each array's first axis."""
+        program = Generator(self._model, self._environment, budget).roll_out
+        batch = self._batch_size(prompts_NxP, budget)
+        return self._batcher.map(budget, program, batch, params, prompts_NxP, budgets_N)
+
+    def watch(
+        self, params: Params, problems: Sequence[Problem], texts: Sequence[Symbols]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Next-token probabilities (NxTxV) along each text, and the prompt's hidden state (NxD)."""
+        text_format = self.experiment.format
+        prompts = encode_prompts(text_format, [text_format.outline(x).prompt for x in problems])
+        texts_NxT = encode_prompts(text_format, [text[::-1] for text in texts])[:, ::-1]
+        program = functools.partial(probabilities_and_state, self._model)
+        batch = self._batch_size(prompts, texts_NxT.shape[1])
+        return self._batcher.map("watch", program, batch, params, prompts, texts_NxT)
+
+    def _batch_size(self, prompts_NxP: np.ndarray, budget: int) -> int:
         count, length = prompts_NxP.shape
-        shape = self.experiment.shape
-        cached = 2 * shape.layers * shape.width * (length + budget)
-        batch = devices.lanes_within(cached * jnp.dtype(shape.dtype).itemsize)
-        batch = min(batch, _SMALL_BATCH) if count <= _SMALL_BATCH else batch
-        limits_N = np.full(count, budget, np.int32) if budgets_N is None else budgets_N
-        placed = {device: jax.device_put(params, device) for device in devices.local_devices()}
-
-        def decode(start: int, device: jax.Device) -> np.ndarray:
-            rows = np.minimum(np.arange(start, start + batch), count - 1)
-            arguments = placed[device], prompts_NxP[rows].T, limits_N[rows]
-            return self._run(Generator.generate, budget, device, *arguments).T[: count - start]
-
-        return np.concatenate(list(devices.spread(decode, range(0, count, batch))))
+        return devices.batch_size(count, length + budget, self._model.cache_bytes(length, budget))
 
     def outputs_in_rounds(
         self, params: Params, prompts_BxRxP: np.ndarray, budget: int, device: jax.Device
@@ -84,36 +111,29 @@ class Predictor:
         prompts_RxPxB = np.zeros((devices.most_rounds(), length, lanes), np.int32)
         prompts_RxPxB[:rounds] = prompts_BxRxP.transpose(1, 2, 0)
         arguments = params, prompts_RxPxB, np.int32(rounds)
-        outputs_RxTxB = self._run(Generator.generate_rounds, budget, device, *arguments)
+        program = Generator(self._model, self._environment, budget).generate_rounds
+        outputs_RxTxB = self._batcher.run(("rounds", budget), program, device, *arguments)
         return outputs_RxTxB[:rounds].transpose(2, 0, 1)
 
-    def _completion(self, tokens_T: np.ndarray, target_T: np.ndarray) -> Completion:
+    def _completion(
+        self,
+        outline: Outline,
+        tokens_T: np.ndarray,
+        stored_T: np.ndarray | None,
+        faulted: bool | None,
+    ) -> Completion:
         text_format = self.experiment.format
-        output, reference = symbols_of(text_format, tokens_T), symbols_of(text_format, target_T)
-        cut_off = "out_of_positions" if OUT_OF_POSITIONS in tokens_T else None
-        if reference[-1] == END:
-            reference = reference[:-1]
-            if output[-1:] == (END,):
-                output = output[:-1]
-            else:
-                cut_off = cut_off or "out_of_tokens"
-        if cut_off:
-            return Completion(output, reference, cut_off, None, False)
-        correct = text_format.answer_part(output) == text_format.answer_part(reference)
-        return Completion(output, reference, None, text_format.parse(output), correct)
-
-    def _run(
-        self, method: Callable[..., jax.Array], budget: int, device: jax.Device, *arguments: Any
-    ) -> np.ndarray:
-        placed = jax.device_put(arguments, device)
-        key = method, budget, device, placed[1].shape
-        with self._compiling[device]:
-            if key not in self._programs:
-                model = self.experiment.model()
-                generator = Generator(model, self.experiment.format.environment, budget)
-                lowered = jax.jit(functools.partial(method, generator)).lower(*placed)
-                self._programs[key] = devices.compile_program(lowered, devices.worker_count())
-        return np.asarray(self._programs[key](*placed))
+        written = symbols_of(text_format, tokens_T)
+        output, cut_off = without_end(written), None
+        if faulted:
+            output, cut_off = written, self._environment.fault
+        elif tokens_T.min() == OUT_OF_POSITIONS:
+            cut_off = "out_of_positions"
+        elif self._ends and len(output) == len(written):
+            cut_off = "out_of_tokens"
+        source = output if stored_T is None else symbols_of(text_format, stored_T)
+        answer = None if cut_off else text_format.parse(source)
+        return Completion(output, cut_off, text_format.answer_part(source), outline.wanted, answer)
 
 
 def _bucket(tokens: int) -> int:

@@ -1,68 +1,60 @@
 """A stored run, loaded for use."""
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from arith_jax import checkpoints, files
+from arith_jax import files
 from arith_jax.config import make_config
-from arith_jax.decode import Params
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, unknown
 from arith_jax.evals.lattice import Lattice
 from arith_jax.evals.lattice_result import LatticeResult
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
-from arith_jax.experiment import Experiment
-from arith_jax.predict import Predictor
-from arith_jax.rundir import RunDirectory
+from arith_jax.evals.rule import find_rule, found_rule
+from arith_jax.evals.subject import Subject
+from arith_jax.tasks.base import Problem
+from arith_jax.trace import trace_of
 
 
 class Run:
     """One checkpoint of a run. `load_run` and `import_mingpt` make it."""
 
-    def __init__(self, directory: RunDirectory, step: int) -> None:
-        self._directory = directory
-        self._step = step
-        self._experiment = Experiment.from_config(directory.config)
-        like = self._experiment.abstract_params()
-        self._params: Params = checkpoints.restore(directory.checkpoints, step, "params", like)
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
 
     def __repr__(self) -> str:
         return f"Run({str(self.workdir)!r}, step={self.step})"
 
     @property
     def workdir(self) -> Path:
-        return self._directory.path
+        return self._subject.run.path
 
     @property
     def step(self) -> int:
-        return self._step
+        return self._subject.step
 
     @property
     def config(self) -> ConfigDict:
         """A copy of the run's full config."""
-        return make_config(self._directory.config)
+        return make_config(self._subject.run.config)
 
     def ask(self, *problems: str) -> list[str]:
         """The model's greedy answers to problems such as "349+705", as a person writes them.
 
         An output that is no answer comes back as "(unreadable: OUTPUT)", and one that was cut off
-        as "(out of tokens: OUTPUT)" or "(out of positions: OUTPUT)".
+        under the cause's name, such as "(out of tokens: OUTPUT)" or "(illegal action: OUTPUT)".
         """
-        task, text_format = self._experiment.task, self._experiment.format
-        if not all(isinstance(text, str) for text in problems):
-            raise InputError('Give each problem as a string of its own: ask("1+2", "3+4").')
-        read = [task.read_problem(text) for text in problems]
-        return [
-            task.write_answer(done.answer)
-            if done.answer is not None
-            else f"({(done.cut_off or 'unreadable').replace('_', ' ')}: "
-            f"{text_format.join(done.output)})"
-            for done in self._predictor.complete(self._params, read)
-        ]
+        completions = self._subject.complete(self._read(problems))
+        return [done.as_text(self._subject.experiment.format) for done in completions]
+
+    def trace(self, problem: str) -> dict[str, Any]:
+        """One rollout, step by step: an item of `traces` in what `ask --trace --json` prints."""
+        (read,) = self._read([problem])
+        (done,) = self._subject.complete([read])
+        return trace_of(self._subject.experiment.format, read, done)
 
     def score_lengths(
         self,
@@ -80,8 +72,8 @@ class Run:
             examples: Problems for each length and alpha.
             seed: Draws them.
         """
-        plan = LengthsPlan.checked(self._experiment, lengths, alphas, examples, seed)
-        return score_lengths(self._directory, self._predictor, self._params, self._step, plan)
+        plan = LengthsPlan.checked(self._subject.experiment, lengths, alphas, examples, seed)
+        return score_lengths(self._subject, plan)
 
     def score_lattice(
         self,
@@ -91,6 +83,7 @@ class Run:
         save: files.PathLike | None = None,
         sample: int | None = None,
         seed: int = 0,
+        rule: str = "trained",
     ) -> LatticeResult:
         """Scores every pair of a window, and writes the result and figure into the run directory.
 
@@ -101,28 +94,36 @@ class Run:
                 is -1 where the output is no number.
             sample: Scores this many uniformly drawn pairs instead of all.
             seed: Draws the sample.
+            rule: "trained" for the rule that the training data implies, or "found" for the one
+                that `find_rule` found last. If it has not run, it does now.
         """
-        lattice = Lattice(self._directory, self._predictor, self._params, self._step)
+        if rule not in ("trained", "found"):
+            raise unknown("rule", str(rule), ("trained", "found"))
+        lattice = Lattice(self._subject, found_rule(self._subject) if rule == "found" else None)
         if sample is None:
-            return lattice.score(a, b, save)
+            return lattice.score(a, b, save, seed)
         if save is not None:
             raise InputError("A sample does not fill an array: use `save` or `sample`, not both.")
         return lattice.score_sample(a, b, sample, seed)
 
-    @functools.cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self._experiment)
+    def find_rule(
+        self, *, digits: int | None = None, examples: int = 10_000, seed: int = 0
+    ) -> dict[str, Any]:
+        """Finds the digits that the model ignores, and returns what `eval rule --json` prints.
+
+        Args:
+            digits: The operands' width. Default: the widest at which a rule explains the answers.
+            examples: Fresh problems on which the rule is tested.
+            seed: Draws them, and the probes.
+        """
+        return find_rule(self._subject, digits, examples, seed)
+
+    def _read(self, texts: Sequence[str]) -> list[Problem]:
+        if not all(isinstance(text, str) for text in texts):
+            raise InputError('Give each problem as a string of its own: ask("1+2", "3+4").')
+        return list(map(self._subject.experiment.read_problem, texts))
 
 
 def load_run(workdir: files.PathLike, *, step: int | None = None) -> Run:
     """Loads a run's newest checkpoint, or the one saved at `step`."""
-    directory = RunDirectory.open(workdir)
-    saved = checkpoints.saved_steps(directory.checkpoints)
-    if not saved:
-        raise InputError(
-            f"The run in {directory.path} has no checkpoint yet. Run its command again."
-        )
-    if step is not None and step not in saved:
-        steps = ", ".join(map(str, saved))
-        raise InputError(f"The run in {directory.path} has no step {step}; it has {steps}.")
-    return Run(directory, saved[-1] if step is None else step)
+    return Run(Subject.load(workdir, step))

@@ -10,13 +10,13 @@ from typing import Any, Self
 
 from ml_collections import ConfigDict
 
-from arith_jax import devices, files
+from arith_jax import __version__, devices, files
 from arith_jax.config import flatten, make_config
 from arith_jax.errors import InputError
 
 TRAINED = "trained"
 _RECORD = "run.json"
-_LIBRARIES = ("arith_jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +83,7 @@ class RunDirectory:
             "config": self.config.to_dict(),
             "origin": self.origin,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-            "versions": {"python": platform.python_version()}
+            "versions": {"python": platform.python_version(), "arith_jax": __version__}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "platform": {"system": platform.system(), "machine": platform.machine()}
             | devices.describe(),

@@ -24,6 +24,8 @@ class ModelShape:
     """The farthest that relative schemes tell tokens apart."""
     dtype: str = "float32"
     """Of activations. Parameters, normalisation, softmax and logits stay in float32."""
+    window: int = 0
+    """How many tokens the decoder's attention sees, its own included. With 0, it sees all."""
 
     @property
     def head_width(self) -> int:

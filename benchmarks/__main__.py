@@ -2,14 +2,18 @@
 
 import importlib.metadata
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from absl import app, flags, logging
 
 from arith_jax import devices, files
-from benchmarks import lattice, lengths, timing, training
+from benchmarks import lattice, lengths, rollouts, timing, training
 
 _LIBRARIES = "jax", "torch", "transformers"
+PARTS = "lattice", "training", "lengths", "rollouts"
+_PARTS = flags.DEFINE_multi_enum("part", PARTS, PARTS, "Measures only this. It may be repeated.")
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)
 _MACHINE = flags.DEFINE_string("machine", "unnamed", "The processor's name, for the record.")
 _REPEATS = flags.DEFINE_integer("repeats", 5, "Timed turns for each side.", lower_bound=1)
@@ -23,22 +27,35 @@ def main(arguments: list[str]) -> None:
     if not devices.on_cpu():
         raise app.UsageError("The peer runs on the CPU. Set JAX_PLATFORMS=cpu to match it.")
     peak = timing.matmul_peak()
-    with tempfile.TemporaryDirectory() as scratch:
-        result = {
-            "machine": _MACHINE.value,
-            "platform": devices.describe(),
-            "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
-            "repeats": _REPEATS.value,
-            "peak_flops": peak,
-            "lattice": {
-                path.stem: lattice.measure(path, Path(scratch), peak, _REPEATS.value)
-                for path in checkpoints
+    out, repeats = Path(_OUT.value), _REPEATS.value
+    result = files.read_json(out) if set(_PARTS.value) != set(PARTS) and out.exists() else {}
+    setting = {
+        "machine": _MACHINE.value,
+        "platform": devices.describe(),
+        "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "repeats": repeats,
+    }
+    if any(result.get(key, value) != value for key, value in setting.items()):
+        raise app.UsageError(f"{out} was measured in another setting. Run every part again.")
+    result |= setting
+    peak = result.setdefault("peak_flops", timing.matmul_peak())
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        parts: dict[str, Callable[[], dict[str, Any]]] = {
+            "lattice": lambda: (
+                {x.stem: lattice.measure_nano(x, scratch, peak, repeats) for x in checkpoints}
+                | {"mini": lattice.measure_mini(scratch, peak, repeats)}
+            ),
+            "training": lambda: {
+                preset: training.measure(preset, peak, repeats) for preset in training.STEPS_A_TURN
             },
-            "training": training.measure(_REPEATS.value),
-            "lengths": lengths.measure(Path(scratch), _REPEATS.value),
+            "lengths": lambda: lengths.measure(scratch, repeats),
+            "rollouts": lambda: rollouts.measure(scratch, repeats),
         }
-    files.write_json(Path(_OUT.value), result)
-    print(Path(_OUT.value).read_text())
+        for name in _PARTS.value:
+            result[name] = parts[name]()
+            files.write_json(out, result)
+    print(out.read_text())
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 import torch
 
+from arith_jax.shapes import ModelShape
+
 
 def rate(work: Callable[[], int]) -> float:
     """Units of work a second; `work` says how many it did."""
@@ -26,6 +28,11 @@ def take_turns(
         name: {"median": statistics.median(found), "least": min(found), "greatest": max(found)}
         for name, found in rates.items()
     }
+
+
+def flops_per_token(shape: ModelShape) -> int:
+    """Of the linear layers, forwards."""
+    return 2 * shape.layers * 12 * shape.width**2
 
 
 def matmul_peak() -> float:

@@ -20,7 +20,7 @@ class Attention(nn.Module):
         self.c_attn = nn.Linear(width, 3 * width)
         self.c_proj = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, cache: Tensor | None, start: int) -> Tensor:
+    def forward(self, x: Tensor, cache: Tensor | None, start: int, bias: Tensor | None) -> Tensor:
         batch, length, width = x.shape
         qkv = self.c_attn(x).view(batch, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
         queries, keys, values = qkv
@@ -28,8 +28,10 @@ class Attention(nn.Module):
             cache[:, :, :, start : start + length] = qkv[1:]
             if start:
                 keys, values = cache[:, :, :, : start + length]
+        if bias is not None:
+            keys, values = (x[:, :, -bias.shape[-1] :] for x in (keys, values))
         mixed = functional.scaled_dot_product_attention(
-            queries, keys, values, is_causal=start == 0, dropout_p=self.dropout * self.training
+            queries, keys, values, bias, self.dropout * self.training, start == 0 and bias is None
         )
         return self.c_proj(mixed.transpose(1, 2).reshape(batch, length, width))
 
@@ -44,16 +46,18 @@ class Block(nn.Module):
         )
         self.drop = nn.Dropout(dropout)
 
-    def forward(self, x: Tensor, cache: Tensor | None, start: int) -> Tensor:
-        x = x + self.drop(self.attn(self.ln_1(x), cache, start))
+    def forward(self, x: Tensor, cache: Tensor | None, start: int, bias: Tensor | None) -> Tensor:
+        x = x + self.drop(self.attn(self.ln_1(x), cache, start, bias))
         hidden = functional.gelu(self.mlp["c_fc"](self.ln_2(x)), approximate="tanh")
         return x + self.drop(self.mlp["c_proj"](hidden))
 
 
 class Trunk(nn.Module):
-    def __init__(self, layers: int, heads: int, width: int, context: int, dropout: float) -> None:
+    def __init__(
+        self, layers: int, heads: int, width: int, context: int, dropout: float, vocabulary: int
+    ) -> None:
         super().__init__()
-        self.wte, self.wpe = nn.Embedding(10, width), nn.Embedding(context, width)
+        self.wte, self.wpe = nn.Embedding(vocabulary, width), nn.Embedding(context, width)
         self.drop = nn.Dropout(dropout)
         self.h = nn.ModuleList(Block(width, heads, dropout) for _ in range(layers))
         self.ln_f = nn.LayerNorm(width)
@@ -67,11 +71,14 @@ class Peer(nn.Module):
         width: int = 48,
         context: int = 15,
         dropout: float = 0.0,
+        vocabulary: int = 10,
+        window: int = 0,
     ) -> None:
+        """With a window, ALiBi takes the place of learned positions."""
         super().__init__()
-        self.cache_shape = heads, context, width // heads
-        self.transformer = Trunk(layers, heads, width, context, dropout)
-        self.lm_head = nn.Linear(width, 10, bias=False)
+        self.heads, self.width, self.context, self.window = heads, width, context, window
+        self.transformer = Trunk(layers, heads, width, context, dropout, vocabulary)
+        self.lm_head = nn.Linear(width, vocabulary, bias=False)
         for name, weights in self.named_parameters():
             if name.endswith("c_proj.weight"):
                 nn.init.normal_(weights, std=0.02 / math.sqrt(2 * layers))
@@ -91,18 +98,30 @@ class Peer(nn.Module):
     ) -> Tensor:
         """Logits after the last tokens only."""
         trunk = self.transformer
-        x = trunk.drop(trunk.wte(tokens) + trunk.wpe.weight[start : start + tokens.shape[1]])
+        x, end, bias = trunk.wte(tokens), start + tokens.shape[1], None
+        if self.window:
+            keys = torch.arange(max(start + 1 - self.window, 0), end)
+            distances = torch.arange(start, end)[:, None] - keys
+            slopes = 2 ** (-8 * torch.arange(1, self.heads + 1)[None, :, None, None] / self.heads)
+            hidden = (distances < 0) | (distances >= self.window)
+            bias = (-slopes * distances).masked_fill(hidden, -torch.inf)
+        else:
+            x = x + trunk.wpe.weight[start:end]
+        x = trunk.drop(x)
         for layer, block in enumerate(trunk.h):
-            x = block(x, None if cache is None else cache[layer], start)
+            x = block(x, None if cache is None else cache[layer], start, bias)
         return self.lm_head(trunk.ln_f(x[:, -last:]))
+
+    def empty_cache(self, batch: int, slots: int) -> Tensor:
+        layers = len(self.transformer.h)
+        return torch.empty(layers, 2, batch, self.heads, slots, self.width // self.heads)
 
     @torch.inference_mode()
     def answer(self, a: Tensor, b: Tensor, cached: bool) -> Tensor:
-        """Greedy sums, in the paper's format: five digits each, and six reversed."""
-        powers = 10 ** torch.arange(6)
+        """Greedy answers, in the paper's format: five digits each, and the answer reversed."""
+        powers = 10 ** torch.arange(self.context - 9)
         tokens = torch.cat([x[:, None] // powers[:5].flip(0) % 10 for x in (a, b)], dim=1)
-        layers = len(self.transformer.h)
-        cache = torch.empty(layers, 2, len(a), *self.cache_shape) if cached else None
+        cache = self.empty_cache(len(a), self.context) if cached else None
         start = 0
         for _ in powers:
             logits = self(tokens[:, start:], 1, cache, start)
@@ -119,9 +138,9 @@ class Peer(nn.Module):
         return torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.95), fused=True)
 
     def train_step(self, optimizer: torch.optim.Optimizer, text: Tensor) -> Tensor:
-        """One update on whole problems, with loss on their six answer digits."""
-        logits = self(text[:, :-1], last=6)
-        loss = functional.cross_entropy(logits.flatten(0, 1), text[:, -6:].flatten())
+        """One update on whole problems, with loss on their answers."""
+        logits = self(text[:, :-1], last=text.shape[1] - 10)
+        loss = functional.cross_entropy(logits.flatten(0, 1), text[:, 10:].flatten())
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.parameters(), 1.0, foreach=True)

@@ -1,46 +1,48 @@
-"""A training step of the paper's recipe: nano, batch 64, dropout 0.1, clipping and AdamW."""
+"""A training step of the paper's recipes: batch 64, dropout 0.1, clipping and AdamW."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
-from arith_jax import default_config
 from arith_jax.data.encoding import encode
-from arith_jax.data.splits import draw_splits
 from arith_jax.experiment import Experiment
+from arith_jax.presets import load_config
 from arith_jax.steps import Stepper
-from benchmarks.timing import rate, take_turns
+from benchmarks.timing import flops_per_token, rate, take_turns
 from benchmarks.torch_peer import Peer
 
-STEPS = 100
+STEPS_A_TURN = {"equivalence_add": 100, "equivalence_mul": 10}
 
 
-def measure(repeats: int) -> dict[str, Any]:
-    config = default_config()
+def measure(preset: str, peak: float, repeats: int) -> dict[str, Any]:
+    config, steps = load_config(preset), STEPS_A_TURN[preset]
     experiment = Experiment.from_config(config)
-    examples = encode(experiment.format, draw_splits(experiment.task, config.data, config.seed).d1)
+    examples = encode(experiment.format, experiment.splits.d1)
     stepper = Stepper(experiment, examples)
     state, step = stepper.place(stepper.initial_state()), 0
 
     torch.manual_seed(0)
-    peer = Peer(dropout=config.model.dropout)
+    text = torch.as_tensor(np.hstack([examples.prompts_NxP, examples.targets_NxT])).long()
+    shape, context = experiment.shape, text.shape[1] - 1
+    peer = Peer(shape.layers, shape.heads, shape.width, context, config.model.dropout)
     optimizer = peer.optimizer()
-    text = torch.from_numpy(np.hstack([examples.prompts_NxP, examples.targets_NxT])).long()
     losses = {}
 
     def ours() -> int:
         nonlocal state, step
-        state = stepper.advance(state, step, step + STEPS)
-        step += STEPS
+        state = stepper.advance(state, step, step + steps)
+        step += steps
         losses["ours"] = float(stepper.fetch(state).loss)
-        return STEPS
+        return steps
 
     def theirs() -> int:
-        for _ in range(STEPS):
+        for _ in range(steps):
             loss = peer.train_step(optimizer, text[torch.randint(len(text), (config.batch_size,))])
         losses["torch"] = float(loss)
-        return STEPS
+        return steps
 
     rates = take_turns({"ours": lambda: rate(ours), "torch": lambda: rate(theirs)}, repeats)
-    return {"steps_per_second": rates, "steps": step, "last_loss": losses}
+    flops = 3 * config.batch_size * context * flops_per_token(shape)
+    shares = {name: found["median"] * flops / peak for name, found in rates.items()}
+    return {"steps_per_second": rates, "steps": step, "last_loss": losses, "share_of_peak": shares}

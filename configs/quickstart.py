@@ -1,15 +1,16 @@
 """The equivalence effect in minutes: trains, then scores a sample of the lattice.
 
 This is not the paper's recipe: it was tuned, on seeds 100 to 114, to show the effect every time.
-The data and the format are the paper's.
+The data and the format are the paper's. It takes the same variants as equivalence_add.
 """
 
 from ml_collections import ConfigDict
 
 from arith_jax import default_config
+from arith_jax.variants import varied
 
 
-def get_config() -> ConfigDict:
+def get_config(variant: str = "none") -> ConfigDict:
     config = default_config()
     config.steps = 12_000
     config.checkpoint_every = 2_000
@@ -22,4 +23,4 @@ def get_config() -> ConfigDict:
     config.optimizer.warmup_steps = 100
     # With less decay, some seeds add correctly but stay sensitive to the thousands digit.
     config.optimizer.weight_decay = 0.6
-    return config
+    return varied(config, variant)

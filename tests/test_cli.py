@@ -14,13 +14,13 @@ from tests.helpers import SMALL, config_flags, snapshot
 
 def test_list(cli):
     names = cli("list", "--json")
-    assert names["tasks"] == ["add", "copy", "reverse"]
+    assert names["tasks"] == ["add", "copy", "reverse", "multiply"]
     assert {"padded", "plain", "fine_steps"} <= set(names["formats"])
     assert len(names["positions"]) == 13
     assert {"equivalence_add", "quickstart"} <= set(names["presets"])
     for preset in names["presets"]:
         assert preset in cli("list")
-        assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "349+705")
+        assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "34+70")
 
 
 def test_show(cli):
@@ -104,7 +104,8 @@ MISTAKES = {
     NEW + "broken.py": "ZeroDivisionError",
     NEW + "empty.py": "defines no get_config",
     NEW + "typo.py": "Did you mean 'steps'",
-    NEW + "quickstart:steps=3": "takes no arguments",
+    NEW + "column_add:steps=3": "takes no arguments",
+    NEW + "quickstart:variant=v9": "Unknown variant",
     NEW + "quickstart --config.stpes=3": "Did you mean 'steps'",
     NEW + "quickstart --config.dropout=0": "Did you mean 'model.dropout'",
     NEW + "quickstart --config.model.position=absolut": "Did you mean 'absolute'",
@@ -156,6 +157,14 @@ MISTAKES = {
     SWEEP + "quickstart --seeds=0,one": "takes int values",
     SWEEP + "quickstart --seeds=0,1 --config.seed=2": "both",
     "sweep --config=quickstart --workdir=run": "neither a sweep nor an empty directory",
+    LATTICE + "--a=0:5 --rule=fonud": "Did you mean 'found'",
+    NEW + "quickstart --config.data.zero_digits=0,1,2": "not all of them",
+    NEW + "quickstart:variant=v2 --config.early_stop.enabled": "that no split has",
+    "eval rule --workdir=run --digits=4": "from 1 to 3 digits",
+    "eval probs --workdir=run --a=0:9 --b=0:9": "stands for itself",
+    "eval probs --workdir=run --a=0:9 1+1": "either problems",
+    "eval repr --workdir=run --steps=7": "has no step 7",
+    "eval repr --workdir=run --examples=1": "takes 10 to",
     "report run missing --out=new": "No run in missing",
     "report run --out=run": "neither a report nor an empty directory",
     "ask --workdir=run": "needs a PROBLEM",

@@ -16,6 +16,7 @@ import pytest
 import arith_jax
 from arith_jax.data.splits import draw_splits
 from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.subject import Subject
 from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of
 from arith_jax.evals.window import Window
 from arith_jax.positions import POSITIONS
@@ -195,8 +196,9 @@ def test_the_fast_path_equals_the_plain_loop_under_every_scheme(scheme, architec
     )
     predictor = Predictor(experiment)
     tile = Window(range(60, 140), range(75, 125))
-    fast = TileDecoder(predictor, params).decode(tile, jax.devices()[0]).ravel()
-    plain = answer_pairs(predictor, params, *tile.operands())
+    subject = Subject(None, predictor, params, 0)
+    fast = TileDecoder(subject).decode(tile, jax.devices()[0]).ravel()
+    plain = answer_pairs(subject, *tile.operands())
     assert (fast != plain).mean() <= 1e-3
     assert len(set(plain)) > 3
 
@@ -207,7 +209,7 @@ def test_formats_of_varying_length_are_scored_too(tmp_path):
     result = run.score_lattice(a, b, save=tmp_path / "answers.npy")
     pairs = list(itertools.product(a, b))
     problems = [Add().read_problem(f"{x}+{y}") for x, y in pairs]
-    exact = [done.correct for done in run._predictor.complete(run._params, problems)]
+    exact = [done.correct for done in run._subject.complete(problems)]
     assert (np.load(tmp_path / "answers.npy") == np.add.outer(a, b)).ravel().tolist() == exact
     assert 0 < result.correct == sum(exact) < len(pairs)
     with pytest.raises(arith_jax.InputError, match="at most 18 digits"):

@@ -76,7 +76,7 @@ def test_an_answer_depends_on_neither_its_batch_nor_its_bucket(architecture, sch
     assert together == [predictor.complete(params, [problem])[0] for problem in problems[:3]]
     assert len({done.output for done in together}) == 3
     for done in together:
-        spent = len(done.output) == len(done.reference) + 5
+        spent = len(done.output) == len(done.wanted) + 5
         assert done.cut_off == ("out_of_tokens" if spent else None)
     assert any(done.cut_off for done in together)
 
@@ -101,7 +101,7 @@ def test_buckets_are_few_and_tight():
 )
 def test_kinds_of_mistake(output, kind):
     text_format, output = experiment_with(COPY).format, tuple(output)
-    done = Completion(output, tuple("1222349"), None, text_format.parse(output), False)
+    done = Completion(output, None, output, tuple("1222349"), text_format.parse(output))
     assert kind_of_mistake(text_format, done) == kind
 
 

@@ -54,6 +54,9 @@ RELEASED = [
     ("import_mingpt", ["file", "workdir"], ["task", "heads", "digits"]),
     ("Run.score_lattice", ["self", "a", "b"], ["save", "sample", "seed"]),
     ("Run.score_lengths", ["self", "lengths"], ["alphas", "examples", "seed"]),
+    ("Run.trace", ["self", "problem"], []),
+    ("Run.score_lattice", ["self"], ["rule"]),
+    ("Run.find_rule", ["self"], ["digits", "examples", "seed"]),
     ("extend.check_conformance", ["config", "overrides"], []),
 ]
 

@@ -26,6 +26,7 @@ class Command:
     argument: str = ""
     """The name of the positional argument, if there is one."""
     repeated: bool = False
+    optional: bool = False
 
 
 def define_run_flags(values: flags.FlagValues) -> None:

@@ -12,12 +12,22 @@ from arith_jax.errors import InputError, quoted
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_run_flags(values)
+    define_window_flags(values)
+    flags.DEFINE_string("save", None, "A .npy file for all the answers.", flag_values=values)
+    text = "Or `found`, for the rule that `eval rule` finds."
+    flags.DEFINE_string("rule", "trained", text, flag_values=values)
+
+
+def define_window_flags(values: flags.FlagValues) -> None:
     for name in "ab":
         text = f"The values of {name}, as LO:HI without HI."
         flags.DEFINE_string(name, "0:10000", text, flag_values=values)
-    flags.DEFINE_string("save", None, "A .npy file for all the answers.", flag_values=values)
     flags.DEFINE_integer("sample", None, "Score this many random pairs only.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "Draws the sample. Default: 0.", flag_values=values)
+
+
+def read_window(values: flags.FlagValues) -> tuple[range, range]:
+    return _range("a", values.a), _range("b", values.b)
 
 
 def _range(name: str, text: str) -> range:
@@ -28,9 +38,11 @@ def _range(name: str, text: str) -> range:
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    a, b = _range("a", values.a), _range("b", values.b)
+    a, b = read_window(values)
     run = arith_jax.load_run(values.workdir, step=values.step)
-    result = run.score_lattice(a, b, save=values.save, sample=values.sample, seed=values.seed)
+    result = run.score_lattice(
+        a, b, save=values.save, sample=values.sample, seed=values.seed, rule=values.rule
+    )
     content = result.to_dict()
     return Report(content, describe_lattice(content))
 

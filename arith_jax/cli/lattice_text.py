@@ -68,7 +68,7 @@ def _findings(result: dict[str, Any]) -> list[str]:
             f"{percent(ruled)}."
         )
         if ruled >= 0.99:
-            lines.append("So it fails in one exact way: it ignores digits that training left at 0.")
+            lines.append("So it fails in one exact way: it ignores the digits that the rule does.")
         else:
             lines.append("So the rule does not fully describe this model.")
     if result["intervals"]:

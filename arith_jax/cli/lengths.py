@@ -44,6 +44,8 @@ def _describe(result: dict[str, Any]) -> str:
         counts = "{correct:,} of {examples:,}".format(**cell)
         interval = " to ".join(map(percent, cell["interval"] or ()))
         notes = [f"{count:,} {kind.replace('_', ' ')}" for kind, count in cell["errors"].items()]
+        if "bigram_correct" in cell:
+            notes.append(f"(a bigram table: {percent(cell['bigram_correct'] / cell['examples'])})")
         if cell["distinct"] < cell["examples"] / 2:
             notes.append(f"(only {cell['distinct']:,} different problems)")
         if cell["in_training"]:

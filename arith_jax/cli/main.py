@@ -17,6 +17,9 @@ COMMANDS = {
     "sweep": ("sweep", "Train a grid of settings and seeds, and report on them."),
     "eval lattice": ("lattice", "Score every operand pair in a window, or a sample of them."),
     "eval lengths": ("lengths", "Score exact match by length and repetition."),
+    "eval probs": ("probs", "Compare next-token probabilities of equivalent problems."),
+    "eval repr": ("representations", "Plot hidden states across checkpoints or runs."),
+    "eval rule": ("rule", "Find the rule that a model follows, from its answers alone."),
     "report": ("report", "Compare runs on one page, with tables and figures."),
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
@@ -77,7 +80,7 @@ def _parse(name: str, command: Command, values: flags.FlagValues, words: list[st
     for flag in command.required:
         if not values[flag].value:
             raise InputError(f"`{name}` needs --{flag}. For example: {command.examples[0]}")
-    if command.argument and not arguments:
+    if command.argument and not (arguments or command.optional):
         raise InputError(f"`{name}` needs a {command.argument}. For example: {command.examples[0]}")
     allowed = len(arguments) if command.repeated else int(bool(command.argument))
     if len(arguments) > allowed:
@@ -100,7 +103,9 @@ def _overview() -> str:
 
 
 def _help(name: str, summary: str, command: Command, values: flags.FlagValues) -> str:
-    usage = [name, *(f"--{flag}=..." for flag in command.required), "[flags]", command.argument]
+    argument = command.argument + "..." * command.repeated
+    usage = [name, *(f"--{flag}=..." for flag in command.required), "[flags]"]
+    usage.append(f"[{argument}]" if command.optional else argument)
     rows = [
         (f"--{flag}", values[flag].help + (f" Default: {default}." if default else ""))
         for flag in values
@@ -110,9 +115,9 @@ def _help(name: str, summary: str, command: Command, values: flags.FlagValues) -
         rows.insert(1, ("--config.KEY", "Sets one config key, such as seed or model.position."))
     return "\n".join(
         [
-            f"usage: arith-jax {' '.join(usage).strip()}{'...' if command.repeated else ''}",
+            f"usage: arith-jax {' '.join(usage).strip()}",
             f"\n{summary}\n",
-            *(f"  {flag:<14}{text}" for flag, text in rows),
+            *(f"  {flag:<20}{text}" for flag, text in rows),
             "\nExample:",
             *(f"  {example}" for example in command.examples),
         ]

@@ -20,7 +20,7 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     from arith_jax.inspection import position_ids
 
     experiment = Experiment.from_config(values.config)
-    problem = experiment.task.read_problem(problems[0])
+    problem = experiment.read_problem(problems[0])
     prompt, target, mask = (array[0] for array in encode(experiment.format, [problem]))
     ids, length = jnp.concatenate([prompt, target]), len(prompt)
     model = experiment.model()

@@ -20,6 +20,8 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("grid", [], text, flag_values=values)
     flags.DEFINE_string("seeds", None, "Seeds, between commas.", flag_values=values)
     flags.DEFINE_bool("dry_run", False, "Check and list the runs; train none.", flag_values=values)
+    text = "Runs that share each GPU. A small model leaves most of one idle."
+    flags.DEFINE_integer("runs_per_gpu", 1, text, 1, 64, flag_values=values)
     text = "End with a report in WORKDIR/report; --noreport skips it."
     flags.DEFINE_bool("report", True, text, flag_values=values)
 
@@ -47,7 +49,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
         ]
         return Report({"runs": runs}, "\n".join(map(_line, runs)))
 
-    runs = run_sweep(planned, workdir)
+    runs = run_sweep(planned, workdir, values.runs_per_gpu)
     failed = sum(run["status"] == "failed" for run in runs)
     content = {"runs": runs, "failed": failed, "report": None}
     lines = [*map(_line, runs), "", f"{len(runs) - failed} of {len(runs)} runs finished."]

@@ -29,15 +29,23 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     data = config.data
     resumed = f" (resumed from step {result['resumed_from']:,})" if result["resumed_from"] else ""
+    longest, beyond = max(data.digits, data.b_digits or 0), f"problems of length {data.ood_digits}"
+    if data.zero_digits:
+        beyond = "with other digits where training had 0"
     lines = [
         f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
         f"loss {result['loss']:.4f}.",
         f"  D1, the training problems: {percent(result['train_accuracy'])} correct",
-        f"  D2, new ones of length up to {data.digits}: {percent(result['id_accuracy'])} correct",
-        f"  D3, problems of length {data.ood_digits}: {percent(result['ood_accuracy'])} correct",
+        f"  D2, new ones of length up to {longest}: {percent(result['id_accuracy'])} correct",
+        f"  D3, {beyond}: {percent(result['ood_accuracy'])} correct",
     ]
     if "rule_agreement" in result:
         lines[-1] += f", {percent(result['rule_agreement'])} follow the rule"
+    if stop := result.get("early_stop"):
+        lines.append(
+            f"The early stop saved {stop['steps_saved']:,} steps. Validation accuracy is "
+            f"{percent(stop['validation_accuracy'])}, and invariance {percent(stop['invariance'])}."
+        )
     if "lattice" in result:
         lines += ["", describe_lattice(result["lattice"])]
     if "lengths" in result:
@@ -48,7 +56,7 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
         command = [_program(), "eval", "lengths", where, f"--lengths={lengths}"]
         return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])
     command = [_program(), "eval", "lattice", where]
-    if data.ood_digits != 4:
+    if data.ood_digits < 4:
         command += [f"--{name}=0:{10**data.ood_digits}" for name in "ab"]
     return "\n".join([*lines, "", "To score the full lattice:", f"  {shlex.join(command)}"])
 

@@ -1,6 +1,6 @@
 """Rendered problems as arrays of token ids."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,18 +21,15 @@ class Examples(NamedTuple):
 
 
 def encode(text_format: Format, problems: Sequence[Problem]) -> Examples:
-    ids = {symbol: index for index, symbol in enumerate(text_format.vocabulary)}
+    ids = text_format.ids
     prompts, targets, masks = [], [], []
     for problem in problems:
-        if problem.length > MOST_SYMBOLS:
-            raise InputError(f"A length of {problem.length:,} is past the limit, {MOST_SYMBOLS:,}.")
+        require_within_limit(problem)
         prompt: list[int] = []
         target: list[int] = []
         mask: list[int] = []
         for writer, symbols, _ in text_format.render(problem):
-            if strays := set(symbols).difference(ids):
-                raise InputError(f"The format's vocabulary lacks the symbol {min(strays)!r}.")
-            (prompt if writer is Writer.PROMPT else target).extend(map(ids.__getitem__, symbols))
+            (prompt if writer is Writer.PROMPT else target).extend(_ids_of(symbols, ids))
             mask += [writer is Writer.MODEL] * (len(target) - len(mask))
         prompts.append(prompt[::-1])
         targets.append(target)
@@ -44,9 +41,26 @@ def encode(text_format: Format, problems: Sequence[Problem]) -> Examples:
     )
 
 
+def encode_prompts(text_format: Format, prompts: Sequence[Symbols]) -> np.ndarray:
+    """NxP, padded on the left."""
+    return _stack([_ids_of(x[::-1], text_format.ids) for x in prompts], NO_TOKEN)[:, ::-1]
+
+
+def require_within_limit(problem: Problem) -> None:
+    if problem.length > MOST_SYMBOLS:
+        raise InputError(f"A length of {problem.length:,} is past the limit, {MOST_SYMBOLS:,}.")
+
+
 def symbols_of(text_format: Format, tokens_L: np.ndarray) -> Symbols:
     """Leaves out padding, and every other id below 0."""
     return tuple(map(text_format.vocabulary.__getitem__, tokens_L[tokens_L >= 0].tolist()))
+
+
+def _ids_of(symbols: Symbols, ids: Mapping[str, int]) -> list[int]:
+    try:
+        return list(map(ids.__getitem__, symbols))
+    except KeyError as stray:
+        raise InputError(f"The format's vocabulary lacks the symbol {stray}.") from stray
 
 
 def _stack(rows: Sequence[list[int]], padding: int) -> np.ndarray:

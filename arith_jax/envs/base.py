@@ -1,9 +1,10 @@
 """The environment interface: pure functions on one example, which `decode` batches with vmap."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 NO_TOKEN = -1
 """Padding in a token array, and "the model's turn" in a reply."""
@@ -13,9 +14,18 @@ class Reply(NamedTuple):
     forced: jax.Array
     """The next token if the environment writes it, otherwise `NO_TOKEN`."""
     done: jax.Array
+    faulted: jax.Array | None = None
+    """Whether the token broke a rule, which ends the rollout. None where there are no rules."""
+    stored: jax.Array | None = None
+    """What this step adds to the output tape, or `NO_TOKEN`. None where there is no tape."""
 
 
 class Environment(abc.ABC):
+    fault: ClassVar[str | None] = None
+    """The name of the failure that `Reply.faulted` stands for."""
+    has_tape: ClassVar[bool] = False
+    """If so, the answer is read off the output tape, and not from the text."""
+
     @abc.abstractmethod
     def init(self, prompt_P: jax.Array) -> tuple[Any, Reply]:
         """The state after a prompt, which is padded on the left."""
@@ -23,3 +33,16 @@ class Environment(abc.ABC):
     @abc.abstractmethod
     def step(self, state: Any, token: jax.Array) -> tuple[Any, Reply]:
         """The state after one more token, whoever wrote it."""
+
+    def registers(self, state: Any) -> dict[str, jax.Array]:
+        """The numbers that a trace shows."""
+        return {}
+
+    def _models_turn(self) -> Reply:
+        no, nothing = jnp.bool_(False), jnp.int32(NO_TOKEN)
+        return Reply(nothing, no, no if self.fault else None, nothing if self.has_tape else None)
+
+
+def is_digit(token: jax.Array) -> jax.Array:
+    """The formats that do arithmetic in an environment give each digit its value as its id."""
+    return (token >= 0) & (token < 10)

@@ -1,9 +1,8 @@
 """Plain generation: the model writes every token until its budget is spent."""
 
 import jax
-import jax.numpy as jnp
 
-from arith_jax.envs.base import NO_TOKEN, Environment, Reply
+from arith_jax.envs.base import Environment, Reply
 
 
 class Empty(Environment):
@@ -11,4 +10,4 @@ class Empty(Environment):
         return self.step(None, prompt_P[-1])
 
     def step(self, state: None, token: jax.Array) -> tuple[None, Reply]:
-        return None, Reply(forced=jnp.int32(NO_TOKEN), done=jnp.bool_(False))
+        return None, self._models_turn()

@@ -3,9 +3,8 @@
 import dataclasses
 
 import jax
-import jax.numpy as jnp
 
-from arith_jax.envs.base import NO_TOKEN, Environment, Reply
+from arith_jax.envs.base import Environment, Reply
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,7 +12,7 @@ class UntilEnd(Environment):
     end: int
 
     def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:
-        return None, Reply(forced=jnp.int32(NO_TOKEN), done=jnp.bool_(False))
+        return None, self._models_turn()
 
     def step(self, state: None, token: jax.Array) -> tuple[None, Reply]:
-        return None, Reply(forced=jnp.int32(NO_TOKEN), done=token == self.end)
+        return None, self._models_turn()._replace(done=token == self.end)

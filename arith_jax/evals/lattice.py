@@ -13,22 +13,20 @@ import jax
 import numpy as np
 
 from arith_jax import devices, files
-from arith_jax.config import MOST_SAMPLED_PAIRS, changed_keys
-from arith_jax.data.splits import draw_splits
-from arith_jax.decode import Params
+from arith_jax.config import changed_keys
+from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lattice_result import RESULT_FILE, LatticeResult, write_result
-from arith_jax.evals.numbers import answer_pairs, lattice_task
-from arith_jax.evals.rules import Rule
+from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.subject import Subject
 from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
 from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
-from arith_jax.evals.window import Window
-from arith_jax.predict import Predictor
+from arith_jax.evals.window import Window, check_sample
 from arith_jax.progress import progress_bar
-from arith_jax.rundir import RunDirectory
 
 MOST_PAIRS = 10**10
+SAMPLE_OF_A_VAST_WINDOW = 200_000
 _CELLS_PER_SIDE = 200
 _SAMPLES_PER_CELL = 20
 _SAMPLE_CHUNK = 50_000
@@ -41,17 +39,20 @@ Timing = tuple[float | None, float | None]
 class Lattice:
     """The lattice as one checkpoint answers it."""
 
-    run: RunDirectory
-    predictor: Predictor
-    params: Params
-    step: int
+    subject: Subject
+    found: Rule | None = None
+    """The rule to score against, in place of the one that the training data implies."""
 
-    def score(self, a: range, b: range, save: files.PathLike | None = None) -> LatticeResult:
+    def score(
+        self, a: range, b: range, save: files.PathLike | None = None, seed: int = 0
+    ) -> LatticeResult:
         window = self._window(a, b)
         if window.pairs > MOST_PAIRS:
+            if save is None:
+                return self.score_sample(a, b, SAMPLE_OF_A_VAST_WINDOW, seed)
             raise InputError(
-                f"The window has {window.pairs:.1e} pairs, and the limit is {MOST_PAIRS:.0e}. "
-                "Score a sample of it instead (--sample=N)."
+                f"The window has {window.pairs:.1e} pairs, and the limit for saving its answers is "
+                f"{MOST_PAIRS:.0e}. Without --save, a sample of it is scored."
             )
         array_path = None if save is None else _writable(files.local_path(save))
         directory = self._directory(window.name)
@@ -76,10 +77,7 @@ class Lattice:
     def score_sample(self, a: range, b: range, size: int, seed: int) -> LatticeResult:
         """Pairs are drawn independently and uniformly, so the shares are unbiased."""
         window = self._window(a, b)
-        if not isinstance(size, int) or not 1 <= size <= MOST_SAMPLED_PAIRS:
-            raise InputError(f"A sample has from 1 to {MOST_SAMPLED_PAIRS:,} pairs, not {size!r}.")
-        if not isinstance(seed, int) or not 0 <= seed < 2**32:
-            raise InputError(f"The sample's seed must be from 0 to 2**32 - 1, not {seed!r}.")
+        check_sample(size, seed)
         directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
         directory.mkdir(parents=True, exist_ok=True)
         cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
@@ -94,7 +92,7 @@ class Lattice:
         with progress_bar("lattice sample", size, "pairs") as bar:
             for start in range(0, size, _SAMPLE_CHUNK):
                 count = min(_SAMPLE_CHUNK, size - start)
-                a_N, b_N = (rng.randint(x.start, x.stop, count, np.int64) for x in (a, b))
+                a_N, b_N = window.sample(rng, count)
                 tally.add(a_N, b_N, self._decode_pairs(a_N, b_N))
                 if trained:
                     seen += sum(p in trained for p in zip(a_N.tolist(), b_N.tolist(), strict=True))
@@ -105,7 +103,7 @@ class Lattice:
 
     def _decode_tiles(self, tiles: list[Window], store: TileStore, tally: Tally) -> float:
         """Gives the seconds taken, compilation left out."""
-        decoder = TileDecoder(self.predictor, self.params)
+        decoder = TileDecoder(self.subject)
         decoder.compile(tiles[-1])
 
         def decode(tile: Window, device: jax.Device) -> tuple[Window, np.ndarray]:
@@ -121,36 +119,40 @@ class Lattice:
         return time.perf_counter() - started
 
     def _decode_pairs(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
-        return answer_pairs(self.predictor, self.params, a_N, b_N)
+        return answer_pairs(self.subject, a_N, b_N)
 
     def _window(self, a: range, b: range) -> Window:
-        return Window.checked(a, b, self.predictor.experiment.format)
+        return Window.checked(a, b, self.subject.experiment.format)
 
     @property
     def _rule(self) -> Rule:
-        experiment = self.predictor.experiment
-        return Rule(lattice_task(experiment.format), experiment.config.data.digits)
+        return self.found or self.subject.experiment.rule()
+
+    def _results(self, directory: Path) -> Path:
+        """Another rule has its own results, from the same tiles."""
+        if self.found is None:
+            return directory
+        return directory / f"rule_{hashlib.sha256(str(self.found).encode()).hexdigest()[:8]}"
 
     def _directory(self, name: str) -> Path:
         """Named after everything that decides an answer."""
         # Defaults are left out, so that a later release's new keys do not orphan stored tiles.
         settings = {
             key: value
-            for key, value in changed_keys(self.run.config).items()
+            for key, value in changed_keys(self.subject.run.config).items()
             if key.startswith(("task", "format.", "model."))
         }
         backend = devices.describe()["backend"]
         digest = hashlib.sha256(json.dumps([settings, backend], sort_keys=True).encode())
-        for weights in jax.tree.leaves(self.params):
+        for weights in jax.tree.leaves(self.subject.params):
             digest.update(np.asarray(weights).tobytes())
-        return self.run.lattices / f"{name}_{digest.hexdigest()[:16]}"
+        return self.subject.run.lattices / f"{name}_{digest.hexdigest()[:16]}"
 
     def _training_pairs(self) -> set[tuple[int, ...]] | None:
         """None for imported weights, whose training set is unknown."""
-        if not self.run.trained_here:
+        if not self.subject.run.trained_here:
             return None
-        config = self.run.config
-        d1 = draw_splits(self.predictor.experiment.task, config.data, config.seed).d1
+        d1 = self.subject.experiment.splits.d1
         return {tuple(int("".join(digits)) for digits in problem.operands) for problem in d1}
 
     def _finish(
@@ -162,7 +164,8 @@ class Lattice:
         reused: int = 0,
         sample_seed: int | None = None,
     ) -> LatticeResult:
-        totals, window = tally.totals(), tally.window
+        totals, window, directory = tally.totals(), tally.window, self._results(directory)
+        directory.mkdir(exist_ok=True)
         intervals = None
         if sample_seed is not None:
             shares = "correct", "rule_matches", "neither"
@@ -170,7 +173,7 @@ class Lattice:
         result = LatticeResult(
             a=(window.a.start, window.a.stop),
             b=(window.b.start, window.b.stop),
-            step=self.step,
+            step=self.subject.step,
             rule=str(tally.rule),
             sample_seed=sample_seed,
             **totals,

@@ -1,58 +1,61 @@
 """Exact match by length and repetition, on random problems and on the worst-case carries."""
 
 import dataclasses
-import hashlib
 import time
 from collections.abc import Set
 from typing import Any
 
 from arith_jax import devices, files
-from arith_jax.data.splits import draw_splits
 from arith_jax.decode import Params
+from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake
+from arith_jax.evals.subject import Subject
+from arith_jax.formats.base import without_end
 from arith_jax.predict import Completion, Predictor
 from arith_jax.progress import progress_bar
-from arith_jax.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
 
 _SHOWN_PER_KIND = 2
-_SYMBOLS_AT_ONCE = 200_000
+_SYMBOLS_AT_ONCE = 1_000_000
 
 
-def score_lengths(
-    run: RunDirectory, predictor: Predictor, params: Params, step: int, plan: LengthsPlan
-) -> dict[str, Any]:
+def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
     """Scores the plan and stores the result in the run."""
-    started, config = time.perf_counter(), run.config
+    started, run, experiment = time.perf_counter(), subject.run, subject.experiment
+    on_tape = experiment.format.environment.has_tape
     trained: Set[Problem] = frozenset()
-    if run.trained_here and min(plan.lengths) <= config.data.digits:
-        trained = set(draw_splits(predictor.experiment.task, config.data, config.seed).d1)
-    cells = score_cells(predictor, params, plan, trained)
+    if on_tape or min(plan.lengths) <= max(experiment.space.widths):
+        trained = subject.trained_on()
+    bigram = fit_bigram(experiment, trained) if on_tape and trained else None
+    cells = score_cells(subject.predictor, subject.params, plan, trained, bigram)
 
     def by_length(alpha: float | None) -> dict[str, float]:
         return {str(cell["length"]): cell["accuracy"] for cell in cells if cell["alpha"] == alpha}
 
     result = {
-        "step": step,
+        "step": subject.step,
         **dataclasses.asdict(plan),
         "accuracy": by_length(plan.alphas[0]),
         "carries": by_length(None),
         "cells": cells,
+        "bigram_table": bigram and bigram.table,
         "training_set_known": run.trained_here,
         "seconds": time.perf_counter() - started,
         "platform": devices.describe(),
     }
-    name = hashlib.sha256(repr(dataclasses.astuple(plan)).encode()).hexdigest()[:12]
-    path = run.lengths / f"step{step}_{name}.json"
-    run.lengths.mkdir(exist_ok=True)
+    path = subject.result_path("lengths", *dataclasses.astuple(plan))
     files.write_json(path, result)
     return {**files.read_json(path), "file": str(path)}
 
 
 def score_cells(
-    predictor: Predictor, params: Params, plan: LengthsPlan, trained: Set[Problem]
+    predictor: Predictor,
+    params: Params,
+    plan: LengthsPlan,
+    trained: Set[Problem],
+    bigram: Baseline | None = None,
 ) -> list[dict[str, Any]]:
     """A cell for each length and alpha. The worst-case carries have the alpha None."""
     task, cells = predictor.experiment.task, []
@@ -64,15 +67,25 @@ def score_cells(
             if worst := task.worst_cases(length):
                 sets[None] = [problem for problem in worst if problem not in trained] or worst
             distinct = list(dict.fromkeys(x for problems in sets.values() for x in problems))
-            done: dict[Problem, Completion] = {}
-            size = max(_SYMBOLS_AT_ONCE // length, devices.worker_count() * 8)
-            for chunk in (distinct[i : i + size] for i in range(0, len(distinct), size)):
-                done.update(zip(chunk, predictor.complete(params, chunk), strict=True))
+            done = _complete(predictor, params, distinct)
+            by_table = bigram and _complete(bigram.predictor, bigram.params, distinct)
             for alpha, problems in sets.items():
                 counts = _count(predictor, problems, done, trained, sampled=alpha is not None)
+                if by_table:
+                    counts["bigram_correct"] = sum(by_table[x].correct for x in problems)
                 cells.append({"length": length, "alpha": alpha, **counts})
             bar.update()
     return cells
+
+
+def _complete(
+    predictor: Predictor, params: Params, problems: list[Problem]
+) -> dict[Problem, Completion]:
+    done: dict[Problem, Completion] = {}
+    size = max(_SYMBOLS_AT_ONCE // problems[0].length, devices.worker_count() * 8)
+    for chunk in (problems[i : i + size] for i in range(0, len(problems), size)):
+        done.update(zip(chunk, predictor.complete(params, chunk), strict=True))
+    return done
 
 
 def _count(
@@ -100,7 +113,7 @@ def _count(
             {
                 "kind": kind,
                 "problem": text_format.task.write_problem(problem),
-                "expected": text_format.join(completions[problem].reference),
+                "expected": text_format.join(without_end(text_format.worked(problem))),
                 "output": text_format.join(completions[problem].output),
             }
             for kind, found in wrong.items()

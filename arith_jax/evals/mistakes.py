@@ -11,6 +11,9 @@ from arith_jax.tasks.base import Symbols
 KINDS = (
     "out_of_positions",
     "out_of_tokens",
+    "illegal_action",
+    "malformed_call",
+    "unknown_reference",
     "malformed",
     "wrong_digit",
     "skipped_run",
@@ -27,8 +30,7 @@ def kind_of_mistake(text_format: Format, done: Completion) -> str:
         return done.cut_off
     symbols = set(text_format.task.symbols)
     written, wanted = (
-        tuple(x for x in text_format.answer_part(text) if x in symbols)
-        for text in (done.output, done.reference)
+        tuple(x for x in text if x in symbols) for text in (done.scored, done.wanted)
     )
     # With the right items, the fault lies in a marker or a separator.
     return "malformed" if done.answer is None or written == wanted else compare(written, wanted)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from arith_jax.decode import Params
 from arith_jax.errors import InputError
+from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import NOT_A_NUMBER, Padded
-from arith_jax.predict import Completion, Predictor
+from arith_jax.predict import Completion
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem
 
@@ -26,20 +26,21 @@ def lattice_task(text_format: Format) -> Arithmetic:
     return text_format.task
 
 
-def answer_pairs(
-    predictor: Predictor, params: Params, a_N: np.ndarray, b_N: np.ndarray
-) -> np.ndarray:
-    text_format = predictor.experiment.format
+def problems_of(a_N: np.ndarray, b_N: np.ndarray) -> list[Problem]:
+    pairs = zip(a_N.tolist(), b_N.tolist(), strict=True)
+    return [Problem((tuple(str(a)), tuple(str(b)))) for a, b in pairs]
+
+
+def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
+    text_format = subject.experiment.format
     if isinstance(text_format, Padded):
         prompts = text_format.render_numbers(a_N, b_N)
-        return text_format.parse_numbers(
-            predictor.outputs(params, prompts, text_format.answer_digits)
-        )
+        outputs = subject.predictor.outputs(subject.params, prompts, text_format.answer_digits)
+        return text_format.parse_numbers(outputs)
     answers: list[int] = []
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):
-        a, b = (x[start : start + _RENDERED_AT_ONCE].tolist() for x in (a_N, b_N))
-        problems = [Problem((tuple(str(x)), tuple(str(y)))) for x, y in zip(a, b, strict=True)]
-        completions = zip(problems, predictor.complete(params, problems), strict=True)
+        problems = problems_of(*(x[start : start + _RENDERED_AT_ONCE] for x in (a_N, b_N)))
+        completions = zip(problems, subject.complete(problems), strict=True)
         answers += [_number(text_format, *pair) for pair in completions]
     return np.array(answers, np.int64)
 

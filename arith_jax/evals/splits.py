@@ -2,7 +2,6 @@
 
 from arith_jax.data.splits import Splits
 from arith_jax.decode import Params
-from arith_jax.evals.rules import Rule
 from arith_jax.formats.padded import Padded
 from arith_jax.predict import Predictor
 
@@ -19,7 +18,7 @@ def score_splits(
         completions = predictor.complete(params, problems[:limit])
         scores[name] = sum(done.correct for done in completions) / len(completions)
     if isinstance(experiment.format, Padded):
-        rule = Rule(experiment.format.task, experiment.config.data.digits)
+        rule = experiment.rule()
         pairs = zip(completions, splits.d3[:limit], strict=True)
         ruled = sum(done.answer == rule.solve(problem) for done, problem in pairs)
         scores["rule_agreement"] = ruled / len(completions)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from arith_jax.evals.rules import Rule
+from arith_jax.data.rules import Rule
 from arith_jax.evals.window import Window
 from arith_jax.formats.padded import NOT_A_NUMBER
 
@@ -29,10 +29,11 @@ class Tally:
         self._sums: dict[str, np.ndarray] = {}
 
     def add(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
-        true_N, rule_N = self.rule.task.apply(a_N, b_N), self.rule.apply(a_N, b_N)
+        read_a, read_b = self.rule.operands(a_N, b_N)
+        true_N, rule_N = self.rule.task.apply(a_N, b_N), self.rule.task.apply(read_a, read_b)
         correct, matches, is_number = model_N == true_N, model_N == rule_N, model_N != NOT_A_NUMBER
 
-        region = (a_N >= self.rule.modulus) + 2 * (b_N >= self.rule.modulus)
+        region = (read_a != a_N) + 2 * (read_b != b_N)
         selections = slice(None), correct, matches, ~correct & ~matches, ~is_number
         for column, selected in enumerate(selections):
             self._counts[:, column] += np.bincount(region[selected], minlength=len(REGIONS))

@@ -11,11 +11,10 @@ import jax
 import numpy as np
 
 from arith_jax import devices, files
-from arith_jax.decode import Params
 from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window
 from arith_jax.formats.padded import Padded
-from arith_jax.predict import Predictor
 
 _RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
 _FEWEST_ROUNDS = 50
@@ -33,8 +32,7 @@ def tiles_of(window: Window) -> Iterator[Window]:
 
 @dataclasses.dataclass(frozen=True)
 class TileDecoder:
-    predictor: Predictor
-    params: Params
+    subject: Subject
 
     def compile(self, like: Window) -> None:
         """Compiles for every device, so that a timing can leave that out."""
@@ -47,9 +45,9 @@ class TileDecoder:
         Rows are cut into runs of ten, and each lane takes consecutive runs. So all lanes change
         their tens digit in the same round, and in the other nine they keep their whole prefix.
         """
-        text_format = self.predictor.experiment.format
+        text_format = self.subject.experiment.format
         if not isinstance(text_format, Padded):  # Only prompts of one length can share a cache.
-            return answer_pairs(self.predictor, self.params, *tile.operands()).reshape(tile.shape)
+            return answer_pairs(self.subject, *tile.operands()).reshape(tile.shape)
         (rows, columns), lanes = tile.shape, devices.lanes()
         run = min(_RUN, columns)
         padded_columns = math.ceil(columns / run) * run
@@ -58,8 +56,11 @@ class TileDecoder:
         # Places past the tile's edge are decoded and dropped.
         row, column = np.divmod(np.arange(lanes * rounds, dtype=np.int64), padded_columns)
         prompts_NxP = text_format.render_numbers(tile.a.start + row, tile.b.start + column)
-        outputs_BxRxT = self.predictor.outputs_in_rounds(
-            self.params, prompts_NxP.reshape(lanes, rounds, -1), text_format.answer_digits, device
+        outputs_BxRxT = self.subject.predictor.outputs_in_rounds(
+            self.subject.params,
+            prompts_NxP.reshape(lanes, rounds, -1),
+            text_format.answer_digits,
+            device,
         )
         answers = text_format.parse_numbers(outputs_BxRxT.reshape(lanes * rounds, -1))
         return answers[: rows * padded_columns].reshape(rows, -1)[:, :columns]

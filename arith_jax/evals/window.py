@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from arith_jax.config import MOST_SAMPLED_PAIRS
 from arith_jax.errors import InputError
 from arith_jax.evals.numbers import INT64_DIGITS, lattice_task
 from arith_jax.formats.base import Format
@@ -56,7 +57,19 @@ class Window:
         a, b = (np.arange(span.start, span.stop, dtype=np.int64) for span in (self.a, self.b))
         return np.repeat(a, len(b)), np.tile(b, len(a))
 
+    def sample(self, rng: np.random.RandomState, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Independent, uniform pairs."""
+        a_N, b_N = (rng.randint(x.start, x.stop, size, np.int64) for x in (self.a, self.b))
+        return a_N, b_N
+
     def split(self, rows: int, columns: int) -> Iterator["Window"]:
         for row in range(0, len(self.a), rows):
             for column in range(0, len(self.b), columns):
                 yield Window(self.a[row : row + rows], self.b[column : column + columns])
+
+
+def check_sample(size: int, seed: int) -> None:
+    if not isinstance(size, int) or not 1 <= size <= MOST_SAMPLED_PAIRS:
+        raise InputError(f"A sample has from 1 to {MOST_SAMPLED_PAIRS:,} pairs, not {size!r}.")
+    if not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise InputError(f"The sample's seed must be from 0 to 2**32 - 1, not {seed!r}.")

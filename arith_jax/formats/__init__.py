@@ -2,9 +2,12 @@
 
 from arith_jax.formats.aligned import Aligned
 from arith_jax.formats.base import Format
+from arith_jax.formats.calls import Calls
 from arith_jax.formats.padded import Padded
 from arith_jax.formats.plain import Plain
+from arith_jax.formats.references import Referenced
 from arith_jax.formats.steps import CoarseSteps, FineSteps
+from arith_jax.formats.tutors import OpenTutor, Tutor
 
 FORMATS: dict[str, type[Format]] = {
     "padded": Padded,
@@ -12,4 +15,8 @@ FORMATS: dict[str, type[Format]] = {
     "plain": Plain,
     "coarse_steps": CoarseSteps,
     "fine_steps": FineSteps,
+    "calls": Calls,
+    "references": Referenced,
+    "tutor": Tutor,
+    "open_tutor": OpenTutor,
 }

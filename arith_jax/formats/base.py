@@ -4,8 +4,8 @@ import abc
 import enum
 import functools
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 from ml_collections import ConfigDict
@@ -37,7 +37,29 @@ class Span(NamedTuple):
     """For each symbol, the column whose marker goes before it. Empty if none takes a marker."""
 
 
-def span_of(writer: Writer, tokens: Iterable[Token]) -> Span:
+class Outline(NamedTuple):
+    """What scoring needs of a worked problem."""
+
+    prompt: Symbols
+    length: int
+    """Of the text after the prompt."""
+    wanted: Symbols
+    """What must match exactly: the text's `answer_part`, or the environment's output tape."""
+
+
+def text_of(spans: Iterable[Span], prompt: bool) -> Symbols:
+    """The prompt, or all that follows it."""
+    parts = (span.symbols for span in spans if (span.writer is Writer.PROMPT) == prompt)
+    return tuple(itertools.chain.from_iterable(parts))
+
+
+def without_end(text: Symbols) -> Symbols:
+    return text[:-1] if text[-1:] == (END,) else text
+
+
+def span_of(writer: Writer, tokens: Sequence[Token]) -> Span:
+    if tuple not in set(map(type, tokens)):
+        return Span(writer, cast(Symbols, tuple(tokens)))
     pairs = [(token, None) if isinstance(token, str) else token for token in tokens]
     return Span(writer, *zip(*pairs, strict=True))
 
@@ -67,6 +89,15 @@ class Format(abc.ABC):
         """The part of an output that must match exactly. Written steps are not scored."""
         return output
 
+    def outline(self, problem: Problem) -> Outline:
+        spans = self.render(problem)
+        worked = text_of(spans, prompt=False)
+        return Outline(text_of(spans, True), len(worked), self.answer_part(without_end(worked)))
+
+    def worked(self, problem: Problem) -> Symbols:
+        """The reference text after the prompt."""
+        return text_of(self.render(problem), prompt=False)
+
     def budget(self, needed: int) -> int:
         """The most tokens that may follow a prompt whose worked answer takes `needed`."""
         return needed + max(4, needed // 8)
@@ -89,6 +120,10 @@ class Format(abc.ABC):
     def environment(self) -> Environment:
         """What answers the model while it generates."""
         return UntilEnd(self.vocabulary.index(END))
+
+    @functools.cached_property
+    def ids(self) -> dict[str, int]:
+        return {symbol: index for index, symbol in enumerate(self.vocabulary)}
 
     @functools.cached_property
     def layout(self) -> Layout:

@@ -11,6 +11,7 @@ import numpy as np
 from arith_jax.errors import InputError
 from arith_jax.formats.base import Format, Span
 from arith_jax.positions.layout import Columns, Role
+from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Symbols
 
 _UNSEEN = "^"
@@ -23,10 +24,10 @@ class Marked(Format):
         self._inner = inner
         self._kind: str = inner.options.markers
         self._longest: int = inner.options.max_length
-        self._alphabet = _letters(self._longest + 1, inner.vocabulary)  # One more for a last carry.
+        self._alphabet = _letters(self._longest + self._extra(self._longest), inner.vocabulary)
         self._markers = dict.fromkeys([*self._alphabet, *[_UNSEEN] * (self._kind == "random")])
         probe = inner.render(Problem((inner.task.symbols[-1:],) * inner.task.operand_count))
-        if not any(span.columns for span in probe):
+        if not any(span.columns for span in probe) or inner.environment.fault:
             raise InputError(
                 f"The {inner.options.name} format has no place for markers. Use `aligned` or "
                 "`plain`, or set format.markers to none."
@@ -60,17 +61,21 @@ class Marked(Format):
     def parse(self, output: Symbols) -> Symbols | None:
         return self._inner.parse(tuple(x for x in output if x not in self._markers))
 
+    def _extra(self, length: int) -> int:
+        """The columns that an answer may have beyond its operands', such as a last carry."""
+        return self.task.answer_digits(length) - length if isinstance(self.task, Arithmetic) else 1
+
     def _choose(self, problem: Problem) -> Sequence[str]:
         """Random choices are a hash of the problem, so it is written alike wherever it occurs."""
-        alphabet = self._alphabet
+        alphabet, extra = self._alphabet, self._extra(problem.length)
         if self._kind == "ordered":
             return alphabet
         digest = hashlib.shake_128(self.task.write_problem(problem).encode())
         draws = np.frombuffer(digest.digest(4 * len(alphabet)), "<u4")
         if self._kind == "consecutive":
-            return alphabet[int(draws[0]) % (len(alphabet) - problem.length) :]
+            return alphabet[int(draws[0]) % (len(alphabet) - problem.length - extra + 1) :]
         shuffled = draws.argsort(kind="stable")[: problem.length].tolist()
-        return [*(alphabet[index] for index in shuffled), _UNSEEN]
+        return [*(alphabet[index] for index in shuffled), *[_UNSEEN] * extra]
 
 
 def _letters(count: int, taken: Symbols) -> Symbols:

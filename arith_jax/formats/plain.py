@@ -1,7 +1,7 @@
 """Qian et al.'s plain form: `question: 1 1 + 2 5 result: 3 6`."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from arith_jax.formats.base import END, RESULT, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns
@@ -16,6 +16,10 @@ class Plain(Format):
         signs = (task.sign,) if task.operand_count > 1 else ()
         words = (*task.symbols, *signs, task.separator, task.instruction, RESULT, END)
         return tuple(dict.fromkeys(filter(None, words)))
+
+    @functools.cached_property
+    def _marked(self) -> bool:
+        return self.options.markers != "none"
 
     @property
     def columns(self) -> Columns | None:
@@ -49,8 +53,10 @@ class Plain(Format):
         marked = isinstance(self.task, Arithmetic) or self.task.alignment == "same"
         return self._separated(self._placed(answer) if marked else answer)
 
-    def _placed(self, items: Symbols) -> list[tuple[str, int]]:
+    def _placed(self, items: Symbols) -> Sequence[Token]:
         """A number's columns count from its units, and a list's from its first item."""
+        if not self._marked:
+            return items
         columns = range(len(items))[:: -1 if isinstance(self.task, Arithmetic) else 1]
         return list(zip(items, columns, strict=True))
 

@@ -1,31 +1,16 @@
 """The one attention: causal, bidirectional or across from an encoder."""
 
-import math
-from typing import NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.layers import Dense, Dropout
 from arith_jax.models.cache import Memory
 from arith_jax.models.kernels import Kernel
-from arith_jax.positions.base import Kind, PositionScheme, Site
+from arith_jax.models.reading import Reading, Tokens
+from arith_jax.positions.base import Kind, PositionScheme
 from arith_jax.shapes import ModelShape
-
-# Finite, so that a padding query, which sees no key, gives no NaN.
-_MASKED = -1e30
-
-
-class Tokens(NamedTuple):
-    """Who asks, or who is looked at."""
-
-    slots_L: jax.Array
-    positions_LxB: jax.Array
-    real_LxB: jax.Array
-
-    def last(self, count: int) -> "Tokens":
-        return Tokens(*(x[-count:] for x in self))
 
 
 class Attention(nn.Module):
@@ -57,52 +42,30 @@ class Attention(nn.Module):
     ) -> jax.Array:
         queries = self._rotated(self._heads(self.query(x_DxQxB)), asking.positions_LxB, scheme)
         watched = self.is_mutable_collection("intermediates")
-        count = len(asking.slots_L)
-        if count <= self.kernel.most_queries or dropout.rate or watched:
-            weights = self._weights(queries, asking, memory.keys, known, scheme)
+
+        def bias_at(*site: Any) -> jax.Array | None:
+            if not self._sees_positions(scheme):
+                return None
+            if self.is_initializing():
+                return scheme.score(*site)
+            unbound, variables = scheme.unbind()  # Flax lets no bound module into a loop.
+            return unbound.bind(variables).score(*site)
+
+        memory = Memory(*map(self.kernel.hold, memory))
+        setting = self.shape, self.kernel, self.kind, self.layer, bias_at, scheme.score_divisor
+        reading = Reading(*setting, queries, asking, memory, known)
+        if dropout.rate or watched:
+            weights = self.kernel.softmax(reading.scores()).astype(self.shape.dtype)
             self.sow("intermediates", "weights", weights)
             site = "weights" if self.kind == "decoder" else f"{self.kind}_weights"
             mixed = self.kernel.mix(dropout(f"{site}_{self.layer}", weights), memory.values)
-            return self.output(mixed.reshape(x_DxQxB.shape))
-
-        # A few queries at a time keep memory linear in the length.
-        unbound, variables = scheme.unbind()
-
-        def attend(index: jax.Array) -> jax.Array:
-            chunk = Tokens(*(x[index] for x in asking))
-            bound = unbound.bind(variables)
-            weights = self._weights(queries[:, :, index], chunk, memory.keys, known, bound)
-            return self.kernel.mix(weights, memory.values)
-
-        size = self.kernel.query_chunk
-        indices = jnp.minimum(jnp.arange(count + -count % size), count - 1).reshape(-1, size)
-        mixed = jnp.moveaxis(jax.lax.map(attend, indices), 0, 2)
-        return self.output(mixed.reshape(self.shape.width, indices.size, -1)[:, :count])
-
-    @nn.nowrap
-    def _weights(
-        self,
-        queries_HxExQxB: jax.Array,
-        asking: Tokens,
-        keys: jax.Array,
-        known: Tokens,
-        scheme: PositionScheme,
-    ) -> jax.Array:
-        """HxQxKxB."""
-        distances_QxK = asking.slots_L[:, None] - known.slots_L
-        scores = self.kernel.compare(queries_HxExQxB, keys).astype(jnp.float32)
-        scores /= math.sqrt(self.shape.head_width)
-        if self._sees_positions(scheme):
-            ids = asking.positions_LxB, known.positions_LxB
-            site = Site(self.kind, self.layer, *ids, distances_QxK)
-            bias = scheme.score(site, queries_HxExQxB, self.kernel.load(keys))
-            if bias is not None:
-                # Without the barrier, XLA looks the bias up again for every example.
-                scores = (scores + jax.lax.optimization_barrier(bias)) / scheme.score_divisor
-        visible = known.real_LxB
-        if self.kind == "decoder":
-            visible = (distances_QxK >= 0)[..., None] & visible
-        return self.kernel.softmax(jnp.where(visible, scores, _MASKED)).astype(self.shape.dtype)
+        elif len(asking.slots_L) > self.kernel.most_queries:
+            mixed = reading.in_chunks()
+        elif len(asking.slots_L) == 1 and self.kind == "decoder":
+            mixed = reading.while_filling()
+        else:
+            mixed = reading.at_once()
+        return self.output(mixed.reshape(x_DxQxB.shape))
 
     @nn.nowrap
     def _sees_positions(self, scheme: PositionScheme) -> bool:

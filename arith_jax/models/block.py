@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.layers import INIT_STD, Dense, Dropout, LayerNorm, gelu
-from arith_jax.models.attention import Attention, Tokens
+from arith_jax.models.attention import Attention
 from arith_jax.models.cache import Memory, Source, write
 from arith_jax.models.kernels import KEY_AXIS, Kernel
+from arith_jax.models.reading import Tokens
 from arith_jax.positions.base import Kind, PositionScheme
 from arith_jax.shapes import ModelShape
 
@@ -49,9 +50,9 @@ class Block(nn.Module):
         y = self.attention_norm(x_DxLxB)
         added = self.attention.memorize(y, new.positions_LxB, scheme)
         if memory is not None:
-            pairs = zip(memory, added, strict=True)
-            added = Memory(*(write(old, x, new.slots_L[0], KEY_AXIS) for old, x in pairs))
-        asking = new.last(last)
+            pairs, slot = zip(memory, added, strict=True), new.slots_L[0] % len(known.slots_L)
+            added = Memory(*(write(old, x, slot, KEY_AXIS) for old, x in pairs))
+        asking = new.pick(slice(-last, None))
         y = self.attention(y[:, -last:], asking, added, known, scheme, dropout)
         x = x_DxLxB[:, -last:] + dropped("attention", y)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from arith_jax.models.kernels import Kernel
+from arith_jax.models.kernels import KEY_AXIS, Kernel
 from arith_jax.shapes import ModelShape
 
 
@@ -41,6 +41,8 @@ class Cache(struct.PyTreeNode):
     out_of_positions_B: jax.Array
     """Whether a token has come with an id beyond the scheme's capacity."""
     source: Source | None = None
+    ring: bool = struct.field(pytree_node=False, default=False)
+    """If so, it takes one token at a time, each in the slot of the oldest."""
 
     @classmethod
     def empty(cls, shape: ModelShape, kernel: Kernel, slots: int, batch: int) -> Self:
@@ -50,6 +52,24 @@ class Cache(struct.PyTreeNode):
             real_KxB=jnp.zeros((slots, batch), bool),
             length=jnp.int32(0),
             out_of_positions_B=jnp.zeros(batch, bool),
+        )
+
+    def places(self) -> jax.Array:
+        """The place in the text of each slot's token, once the next has been read."""
+        slots = jnp.arange(len(self.real_KxB))
+        return self.length - (self.length - slots) % len(slots) if self.ring else slots
+
+    def as_ring(self, slots: int) -> Self:
+        """Keeps the last slots of a full cache, whose size they must divide."""
+
+        def last(x: jax.Array, axis: int = KEY_AXIS) -> jax.Array:
+            return jax.lax.slice_in_dim(x, x.shape[axis] - slots, None, axis=axis)
+
+        return self.replace(
+            layers=jax.tree.map(last, self.layers),
+            positions_KxB=last(self.positions_KxB, 0),
+            real_KxB=last(self.real_KxB, 0),
+            ring=True,
         )
 
     def rewind(self, length: jax.Array) -> Self:

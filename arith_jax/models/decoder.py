@@ -9,10 +9,10 @@ from flax import linen as nn
 
 from arith_jax.envs.base import NO_TOKEN
 from arith_jax.layers import NO_DROPOUT, Dense, Dropout, Embedding, LayerNorm
-from arith_jax.models.attention import Tokens
 from arith_jax.models.block import Block
 from arith_jax.models.cache import Cache, write
 from arith_jax.models.kernels import Kernel, round_slots
+from arith_jax.models.reading import Tokens
 from arith_jax.positions.base import Locator, PositionScheme
 from arith_jax.positions.layout import Layout
 from arith_jax.shapes import ModelShape
@@ -44,6 +44,14 @@ class Decoder(nn.Module):
         return Cache.empty(self.shape, self.kernel, slots, batch)
 
     @nn.nowrap
+    def cache_bytes(self, prompt: int, budget: int) -> int:
+        """Of one rollout's keys and values."""
+        shape, slots = self.shape, prompt + budget
+        if shape.window:
+            slots = min(slots, shape.window + (0 if self.causal_prompt else prompt))
+        return 2 * shape.layers * shape.width * slots * jnp.dtype(shape.dtype).itemsize
+
+    @nn.nowrap
     def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:
         """The ids that the decoder reads, given the locator's."""
         return positions
@@ -61,8 +69,20 @@ class Decoder(nn.Module):
 
     def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
         """A cache that is ready for the prompt's last token, and `budget - 1` more."""
-        cache = self.empty_cache(round_slots(len(prompts_PxB) + budget - 1), prompts_PxB.shape[1])
-        return self.extend(cache, prompts_PxB[:-1], positions_PxB[:-1])[1]
+        (length, batch), window = prompts_PxB.shape, self.shape.window
+        if not 0 < window < length + budget - 1:
+            cache = self.empty_cache(round_slots(length + budget - 1), batch)
+            return self.extend(cache, prompts_PxB[:-1], positions_PxB[:-1])[1]
+
+        # Each layer reaches less than a window back, so earlier tokens cannot matter.
+        slots = min(self.shape.layers, -(-length // window)) * window
+        tokens, positions = (
+            jnp.pad(x[:-1], ((slots, 0), (0, 0)), constant_values=blank)[-slots:]
+            for x, blank in ((prompts_PxB, NO_TOKEN), (positions_PxB, 0))
+        )
+        cache = self.extend(self.empty_cache(slots, batch), tokens, positions)[1]
+        prompt = Tokens(jnp.arange(length), positions_PxB, prompts_PxB != NO_TOKEN)
+        return cache.as_ring(window).replace(out_of_positions_B=self._beyond_capacity(prompt))
 
     def extend(
         self,
@@ -78,10 +98,11 @@ class Decoder(nn.Module):
             positions_LxB = self.decoder_positions(positions_LxB, cache.source.positions_PxB[-1])
         count = len(tokens_LxB)
         new = Tokens(cache.length + jnp.arange(count), positions_LxB, tokens_LxB != NO_TOKEN)
+        slot = cache.length % len(cache.real_KxB)
         known = Tokens(
-            jnp.arange(len(cache.real_KxB)),
-            write(cache.positions_KxB, positions_LxB, cache.length, axis=0),
-            write(cache.real_KxB, new.real_LxB, cache.length, axis=0),
+            cache.places(),
+            write(cache.positions_KxB, positions_LxB, slot, axis=0),
+            write(cache.real_KxB, new.real_LxB, slot, axis=0),
         )
 
         x = dropout("embedding", self.positions.embed(self.tokens(tokens_LxB), positions_LxB))
@@ -92,7 +113,10 @@ class Decoder(nn.Module):
             x, memory = block(x, new, memory, known, self.positions, dropout, kept, cache.source)
             layers.append(memory)
 
-        return self.head(self.final_norm(x.astype(jnp.float32))), cache.replace(
+        x = self.final_norm(x.astype(jnp.float32))
+        if not self.is_initializing():
+            self.sow("states", "hidden", x)
+        return self.head(x), cache.replace(
             layers=tuple(layers),
             positions_KxB=known.positions_LxB,
             real_KxB=known.real_LxB,

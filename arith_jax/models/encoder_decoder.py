@@ -6,10 +6,10 @@ from flax import linen as nn
 
 from arith_jax.envs.base import NO_TOKEN
 from arith_jax.layers import NO_DROPOUT, Dropout, LayerNorm
-from arith_jax.models.attention import Tokens
 from arith_jax.models.block import Block
 from arith_jax.models.cache import Cache, Source
 from arith_jax.models.decoder import Decoder
+from arith_jax.models.reading import Tokens
 
 
 class EncoderDecoder(Decoder):
@@ -37,15 +37,16 @@ class EncoderDecoder(Decoder):
         dropout: Dropout = NO_DROPOUT,
     ) -> jax.Array:
         prompt = len(tokens_LxB) - last + 1
-        cache = self.start(tokens_LxB[:prompt], positions_LxB[:prompt], last, dropout)
+        cache = self._encode(tokens_LxB[:prompt], positions_LxB[:prompt], last, dropout)
         return self.extend(cache, tokens_LxB[-last:], positions_LxB[-last:], last, dropout)[0]
 
-    def start(
-        self,
-        prompts_PxB: jax.Array,
-        positions_PxB: jax.Array,
-        budget: int,
-        dropout: Dropout = NO_DROPOUT,
+    def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
+        slots = min(self.shape.window or budget, budget)
+        cache = self._encode(prompts_PxB, positions_PxB, slots, NO_DROPOUT)
+        return cache.replace(ring=slots < budget)
+
+    def _encode(
+        self, prompts_PxB: jax.Array, positions_PxB: jax.Array, slots: int, dropout: Dropout
     ) -> Cache:
         (length, batch), scheme = prompts_PxB.shape, self.positions
         prompt = Tokens(jnp.arange(length), positions_PxB, prompts_PxB != NO_TOKEN)
@@ -54,7 +55,7 @@ class EncoderDecoder(Decoder):
             x, _ = block(x, prompt, None, prompt, scheme, dropout, length)
         x = self.encoder_norm(x)
         layers = tuple(block.cross.memorize(x, positions_PxB, scheme) for block in self.block)
-        return self.empty_cache(budget, batch).replace(
+        return self.empty_cache(slots, batch).replace(
             source=Source(layers, positions_PxB, prompt.real_LxB),
             out_of_positions_B=self._beyond_capacity(prompt),
         )

@@ -1,6 +1,6 @@
-"""Two ways to do attention's two products. Each keeps keys and values in its own layout.
+"""Three ways to do attention's two products. Each keeps keys and values in its own layout.
 
-Both take and give arrays with the batch last, so the equations in `attention` are written once.
+All take and give arrays with the batch last, so the equations in `attention` are written once.
 """
 
 import abc
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 KEY_AXIS = 2
 _BLOCK = 16
+_MOST_STAGES = 4
 _barrier = jax.lax.optimization_barrier
 
 
@@ -18,7 +19,9 @@ class Kernel(abc.ABC):
 
     most_queries = 128
     query_chunk = 128
-    """More than `most_queries` are taken this many at a time."""
+    """More than `most_queries` are taken up to this many at a time."""
+    one_by_one: "Kernel | None" = None
+    """If set, it does those chunks, one example at a time."""
 
     @abc.abstractmethod
     def store(self, x_HxExKxB: jax.Array) -> jax.Array: ...
@@ -38,6 +41,17 @@ class Kernel(abc.ABC):
     def softmax(self, scores_HxQxKxB: jax.Array) -> jax.Array:
         return jax.nn.softmax(scores_HxQxKxB, axis=KEY_AXIS)
 
+    def softmax_and_mix(self, scores_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
+        return self.mix(self.softmax(scores_HxQxKxB).astype(values.dtype), values)
+
+    def hold(self, stored: jax.Array) -> jax.Array:
+        """Readies keys or values for the products, which may read a part of them."""
+        return stored
+
+    def stages(self, slots: int) -> list[int]:
+        """The rising numbers of slots to which a step may confine itself while a cache fills."""
+        return [slots]
+
 
 class Matmul(Kernel):
     """Batched matrix products: the plain way, for accelerators, and training on long sequences."""
@@ -55,15 +69,8 @@ class Matmul(Kernel):
         return jnp.einsum("hqkb,bhke->heqb", weights_HxQxKxB, values)
 
 
-class Lanes(Kernel):
-    """Multiply-and-add across the batch, for a CPU, where tiny matrix products are slow.
-
-    The barriers keep each product a loop of its own. Fused with its neighbours, it would compute
-    their values afresh for every term of the sum.
-    """
-
-    most_queries = 48
-    query_chunk = 4
+class _Single(Kernel):
+    """Matrix products on a CPU, for one example with many queries. Its scores stay in cache."""
 
     def store(self, x_HxExKxB: jax.Array) -> jax.Array:
         return x_HxExKxB
@@ -72,19 +79,65 @@ class Lanes(Kernel):
         return stored
 
     def compare(self, queries_HxExQxB: jax.Array, keys: jax.Array) -> jax.Array:
-        return _dot(_barrier(queries_HxExQxB)[:, :, :, None], _barrier(keys)[:, :, None], axis=1)
+        return (queries_HxExQxB[..., 0].swapaxes(1, 2) @ keys[..., 0])[..., None]
 
     def mix(self, weights_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
-        return _dot(_barrier(weights_HxQxKxB)[:, None], _barrier(values)[:, :, None], axis=3)
+        mixed_HxQxE = weights_HxQxKxB[..., 0] @ values[..., 0].swapaxes(1, 2)
+        return mixed_HxQxE.swapaxes(1, 2)[..., None]
 
-    def softmax(self, scores_HxQxKxB: jax.Array) -> jax.Array:
+    def softmax_and_mix(self, scores_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
+        heads, queries, keys, _ = scores_HxQxKxB.shape
+        # Blocks of keys stand in for the batch, so that maxima and sums run in vector registers.
+        blocks = heads, queries, -1, 1 if keys % _BLOCK else _BLOCK
+        scores = _barrier(scores_HxQxKxB[..., 0])
+        top = _barrier(_barrier(scores.reshape(blocks).max(KEY_AXIS)).max(KEY_AXIS))
+        powers = _barrier(jnp.exp(scores - jax.lax.stop_gradient(top)[..., None]))
+        totals = _barrier(powers.reshape(blocks).sum(KEY_AXIS)).sum(KEY_AXIS)
+        mixed = self.mix(powers[..., None].astype(values.dtype), values)
+        return (mixed / totals[:, None, :, None]).astype(values.dtype)
+
+
+class Lanes(Kernel):
+    """Multiply-and-add across the batch, for a CPU, where tiny matrix products are slow.
+
+    The barriers keep each product a loop of its own. Fused with its neighbours, it would compute
+    their values afresh for every term of the sum.
+    """
+
+    most_queries = 48
+    query_chunk = 512
+    one_by_one = _Single()
+
+    def store(self, x_HxExKxB: jax.Array) -> jax.Array:
+        return x_HxExKxB
+
+    def load(self, stored: jax.Array) -> jax.Array:
+        return stored
+
+    def hold(self, stored: jax.Array) -> jax.Array:
+        return _barrier(stored)
+
+    def compare(self, queries_HxExQxB: jax.Array, keys: jax.Array) -> jax.Array:
+        return _dot(_barrier(queries_HxExQxB)[:, :, :, None], keys[:, :, None], axis=1)
+
+    def mix(self, weights_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
+        return _dot(_barrier(weights_HxQxKxB)[:, None], values[:, :, None], axis=3)
+
+    def softmax_and_mix(self, scores_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
         if scores_HxQxKxB.shape[KEY_AXIS] <= 2 * _BLOCK:
-            return super().softmax(scores_HxQxKxB)
+            return super().softmax_and_mix(scores_HxQxKxB, values)
         # Long sequences come in narrow batches, over which alone XLA would not vectorise exp.
         scores = _barrier(scores_HxQxKxB)
         shifted = _barrier(scores - jax.lax.stop_gradient(scores.max(KEY_AXIS, keepdims=True)))
         powers = _barrier(jnp.exp(_barrier(shifted.ravel()))).reshape(scores.shape)
-        return powers / powers.sum(KEY_AXIS, keepdims=True)
+        mixed = self.mix(powers.astype(values.dtype), values)
+        return (mixed / powers.sum(KEY_AXIS)[:, None]).astype(values.dtype)
+
+    def stages(self, slots: int) -> list[int]:
+        if slots <= 2 * _BLOCK:
+            return [slots]
+        step = -(-slots // (_MOST_STAGES * _BLOCK)) * _BLOCK
+        return [*range(step, slots, step), slots]
 
 
 def _dot(a: jax.Array, b: jax.Array, axis: int) -> jax.Array:

@@ -9,11 +9,22 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import MOST_LINES, Panel, Setting, Summary, panels_of
+from arith_jax.plots.groups import MOST_LINES, Panel, Setting, Summary, labelled, panels_of
 from arith_jax.plots.style import COLOURS, MARKERS, as_text, grid
 
 _MOST_AXES = 20
 _MOST_TICKS = 8
+_METRICS = {
+    "loss": "training loss",
+    "id_accuracy": "exact match on D2",
+    "rule_agreement": "agreement with the rule on D3",
+}
+_SPLITS = {
+    "train_accuracy": "D1 correct",
+    "id_accuracy": "D2 correct",
+    "ood_accuracy": "D3 correct",
+    "rule_agreement": "D3 follows the rule",
+}
 
 
 class _Curve(NamedTuple):
@@ -38,7 +49,7 @@ def length_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
 
 def learning_figures(settings: Sequence[Setting], metric: str) -> Iterator[Figure]:
     def points(run: Summary) -> dict[int, float]:
-        return {row["step"]: row[metric] for row in run["metrics"] if row[metric] is not None}
+        return _by_step(run, metric)
 
     def finish(axes: Axes, shown: Sequence[Setting], steps: list[int]) -> None:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
@@ -47,8 +58,31 @@ def learning_figures(settings: Sequence[Setting], metric: str) -> Iterator[Figur
         else:
             _as_shares(axes)
 
-    y_label = "training loss" if metric == "loss" else "exact match on D2"
-    return _figures(settings, _Curve(points, "step", y_label, finish))
+    return _figures(settings, _Curve(points, "step", _METRICS[metric], finish))
+
+
+def split_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
+    """Figure 1 of Xu et al., for each setting that has a rule."""
+
+    def finish(axes: Axes, shown: Sequence[Setting], steps: list[int]) -> None:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
+        _as_shares(axes)
+
+    def line(setting: Setting, metric: str) -> Setting:
+        return Setting([{"points": _by_step(run, metric)} for run in setting.runs])
+
+    ruled = [x for x in settings if any(_by_step(run, "rule_agreement") for run in x.runs)]
+    panels = [
+        Panel(name, {title: line(setting, metric) for metric, title in _SPLITS.items()})
+        for name, setting in labelled(ruled).items()
+    ]
+    curve = _Curve(lambda run: run["points"], "step", "share of problems", finish)
+    for start in range(0, len(panels), _MOST_AXES):
+        yield _figure("", panels[start : start + _MOST_AXES], curve)
+
+
+def _by_step(run: Summary, metric: str) -> dict[int, float]:
+    return {row["step"]: row[metric] for row in run["metrics"] if row.get(metric) is not None}
 
 
 def _as_shares(axes: Axes) -> None:
@@ -89,7 +123,7 @@ def _figures(settings: Sequence[Setting], curve: _Curve) -> Iterator[Figure]:
 
 
 def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
-    figure, all_axes = grid(len(panels), 5, (2.3, 1.9))
+    figure, all_axes = grid(len(panels), 5, (2.3, 1.9) if len(panels) > 3 else (3.2, 2.6))
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
     one_legend = len(names) <= MOST_LINES
     legend: dict[str, Any] = {}
@@ -110,7 +144,13 @@ def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     if one_legend and any(names):
-        figure.legend(legend.values(), legend, loc="outside upper center", ncols=3, frameon=False)
+        figure.legend(
+            legend.values(),
+            legend,
+            loc="outside upper center",
+            ncols=4 if len(panels) > 1 else 2,
+            frameon=False,
+        )
     if title:
         figure.suptitle(as_text(title))
     figure.supxlabel(f"{curve.x_label}; thin lines: each seed; thick: their mean", size=10)

@@ -10,7 +10,7 @@ from arith_jax.config import default_config, flatten, short_key
 Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""
 
-MOST_LINES = 6
+MOST_LINES = 7
 _DEFAULTS = flatten(default_config())
 _SELF_EVIDENT = ("task", "format.name", "model.position", "model.architecture", "model.size")
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from arith_jax import files
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-MARKERS = "osD^vP"
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vPX"
 
 
 def as_text(text: str) -> str:
@@ -19,13 +19,18 @@ def as_text(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def grid(count: int, most_columns: int, size: tuple[float, float]) -> tuple[Figure, list[Axes]]:
+def grid(
+    count: int, most_columns: int, size: tuple[float, float], projection: str | None = None
+) -> tuple[Figure, list[Axes]]:
     """`count` axes of this size each, in rows that are as even as they can be."""
     rows = math.ceil(count / most_columns)
     columns = math.ceil(count / rows)
     inches = max(columns * size[0], 5.5) + 0.5, rows * size[1] + (1.2 if count > 1 else 2.2)
     figure = Figure(figsize=inches, layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    return figure, [
+        figure.add_subplot(rows, columns, index + 1, projection=projection)
+        for index in range(count)
+    ]
 
 
 def save(figure: Figure, png: Path, dpi: int = 130) -> None:

@@ -14,7 +14,7 @@ from arith_jax.config import make_config
 from arith_jax.decode import Params
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
-from arith_jax.run import Run
+from arith_jax.run import Run, load_run
 from arith_jax.rundir import RunDirectory
 from arith_jax.shapes import SIZES
 from arith_jax.tasks import TASKS
@@ -66,7 +66,7 @@ def import_mingpt(
     run = RunDirectory.claim(workdir, experiment.config, origin)
     if not checkpoints.saved_steps(run.checkpoints):
         checkpoints.save(run.checkpoints, 0, params=params)
-    return Run(run, 0)
+    return load_run(run.path, step=0)
 
 
 def _not_a_checkpoint(path: Path, cause: str) -> InputError:
@@ -138,7 +138,7 @@ def _infer_config(
     )
 
 
-def _source(name: str) -> str:
+def mingpt_name(name: str) -> str:
     """minGPT's name for one of our weights."""
     part, _, leaf = name.rpartition("/")
     if block := re.fullmatch(r"block_(\d+)/(.+)", part):
@@ -150,7 +150,7 @@ def _source(name: str) -> str:
 
 def _map_weights(path: Path, tensors: Tensors, like: Params) -> Params:
     wanted = traverse_util.flatten_dict(like, sep="/")
-    sources = {name: _source(name) for name in wanted}
+    sources = {name: mingpt_name(name) for name in wanted}
     for stray in sorted(tensors.keys() ^ set(sources.values())):
         fault = "has an unknown" if stray in tensors else "lacks the"
         raise _not_a_checkpoint(path, f"it {fault} tensor {quoted(stray, 80)}")

@@ -10,11 +10,11 @@ import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from arith_jax import __version__, checkpoints, files
+from arith_jax import __version__, files
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import percent
 from arith_jax.evals.mistakes import KINDS
-from arith_jax.experiment import Experiment
+from arith_jax.evals.subject import Subject
 from arith_jax.inspection import attention_maps
 from arith_jax.plots import curves, heat
 from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
@@ -22,7 +22,6 @@ from arith_jax.plots.style import save
 from arith_jax.progress import progress_bar
 from arith_jax.report import tables
 from arith_jax.report.summary import find_runs, summarize
-from arith_jax.rundir import RunDirectory
 
 PAGE = "index.html"
 _SUMMARY = "summary.json"
@@ -54,12 +53,14 @@ def write_report(directories: Sequence[files.PathLike], out: files.PathLike) -> 
     for name, table in rows.items():
         tables.write_csv(folder / f"{name}.csv", table)
         written.append(f"{name}.csv")
-    with progress_bar("report", 4 + len(named), "figures") as bar:
+    with progress_bar("report", 6 + len(named), "figures") as bar:
         images = {
             "lengths": figures("lengths", curves.length_figures(settings)),
             "repetition": figures("repetition", heat.repetition_figures(settings)),
             "learning": figures("learning", curves.learning_figures(settings, "id_accuracy"))
             + figures("loss", curves.learning_figures(settings, "loss")),
+            "splits": figures("splits", curves.split_figures(settings))
+            + figures("rule", curves.learning_figures(settings, "rule_agreement")),
         }
         attention = {}
         for index, (name, setting) in enumerate(named.items()):
@@ -86,20 +87,15 @@ def _earlier_files(folder: Path) -> list[str]:
 
 def _attention(setting: Setting) -> tuple[str, list[Figure]]:
     """Of the lowest seed's newest checkpoint. If that cannot be loaded, it gives the cause."""
-    run = RunDirectory.open(setting.runs[0]["workdir"])
-    steps = checkpoints.saved_steps(run.checkpoints)
-    if not steps:
-        return "This run has no checkpoint.", []
     try:
-        experiment = Experiment.from_config(run.config)
-        like = experiment.abstract_params()
-        params = checkpoints.restore(run.checkpoints, steps[-1], "params", like)
+        subject = Subject.load(setting.runs[0]["workdir"])
     except InputError as error:
         return str(error), []
-    task, length = experiment.task, min(run.config.data.digits, _ATTENDED_LENGTH)
+    experiment, config = subject.experiment, subject.run.config
+    task, length = experiment.task, min(config.data.digits, _ATTENDED_LENGTH)
     problem = task.draw(np.random.RandomState(0), [length] * task.operand_count, 0.1)
-    caption = f"Seed {run.config.seed} at step {steps[-1]:,}, on {task.write_problem(problem)}."
-    return caption, [heat.attention_figure(attention_maps(experiment, params, problem))]
+    caption = f"Seed {config.seed} at step {subject.step:,}, on {task.write_problem(problem)}."
+    return caption, [heat.attention_figure(attention_maps(experiment, subject.params, problem))]
 
 
 def _render(named: Mapping[str, Setting], **content: Any) -> str:
@@ -117,6 +113,7 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
         varied=varied,
         shared={key: value for key, value in first.items() if key not in varied},
         mistakes={name: found for name, found in mistakes.items() if found["examples"]},
+        bigrams={name: x for name, one in named.items() if (x := tables.beside_bigram(one))},
         kinds=[kind for kind in KINDS if any(x["counts"][kind] for x in mistakes.values())],
         most_maps=heat.MOST_ATTENTION_MAPS,
         most_heads=heat.MOST_HEADS,

@@ -63,6 +63,7 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         },
         "metrics": run.read_metrics(),
         "lengths_step": newest,
+        "bigram_table": tests[0].get("bigram_table") if tests else None,
         "lengths_seconds": sum(test["seconds"] for test in tests),
         "cells": list({(cell["length"], cell["alpha"]): cell for cell in cells}.values()),
     }

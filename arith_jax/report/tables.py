@@ -58,6 +58,7 @@ def _cell_row(run: Summary, cell: Row) -> Row:
         **{key: cell[key] for key in ("length", "alpha", *_COUNTS)},
         "low": low,
         "high": high,
+        "bigram_correct": cell.get("bigram_correct"),
         **{kind: cell["errors"].get(kind, 0) for kind in KINDS},
     }
 
@@ -72,6 +73,20 @@ def mistakes(setting: Setting) -> Row:
         "counts": counts,
         "shown": shortest_examples(cells),
     }
+
+
+def beside_bigram(setting: Setting) -> Row | None:
+    """The lowest seed's table; and by length, over all seeds, its accuracy and the model's."""
+    cells = [cell for run in setting.runs for cell in run["cells"] if "bigram_correct" in cell]
+    if not cells:
+        return None
+    totals: dict[int, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for cell in sorted(cells, key=lambda cell: cell["length"]):
+        totals[cell["length"]].update(
+            {x: cell[x] for x in ("examples", "correct", "bigram_correct")}
+        )
+    table = next(run["bigram_table"] for run in setting.runs if run["bigram_table"])
+    return {"table": table, "lengths": totals}
 
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:

@@ -25,7 +25,7 @@ def pending_runs(runs: Sequence[PlannedRun], workdir: Path) -> list[PlannedRun]:
     return [run for run, x in zip(runs, stored, strict=True) if not (x.exists() and x.finished)]
 
 
-def run_sweep(runs: Sequence[PlannedRun], workdir: Path) -> list[dict[str, Any]]:
+def run_sweep(runs: Sequence[PlannedRun], workdir: Path, per_gpu: int = 1) -> list[dict[str, Any]]:
     """Each run's name, settings and status, with its result or the cause of its failure."""
     jobs = [
         Job(run.config.to_dict(), workdir / run.name, workdir / f"{run.name}.log")
@@ -40,7 +40,7 @@ def run_sweep(runs: Sequence[PlannedRun], workdir: Path) -> list[dict[str, Any]]
         with (
             tempfile.TemporaryDirectory(prefix="arith_jax_", ignore_cleanup_errors=True) as cache,
             progress_bar("sweep", len(runs), "runs", len(runs) - len(jobs)) as bar,
-            contextlib.closing(train_all(jobs, Path(cache))) as outcomes,
+            contextlib.closing(train_all(jobs, Path(cache), per_gpu)) as outcomes,
         ):
             for job, error in outcomes:
                 if error is not None:

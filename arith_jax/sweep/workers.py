@@ -30,11 +30,13 @@ class Job(NamedTuple):
     log: Path
 
 
-def train_all(jobs: Sequence[Job], cache: Path) -> Generator[tuple[Job, str | None], None, None]:
+def train_all(
+    jobs: Sequence[Job], cache: Path, per_gpu: int
+) -> Generator[tuple[Job, str | None], None, None]:
     """Each job as it ends, with the cause if it failed. This process starts no backend."""
-    probe = _Worker(devices.Share(None, {}), cache)
+    probe = _Worker(devices.Share(None, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}), cache)
     try:
-        shares = probe.call(devices.shares, len(jobs))
+        shares = probe.call(devices.shares, len(jobs), per_gpu)
     finally:
         probe.stop()
     workers = [_Worker(share, cache) for share in shares]

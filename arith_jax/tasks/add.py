@@ -1,10 +1,8 @@
 """Addition."""
 
-import itertools
-
 import numpy as np
 
-from arith_jax.tasks.arithmetic import Arithmetic, number
+from arith_jax.tasks.arithmetic import EXACT, Arithmetic, number, values
 from arith_jax.tasks.base import DIGITS, Problem, Symbols
 
 _RANDOM_WORST_CASES = 20
@@ -13,14 +11,10 @@ _PASSING_ON = [(x, y) for x in range(10) for y in range(9 - x, 10)]
 
 class Add(Arithmetic):
     sign = "+"
+    other_signs = ("plus",)
 
     def solve(self, problem: Problem) -> Symbols:
-        a, b = problem.operands
-        carry, digits = 0, []
-        for x, y in itertools.zip_longest(reversed(a), reversed(b), fillvalue="0"):
-            carry, digit = divmod(int(x) + int(y) + carry, 10)
-            digits.append(DIGITS[digit])
-        return number([DIGITS[carry], *reversed(digits)])
+        return tuple(str(EXACT.add(*values(problem))))
 
     def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a + b

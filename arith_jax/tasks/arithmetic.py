@@ -1,13 +1,24 @@
 """What all operations on two whole numbers share."""
 
 import abc
+import decimal
 import re
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
+
+NUMBER = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
+"""A whole number, with or without commas between its thousands."""
+EXACT = decimal.Context(decimal.MAX_PREC, Emax=decimal.MAX_EMAX)
+"""Arithmetic at any length. Python refuses to write an `int` of more than 4,300 digits."""
+
+
+def values(problem: Problem) -> list[decimal.Decimal]:
+    return [decimal.Decimal("".join(operand)) for operand in problem.operands]
 
 
 def number(digits: Iterable[str]) -> Symbols:
@@ -21,6 +32,8 @@ def zero_padded(digits: Symbols, width: int) -> Symbols:
 
 class Arithmetic(Task):
     operand_count = 2
+    other_signs: ClassVar[Symbols] = ()
+    """What people write for `sign`."""
 
     @abc.abstractmethod
     def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -46,13 +59,14 @@ class Arithmetic(Task):
         return (10**longest - too_short) ** 2
 
     def read_problem(self, text: str) -> Problem:
-        match = re.fullmatch(rf"\s*([0-9]+)\s*{re.escape(self.sign)}\s*([0-9]+)\s*(?:=\s*)?", text)
+        sign = "|".join(map(re.escape, (self.sign, *self.other_signs)))
+        match = re.fullmatch(rf"\s*({NUMBER})\s*(?:{sign})\s*({NUMBER})\s*(?:=\s*)?", text)
         if match is None:
             raise InputError(
                 f"Cannot read {quoted(text)} as a problem of this task: "
                 f"write two whole numbers, as in 349{self.sign}705."
             )
-        return Problem(tuple(number(operand) for operand in match.groups()))
+        return Problem(tuple(number(operand.replace(",", "")) for operand in match.groups()))
 
     def write_answer(self, answer: Symbols) -> str:
         return "".join(answer)

@@ -81,6 +81,13 @@ class Task(abc.ABC):
             )
         return Problem(tuple(map(tuple, words)))
 
+    def reads(self, text: str) -> bool:
+        try:
+            self.read_problem(text)
+        except InputError:
+            return False
+        return True
+
     def write_problem(self, problem: Problem) -> str:
         """The inverse of `read_problem`."""
         return self.sign.join(map(self.write_answer, problem.operands))

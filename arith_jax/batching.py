@@ -1,0 +1,45 @@
+"""Runs a program on any number of examples, across all workers. It compiles each once."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import jax
+import numpy as np
+
+from arith_jax import devices
+from arith_jax.decode import Params
+
+
+class Batcher:
+    """A program is known by its `name`, and by the shapes of its arguments after the weights."""
+
+    def __init__(self) -> None:
+        self._programs: dict[Hashable, jax.stages.Compiled] = {}
+        self._compiling = {device: threading.Lock() for device in devices.local_devices()}
+
+    def map(
+        self, name: Hashable, program: Callable[..., Any], batch: int, params: Params, *rows: Any
+    ) -> Any:
+        """Examples are the first axis of `rows` and of the result, and the last in the program."""
+        count = len(rows[0])
+        placed = {device: jax.device_put(params, device) for device in devices.local_devices()}
+
+        def one_batch(start: int, device: jax.Device) -> Any:
+            chosen = np.minimum(np.arange(start, start + batch), count - 1)
+            result = self.run(name, program, device, placed[device], *(x[chosen].T for x in rows))
+            return jax.tree.map(lambda x: x.T[: count - start], result)
+
+        batches = devices.spread(one_batch, range(0, count, batch))
+        return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+
+    def run(
+        self, name: Hashable, program: Callable[..., Any], device: jax.Device, *arguments: Any
+    ) -> Any:
+        placed = jax.device_put(arguments, device)
+        key = name, device, *(x.shape for x in placed[1:])
+        with self._compiling[device]:
+            if key not in self._programs:
+                lowered = jax.jit(lambda *x: program(*x)).lower(*placed)
+                self._programs[key] = devices.compile_program(lowered, devices.worker_count())
+        return jax.device_get(self._programs[key](*placed))

@@ -1,0 +1,105 @@
+"""The problems that training may draw, and those beyond them."""
+
+import dataclasses
+import math
+from typing import Self
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from arith_jax.config import comma_list
+from arith_jax.data.rules import Reading, Rule
+from arith_jax.errors import InputError
+from arith_jax.tasks.arithmetic import Arithmetic, number
+from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
+
+# NumPy freezes RandomState's stream, so a stored run keeps its data under any later version.
+Rng = np.random.RandomState
+
+
+@dataclasses.dataclass(frozen=True)
+class Space:
+    task: Task
+    options: ConfigDict
+    zeros: tuple[int, ...]
+    """Powers of ten whose digit is 0 in training."""
+    lengths: tuple[int, ...]
+    """The only lengths that training operands have, if any are named."""
+
+    @classmethod
+    def checked(cls, task: Task, options: ConfigDict) -> Self:
+        zeros, lengths = (
+            tuple(sorted(set(comma_list(f"data.{key}", options[key], int)))) if options[key] else ()
+            for key in ("zero_digits", "only_lengths")
+        )
+        space = cls(task, options, zeros, lengths)
+        narrowest = min(space.widths)
+        if space.narrowed and not (isinstance(task, Arithmetic) and options.sampling == "uniform"):
+            raise InputError(
+                "data.zero_digits, data.only_lengths and data.b_digits need a task on two numbers, "
+                "and the data.sampling uniform."
+            )
+        if not set(zeros) < set(range(narrowest)):
+            raise InputError(
+                f"data.zero_digits takes powers from 0 to {narrowest - 1}, but not all of them."
+            )
+        if lengths and (zeros or options.b_digits or lengths[0] < 1 or lengths[-1] != narrowest):
+            raise InputError(
+                "data.only_lengths takes lengths from 1 up to and with data.digits, and goes with "
+                "neither data.zero_digits nor data.b_digits."
+            )
+        return space
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.options.digits, self.options.b_digits or self.options.digits
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.zeros or self.lengths or self.options.b_digits)
+
+    def rule(self, task: Arithmetic) -> Rule:
+        return Rule(task, *(Reading(n, dict.fromkeys(self.zeros, 0)) for n in self.widths))
+
+    def count_in_range(self) -> int:
+        if self.lengths:
+            return sum(9 * 10 ** (n - 1) + (n == 1) for n in self.lengths) ** 2
+        if self.narrowed:
+            return math.prod(10 ** (width - len(self.zeros)) for width in self.widths)
+        return self.task.count(1, self.options.digits)
+
+    def count_beyond(self) -> int:
+        if self.zeros:
+            return self.count_in_range() * 81 ** len(self.zeros)
+        return self.task.count(self.options.ood_digits, self.options.ood_digits)
+
+    def in_range(self, rng: Rng) -> Problem:
+        options, task = self.options, self.task
+        if self.narrowed:
+            return Problem(tuple(self._operand(rng, width) for width in self.widths))
+        if options.sampling == "uniform":
+            return task.sample(rng, 1, options.digits)
+        lengths = rng.randint(1, options.digits + 1, task.operand_count).tolist()
+        if options.carry_share and rng.random_sample() < options.carry_share:
+            chained = task.carry_chain(rng, max(lengths))
+            if chained is None:
+                raise InputError("This task has no carries, so data.carry_share must be 0.")
+            return chained
+        return task.draw(rng, lengths, options.alpha)
+
+    def beyond(self, rng: Rng) -> Problem:
+        """Longer than in training; or, if training left digits at 0, with none of those at 0."""
+        options, task = self.options, self.task
+        if self.zeros:
+            return Problem(tuple(self._operand(rng, width, beyond=True) for width in self.widths))
+        if options.sampling == "uniform":
+            return task.sample(rng, options.ood_digits, options.ood_digits)
+        return task.draw(rng, [options.ood_digits] * task.operand_count, options.alpha)
+
+    def _operand(self, rng: Rng, width: int, beyond: bool = False) -> Symbols:
+        while True:
+            digits = rng.randint(10, size=width)
+            digits[list(self.zeros)] = rng.randint(1, 10, len(self.zeros)) if beyond else 0
+            operand = number(DIGITS[digit] for digit in digits[::-1])
+            if not self.lengths or len(operand) in self.lengths:
+                return operand

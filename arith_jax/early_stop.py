@@ -1,0 +1,54 @@
+"""Section 7 of Xu et al.: training stops once the equivalence classes have formed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from arith_jax.data.space import Rng
+from arith_jax.data.splits import distinct
+from arith_jax.decode import Params
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.predict import Predictor
+
+
+class EarlyStop:
+    """It draws two sets of its own, so no test problem has a say in when training ends."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._options = options = experiment.config.early_stop
+        space, rule, splits = experiment.space, experiment.rule(), experiment.splits
+        tested, rng = {*splits.d2, *splits.d3}, Rng((experiment.config.seed, 3))
+        used = {*splits.d1, *tested}
+        try:
+            self.validation = distinct(
+                lambda: space.in_range(rng), options.examples, taken=used.__contains__
+            )
+            self.probes = distinct(
+                lambda: space.beyond(rng),
+                options.examples,
+                taken=lambda x: x in used or rule.representative(x) in tested,
+            )
+        except InputError as error:
+            raise InputError(
+                f"The early stop needs {options.examples:,} problems in range that no split has. "
+                "Lower data.train_size or early_stop.examples."
+            ) from error
+        self._representatives = list(map(rule.representative, self.probes))
+
+    def measure(self, predictor: Predictor, params: Params) -> dict[str, float]:
+        """Invariance compares the model with itself, so it needs no labels."""
+        validated, probed, represented = (
+            predictor.complete(params, problems)
+            for problems in (self.validation, self.probes, self._representatives)
+        )
+        pairs = zip(probed, represented, strict=True)
+        same = sum(x.answer is not None and x.answer == y.answer for x, y in pairs)
+        return {
+            "validation_accuracy": sum(done.correct for done in validated) / len(validated),
+            "invariance": same / len(probed),
+        }
+
+    def passed(self, row: Mapping[str, Any]) -> bool:
+        options = self._options
+        accurate = row["validation_accuracy"] >= options.accuracy
+        return accurate and row["invariance"] >= options.invariance

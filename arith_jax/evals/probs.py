@@ -1,0 +1,138 @@
+"""Next-token probabilities, and their distance between problems that the rule calls equivalent.
+
+The distance at a position is the total variation between the two distributions. Both problems
+continue the same text: the model's greedy output for their class's representative.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arith_jax.errors import InputError
+from arith_jax.evals.numbers import lattice_task, problems_of
+from arith_jax.evals.subject import Subject
+from arith_jax.evals.window import Window, check_sample
+from arith_jax.progress import progress_bar
+from arith_jax.tasks.arithmetic import Arithmetic
+from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.multiply import Multiply
+
+MOST_PROBLEMS = 16
+LONGEST_TEXT = 1_000
+MOST_ENUMERATED = 10**6
+SAMPLE_OF_A_LARGE_WINDOW = 100_000
+_CHUNK = 20_000
+_CELLS_PER_SIDE = 40
+
+
+def papers_problems(subject: Subject) -> list[Problem]:
+    """Those of Xu et al.'s Figure 3, moved to the lowest digit that this run's rule replaces."""
+    rule = subject.experiment.rule()
+    papers = [(128, 3), (256, 4)] if isinstance(rule.task, Multiply) else [(349, 1), (705, 2)]
+    a, b = (
+        reading.of_numbers(number) + np.array([0, digit * 10**power])
+        for (number, digit), reading in zip(papers, (rule.a, rule.b), strict=True)
+        for power in [min(reading.constants, default=reading.kept or 0)]
+    )
+    return problems_of(np.repeat(a, 2), np.tile(b, 2))
+
+
+def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any]:
+    """Each problem's probabilities are along its own greedy output."""
+    text_format, task = subject.experiment.format, subject.experiment.task
+    longest = max(text_format.outline(problem).length for problem in problems)
+    if len(problems) > MOST_PROBLEMS or longest > LONGEST_TEXT:
+        raise InputError(
+            f"`eval probs` takes at most {MOST_PROBLEMS} problems, with worked texts of at most "
+            f"{LONGEST_TEXT:,} tokens. Here there are {len(problems)}, of up to {longest:,}."
+        )
+    completions = subject.complete(problems)
+    texts = [done.text(text_format) for done in completions]
+    names = list(map(task.write_problem, problems))
+    rows = zip(names, completions, texts, _probabilities(subject, problems, texts), strict=True)
+    shown = [
+        {"problem": name, "answer": done.as_text(text_format), "tokens": text}
+        | {"probabilities": probabilities_TxV[: len(text)].tolist()}
+        for name, done, text, probabilities_TxV in rows
+    ]
+    result = {"vocabulary": text_format.vocabulary, "problems": shown, "rule": None}
+    if not isinstance(task, Arithmetic):
+        return result | {"distances": []}
+    rule, distances = subject.experiment.rule(), []
+    texts = _greedy(subject, list(map(rule.representative, problems)))
+    along_NxTxV = _probabilities(subject, problems, texts)
+    for i, j in itertools.combinations(range(len(problems)), 2):
+        if rule.representative(problems[i]) == rule.representative(problems[j]):
+            by_position = _variation(along_NxTxV[i], along_NxTxV[j])[: len(texts[i])].tolist()
+            pair = {"problems": [names[i], names[j]], "by_position": by_position}
+            distances.append(pair | {"distance": max(by_position, default=0.0)})
+    return result | {"rule": str(rule), "distances": distances}
+
+
+def over_window(
+    subject: Subject, a: range, b: range, sample: int | None, seed: int
+) -> dict[str, Any]:
+    """From each pair to its representative, at the position where they differ most."""
+    lattice_task(subject.experiment.format)
+    window, rule = Window.checked(a, b, subject.experiment.format), subject.experiment.rule()
+    if sample is None and window.pairs > MOST_ENUMERATED:
+        sample = SAMPLE_OF_A_LARGE_WINDOW
+    if sample is not None:
+        check_sample(sample, seed)
+    a_N, b_N = window.sample(np.random.RandomState(seed), sample) if sample else window.operands()
+    pairs, (read_a, read_b) = len(a_N), rule.operands(a_N, b_N)
+    beyond = (read_a != a_N) | (read_b != b_N)
+    if not beyond.any():
+        raise InputError(
+            f"Under the rule {rule}, each of these pairs stands for itself, so there is no "
+            "distance to measure. Choose a window that reaches beyond the training range."
+        )
+    a_N, b_N, distances = a_N[beyond], b_N[beyond], []
+    with progress_bar("distances", len(a_N), "pairs") as bar:
+        for start in range(0, len(a_N), _CHUNK):
+            chunk = a_N[start : start + _CHUNK], b_N[start : start + _CHUNK]
+            representatives = problems_of(*rule.operands(*chunk))
+            texts = _greedy(subject, representatives)
+            both = (
+                _probabilities(subject, x, texts) for x in (problems_of(*chunk), representatives)
+            )
+            distances.append(_variation(*both).max(axis=1))
+            bar.update(len(texts))
+
+    found = np.concatenate(distances).astype(np.float64)
+    mean, margin, worst = found.mean(), 1.96 * found.std() / len(found) ** 0.5, found.argmax()
+    edges = [np.linspace(x.start, x.stop, min(len(x), _CELLS_PER_SIDE) + 1) for x in (a, b)]
+    sums, counts = (np.histogram2d(a_N, b_N, edges, weights=x)[0] for x in (found, None))
+    return {
+        "a": [a.start, a.stop],
+        "b": [b.start, b.stop],
+        "rule": str(rule),
+        "sample_seed": seed if sample else None,
+        "pairs": pairs,
+        "compared": len(found),
+        "mean_distance": mean,
+        "interval": [max(mean - margin, 0), min(mean + margin, 1)] if sample else None,
+        "farthest": {"a": int(a_N[worst]), "b": int(b_N[worst]), "distance": found[worst]},
+        "cells": np.where(counts > 0, sums / np.maximum(counts, 1), np.array(None)).tolist(),
+    }
+
+
+def _greedy(subject: Subject, problems: Sequence[Problem]) -> list[Symbols]:
+    return [done.text(subject.experiment.format) for done in subject.complete(problems)]
+
+
+def _probabilities(
+    subject: Subject, problems: Sequence[Problem], texts: Sequence[Symbols]
+) -> np.ndarray:
+    """NxTxV, with zeros after each text's end."""
+    lengths_N = np.array(list(map(len, texts)))
+    if not lengths_N.all():
+        raise InputError("A problem is longer than the model's position scheme can read.")
+    found_NxTxV = subject.predictor.watch(subject.params, problems, texts)[0]
+    return found_NxTxV * (np.arange(lengths_N.max()) < lengths_N[:, None])[..., None]
+
+
+def _variation(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    return abs(p - q).sum(axis=-1) / 2

@@ -1,0 +1,86 @@
+"""Figure 4 of Xu et al.: the prompt's last hidden state, by the true answer's units digit."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.spatial import distance
+
+from arith_jax.data.space import Rng
+from arith_jax.errors import InputError
+from arith_jax.evals.subject import Subject
+from arith_jax.tasks.arithmetic import Arithmetic
+from arith_jax.tasks.base import Problem
+
+MOST_EXAMPLES = 5_000
+_DRAWS_PER_EXAMPLE = 50
+
+
+def representations(subjects: Sequence[Subject], examples: int, seed: int) -> dict[str, Any]:
+    """All get the same problems: half from the first run's training range, and half beyond it."""
+    first = subjects[0].experiment
+    if len({subject.run.config.task for subject in subjects}) > 1:
+        raise InputError("The runs have different tasks, so no problem suits them all.")
+    if not (10 <= examples <= MOST_EXAMPLES and 0 <= seed < 2**32):
+        raise InputError(
+            f"`eval repr` takes 10 to {MOST_EXAMPLES:,} examples, and a seed from 0 to 2**32 - 1."
+        )
+    runs = {str(subject.run.path): subject for subject in subjects}
+    trained = frozenset().union(*(subject.trained_on() for subject in runs.values()))
+    rng, halves = Rng((seed, 4)), []
+    for draw in (first.space.in_range, first.space.beyond):
+        fresh: dict[Problem, None] = {}
+        for problem in map(draw, itertools.repeat(rng, _DRAWS_PER_EXAMPLE * examples)):
+            if problem not in trained:
+                fresh[problem] = None
+            if len(fresh) == examples // 2:
+                break
+        halves.append(list(fresh))
+    if not halves[0]:
+        raise InputError("Between them, the runs trained on every problem in range that came up.")
+
+    problems, place = halves[0] + halves[1], -1 if isinstance(first.task, Arithmetic) else 0
+    classes = np.array([first.task.solve(problem)[place] for problem in problems])
+    counts = np.unique(classes, return_counts=True)[1]
+    return {
+        "seed": seed,
+        "class": "units digit of the true answer" if place else "first symbol of the true answer",
+        "problems": list(map(first.task.write_problem, problems)),
+        "classes": classes.tolist(),
+        "in_range": len(halves[0]),
+        "chance": float((counts * (counts - 1)).sum() / len(problems) / (len(problems) - 1)),
+        "panels": [_panel(subject, problems, len(halves[0]), classes) for subject in subjects],
+    }
+
+
+def principal_components(states_NxD: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point along the first three, and the share of the variance that each explains."""
+    centred = states_NxD - states_NxD.mean(axis=0, dtype=np.float64)
+    centred = np.pad(centred, ((0, 0), (0, max(3 - centred.shape[1], 0))))
+    left, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    return left[:, :3] * sizes[:3], sizes[:3] ** 2 / ((sizes**2).sum() or 1)
+
+
+def separation(points_NxD: np.ndarray, classes_N: np.ndarray) -> float:
+    """The share of points whose nearest other point has their class."""
+    distances = distance.squareform(distance.pdist(points_NxD))
+    np.fill_diagonal(distances, np.inf)
+    return float(np.mean(classes_N[distances.argmin(axis=1)] == classes_N))
+
+
+def _panel(
+    subject: Subject, problems: list[Problem], in_range: int, classes_N: np.ndarray
+) -> dict[str, Any]:
+    any_text = subject.experiment.format.vocabulary[:1]
+    states = subject.predictor.watch(subject.params, problems, [any_text] * len(problems))[1]
+    points, variance = principal_components(states)
+    return {
+        "workdir": str(subject.run.path),
+        "step": subject.step,
+        "id_accuracy": sum(x.correct for x in subject.complete(problems[:in_range])) / in_range,
+        "separation": separation(points, classes_N),
+        "full_separation": separation(states, classes_N),
+        "explained_variance": variance.tolist(),
+        "points": points.round(3).tolist(),
+    }

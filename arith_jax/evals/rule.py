@@ -1,0 +1,111 @@
+"""Finds the rule that a model follows from its answers alone."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from arith_jax import files
+from arith_jax.data.rules import Rule
+from arith_jax.errors import InputError
+from arith_jax.evals.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
+from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.numbers import answer_pairs, lattice_task
+from arith_jax.evals.rule_fit import fit_rule
+from arith_jax.evals.subject import Subject
+from arith_jax.evals.window import Window, check_sample
+
+IGNORED = 0.95
+"""The least share of answers that changing an ignored digit leaves as they were."""
+EXPLAINS = 0.9
+"""The least agreement of a rule that explains the answers."""
+WIDEST = 8
+_PROBES = 2_000
+
+
+def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) -> dict[str, Any]:
+    """Tries the widest operands first, and stores the result in the run."""
+    text_format = subject.experiment.format
+    lattice_task(text_format)
+    check_sample(examples, seed)
+    widest = min(text_format.layout.max_length, WIDEST)
+    if digits is not None and not (isinstance(digits, int) and 1 <= digits <= widest):
+        raise InputError(f"The width to probe must be from 1 to {widest} digits, not {digits!r}.")
+
+    tried, rule = [], None
+    for width in range(widest, min(widest - 1, 1), -1) if digits is None else [digits]:
+        window = Window.checked(range(10**width), range(10**width), text_format)
+        probed, candidate = _probe(subject, window, width, np.random.RandomState((seed, 0, width)))
+        tried.append(probed)
+        # That a model is right on short operands does not explain what it does with long ones.
+        telling = any(probed["ignored_digits"].values()) or len(tried) == 1
+        if telling and (probed["fit"] or 0) >= EXPLAINS:
+            rule = candidate
+            break
+
+    result: dict[str, Any] = {"step": subject.step, "seed": seed, "explained": rule is not None}
+    result |= {key: tried[-1 if rule else 0][key] for key in ("digits", "ignored_digits")}
+    result |= dict.fromkeys(("rule", "words", "readings", "agreement", "interval"))
+    result |= {"examples": 0, "counter_examples": [], "exhausted_sum": 0, "tried": tried}
+    if rule:
+        result |= _test(subject, rule, window, examples, np.random.RandomState((seed, 1)))
+    path = _path(subject)
+    path.parent.mkdir(exist_ok=True)
+    files.write_json(path, result)
+    return {**files.read_json(path), "file": str(path)}
+
+
+def found_rule(subject: Subject) -> Rule:
+    path = _path(subject)
+    found = files.read_json(path) if path.exists() else find_rule(subject, None, 10_000, 0)
+    if not found["explained"]:
+        raise InputError("No rule explains this model's answers. `eval rule` shows what was tried.")
+    return Rule.from_dict(lattice_task(subject.experiment.format), found["readings"])
+
+
+def _path(subject: Subject) -> Path:
+    return subject.run.path / "rule" / f"step{subject.step}.json"
+
+
+def _probe(
+    subject: Subject, window: Window, width: int, rng: np.random.RandomState
+) -> tuple[dict[str, Any], Rule | None]:
+    """Changes each digit in turn to another, and fits a rule to those that do not matter."""
+    operands = window.sample(rng, _PROBES)
+    answers = answer_pairs(subject, *operands)
+
+    def unchanged(side: int, power: int) -> float:
+        digit = operands[side] // 10**power % 10
+        other = (digit + rng.randint(1, 10, _PROBES)) % 10
+        changed = [x + (i == side) * (other - digit) * 10**power for i, x in enumerate(operands)]
+        return float(np.mean(answer_pairs(subject, *changed) == answers))
+
+    shares = {name: [unchanged(i, k) for k in range(width)] for i, name in enumerate("ab")}
+    ignored = {name: [k for k, x in enumerate(xs) if x >= IGNORED] for name, xs in shares.items()}
+    rule, fit = None, None
+    if all(len(powers) < width for powers in ignored.values()):
+        task = lattice_task(subject.experiment.format)
+        rule = fit_rule(task, width, ignored["a"], ignored["b"], *operands, answers)
+        fit = float(np.mean(rule.apply(*operands) == answers))
+    probed = {"digits": width, "unchanged": shares, "ignored_digits": ignored}
+    return probed | {"best_rule": rule and str(rule), "fit": fit}, rule
+
+
+def _test(
+    subject: Subject, rule: Rule, window: Window, examples: int, rng: np.random.RandomState
+) -> dict[str, Any]:
+    a_N, b_N = window.sample(rng, examples)
+    broken = answer_pairs(subject, a_N, b_N) != rule.apply(a_N, b_N)
+    agreeing = examples - int(broken.sum())
+    return {
+        "rule": str(rule),
+        "words": rule.words(),
+        "readings": rule.to_dict(),
+        "examples": examples,
+        "agreement": agreeing / examples,
+        "interval": wilson_interval(agreeing, examples),
+        "counter_examples": smallest_counter_examples(
+            subject, rule, window, a_N[broken], b_N[broken]
+        ),
+        "exhausted_sum": EXHAUSTED_SUM,
+    }

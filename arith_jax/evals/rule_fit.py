@@ -1,0 +1,51 @@
+"""Finds the constants that a model puts in place of the digits that it ignores."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from arith_jax.data.rules import Reading, Rule
+from arith_jax.tasks.arithmetic import Arithmetic
+
+_BEAM = 100
+_PAIRS = 300
+
+
+def fit_rule(
+    task: Arithmetic,
+    width: int,
+    ignored_a: Sequence[int],
+    ignored_b: Sequence[int],
+    a_N: np.ndarray,
+    b_N: np.ndarray,
+    answers_N: np.ndarray,
+) -> Rule:
+    """From the units up, since the low digits of a sum or product depend on low digits alone.
+
+    A sum shows only the total of its constants. Among rules that fit alike, it takes the one
+    with the smallest constants.
+    """
+
+    a_N, b_N, answers_N = a_N[:_PAIRS], b_N[:_PAIRS], answers_N[:_PAIRS]
+
+    def rule_of(constants: Sequence[dict[int, int]]) -> Rule:
+        return Rule(task, *(Reading.within(width, x) for x in constants))
+
+    def misses(constants: Sequence[dict[int, int]], power: int | None) -> tuple[int, int]:
+        errors = rule_of(constants).apply(a_N, b_N) - answers_N
+        wrong = np.count_nonzero(errors if power is None else errors % 10**power)
+        return int(wrong), sum(digit**2 for x in constants for digit in x.values())
+
+    sides, powers = (ignored_a, ignored_b), sorted({*ignored_a, *ignored_b})
+    beam: list[tuple[dict[int, int], dict[int, int]]] = [({}, {})]
+    for power, following in itertools.zip_longest(powers, powers[1:]):
+        choices: list[list[dict[int, int]]] = [
+            [{power: x} for x in range(10)] if power in side else [{}] for side in sides
+        ]
+        grown = [(a | x, b | y) for a, b in beam for x, y in itertools.product(*choices)]
+        ranked = sorted((misses(constants, following), i) for i, constants in enumerate(grown))
+        # Low digits alone leave many products tied. Those that miss most answers cannot recover.
+        hopeful = [grown[i] for (wrong, _), i in ranked[:_BEAM] if 2 * wrong < len(answers_N)]
+        beam = hopeful or [grown[ranked[0][1]]]
+    return rule_of(beam[0])

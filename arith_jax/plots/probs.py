@@ -1,0 +1,52 @@
+"""Figure 3 of Xu et al., and the distance between equivalent problems over a window."""
+
+import textwrap
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib import colors
+from matplotlib.figure import Figure
+
+from arith_jax.plots.style import as_text, grid
+
+_MOST_POSITIONS = 24
+_MOST_SYMBOLS = 16
+_LEAST_DISTANCE = 1e-6
+
+
+def probabilities_figure(result: Mapping[str, Any]) -> Figure:
+    shown = result["problems"]
+    tables = [np.array(x["probabilities"])[:_MOST_POSITIONS] for x in shown]
+    likeliest = np.sort(np.vstack(tables).max(axis=0).argsort()[-_MOST_SYMBOLS:])
+    figure, all_axes = grid(len(shown), 4, (max(2.4, 0.2 * max(map(len, tables))), 2.2))
+    for axes, one, table in zip(all_axes, shown, tables, strict=True):
+        image = axes.imshow(table.T[likeliest], "cividis", vmin=0, vmax=1, aspect="auto")
+        tokens = one["tokens"][:_MOST_POSITIONS]
+        turn = 90 * (max(map(len, tokens)) > 1)
+        axes.set_xticks(range(len(tokens)), map(as_text, tokens), rotation=turn)
+        axes.set_yticks(
+            range(len(likeliest)), [as_text(result["vocabulary"][i]) for i in likeliest]
+        )
+        axes.tick_params(labelsize=8, length=0)
+        title = f"{one['problem']} \N{RIGHTWARDS ARROW} {one['answer']}"
+        axes.set_title(as_text(textwrap.fill(title, 28, max_lines=2)), size=10)
+    figure.colorbar(image, ax=all_axes, label="probability")
+    figure.supxlabel("position in the output, by the token written there", size=10)
+    figure.supylabel("next token", size=10)
+    return figure
+
+
+def distance_figure(result: Mapping[str, Any]) -> Figure:
+    figure, (axes,) = grid(1, 1, (5.5, 3))
+    cells = np.maximum(np.array(result["cells"], float), _LEAST_DISTANCE)
+    edges = (
+        np.linspace(result[x][0], result[x][1], n + 1)
+        for x, n in zip("ab", cells.shape, strict=True)
+    )
+    mesh = axes.pcolormesh(*edges, cells.T, cmap="viridis", norm=colors.LogNorm(_LEAST_DISTANCE, 1))
+    figure.colorbar(mesh, ax=axes, label="mean distance (white: nothing to compare)")
+    scope = "all" if result["sample_seed"] is None else "a uniform sample of"
+    axes.set(xlabel="a", ylabel="b", box_aspect=1)
+    axes.set_title(f"Distance to the equivalent pair: {scope} {result['pairs']:,} pairs", size=10)
+    return figure

@@ -1,0 +1,52 @@
+"""Figure 4 of Xu et al."""
+
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from arith_jax.evals.intervals import whole_percent
+from arith_jax.plots.style import COLOURS, MARKERS, as_text, grid
+
+_MOST_NAMED_CLASSES = 20
+_COLOURS_USED = 5  # With two more shapes than colours, no two of 35 classes look alike.
+
+
+def representations_figure(result: Mapping[str, Any]) -> Figure:
+    panels, classes = result["panels"], np.array(result["classes"])
+    beyond = np.arange(len(classes)) >= result["in_range"]
+    styles = {
+        name: (COLOURS[index % _COLOURS_USED], MARKERS[index % len(MARKERS)])
+        for index, name in enumerate(np.unique(classes))
+    }
+    figure, all_axes = grid(len(panels), 4, (3.3, 3.0), projection="3d")
+    for axes, panel in zip(all_axes, panels, strict=True):
+        points = np.array(panel["points"])
+        for name, (colour, marker) in styles.items():
+            for side, face in ((~beyond, colour), (beyond, "none")):
+                chosen = points[side & (classes == name)].T
+                axes.plot(*chosen, marker, c=colour, mfc=face, ms=3, mew=0.4, rasterized=True)
+        axes.set(xlabel="PC 1", ylabel="PC 2", zlabel="PC 3")
+        axes.tick_params(labelsize=6, pad=0)
+        axes.set_box_aspect(None, zoom=0.85)  # type: ignore[call-arg]
+        axes.set_title(
+            f"{as_text(PurePath(panel['workdir']).name)}, step {panel['step']:,}\n"
+            f"{whole_percent(panel['id_accuracy'])}% correct in range; "
+            f"separation {panel['separation']:.2f}",
+            size=9,
+        )
+    named = list(styles.items())[:_MOST_NAMED_CLASSES]
+    figure.legend(
+        [Line2D([], [], c=colour, marker=marker, ls="") for _, (colour, marker) in named],
+        [as_text(name) for name, _ in named],
+        title=f"{result['class']} (hollow: beyond the training range)",
+        loc="outside lower center",
+        ncols=10,
+        columnspacing=0.6,
+        handletextpad=0,
+        frameon=False,
+    )
+    return figure

@@ -1,0 +1,20 @@
+"""Multiplication."""
+
+import numpy as np
+
+from arith_jax.tasks.arithmetic import EXACT, Arithmetic, values
+from arith_jax.tasks.base import Problem, Symbols
+
+
+class Multiply(Arithmetic):
+    sign = "*"
+    other_signs = "x", "X", "\N{MULTIPLICATION SIGN}", "times"
+
+    def solve(self, problem: Problem) -> Symbols:
+        return tuple(str(EXACT.multiply(*values(problem))))
+
+    def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a * b
+
+    def answer_digits(self, operand_digits: int) -> int:
+        return 2 * operand_digits

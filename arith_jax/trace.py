@@ -1,0 +1,57 @@
+"""One rollout, step by step, beside the reference."""
+
+import itertools
+from typing import Any
+
+import jax
+
+from arith_jax import devices
+from arith_jax.data.encoding import encode_prompts
+from arith_jax.envs.base import NO_TOKEN, Environment, Reply
+from arith_jax.formats.base import Format, Writer
+from arith_jax.predict import Completion
+from arith_jax.tasks.base import Problem
+
+
+def replay(
+    environment: Environment, prompt_P: jax.Array, tokens_T: jax.Array
+) -> tuple[Reply, dict[str, jax.Array]]:
+    """The reply to each token, and the registers after it."""
+
+    def step(state: Any, token: jax.Array) -> tuple[Any, Any]:
+        state, reply = environment.step(state, token)
+        return state, (reply, environment.registers(state))
+
+    return jax.lax.scan(step, environment.init(prompt_P)[0], tokens_T)[1]
+
+
+def trace_of(text_format: Format, problem: Problem, done: Completion) -> dict[str, Any]:
+    """What `ask --trace --json` prints for a problem."""
+    environment, prompt = text_format.environment, text_format.outline(problem).prompt
+    text = done.text(text_format)
+    reference = text_format.worked(problem)
+    ids = [encode_prompts(text_format, [part])[0] for part in (prompt, text)]
+    replies, registers = jax.device_get(devices.run_once(lambda *x: replay(environment, *x), *ids))
+
+    steps = []
+    for index, token in enumerate(text):
+        forced = index > 0 and replies.forced[index - 1] != NO_TOKEN
+        stored = NO_TOKEN if replies.stored is None else replies.stored[index]
+        steps.append(
+            {
+                "token": token,
+                "writer": (Writer.ENVIRONMENT if forced else Writer.MODEL).value,
+                "stored": None if stored == NO_TOKEN else text_format.vocabulary[stored],
+                **{name: int(values[index]) for name, values in registers.items()},
+            }
+        )
+    pairs = enumerate(itertools.zip_longest(text, reference))
+    departure = next(({"step": i + 1, "expected": y} for i, (x, y) in pairs if x != y), None)
+    return {
+        "prompt": text_format.join(prompt),
+        "tapes": list(map(list, problem.operands)) if environment.has_tape else None,
+        "steps": steps,
+        "departure": departure,
+        "failure": done.cut_off,
+        "correct": done.correct,
+    }

@@ -1,0 +1,30 @@
+"""A sweep of model size and training-set size: Figure 5 of Xu et al. Takes size=paper|cpu.
+
+The size `cpu` leaves out the mini model, and has one seed and fewer steps.
+"""
+
+from ml_collections import ConfigDict
+
+from arith_jax.errors import look_up
+from arith_jax.presets import load_config
+
+STEPS = {
+    "paper": {"nano": 10_000, "micro": 10_000, "mini": 10_000},
+    "cpu": {"nano": 6_000, "micro": 2_500},
+}
+
+
+def get_config(size: str = "paper") -> ConfigDict:
+    look_up("size", size, STEPS)
+    config = load_config("equivalence_add")
+    config.eval_every = 250
+    return config
+
+
+def get_sweep(size: str = "paper") -> list[dict[str, object]]:
+    return [
+        {"model.size": model, "data.train_size": pairs, "steps": steps, "seed": seed}
+        for model, steps in STEPS[size].items()
+        for pairs in (20_000, 50_000)
+        for seed in range(3 if size == "paper" else 1)
+    ]

@@ -1,0 +1,60 @@
+"""The other environments in plain Python, on symbols."""
+
+import itertools
+import re
+
+from benchmarks.python_tutor import PythonTutor, RuleBroken
+
+
+class PythonOpenTutor(PythonTutor):
+    def act(self, action):
+        if action in ("lmov", "rmov"):
+            self.move(action)
+            return self.read("_")
+        if action.isdecimal():
+            self.store(action)
+        elif action not in ("carry=0", "carry=1", "<end>"):
+            raise RuleBroken
+        return []
+
+
+class PythonPrograms:
+    CALL = re.compile(r"convert\(\d+\)|add\(\d,\d(,\d)?\)|combine\(\d(,\d+)?\)")
+    output = None
+
+    def __init__(self, prompt):
+        self.most, self.call = len(prompt), ""
+
+    def act(self, token):
+        if not self.call and token[-1] not in "()":
+            return []
+        self.call += token
+        digits = re.findall(r"\d", self.call)
+        can_close = any(self.CALL.fullmatch(self.call + x) for x in ("", ")", "0)", ",0)", "0,0)"))
+        if not can_close or len(digits) > self.most:
+            raise RuleBroken
+        if token != ")":
+            return []
+        function, self.call = self.call.partition("(")[0], ""
+        if function == "add":
+            carry, digit = f"{sum(map(int, digits)):02}"
+            return ["carry C:", carry, ",", "result", digit]
+        return list(",".join(digits)) if function == "convert" else digits
+
+
+class PythonReferences:
+    output = None
+
+    def __init__(self, prompt, items):
+        self.items, self.last = items, prompt[-1]
+        self.values = {f"@{x}": y for x, y in itertools.pairwise(prompt) if y in items}
+
+    def act(self, token):
+        if token in self.items:
+            self.values[f"@{self.last}"] = token
+        self.last = token
+        if not token.startswith("@"):
+            return []
+        if token not in self.values:
+            raise RuleBroken
+        return [self.values[token]]

@@ -1,0 +1,104 @@
+"""Multiplication, the variants of Xu et al.'s data, and the early stop."""
+
+import random
+import shutil
+
+import numpy as np
+import pytest
+
+import arith_jax
+from arith_jax.early_stop import EarlyStop
+from arith_jax.evals import lattice
+from arith_jax.experiment import Experiment
+from arith_jax.presets import resolve_config
+from arith_jax.tasks.multiply import Multiply
+from tests.helpers import SMALL, TINY, config_flags, experiment_with, slow
+
+FEW = {"data.train_size": 600, "data.test_size": 300}
+
+
+def numbers(problems):
+    return [[int("".join(digits)) for digits in problem.operands] for problem in problems]
+
+
+def test_products_equal_pythons_at_any_length(cli):
+    task, rng = Multiply(), random.Random(0)
+    pairs = [[rng.randrange(10 ** rng.randint(1, 400)) for _ in "ab"] for _ in range(200)]
+    for a, b in [(0, 0), (9_999, 9_999), (10**7 - 1, 10**7 - 1), *pairs]:
+        assert "".join(task.solve(task.read_problem(f"{a}*{b}"))) == str(a * b)
+    shown = cli("show", "--config=equivalence_mul", "9999 x 9999", "--json")
+    assert shown["text"] == "0999909999" + f"{9_999**2:010}"[::-1]
+
+
+@slow
+def test_the_lattice_holds_products_of_the_widest_variant(tmp_path, monkeypatch):
+    settings = TINY | FEW | {"task": "multiply", "steps": 0, "lattice_sample": 0}
+    arith_jax.train_run("equivalence_add:variant=v4", tmp_path / "run", settings)
+    run, side = arith_jax.load_run(tmp_path / "run"), range(10**7 - 4, 10**7)
+    result = run.score_lattice(side, side)
+    asked = run.ask(*(f"{x['a']}*{x['b']}" for x in result.exceptions))
+    assert [str(x["model"]) for x in result.exceptions] == asked
+    assert [(x["true"], x["rule"]) for x in result.exceptions] == [
+        (a * b, (a % 1_000) * (b % 1_000)) for a in side for b in side
+    ]
+    monkeypatch.setattr(lattice, "SAMPLE_OF_A_VAST_WINDOW", 500)
+    vast = run.score_lattice(range(10**7), range(10**7))
+    assert (vast.pairs, vast.sample_seed) == (500, 0)
+    assert vast.intervals["correct"][1] > 0
+
+
+# What the rule makes of a and b. Training holds just the operands that it leaves alone.
+READINGS = {
+    "v1": lambda a, b: (a % 1_000 // 10 * 10, b % 1_000 // 10 * 10),
+    "v2": lambda a, b: (a % 1_000 // 100 * 100 + a % 10, b % 1_000 // 100 * 100 + b % 10),
+    "v3": lambda a, b: (a % 1_000, b % 1_000),
+    "v4": lambda a, b: (a % 1_000, b % 1_000),
+    "no_two_digits": lambda a, b: (a % 1_000, b % 1_000),
+    "longer_b": lambda a, b: (a % 1_000, b % 10_000),
+}
+
+
+@pytest.mark.parametrize("variant", READINGS)
+def test_each_variant_has_its_own_data_and_rule(variant):
+    sizes = {} if variant in ("v1", "v2") else FEW
+    experiment = Experiment.from_config(resolve_config(f"quickstart:variant={variant}", sizes))
+    (d1, d2, d3), read, rule = experiment.splits, READINGS[variant], experiment.rule()
+    assert len({*d1, *d2, *d3}) == len(d1) + len(d2) + len(d3)
+    assert all(read(a, b) == (a, b) for a, b in numbers(d1 + d2))
+    assert all(x != y for pair in numbers(d3) for x, y in zip(read(*pair), pair, strict=True))
+    expected = [sum(read(*pair)) for pair in numbers(d3)]
+    assert [int("".join(rule.solve(problem))) for problem in d3] == expected
+    assert rule.apply(*np.array(numbers(d3)).T).tolist() == expected
+    assert sizes or (len(d1), len(d2)) == (9_000, 1_000)
+    lengths = {len(x) for problem in d1 for x in problem.operands}
+    assert (2 in lengths) == (variant not in ("no_two_digits", "v2"))
+
+
+STOP = SMALL | {"early_stop.enabled": True, "early_stop.examples": 200}
+
+
+def test_the_early_stop_reads_no_test_problem():
+    experiment = experiment_with(STOP)
+    stop, (d1, d2, d3) = EarlyStop(experiment), experiment.splits
+    assert not {*stop.validation, *stop.probes} & {*d1, *d2, *d3}
+    assert not set(map(experiment.rule().representative, stop.probes)) & {*d2, *d3}
+
+
+def test_training_stops_at_the_first_measurement_that_passes(cli, trained, tmp_path):
+    thresholds = {"early_stop.accuracy": 0.02, "early_stop.invariance": 0.1}
+    flags = "--config=equivalence_add", f"--workdir={tmp_path}", *config_flags(STOP | thresholds)
+    result = cli("train", *flags, "--json")
+    run = arith_jax.load_run(tmp_path)
+    *earlier, last = run._subject.run.read_metrics()
+    assert 0 < result["step"] == last["step"] == 400 - result["early_stop"]["steps_saved"] < 400
+    assert all(x["validation_accuracy"] < 0.02 or x["invariance"] < 0.1 for x in earlier)
+
+    probes = numbers(EarlyStop(run._subject.experiment).probes)
+    seen, reduced = (run.ask(*(f"{a % n}+{b % n}" for a, b in probes)) for n in (1_000, 100))
+    assert last["invariance"] == np.mean(np.equal(seen, reduced)) >= 0.1
+
+    (tmp_path / "result.json").unlink()
+    assert cli("train", *flags, "--json")["step"] == result["step"]
+    (tmp_path / "result.json").unlink()
+    shutil.rmtree(tmp_path / "checkpoints" / str(result["step"]))
+    assert cli("train", *flags, "--json")["loss"] == result["loss"]
