@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from arith_jax.config import default_config
+    from arith_jax.data.tfds import tfds_builder
     from arith_jax.errors import InputError
     from arith_jax.evals.lattice_result import LatticeResult
     from arith_jax.pretrained.mingpt import import_mingpt
@@ -23,6 +24,7 @@ __all__ = [
     "default_config",
     "import_mingpt",
     "load_run",
+    "tfds_builder",
     "train_run",
 ]
 
@@ -34,6 +36,7 @@ _HOMES = {
     "default_config": "config",
     "import_mingpt": "pretrained.mingpt",
     "load_run": "run",
+    "tfds_builder": "data.tfds",
     "train_run": "train",
 }
 

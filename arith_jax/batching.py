@@ -1,4 +1,4 @@
-"""Runs a program on any number of examples, across all workers. It compiles each once."""
+"""Runs a program on any number of examples, across all workers and hosts. It compiles each once."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax import devices
+from arith_jax import backend, devices, hosts, profiling
 from arith_jax.decode import Params
 
 
@@ -16,22 +16,30 @@ class Batcher:
 
     def __init__(self) -> None:
         self._programs: dict[Hashable, jax.stages.Compiled] = {}
-        self._compiling = {device: threading.Lock() for device in devices.local_devices()}
+        self._compiling = {device: threading.Lock() for device in backend.local_devices()}
 
     def map(
         self, name: Hashable, program: Callable[..., Any], batch: int, params: Params, *rows: Any
     ) -> Any:
         """Examples are the first axis of `rows` and of the result, and the last in the program."""
         count = len(rows[0])
-        placed = {device: jax.device_put(params, device) for device in devices.local_devices()}
+        placed = {device: jax.device_put(params, device) for device in backend.local_devices()}
 
         def one_batch(start: int, device: jax.Device) -> Any:
             chosen = np.minimum(np.arange(start, start + batch), count - 1)
             result = self.run(name, program, device, placed[device], *(x[chosen].T for x in rows))
             return jax.tree.map(lambda x: x.T[: count - start], result)
 
-        batches = devices.spread(one_batch, range(0, count, batch))
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
+        starts = range(0, count, batch)
+        # A host with no batch of its own repeats the first, so that all know the result's form.
+        results = list(devices.spread(one_batch, hosts.own(starts) or starts[:1]))
+        leaves, form = jax.tree.flatten(jax.tree.map(lambda *x: np.concatenate(x), *results))
+        owners = np.arange(count) // batch % hosts.count()
+        order = np.argsort(np.argsort(owners, kind="stable"))
+        gathered = zip(*hosts.gather_arrays(leaves)[: len(starts)], strict=True)
+        return jax.tree.unflatten(
+            form, [x[0] if len(x) == 1 else np.concatenate(x)[order] for x in gathered]
+        )
 
     def run(
         self, name: Hashable, program: Callable[..., Any], device: jax.Device, *arguments: Any
@@ -42,4 +50,5 @@ class Batcher:
             if key not in self._programs:
                 lowered = jax.jit(lambda *x: program(*x)).lower(*placed)
                 self._programs[key] = devices.compile_program(lowered, devices.worker_count())
-        return jax.device_get(self._programs[key](*placed))
+        with profiling.traced("decoding"):
+            return jax.device_get(self._programs[key](*placed))

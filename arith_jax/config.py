@@ -45,6 +45,10 @@ def default_config() -> ConfigDict:
                 "zero_digits": "",
                 "only_lengths": "",
                 "b_digits": placeholder(int),
+                "train_file": "",
+                "test_file": "",
+                "skip_bad_lines": False,
+                "tfds_dir": "",
             },
             "early_stop": {
                 "enabled": False,

@@ -12,7 +12,7 @@ import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from arith_jax import devices, files
+from arith_jax import devices, paths
 from arith_jax.data.encoding import Examples, encode, symbols_of
 from arith_jax.decode import Params
 from arith_jax.envs.base import NO_TOKEN
@@ -34,7 +34,7 @@ _PADDING = 3
 
 
 def check_conformance(
-    config: files.PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
+    config: paths.PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
 ) -> list[str]:
     """Tests a config's task, format and scheme on random weights, and names what held.
 

@@ -1,15 +1,16 @@
-"""The only place that knows about platforms, pmap and cores."""
+"""What suits each platform, and the only place that spreads work over devices."""
 
 import collections
-import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
+
+from arith_jax import backend
+from arith_jax.backend import cores, local_devices, on_cpu
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -17,42 +18,23 @@ U = TypeVar("U")
 _AXIS = "replicas"
 _SMALL_BATCH = 8
 _LONG_TEXT = 256
-_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
-_MOST_CPU_DEVICES = 4  # A batch of 64 then still fills each device's vector registers.
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@functools.cache
-def local_devices() -> list[jax.Device]:
-    """Starts JAX with a CPU device for each core, unless it runs already or the user chose."""
-    chosen = jax.config.values["jax_num_cpu_devices"] > 0
-    if not chosen and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
-        with contextlib.suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", min(cores(), _MOST_CPU_DEVICES))
-    return jax.local_devices()
-
-
-def on_cpu() -> bool:
-    return local_devices()[0].platform == "cpu"
-
-
-def describe() -> dict[str, Any]:
-    first = local_devices()[0]
-    return {
-        "backend": first.platform,
-        "device_kind": first.device_kind,
-        "devices": len(local_devices()),
-        "cores": cores(),
-    }
+# Lanes and rounds. On a CPU, 13 x 16 lanes stay near the cache, where a power of two makes rows
+# collide. Accelerators get the least multiple of their vector width that holds a lattice column.
+_TILES = {"cpu": (208, 500), "gpu": (313 * 32, 100), "tpu": (79 * 128, 100)}
+_LONGEST_TRAINED_IN_LANES = 48
+_LONGEST_IN_TPU_LANES = 32
 
 
 def lanes() -> int:
     """How many problems one worker decodes side by side."""
-    # On a CPU, 13 x 16 stays near the cache. A power of two makes rows collide in it.
-    return 208 if on_cpu() else 10_000
+    return _TILES[backend.platform()][0]
+
+
+def attends_in_lanes(training_tokens: int, longest_text: Callable[[], int]) -> bool:
+    """Whether attention runs across the batch, and not as small matrix products."""
+    if backend.platform() == "tpu":  # Its matrix unit would pad a head of 16 features to 128.
+        return longest_text() <= _LONGEST_IN_TPU_LANES
+    return on_cpu() and training_tokens <= _LONGEST_TRAINED_IN_LANES
 
 
 def batch_size(problems: int, tokens: int, cache_bytes: int) -> int:
@@ -67,18 +49,20 @@ def batch_size(problems: int, tokens: int, cache_bytes: int) -> int:
         return min(sizes[0], _SMALL_BATCH)
     if tokens < _LONG_TEXT:  # Idle lanes then cost less than compiling for another size.
         return sizes[0]
+    if on_cpu() and sizes[0] == lanes() < problems:  # The size that ends every core's work first.
+        return min(lanes(), 176, key=lambda n: -(-problems // (n * worker_count())) * n)
     return min((n for n in sizes if n * worker_count() >= problems), default=sizes[0])
 
 
 def most_rounds() -> int:
     """How many batches of `lanes` one dispatch may hold. It bounds the size of a lattice tile."""
-    return 500 if on_cpu() else 100
+    return _TILES[backend.platform()][1]
 
 
 def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Compiled:
     """Compiles a program of which `copies` run at once."""
     if not on_cpu():
-        return lowered.compile()
+        return _compile(lowered, {})
     skipped_passes = ["cse_barrier_expander"]  # It removes barriers before they stop any fusion.
     options: dict[str, Any] = {
         # By default the library takes reductions too, and runs ours four times slower.
@@ -104,6 +88,8 @@ def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
+    while backend.before_compiling:
+        backend.before_compiling.pop()()
     return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
 
 
@@ -117,20 +103,33 @@ def _known(option: str, value: Any) -> bool:
     return True
 
 
+def _everywhere() -> jax.NamedSharding:
+    local_devices()
+    return jax.NamedSharding(jax.sharding.Mesh(jax.devices(), _AXIS), jax.P())
+
+
 def replicate(tree: T) -> T:
-    count = len(local_devices())
-    stacked = jax.tree.map(lambda x: np.broadcast_to(x, (count, *np.shape(x))), tree)
-    return jax.pmap(lambda x: x)(stacked)
+    """Every host gives the same values."""
+    put = functools.partial(jax.make_array_from_process_local_data, _everywhere())
+    return jax.tree.map(lambda x: put(np.asarray(x), np.shape(x)), tree)
 
 
 def unreplicate(tree: T) -> T:
     """One replica, as NumPy arrays."""
-    return jax.tree.map(lambda x: x[0, ...], jax.device_get(tree))
+    return jax.tree.map(lambda x: np.asarray(x.addressable_data(0)), tree)
 
 
 def data_parallel(function: Callable[..., Any], *replicated: Any) -> jax.stages.Compiled:
-    """Compiles `function` to run on every local device, for arguments like these."""
-    return compile_program(jax.pmap(function, _AXIS).lower(*replicated), len(local_devices()))
+    """Compiles `function` to run on every device of every host, for arguments like these."""
+    return compile_program(on_every_device(function).lower(*replicated), len(local_devices()))
+
+
+def on_every_device(function: Callable[..., Any]) -> Any:
+    """What `pmap` does, in the form that can be compiled ahead of time for several hosts."""
+    mesh, whole = _everywhere().mesh, jax.P()
+    return jax.jit(
+        jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+    )
 
 
 def own_share(x_B: jax.Array) -> jax.Array:
@@ -143,37 +142,6 @@ def own_share(x_B: jax.Array) -> jax.Array:
 def total(tree: T) -> T:
     """Inside `data_parallel`: the sum over devices."""
     return jax.lax.psum(tree, _AXIS)
-
-
-class Share(NamedTuple):
-    """The part of a machine that one process of a sweep may use."""
-
-    cores: list[int] | None
-    environment: dict[str, str]
-
-    def take(self) -> None:
-        """Confines this process. Call it before the backend starts."""
-        os.environ.update(self.environment)
-        if self.cores is not None:
-            jax.config.update("jax_num_cpu_devices", min(len(self.cores), _MOST_CPU_DEVICES))
-            if hasattr(os, "sched_setaffinity"):
-                os.sched_setaffinity(0, self.cores)
-
-
-def shares(most: int, per_gpu: int = 1) -> list[Share]:
-    """Splits the cores or GPUs between at most this many processes. A TPU is not split."""
-    if on_cpu():
-        own = (
-            sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(cores())
-        )
-        return [Share(part.tolist(), {}) for part in np.array_split(own, min(most, len(own)))]
-    if local_devices()[0].platform != "gpu":
-        return [Share(None, {})]
-    count, visible = len(local_devices()), os.environ.get(_VISIBLE_GPUS)
-    names = visible.split(",")[:count] if visible else list(map(str, range(count)))
-    parts = np.array_split(names, min(most, count)) * per_gpu
-    frugal = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if per_gpu > 1 else {}
-    return [Share(None, {_VISIBLE_GPUS: ",".join(part), **frugal}) for part in parts[:most]]
 
 
 def worker_count() -> int:

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from arith_jax import config as config_lib
-from arith_jax import devices
+from arith_jax import devices, files, paths
 from arith_jax.data.encoding import require_within_limit
 from arith_jax.data.rules import Rule
 from arith_jax.data.space import Space
@@ -30,8 +30,6 @@ from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Task
 
-_LONGEST_TRAINED_IN_LANES = 48
-
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
@@ -40,10 +38,15 @@ class Experiment:
     format: Format
     shape: ModelShape
     scheme: type[PositionScheme]
+    given: tuple[Splits, dict[str, Any] | None] | None = None
+    """Splits that were read and not drawn, with what reading their files found."""
 
     @classmethod
-    def from_config(cls, config: ConfigDict) -> Self:
-        """Checks the config. It starts no backend, so a mistake shows at once."""
+    def from_config(cls, config: ConfigDict, problems: paths.Path | None = None) -> Self:
+        """Checks the config. It starts no backend, so a mistake shows at once.
+
+        `problems` is where a run keeps its splits, if they came from files.
+        """
         config_lib.check(config)
         task = find_piece("task", config.task, TASKS, Task)()
         text_format = find_piece("format", config.format.name, FORMATS, Format)(task, config.format)
@@ -63,11 +66,24 @@ class Experiment:
                 f"The position scheme {name} does not fit {config.task} in the "
                 f"{config.format.name} format with this model: {reason}."
             )
-        return cls(config, task, text_format, shape, scheme)
+        given = None
+        if problems and problems.exists():
+            stored = files.read_json(problems)
+            parts = (list(map(task.read_problem, stored[name])) for name in Splits._fields)
+            given = Splits(*parts), stored["report"]
+        return cls(config, task, text_format, shape, scheme, given)
 
     @functools.cached_property
     def splits(self) -> Splits:
+        if self.given:
+            return self.given[0]
+        if self.config.data.train_file or self.config.data.test_file:
+            raise InputError("This run was trained on files, and has lost its problems.json.")
         return draw_splits(self.task, self.config.data, self.config.seed)
+
+    @property
+    def data_report(self) -> dict[str, Any] | None:
+        return self.given[1] if self.given else None
 
     @functools.cached_property
     def space(self) -> Space:
@@ -98,10 +114,11 @@ class Experiment:
 
     def model(self, training_tokens: int = 0) -> Decoder:
         """With the kernel that is fastest for decoding, or for training on this many tokens."""
-        short = training_tokens <= _LONGEST_TRAINED_IN_LANES
-        kernel = Lanes() if devices.on_cpu() and short else Matmul()
+        layout = self.format.layout
+        in_lanes = devices.attends_in_lanes(training_tokens, lambda: layout.extents.tokens[-1])
+        kernel = Lanes() if in_lanes else Matmul()
         architecture = ARCHITECTURES[self.config.model.architecture]
-        return architecture(self.shape, self.scheme, self.format.layout, kernel)
+        return architecture(self.shape, self.scheme, layout, kernel)
 
     def initial_params(self, key: jax.Array) -> Params:
         tokens = jnp.zeros((1, 1), jnp.int32)

@@ -1,60 +1,100 @@
-"""Writing files so that an interruption leaves the old content or the new, never a part."""
+"""Writing files so that an interruption leaves the old content or the new, never a part.
+
+Of several hosts, only the first writes. The others go through the same steps, into nothing.
+"""
 
 import contextlib
+import io
 import json
 import os
+import shutil
+import tempfile
 import uuid
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from arith_jax.errors import InputError, quoted
+from arith_jax import hosts, paths
+from arith_jax.errors import InputError
+from arith_jax.paths import PathLike
 
 FORMAT_VERSION = 1
 """Of everything in a run directory. docs/run-directory.md describes it."""
 
-PathLike = str | os.PathLike[str]
 PARTIAL_SUFFIX = ".partial"
+LOCK = ".lock"
 
 
-def local_path(path: PathLike) -> Path:
-    text = os.fspath(path)
-    if not text:
-        raise InputError("A path is empty.")
-    if "://" in text:
-        raise InputError(f"{quoted(text)} is a URL; only local paths are supported.")
-    return Path(text).expanduser()
-
-
-def require_vacant(path: Path, kind: str) -> None:
+def require_vacant(path: paths.Path, kind: str) -> None:
     """For a directory that is not yet a run, sweep or report, and is to become one."""
-    empty = path.is_dir() and all(entry.suffix == PARTIAL_SUFFIX for entry in path.iterdir())
-    if path.exists() and not empty:
+    used = any(x.suffix != PARTIAL_SUFFIX and x.name != LOCK for x in paths.children(path))
+    if used or path.is_file():
         raise InputError(f"{path} is neither a {kind} nor an empty directory. Choose another.")
 
 
+def writable(target: PathLike, suffix: str) -> paths.Path:
+    """Finds a bad path before the work, not after."""
+    path = paths.path_of(target)
+    if path.suffix != suffix or path.is_dir():
+        raise InputError(f"Cannot save to {path}: name a {suffix} file.")
+    if not paths.is_remote(path) and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        raise InputError(f"Cannot save to {path}: {path.parent} is not a writable directory.")
+    return path
+
+
+def partial_beside(path: paths.Path) -> paths.Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+
+
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Opens a file that takes the place of `path` once the block ends without an error."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def replacing(target: PathLike) -> Iterator[IO[bytes]]:
+    """Opens a file that takes the place of `target` once the block ends without an error."""
+    path = paths.Path(target)
+    with _naming(path):
+        if not hosts.leads() or paths.is_remote(path):
+            with tempfile.TemporaryFile() as file:
+                yield file
+                if hosts.leads():
+                    file.seek(0)
+                    with paths.open_bytes(path, "wb") as upload:  # It appears whole, once closed.
+                        shutil.copyfileobj(file, upload)
+            return
+        paths.make_directory(path.parent)
+        partial = paths.local(partial_beside(path))
+        try:
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    versioned = {"format_version": FORMAT_VERSION, **content}
+def write_bytes(path: PathLike, content: bytes) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(versioned, indent=2).encode() + b"\n")
+        file.write(content)
 
 
-def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+def append(path: paths.Path, content: bytes) -> None:
+    """An interruption may leave a part of `content`."""
+    if not hosts.leads():
+        return
+    if paths.is_remote(path):
+        write_bytes(path, (path.read_bytes() if path.exists() else b"") + content)
+    else:
+        with _naming(path), paths.local(path).open("ab") as file:
+            file.write(content)
+
+
+def write_json(path: PathLike, content: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives the content as it will read back."""
+    versioned = {"format_version": FORMAT_VERSION, **content}
+    write_bytes(path, json.dumps(versioned, indent=2).encode() + b"\n")
+    return json.loads(json.dumps(content))
+
+
+def write_arrays(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
     """`np.savez_compressed` at the fastest level. The default one slows a noisy model's lattice."""
     versioned = {"format_version": np.array(FORMAT_VERSION), **arrays}
     with replacing(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
@@ -63,15 +103,35 @@ def write_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
+    with np.load(io.BytesIO(paths.Path(path).read_bytes()), allow_pickle=False) as stored:
+        return dict(stored)
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(paths.Path(path).read_bytes())
         version = int(content.pop("format_version"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged, or was not written by arith_jax.") from error
     if version > FORMAT_VERSION:
-        raise InputError(
+        raise NewerFormatError(
             f"{path} has format version {version}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade arith_jax."
         )
     return content
+
+
+class NewerFormatError(InputError):
+    pass
+
+
+@contextlib.contextmanager
+def _naming(path: paths.Path) -> Iterator[None]:
+    """A failed `write` does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise

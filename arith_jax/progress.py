@@ -1,4 +1,4 @@
-"""Progress bars, on standard error."""
+"""Progress bars and notices, on standard error."""
 
 import sys
 
@@ -17,3 +17,7 @@ def progress_bar(title: str, total: int, unit: str, done: int = 0) -> tqdm:
         maxinterval=60,
         dynamic_ncols=True,
     )
+
+
+def say(text: str) -> None:
+    tqdm.write(f"arith-jax: {text}", sys.stderr)

@@ -1,18 +1,19 @@
 """A stored run, loaded for use."""
 
+import pathlib
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ml_collections import ConfigDict
 
-from arith_jax import files
+from arith_jax import paths
 from arith_jax.config import make_config
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.lattice import Lattice
 from arith_jax.evals.lattice_result import LatticeResult
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule import find_rule, found_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.tasks.base import Problem
@@ -29,8 +30,10 @@ class Run:
         return f"Run({str(self.workdir)!r}, step={self.step})"
 
     @property
-    def workdir(self) -> Path:
-        return self._subject.run.path
+    def workdir(self) -> pathlib.Path:
+        """For a run in a bucket, an `etils.epath.Path`, which has the same methods."""
+        path = self._subject.run.path
+        return cast(pathlib.Path, path) if paths.is_remote(path) else paths.local(path)
 
     @property
     def step(self) -> int:
@@ -80,7 +83,7 @@ class Run:
         a: range = range(10_000),
         b: range = range(10_000),
         *,
-        save: files.PathLike | None = None,
+        save: paths.PathLike | None = None,
         sample: int | None = None,
         seed: int = 0,
         rule: str = "trained",
@@ -106,6 +109,23 @@ class Run:
             raise InputError("A sample does not fill an array: use `save` or `sample`, not both.")
         return lattice.score_sample(a, b, sample, seed)
 
+    def score_file(
+        self,
+        problems: paths.PathLike,
+        *,
+        out: paths.PathLike | None = None,
+        skip_bad_lines: bool = False,
+    ) -> dict[str, Any]:
+        """Scores a file of problems, and returns what `eval file --json` prints.
+
+        Args:
+            problems: A text, CSV, TSV or JSON Lines file.
+            out: A `.csv` file for the answers. Default: one in the run directory.
+            skip_bad_lines: Counts the lines that cannot be read or state a wrong answer, and does
+                not stop at them.
+        """
+        return score_file(self._subject, problems, out, skip_bad_lines)
+
     def find_rule(
         self, *, digits: int | None = None, examples: int = 10_000, seed: int = 0
     ) -> dict[str, Any]:
@@ -124,6 +144,6 @@ class Run:
         return list(map(self._subject.experiment.read_problem, texts))
 
 
-def load_run(workdir: files.PathLike, *, step: int | None = None) -> Run:
+def load_run(workdir: paths.PathLike, *, step: int | None = None) -> Run:
     """Loads a run's newest checkpoint, or the one saved at `step`."""
     return Run(Subject.load(workdir, step))

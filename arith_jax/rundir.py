@@ -1,18 +1,21 @@
 """The config, metrics and results of one run."""
 
+import contextlib
 import dataclasses
 import datetime
 import importlib.metadata
 import json
 import platform
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any, Self
 
 from ml_collections import ConfigDict
 
-from arith_jax import __version__, devices, files
+from arith_jax import __version__, backend, files, hosts, locks, paths
 from arith_jax.config import flatten, make_config
 from arith_jax.errors import InputError
+from arith_jax.paths import Path
+from arith_jax.tensorboard import EVENTS_FILE, as_events
 
 TRAINED = "trained"
 _RECORD = "run.json"
@@ -31,8 +34,8 @@ class RunDirectory:
         return (path / _RECORD).is_file()
 
     @classmethod
-    def open(cls, workdir: files.PathLike) -> Self:
-        path = files.local_path(workdir)
+    def open(cls, workdir: paths.PathLike) -> Self:
+        path = paths.path_of(workdir)
         if not cls.is_run(path):
             cause = f"it has no {_RECORD}" if path.exists() else "there is no such directory"
             raise InputError(
@@ -43,14 +46,15 @@ class RunDirectory:
             raise InputError(f"{path / _RECORD} is damaged: it lacks the run's config or origin.")
         return cls(path, make_config(record["config"]), record["origin"])
 
-    @classmethod
-    def claim(cls, workdir: files.PathLike, config: ConfigDict, origin: dict[str, Any]) -> Self:
-        """Creates the run, or opens it if the directory holds this very run already."""
-        path = files.local_path(workdir)
-        wanted = cls(path, config, origin)
-        if not wanted.exists():
-            wanted._create()
-        return wanted
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Locks the directory, and creates the run unless it is there already."""
+        hosts.on_lead(self.exists)  # A directory that is not ours gets no lock file.
+        locks.require_shared(self.path)
+        with locks.writing(self.path):
+            described = backend.describe()
+            hosts.on_lead(lambda: None if self.exists() else self._create(described))
+            yield
 
     def exists(self) -> bool:
         """Raises `InputError` if the directory holds anything but this very run."""
@@ -78,17 +82,15 @@ class RunDirectory:
                 "Repeat its settings to resume it, or choose another work directory."
             )
 
-    def _create(self) -> None:
+    def _create(self, described: dict[str, Any]) -> None:
         record = {
             "config": self.config.to_dict(),
             "origin": self.origin,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), "arith_jax": __version__}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
-            "platform": {"system": platform.system(), "machine": platform.machine()}
-            | devices.describe(),
+            "platform": {"system": platform.system(), "machine": platform.machine()} | described,
         }
-        self.path.mkdir(parents=True, exist_ok=True)
         files.write_json(self.path / _RECORD, record)
 
     @property
@@ -119,18 +121,26 @@ class RunDirectory:
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def problems(self) -> Path:
+        return self.path / "problems.json"
+
     def append_metrics(self, row: dict[str, Any]) -> None:
-        with self.metrics.open("a") as file:
-            file.write(json.dumps({"format_version": files.FORMAT_VERSION, **row}) + "\n")
+        files.append(self.metrics, _line({"format_version": files.FORMAT_VERSION, **row}))
+        files.append(self.path / EVENTS_FILE, as_events([row]))
 
     def read_metrics(self) -> list[dict[str, Any]]:
         """Leaves out a last row that was cut off."""
         rows = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
         return [json.loads(row) for row in rows]
 
-    def drop_metrics_after(self, step: int) -> None:
+    def keep_metrics_up_to(self, step: int) -> list[dict[str, Any]]:
         """Removes the rows that a resumed run will write again, and a row that was cut off."""
-        if self.metrics.exists():
-            rows = [row for row in self.read_metrics() if row["step"] <= step]
-            with files.replacing(self.metrics) as file:
-                file.writelines(json.dumps(row).encode() + b"\n" for row in rows)
+        rows = [row for row in self.read_metrics() if row["step"] <= step]
+        files.write_bytes(self.metrics, b"".join(map(_line, rows)))
+        files.write_bytes(self.path / EVENTS_FILE, as_events(rows))
+        return rows
+
+
+def _line(row: dict[str, Any]) -> bytes:
+    return json.dumps(row).encode() + b"\n"

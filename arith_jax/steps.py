@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from arith_jax import devices
+from arith_jax import devices, profiling
 from arith_jax.data.encoding import Examples
 from arith_jax.decode import Params
 from arith_jax.experiment import Experiment
+from arith_jax.keys import key_of
 from arith_jax.layers import Dropout
 from arith_jax.optimizer import make_optimizer
 from arith_jax.packing import Packing
@@ -70,7 +71,8 @@ class Stepper:
         arguments = placed, self._examples, plan
         if self._compiled is None:
             self._compiled = devices.data_parallel(self._steps, *arguments)
-        return self._compiled(*arguments)
+        with profiling.traced("training"):
+            return jax.block_until_ready(self._compiled(*arguments))
 
     def _initialize(self, seed: jax.Array) -> Params:
         init_key, _ = jax.random.split(jax.random.key(seed))
@@ -78,7 +80,7 @@ class Stepper:
 
     def _steps(self, placed: Placed, examples: Examples, plan: jax.Array) -> Placed:
         seed, start, stop = plan
-        _, step_key = jax.random.split(jax.random.key(seed))
+        _, step_key = jax.random.split(key_of(seed))
 
         def step(index: jax.Array, placed: Placed) -> Placed:
             weights, mu, nu, count, _ = placed
@@ -107,7 +109,7 @@ class Stepper:
         locator = model.locator()
 
         def locate(prompt_P: jax.Array, tokens_L: jax.Array, seed: jax.Array) -> jax.Array:
-            return locator.locate(locator.begin(prompt_P, jax.random.key(seed)), tokens_L)[1]
+            return locator.locate(locator.begin(prompt_P, key_of(seed)), tokens_L)[1]
 
         positions_LxB = jax.vmap(locate, in_axes=-1, out_axes=-1)(prompts, tokens_LxB, seeds_B)
         dropout = Dropout(self._config.model.dropout, seeds_B)

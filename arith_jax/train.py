@@ -5,11 +5,12 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import jax
+import numpy as np
 from ml_collections import ConfigDict
 
-from arith_jax import checkpoints, devices, files
-from arith_jax.data.encoding import encode
-from arith_jax.data.splits import Splits
+from arith_jax import backend, checkpoints, files, hosts, interrupts, paths
+from arith_jax.data.encoding import Examples, encode
 from arith_jax.early_stop import EarlyStop
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice import Lattice
@@ -25,13 +26,16 @@ from arith_jax.presets import resolve_config
 from arith_jax.progress import progress_bar
 from arith_jax.rundir import TRAINED, RunDirectory
 from arith_jax.steps import Stepper, TrainState
+from arith_jax.training_data import store_training_data, with_training_data
 
-_STEPS_PER_DISPATCH = 100
+_MOST_STEPS_PER_DISPATCH = 100
+_FIRST_DISPATCH = 5
+_SECONDS_PER_DISPATCH = 2  # A pre-empted machine has about 30 to save.
 
 
 def train_run(
-    config: files.PathLike | ConfigDict,
-    workdir: files.PathLike,
+    config: paths.PathLike | ConfigDict,
+    workdir: paths.PathLike,
     overrides: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Trains a model, or resumes the same run, and returns what `arith-jax train --json` prints.
@@ -44,19 +48,34 @@ def train_run(
     experiment = Experiment.from_config(resolve_config(config, overrides))
     settings = experiment.config
     check_trainable(experiment)
-    splits = experiment.splits
-    early_stop = EarlyStop(experiment) if settings.early_stop.enabled else None
-    run = RunDirectory.claim(workdir, settings, {"kind": TRAINED})
-
-    if run.finished:
-        result = files.read_json(run.result)
-        resumed_from = result["step"]
+    run = RunDirectory(paths.path_of(workdir), settings, {"kind": TRAINED})
+    hosts.require_same("config", settings.to_dict())
+    result = hosts.on_lead(lambda: _finished_result(run))
+    if result is None:
+        experiment = with_training_data(experiment, run)
+        early_stop = EarlyStop(experiment) if settings.early_stop.enabled else None
+        examples = encode(experiment.format, experiment.splits.d1)
+        with run.writing():
+            store_training_data(experiment, run)
+            result, resumed_from = _Trainer(experiment, examples, early_stop, run).finish()
     else:
-        result, resumed_from = _Trainer(experiment, splits, early_stop, run).finish()
+        resumed_from = result["step"]
     if "lattice" in result:
         for key in ("directory", "figure"):
             result["lattice"][key] = str(run.path / result["lattice"][key])
     return {**result, "resumed_from": resumed_from, "workdir": str(run.path)}
+
+
+def _finished_result(run: RunDirectory) -> dict[str, Any] | None:
+    """None too if the last checkpoint is damaged, so that the run makes it again."""
+    if not (run.exists() and run.finished):
+        return None
+    result = files.read_json(run.result)
+    try:
+        checkpoints.verify(run.checkpoints, result["step"])
+    except checkpoints.DamagedError:
+        return None
+    return result
 
 
 def check_trainable(experiment: Experiment) -> None:
@@ -80,15 +99,16 @@ class _Trainer:
     def __init__(
         self,
         experiment: Experiment,
-        splits: Splits,
+        examples: Examples,
         early_stop: EarlyStop | None,
         run: RunDirectory,
     ) -> None:
         self._early_stop = early_stop
         self._config = experiment.config
-        self._splits = splits
+        self._splits = experiment.splits
+        self._last_row: dict[str, Any] = {}
         self._run = run
-        self._stepper = Stepper(experiment, encode(experiment.format, splits.d1))
+        self._stepper = Stepper(experiment, examples)
         self._predictor = Predictor(experiment)
 
     def finish(self) -> tuple[dict[str, Any], int]:
@@ -102,10 +122,10 @@ class _Trainer:
             **score_splits(self._predictor, state.params, self._splits),
             "seconds": time.perf_counter() - started,
             "timed_from": first,
-            "platform": devices.describe(),
+            "platform": backend.describe(),
         }
         if self._early_stop:
-            last = self._run.read_metrics()[-1]
+            last = self._last_row
             result["early_stop"] = {key: last[key] for key in ("validation_accuracy", "invariance")}
             result["early_stop"]["steps_saved"] = config.steps - step
         subject = Subject(self._run, self._predictor, state.params, step)
@@ -114,70 +134,69 @@ class _Trainer:
         if plan := LengthsPlan.from_config(self._predictor.experiment):
             scored = score_lengths(subject, plan)
             result["lengths"] = {key: scored[key] for key in ("alphas", "accuracy", "carries")}
-        files.write_json(self._run.result, result)
-        return files.read_json(self._run.result), first
+        if report := self._predictor.experiment.data_report:
+            result["data"] = report
+        return files.write_json(self._run.result, result), first
 
     def _latest_state(self) -> tuple[TrainState, int]:
-        saved = checkpoints.saved_steps(self._run.checkpoints)
-        if not saved:
-            state = self._stepper.initial_state()
-            if self._config.steps == 0:
-                state = self._stepper.with_first_loss(state)
-            self._run.drop_metrics_after(-1)
-            self._measure(state, 0)
-            self._save(state, 0)
-            return state, 0
-        like = self._stepper.blank_state()
-        params, training = (
-            checkpoints.restore(self._run.checkpoints, saved[-1], name, tree)
-            for name, tree in _items(like).items()
-        )
-        self._run.drop_metrics_after(saved[-1])
-        return TrainState(params, steps=training.pop("count"), **training), saved[-1]
+        like = _items(self._stepper.blank_state())
+        step, items = checkpoints.restore_newest(self._run.checkpoints, **like) or (-1, {})
+        hosts.require_same("newest checkpoint", step)
+        self._last_row = hosts.on_lead(lambda: [{}, *self._run.keep_metrics_up_to(step)][-1])
+        if items:
+            training = items["training"]
+            return TrainState(items["params"], steps=training.pop("count"), **training), step
+        state = self._stepper.initial_state()
+        if self._config.steps == 0:
+            state = self._stepper.with_first_loss(state)
+        self._measure(state, 0)
+        self._save(state, 0)
+        return state, 0
 
     def _train(self, state: TrainState, step: int) -> tuple[TrainState, int]:
-        config = self._config
-        periods = _STEPS_PER_DISPATCH, config.eval_every, config.checkpoint_every
-        placed = self._stepper.place(state)
-        shown: dict[str, str] = {}
-        with progress_bar("training", config.steps, "steps", step) as bar:
+        config, placed, stride = self._config, self._stepper.place(state), _FIRST_DISPATCH
+        periods = config.eval_every, config.checkpoint_every
+        with (
+            interrupts.deferred() as signal,
+            progress_bar("training", config.steps, "steps", step) as bar,
+        ):
             while step < config.steps and not self._formed():
-                stop = min(config.steps, *((step // period + 1) * period for period in periods))
+                stop = min(config.steps, step + stride, *((step // x + 1) * x for x in periods))
+                started = time.perf_counter()
                 placed = self._stepper.advance(placed, step, stop)
-                state = self._stepper.fetch(placed)
-                if not math.isfinite(state.loss):
-                    raise InputError(
-                        f"The loss became {state.loss} by step {stop}. Earlier checkpoints stand; "
-                        "try a lower optimizer.learning_rate in a new work directory."
-                    )
+                fitting = _SECONDS_PER_DISPATCH * (stop - step) / (time.perf_counter() - started)
+                state = _require_finite(self._stepper.fetch(placed), stop)
                 if stop % config.eval_every == 0 or stop == config.steps:
-                    shown["D2"] = f"{self._measure(state, stop)['id_accuracy']:.1%}"
+                    self._measure(state, stop)
+                signals, strides = zip(*hosts.gather([signal(), int(fitting)]), strict=True)
+                stride = max(1, min(_MOST_STEPS_PER_DISPATCH, *strides))
                 # Saved after the metrics, so that a checkpoint implies every row up to it.
-                if stop % config.checkpoint_every == 0 or stop == config.steps or self._formed():
+                last = stop == config.steps or self._formed() or any(signals)
+                if last or stop % config.checkpoint_every == 0:
                     self._save(state, stop)
-                bar.set_postfix(loss=f"{state.loss:.4f}", **shown, refresh=False)
+                accuracy = self._last_row.get("id_accuracy", math.nan)
+                bar.set_postfix(loss=f"{state.loss:.4f}", D2=f"{accuracy:.1%}", refresh=False)
                 bar.update(stop - step)
                 step = stop
+                if any(signals):
+                    raise interrupts.Interrupted(max(signals), saved_step=step)
         return state, step
 
     def _formed(self) -> bool:
-        """It reads the stored metrics, so that a resumed run stops where it would have."""
-        return self._early_stop is not None and self._early_stop.passed(
-            self._run.read_metrics()[-1]
-        )
+        return self._early_stop is not None and self._early_stop.passed(self._last_row)
 
-    def _measure(self, state: TrainState, step: int) -> dict[str, float]:
+    def _measure(self, state: TrainState, step: int) -> None:
         """No score on D1, D2 or D3 decides anything about the run."""
         limit = self._config.eval_examples
         scores = score_splits(self._predictor, state.params, self._splits, limit)
         if self._early_stop:
             scores |= self._early_stop.measure(self._predictor, state.params)
         loss = float(state.loss) if step else None
-        self._run.append_metrics({"step": step, "loss": loss, **scores})
-        return scores
+        self._last_row = {"step": step, "loss": loss, **scores}
+        hosts.on_lead(lambda: self._run.append_metrics(self._last_row))
 
     def _save(self, state: TrainState, step: int) -> None:
-        checkpoints.save(self._run.checkpoints, step, **_items(state))
+        hosts.on_lead(lambda: checkpoints.save(self._run.checkpoints, step, **_items(state)))
 
     def _sample_lattice(self, subject: Subject) -> dict[str, Any]:
         config = self._config
@@ -186,8 +205,18 @@ class _Trainer:
         summary = lattice.score_sample(side, side, config.lattice_sample, config.seed).to_dict()
         del summary["exceptions"]
         for key in ("directory", "figure"):
-            summary[key] = files.local_path(summary[key]).relative_to(self._run.path).as_posix()
+            summary[key] = paths.Path(summary[key]).relative_to(self._run.path).as_posix()
         return summary
+
+
+def _require_finite(state: TrainState, step: int) -> TrainState:
+    if not all(np.isfinite(x).all() for x in jax.tree.leaves(state)):
+        what = "weights overflowed" if math.isfinite(state.loss) else f"loss became {state.loss}"
+        raise InputError(
+            f"The {what} by step {step}. Earlier checkpoints stand; try a lower "
+            "optimizer.learning_rate in a new work directory."
+        )
+    return state
 
 
 def _items(state: TrainState) -> dict[str, Any]:

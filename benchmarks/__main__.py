@@ -8,7 +8,7 @@ from typing import Any
 
 from absl import app, flags, logging
 
-from arith_jax import devices, files
+from arith_jax import backend, files
 from benchmarks import lattice, lengths, rollouts, timing, training
 
 _LIBRARIES = "jax", "torch", "transformers"
@@ -24,14 +24,14 @@ def main(arguments: list[str]) -> None:
     checkpoints = [Path(argument) for argument in arguments[1:]]
     if not checkpoints:
         raise app.UsageError("Name one or more nano minGPT checkpoints, such as model_s2.pt.")
-    if not devices.on_cpu():
+    if not backend.on_cpu():
         raise app.UsageError("The peer runs on the CPU. Set JAX_PLATFORMS=cpu to match it.")
     peak = timing.matmul_peak()
     out, repeats = Path(_OUT.value), _REPEATS.value
     result = files.read_json(out) if set(_PARTS.value) != set(PARTS) and out.exists() else {}
     setting = {
         "machine": _MACHINE.value,
-        "platform": devices.describe(),
+        "platform": backend.describe(),
         "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "repeats": repeats,
     }

@@ -8,6 +8,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 
 from arith_jax.files import FORMAT_VERSION
@@ -16,7 +17,9 @@ from arith_jax.files import FORMAT_VERSION
 def main() -> None:
     started = time.perf_counter()
     command = [sys.executable, "-m", "arith_jax", *sys.argv[1:], "--json"]
-    finished = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+    with tempfile.TemporaryDirectory() as cache:  # An empty one, so that compiling is counted.
+        environment = os.environ | {"XDG_CACHE_HOME": cache}
+        finished = subprocess.run(command, stdout=subprocess.PIPE, env=environment, check=False)
     if finished.returncode:
         sys.exit(finished.returncode)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss

@@ -19,6 +19,7 @@ from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END
+from arith_jax.paths import path_of
 from arith_jax.predict import Predictor
 from arith_jax.rundir import RunDirectory
 from benchmarks.timing import rate, take_turns
@@ -88,8 +89,9 @@ def _against_t5(size: str, length: int, repeats: int) -> dict[str, Any]:
 
 def _growth(scratch: Path) -> dict[str, Any]:
     experiment, params = _endless_model("nano")
-    run = RunDirectory.claim(scratch / "growth", experiment.config, {"kind": "benchmark"})
-    checkpoints.save(run.checkpoints, 0, params=params)
+    run = RunDirectory(path_of(scratch / "growth"), experiment.config, {"kind": "benchmark"})
+    with run.writing():
+        checkpoints.save(run.checkpoints, 0, params=params)
     costs = {}
     for length in GROWTH_LENGTHS:
         command = [sys.executable, "-m", "benchmarks.cost", "eval", "lengths"]

@@ -6,7 +6,9 @@ from arith_jax.presets import load_config
 
 
 def get_config() -> ConfigDict:
-    return load_config("equivalence_add")
+    config = load_config("equivalence_add")
+    config.update(steps=6_000, checkpoint_every=2_000)  # Half an hour on two cores, in all.
+    return config
 
 
 def get_sweep() -> list[dict[str, object]]:

@@ -1,7 +1,7 @@
 """Xu et al.'s recipe for 3-digit multiplication. Takes size=paper|cpu.
 
 The paper gives no number of steps, so that is ours. The size `cpu` is ours too: 2-digit operands,
-with a recipe that was chosen on seeds 100 and 101.
+with a recipe that was tuned for the effect on seed 100.
 """
 
 from ml_collections import ConfigDict
@@ -17,11 +17,11 @@ def get_config(size: str = "paper") -> ConfigDict:
         config.data.train_size = 50_000
         config.model.size = "mini"
     elif size == "cpu":
-        config.update(steps=20_000, checkpoint_every=2_000, lattice_sample=100_000)
+        config.update(steps=24_000, checkpoint_every=2_000, lattice_sample=100_000)
         config.data.update(digits=2, ood_digits=3, train_size=9_000, test_size=1_000)
         config.format.operand_digits = 3
-        config.model.update(layers=2, heads=12, width=96)
-        config.optimizer.update(learning_rate=5e-3, schedule="cosine", warmup_steps=100)
+        config.model.update(layers=3, heads=8, width=64, dropout=0.03)
+        config.optimizer.update(learning_rate=6e-3, schedule="cosine", warmup_steps=100)
         config.optimizer.weight_decay = 0.3
     else:
         raise InputError(f"The size of equivalence_mul is paper or cpu, not {size!r}.")

@@ -10,7 +10,7 @@ from arith_jax.presets import load_config
 
 STEPS = {
     "paper": {"nano": 10_000, "micro": 10_000, "mini": 10_000},
-    "cpu": {"nano": 6_000, "micro": 2_500},
+    "cpu": {"nano": 5_000, "micro": 2_000},
 }
 
 

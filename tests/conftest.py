@@ -8,6 +8,7 @@ from pathlib import Path
 # Set before JAX loads, and inherited by subprocesses. Tests never look for an accelerator.
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ["EPATH_USE_TF"] = "false"  # TensorFlow would pass by the stand-in for a bucket.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # Many tests compile the same programs.
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)

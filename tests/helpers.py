@@ -1,4 +1,8 @@
+import json
 import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import jax
@@ -79,3 +83,35 @@ def random_params(experiment, seed=0, scale=0.3):
 
 def snapshot(directory):
     return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
+
+
+def start(*words, fate=None, **environment):
+    """A command in a process of its own. `fate` is that of `tests/doomed.py`."""
+    fate = json.dumps(fate or {"pattern": "^never$"})
+    return subprocess.Popen(
+        [sys.executable, "-m", "tests.doomed", fate, *map(str, words)],
+        cwd=ROOT,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    """Its status, output and errors."""
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    return process.returncode, out, err
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, finish(process)
+        time.sleep(0.02)
+
+
+def train_words(workdir, overrides=SMALL):
+    return "train", "--config=equivalence_add", f"--workdir={workdir}", *config_flags(overrides)

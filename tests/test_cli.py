@@ -122,7 +122,13 @@ MISTAKES = {
     "train --config=equivalence_add --workdir=run": "steps is 400 there and 10000 here",
     "train --config=equivalence_add --workdir=.": "neither a run nor an empty directory",
     "train --config=equivalence_add --workdir=empty.py": "neither a run nor an empty directory",
-    "train --config=equivalence_add --workdir=gs://bucket/run": "only local paths",
+    "train --config=equivalence_add --workdir=ftp://host/run": "Give a local path",
+    "train --config=equivalence_add --workdir=gs://stand-in/run*": "as a pattern",
+    NEW + "quickstart --host_id=1": "needs --distributed",
+    NEW + "quickstart --distributed --hosts=2": "Give all of",
+    NEW + "quickstart --config.data.train_file=missing.txt": "no problem file",
+    NEW + "quickstart --config.data.train_file=broken.py": "line 1: Cannot read",
+    "eval file --workdir=run --problems=empty.py": "holds no problem",
     "eval lattice --workdir=missing": "No run in missing",
     LATTICE + "--a=5:5": "is empty",
     LATTICE + "--a=9:5": "is reversed",
@@ -208,7 +214,7 @@ def test_a_damaged_or_newer_run_is_refused_by_name(workdir, monkeypatch, capsys)
     for path in Path("checkpoints/400/params").rglob("*"):
         if path.is_file():
             path.write_bytes(path.read_bytes()[:20])
-    assert "Cannot read the checkpoint" in refusal(capsys, ask)
+    assert "Cannot read the checkpoint" in refusal(capsys, f"{ask} --step=400")
 
     record["config"]["model"]["width"] = 16
     Path("run.json").write_text(json.dumps(record))

@@ -57,6 +57,8 @@ RELEASED = [
     ("Run.trace", ["self", "problem"], []),
     ("Run.score_lattice", ["self"], ["rule"]),
     ("Run.find_rule", ["self"], ["digits", "examples", "seed"]),
+    ("Run.score_file", ["self", "problems"], ["out", "skip_bad_lines"]),
+    ("tfds_builder", ["config", "data_dir", "overrides"], []),
     ("extend.check_conformance", ["config", "overrides"], []),
 ]
 

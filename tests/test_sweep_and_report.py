@@ -16,7 +16,6 @@ from arith_jax.inspection import attention_maps
 from arith_jax.plots.curves import length_figures
 from arith_jax.plots.groups import panels_of, settings_of
 from arith_jax.positions import POSITIONS
-from arith_jax.tasks import TASKS
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow, snapshot
 
 FRAGILE = """
@@ -104,7 +103,9 @@ def test_flags_narrow_or_widen_a_grid(cli, tmp_path):
     runs = planned(cli, tmp_path, "locating:size=paper", "--config.task=reverse", "--config.seed=1")
     assert {(run["task"], run["steps"], run["seed"]) for run in runs} == {("reverse", 12_500, 1)}
     runs = planned(cli, tmp_path, "locating", "--config.test.lengths=3", "--seeds=0")
-    assert {(run["task"], run["test.lengths"]) for run in runs} == {(x, "3") for x in TASKS}
+    assert {(run["task"], run["test.lengths"]) for run in runs} == {
+        (x, "3") for x in ("copy", "reverse", "add")
+    }
     axes = "--grid=model.dropout=0,0.1", "--grid=format.signs=true,false", "--seeds=0,1,1"
     assert len(planned(cli, tmp_path, "quickstart", *axes)) == 8
 

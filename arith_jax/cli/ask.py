@@ -34,6 +34,7 @@ COMMAND = Command(
     required=("workdir",),
     argument="PROBLEM",
     repeated=True,
+    backend="hosts",
     examples=(
         "arith-jax ask --workdir=runs/quickstart 349+705 1349+2705",
         "arith-jax ask --workdir=runs/tutor --trace 95+7",

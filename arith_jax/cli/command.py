@@ -1,8 +1,11 @@
 """What a command is made of."""
 
 import dataclasses
+import pathlib
+import shutil
+import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from absl import flags
 
@@ -27,8 +30,17 @@ class Command:
     """The name of the positional argument, if there is one."""
     repeated: bool = False
     optional: bool = False
+    backend: Literal["none", "workers", "one host", "hosts"] = "one host"
+    """Where it computes."""
 
 
 def define_run_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=values)
     flags.DEFINE_integer("step", None, "A checkpoint. Default: the newest.", flag_values=values)
+
+
+def program() -> str:
+    """How this user can call us again: a virtual environment need not be on the PATH."""
+    if pathlib.Path(sys.argv[0]).name == "arith-jax" and not shutil.which("arith-jax"):
+        return sys.argv[0]
+    return "arith-jax"

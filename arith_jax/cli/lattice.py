@@ -51,6 +51,7 @@ COMMAND = Command(
     run=_run,
     define_flags=_define_flags,
     required=("workdir",),
+    backend="hosts",
     examples=(
         "arith-jax eval lattice --workdir=runs/quickstart",
         "arith-jax eval lattice --workdir=runs/quickstart --a=900:1100 --b=0:500 --save=window.npy",

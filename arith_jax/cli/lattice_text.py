@@ -1,9 +1,9 @@
 """A lattice result in plain words."""
 
-from pathlib import Path
 from typing import Any
 
 from arith_jax.evals.intervals import percent
+from arith_jax.paths import Path
 
 REGION_NAMES = {
     "in_range": "both in training range",

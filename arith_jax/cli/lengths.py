@@ -67,6 +67,7 @@ COMMAND = Command(
     run=_run,
     define_flags=_define_flags,
     required=("workdir",),
+    backend="hosts",
     examples=(
         "arith-jax eval lengths --workdir=runs/column --lengths=5,30,80 --examples=500",
         "arith-jax eval lengths --workdir=runs/column --lengths=30 --alpha=0.1,0.5,1",

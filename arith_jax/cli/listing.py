@@ -21,4 +21,4 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     return Report({**names, "presets": presets}, "\n".join(lines))
 
 
-COMMAND = Command(run=_run, examples=("arith-jax list --json",))
+COMMAND = Command(run=_run, backend="none", examples=("arith-jax list --json",))

@@ -2,13 +2,17 @@
 
 import importlib
 import json
+import os
+import shlex
 import sys
+import time
 from collections.abc import Sequence
 
 from absl import flags, logging
 
-from arith_jax import __version__
-from arith_jax.cli.command import Command, Report
+from arith_jax import __version__, hosts, interrupts
+from arith_jax.cli import machine
+from arith_jax.cli.command import Command, Report, program
 from arith_jax.errors import InputError, quoted, unknown
 
 # Each command's module under `cli`, imported only when it runs, and its summary.
@@ -17,6 +21,7 @@ COMMANDS = {
     "sweep": ("sweep", "Train a grid of settings and seeds, and report on them."),
     "eval lattice": ("lattice", "Score every operand pair in a window, or a sample of them."),
     "eval lengths": ("lengths", "Score exact match by length and repetition."),
+    "eval file": ("problem_file", "Score a file of problems."),
     "eval probs": ("probs", "Compare next-token probabilities of equivalent problems."),
     "eval repr": ("representations", "Plot hidden states across checkpoints or runs."),
     "eval rule": ("rule", "Find the rule that a model follows, from its answers alone."),
@@ -27,6 +32,7 @@ COMMANDS = {
     "import-mingpt": ("import_mingpt", "Turn a minGPT checkpoint into a run directory."),
     "list": ("listing", "List the tasks, formats, position schemes and presets."),
 }
+_SECONDS_FOR_OTHER_HOSTS = 2  # To print the same message, before they lose their coordinator.
 _HELP_FLAGS = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
 
 
@@ -34,15 +40,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     logging.set_verbosity(logging.ERROR)
     try:
-        report = _run(words)
+        with interrupts.raising():
+            report = _run(words)
         print(report.text)
     except (InputError, flags.Error, OSError) as error:
-        print(f"arith-jax: error: {error}", file=sys.stderr)
-        return 1 if isinstance(error, OSError) else 2
-    except KeyboardInterrupt:
-        print("\nInterrupted. The same command resumes from what was saved.", file=sys.stderr)
-        return 130
+        return _failed(f"arith-jax: error: {error}", 1 if isinstance(error, OSError) else 2)
+    except interrupts.Interrupted as stop:
+        saved = "" if stop.saved_step is None else f" Step {stop.saved_step:,} is saved."
+        again = shlex.join([program(), *words])
+        return _failed(f"\nInterrupted.{saved} To resume:\n  {again}", 128 + stop.number)
     return 3 if report.failed else 0
+
+
+def _failed(message: str, status: int) -> int:
+    print(message, file=sys.stderr, flush=True)
+    if hosts.joined():
+        # JAX's own exit waits for the other hosts, which may be waiting for this one.
+        time.sleep(_SECONDS_FOR_OTHER_HOSTS)
+        os._exit(status)
+    return status
 
 
 def _run(words: list[str]) -> Report:
@@ -63,9 +79,10 @@ def _run(words: list[str]) -> Report:
     values = flags.FlagValues()
     command.define_flags(values)
     flags.DEFINE_bool("json", False, "Print one JSON object instead of text.", flag_values=values)
+    machine.define_flags(command, values)
     if wants_help:
         return Report({}, _help(name, summary, command, values))
-    report = command.run(values, _parse(name, command, values, words[length:]))
+    report = machine.run_on_machine(command, values, _parse(name, command, values, words[length:]))
     return report._replace(text=json.dumps(report.content)) if values.json else report
 
 
@@ -109,6 +126,7 @@ def _help(name: str, summary: str, command: Command, values: flags.FlagValues) -
     rows = [
         (f"--{flag}", values[flag].help + (f" Default: {default}." if default else ""))
         for flag in values
+        if flag not in machine.NAMES
         for default in [values[flag].default]
     ]
     if "config" in values:
@@ -118,6 +136,7 @@ def _help(name: str, summary: str, command: Command, values: flags.FlagValues) -
             f"usage: arith-jax {' '.join(usage).strip()}",
             f"\n{summary}\n",
             *(f"  {flag:<20}{text}" for flag, text in rows),
+            "  Where it runs: " + " ".join(f"--{x}" for x in machine.NAMES if x in values),
             "\nExample:",
             *(f"  {example}" for example in command.examples),
         ]

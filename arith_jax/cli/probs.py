@@ -77,6 +77,7 @@ COMMAND = Command(
     argument="PROBLEM",
     repeated=True,
     optional=True,
+    backend="hosts",
     examples=(
         "arith-jax eval probs --workdir=runs/quickstart 349+705 1349+2705",
         "arith-jax eval probs --workdir=runs/quickstart --a=0:3000 --b=0:300",

@@ -58,6 +58,7 @@ COMMAND = Command(
     argument="OTHER_RUN",
     repeated=True,
     optional=True,
+    backend="hosts",
     examples=(
         "arith-jax eval repr --workdir=runs/quickstart",
         "arith-jax eval repr --workdir=runs/model_14 runs/model_51 runs/model_s2",

@@ -1,16 +1,16 @@
 """Stores a result with its figure."""
 
-from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from arith_jax import files
+from arith_jax.paths import Path
 from arith_jax.plots.style import save
 
 
 def store(path: Path, result: dict[str, Any], figure: Figure) -> dict[str, Any]:
     """Gives the result as it reads back, with the paths of its `file` and `figure`."""
-    files.write_json(path, result)
+    stored = files.write_json(path, result)
     save(figure, path.with_suffix(".png"))
-    return {**files.read_json(path), "file": str(path), "figure": str(path.with_suffix(".png"))}
+    return {**stored, "file": str(path), "figure": str(path.with_suffix(".png"))}

@@ -4,13 +4,14 @@ from typing import Any
 
 from absl import flags
 
-from arith_jax import files
+from arith_jax import locks, paths
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys, given_keys
 from arith_jax.config import flatten
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import percent
 from arith_jax.presets import load_sweep
+from arith_jax.progress import say
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -27,10 +28,12 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
+    from arith_jax.backend import in_words
     from arith_jax.sweep.plan import plan_runs, read_axes
     from arith_jax.sweep.runner import pending_runs, run_sweep
+    from arith_jax.sweep.workers import probe
 
-    workdir, preset = files.local_path(values.workdir), load_sweep(values.config_source)
+    workdir, preset = paths.path_of(values.workdir), load_sweep(values.config_source)
     axes = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
     swept = {key for settings in preset for key in flatten(settings)}
     for key in given_keys(values):
@@ -40,8 +43,10 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
             axes[key] = [flatten(values.config)[key]]
     planned = plan_runs(values.config, preset, axes)
 
+    pending = {run.name for run in pending_runs(planned, workdir)}
+    if values.require_platform or not values.dry_run:
+        parts, platform = probe(len(pending), values.runs_per_gpu, values.require_platform)
     if values.dry_run:
-        pending = {run.name for run in pending_runs(planned, workdir)}
         runs = [
             {"name": name, "settings": settings, "workdir": str(workdir / name)}
             | {"status": "pending" if name in pending else "finished"}
@@ -49,20 +54,29 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
         ]
         return Report({"runs": runs}, "\n".join(map(_line, runs)))
 
-    runs = run_sweep(planned, workdir, values.runs_per_gpu)
-    failed = sum(run["status"] == "failed" for run in runs)
-    content = {"runs": runs, "failed": failed, "report": None}
-    lines = [*map(_line, runs), "", f"{len(runs) - failed} of {len(runs)} runs finished."]
-    if failed:
-        lines[-1] += " Each run's log is beside it. The same command tries the others again."
-    if values.report and failed < len(runs):
-        from arith_jax.report.page import write_report
-        from arith_jax.rundir import RunDirectory
-
-        begun = [workdir / run.name for run in planned if RunDirectory.is_run(workdir / run.name)]
-        content["report"] = write_report(begun, workdir / "report")["html"]
-        lines.append(f"Report: {content['report']}")
+    with locks.writing(workdir):
+        say(in_words(platform))
+        runs = run_sweep(planned, workdir, parts)
+        failed = sum(run["status"] == "failed" for run in runs)
+        content = {"runs": runs, "failed": failed, "report": None, "platform": platform}
+        lines = [*map(_line, runs), "", f"{len(runs) - failed} of {len(runs)} runs finished."]
+        if failed:
+            lines[-1] += " Each run's log is beside it. The same command tries the others again."
+        if values.report and failed < len(runs):
+            content["report"] = _report([run["workdir"] for run in runs], str(workdir / "report"))
+            lines.append(f"Report: {content['report']}")
     return Report(content, "\n".join(lines), failed=bool(failed))
+
+
+def _report(folders: list[Any], out: str) -> str:
+    """In another process, since attention maps need a backend."""
+    from arith_jax.report.page import write_report
+    from arith_jax.rundir import RunDirectory
+    from arith_jax.sweep.workers import apart
+
+    begun = [folder for folder in folders if RunDirectory.is_run(paths.Path(folder))]
+    with apart() as worker:
+        return worker.call(write_report, begun, out)["html"]
 
 
 def _line(run: dict[str, Any]) -> str:
@@ -77,6 +91,7 @@ COMMAND = Command(
     define_flags=_define_flags,
     define_more_flags=define_config_keys,
     required=("config", "workdir"),
+    backend="workers",
     examples=(
         "arith-jax sweep --config=compare_positions --workdir=runs/compare",
         "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1 "

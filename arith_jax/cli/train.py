@@ -1,16 +1,13 @@
 """`arith-jax train`."""
 
 import shlex
-import shutil
-import sys
-from pathlib import Path
 from typing import Any
 
 from absl import flags
 from ml_collections import ConfigDict
 
 import arith_jax
-from arith_jax.cli.command import Command, Report
+from arith_jax.cli.command import Command, Report, program
 from arith_jax.cli.config_flags import define_config, define_config_keys
 from arith_jax.cli.lattice_text import describe_lattice
 from arith_jax.evals.intervals import percent
@@ -27,6 +24,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
 
 def _describe(result: dict[str, Any], config: ConfigDict) -> str:
+    from arith_jax.data.own_splits import describe_data
+
     data = config.data
     resumed = f" (resumed from step {result['resumed_from']:,})" if result["resumed_from"] else ""
     longest, beyond = max(data.digits, data.b_digits or 0), f"problems of length {data.ood_digits}"
@@ -46,6 +45,8 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
             f"The early stop saved {stop['steps_saved']:,} steps. Validation accuracy is "
             f"{percent(stop['validation_accuracy'])}, and invariance {percent(stop['invariance'])}."
         )
+    if "data" in result:
+        lines.append(describe_data(result["data"]))
     if "lattice" in result:
         lines += ["", describe_lattice(result["lattice"])]
     if "lengths" in result:
@@ -53,9 +54,9 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     where = f"--workdir={result['workdir']}"
     if config.format.name != "padded":
         lengths = config.test.lengths or f"{data.digits},{data.ood_digits}"
-        command = [_program(), "eval", "lengths", where, f"--lengths={lengths}"]
+        command = [program(), "eval", "lengths", where, f"--lengths={lengths}"]
         return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])
-    command = [_program(), "eval", "lattice", where]
+    command = [program(), "eval", "lattice", where]
     if data.ood_digits < 4:
         command += [f"--{name}=0:{10**data.ood_digits}" for name in "ab"]
     return "\n".join([*lines, "", "To score the full lattice:", f"  {shlex.join(command)}"])
@@ -70,18 +71,12 @@ def _by_length(scored: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _program() -> str:
-    """How this user can call us again: a virtual environment need not be on the PATH."""
-    if Path(sys.argv[0]).name == "arith-jax" and not shutil.which("arith-jax"):
-        return sys.argv[0]
-    return "arith-jax"
-
-
 COMMAND = Command(
     run=_run,
     define_flags=_define_flags,
     define_more_flags=define_config_keys,
     required=("config", "workdir"),
+    backend="hosts",
     examples=(
         "arith-jax train --config=quickstart --workdir=runs/quickstart",
         "arith-jax train --config=equivalence_add --config.seed=1 --workdir=runs/seed1",

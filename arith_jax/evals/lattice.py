@@ -4,15 +4,13 @@ import dataclasses
 import hashlib
 import json
 import math
-import os
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
 
-from arith_jax import devices, files
+from arith_jax import backend, devices, files, hosts, locks, paths
 from arith_jax.config import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
@@ -23,6 +21,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
 from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
 from arith_jax.evals.window import Window, check_sample
+from arith_jax.paths import Path
 from arith_jax.progress import progress_bar
 
 MOST_PAIRS = 10**10
@@ -44,7 +43,7 @@ class Lattice:
     """The rule to score against, in place of the one that the training data implies."""
 
     def score(
-        self, a: range, b: range, save: files.PathLike | None = None, seed: int = 0
+        self, a: range, b: range, save: paths.PathLike | None = None, seed: int = 0
     ) -> LatticeResult:
         window = self._window(a, b)
         if window.pairs > MOST_PAIRS:
@@ -54,39 +53,34 @@ class Lattice:
                 f"The window has {window.pairs:.1e} pairs, and the limit for saving its answers is "
                 f"{MOST_PAIRS:.0e}. Without --save, a sample of it is scored."
             )
-        array_path = None if save is None else _writable(files.local_path(save))
+        array_path = None if save is None else files.writable(save, ".npy")
         directory = self._directory(window.name)
-        store = TileStore(directory / "tiles")
-        store.directory.mkdir(parents=True, exist_ok=True)
-        tally = Tally(window, self._rule, _CELLS_PER_SIDE)
-
-        missing = _tally_stored_tiles(store, tally)
-        reused = tally.totals()["pairs"]
-        if missing:
-            seconds = self._decode_tiles(missing, store, tally)
-            timing: Timing = seconds, (window.pairs - reused) / seconds
-        else:
-            timing = _earlier_timing(directory)
-        if array_path is not None:
-            write_array(array_path, window, _stored_tiles(window, store))
-
+        store, tally = TileStore(directory / "tiles"), Tally(window, self._rule, _CELLS_PER_SIDE)
         trained = self._training_pairs()
         seen = None if trained is None else sum(x in a and y in b for x, y in trained)
-        return self._finish(directory, tally, timing, seen, reused=reused)
+        with locks.writing(directory):
+            missing = _tally_stored_tiles(hosts.own(list(tiles_of(window))), store, tally)
+            reused = sum(hosts.gather(tally.totals()["pairs"]))
+            seconds = max(hosts.gather(self._decode_tiles(missing, store, tally) if missing else 0))
+            tally.merge(hosts.gather_arrays(tally.arrays()))
+            decoded = window.pairs - reused
+            timing = (seconds, decoded / seconds) if decoded else _earlier_timing(directory)
+            if array_path is not None:
+                hosts.on_lead(lambda: write_array(array_path, window, _stored_tiles(window, store)))
+            return self._finish(directory, tally, timing, seen, reused=reused)
 
     def score_sample(self, a: range, b: range, size: int, seed: int) -> LatticeResult:
         """Pairs are drawn independently and uniformly, so the shares are unbiased."""
         window = self._window(a, b)
         check_sample(size, seed)
         directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
-        directory.mkdir(parents=True, exist_ok=True)
         cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
         tally = Tally(window, self._rule, cells)
         rng = np.random.RandomState(seed)
         trained, seen = self._training_pairs(), 0
 
         # Compiles for every device, so that the timing leaves that out.
-        warm_up = np.zeros(min(size, devices.lanes() * len(devices.local_devices())), np.int64)
+        warm_up = np.zeros(min(size, devices.lanes() * len(backend.local_devices())), np.int64)
         self._decode_pairs(warm_up + a[-1], warm_up + b[-1])
         started = time.perf_counter()
         with progress_bar("lattice sample", size, "pairs") as bar:
@@ -105,6 +99,7 @@ class Lattice:
         """Gives the seconds taken, compilation left out."""
         decoder = TileDecoder(self.subject)
         decoder.compile(tiles[-1])
+        done = tally.totals()["pairs"]
 
         def decode(tile: Window, device: jax.Device) -> tuple[Window, np.ndarray]:
             answers = decoder.decode(tile, device)
@@ -112,7 +107,7 @@ class Lattice:
             return tile, answers
 
         started = time.perf_counter()
-        with progress_bar("lattice", tally.window.pairs, "pairs", tally.totals()["pairs"]) as bar:
+        with progress_bar("lattice", done + sum(x.pairs for x in tiles), "pairs", done) as bar:
             for tile, answers in devices.spread(decode, tiles):
                 tally.add(*tile.operands(), answers.ravel())
                 bar.update(tile.pairs)
@@ -142,8 +137,7 @@ class Lattice:
             for key, value in changed_keys(self.subject.run.config).items()
             if key.startswith(("task", "format.", "model."))
         }
-        backend = devices.describe()["backend"]
-        digest = hashlib.sha256(json.dumps([settings, backend], sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps([settings, backend.platform()], sort_keys=True).encode())
         for weights in jax.tree.leaves(self.subject.params):
             digest.update(np.asarray(weights).tobytes())
         return self.subject.run.lattices / f"{name}_{digest.hexdigest()[:16]}"
@@ -165,7 +159,6 @@ class Lattice:
         sample_seed: int | None = None,
     ) -> LatticeResult:
         totals, window, directory = tally.totals(), tally.window, self._results(directory)
-        directory.mkdir(exist_ok=True)
         intervals = None
         if sample_seed is not None:
             shares = "correct", "rule_matches", "neither"
@@ -186,21 +179,12 @@ class Lattice:
             reused_pairs=reused,
             seconds=timing[0],
             pairs_per_second=timing[1],
-            platform=devices.describe(),
+            platform=backend.describe(),
             directory=str(directory),
             figure=str(directory / "lattice.png"),
         )
         write_result(result, tally)
         return result
-
-
-def _writable(path: Path) -> Path:
-    """Finds a bad `--save` before the decoding, not after."""
-    if path.suffix != ".npy" or path.is_dir():
-        raise InputError(f"Cannot save to {path}: name a .npy file.")
-    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"Cannot save to {path}: {path.parent} is not a writable directory.")
-    return path
 
 
 def _earlier_timing(directory: Path) -> Timing:
@@ -209,12 +193,12 @@ def _earlier_timing(directory: Path) -> Timing:
     return earlier.get("seconds"), earlier.get("pairs_per_second")
 
 
-def _tally_stored_tiles(store: TileStore, tally: Tally) -> list[Window]:
+def _tally_stored_tiles(tiles: Sequence[Window], store: TileStore, tally: Tally) -> list[Window]:
     """Gives the tiles that are still to decode."""
-    missing = list(tiles_of(tally.window))
-    stored = [tile for tile in missing if store.path(tile).exists()]
+    present = set(paths.children(store.directory))
+    stored = [tile for tile in tiles if store.path(tile) in present]
     if not stored:
-        return missing
+        return list(tiles)
     counted = set()
     with progress_bar("reading stored tiles", len(stored), "tiles") as bar:
         for tile in stored:
@@ -223,7 +207,7 @@ def _tally_stored_tiles(store: TileStore, tally: Tally) -> list[Window]:
                 tally.add(*tile.operands(), answers.ravel())
                 counted.add(tile)
             bar.update()
-    return [tile for tile in missing if tile not in counted]
+    return [tile for tile in tiles if tile not in counted]
 
 
 def _stored_tiles(window: Window, store: TileStore) -> Iterator[tuple[Window, np.ndarray]]:

@@ -1,13 +1,13 @@
 """What scoring a window gives, and the files that hold it."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from arith_jax import files
 from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
+from arith_jax.paths import Path
 
 RESULT_FILE = "result.json"
 
@@ -43,7 +43,8 @@ class LatticeResult:
 
 
 def write_result(result: LatticeResult, tally: Tally) -> None:
-    from arith_jax.plots.lattice import draw_lattice  # matplotlib is slow to import.
+    from arith_jax.plots.lattice import lattice_figure  # matplotlib is slow to import.
+    from arith_jax.plots.style import save
 
     directory = Path(result.directory)
     with files.replacing(directory / "exceptions.csv") as file:
@@ -53,4 +54,4 @@ def write_result(result: LatticeResult, tally: Tally) -> None:
     stored = result.to_dict()
     del stored["directory"], stored["figure"]  # A run directory may move.
     files.write_json(directory / RESULT_FILE, stored)
-    draw_lattice(directory / RESULT_FILE, directory / "cells.npz", Path(result.figure))
+    save(lattice_figure(stored, tally.cells()), Path(result.figure), dpi=170)

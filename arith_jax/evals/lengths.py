@@ -5,7 +5,7 @@ import time
 from collections.abc import Set
 from typing import Any
 
-from arith_jax import devices, files
+from arith_jax import backend, devices, files
 from arith_jax.decode import Params
 from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.intervals import wilson_interval
@@ -43,11 +43,10 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
         "bigram_table": bigram and bigram.table,
         "training_set_known": run.trained_here,
         "seconds": time.perf_counter() - started,
-        "platform": devices.describe(),
+        "platform": backend.describe(),
     }
     path = subject.result_path("lengths", *dataclasses.astuple(plan))
-    files.write_json(path, result)
-    return {**files.read_json(path), "file": str(path)}
+    return {**files.write_json(path, result), "file": str(path)}
 
 
 def score_cells(

@@ -1,11 +1,10 @@
 """Finds the rule that a model follows from its answers alone."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from arith_jax import files
+from arith_jax import files, hosts
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
@@ -14,6 +13,7 @@ from arith_jax.evals.numbers import answer_pairs, lattice_task
 from arith_jax.evals.rule_fit import fit_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window, check_sample
+from arith_jax.paths import Path
 
 IGNORED = 0.95
 """The least share of answers that changing an ignored digit leaves as they were."""
@@ -50,14 +50,13 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
     if rule:
         result |= _test(subject, rule, window, examples, np.random.RandomState((seed, 1)))
     path = _path(subject)
-    path.parent.mkdir(exist_ok=True)
-    files.write_json(path, result)
-    return {**files.read_json(path), "file": str(path)}
+    return {**files.write_json(path, result), "file": str(path)}
 
 
 def found_rule(subject: Subject) -> Rule:
     path = _path(subject)
-    found = files.read_json(path) if path.exists() else find_rule(subject, None, 10_000, 0)
+    found = hosts.on_lead(lambda: files.read_json(path) if path.exists() else None)
+    found = found or find_rule(subject, None, 10_000, 0)
     if not found["explained"]:
         raise InputError("No rule explains this model's answers. `eval rule` shows what was tried.")
     return Rule.from_dict(lattice_task(subject.experiment.format), found["readings"])

@@ -3,13 +3,13 @@
 import dataclasses
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
-from arith_jax import checkpoints, files
+from arith_jax import checkpoints, hosts, locks, paths
 from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.paths import Path
 from arith_jax.predict import Completion, Predictor
 from arith_jax.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
@@ -23,10 +23,11 @@ class Subject:
     step: int
 
     @classmethod
-    def load(cls, workdir: files.PathLike, step: int | None = None) -> Self:
+    def load(cls, workdir: paths.PathLike, step: int | None = None) -> Self:
         """Without a step, the newest."""
+        locks.require_shared(paths.path_of(workdir))
         run = RunDirectory.open(workdir)
-        experiment = Experiment.from_config(run.config)
+        experiment = Experiment.from_config(run.config, run.problems)
         step, params = _restore(run, experiment, step)
         return cls(run, Predictor(experiment), params, step)
 
@@ -49,16 +50,18 @@ class Subject:
     def result_path(self, kind: str, *settings: Any) -> Path:
         """The same settings give the same file again."""
         name = hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
-        (self.run.path / kind).mkdir(exist_ok=True)
         return self.run.path / kind / f"step{self.step}_{name}.json"
 
 
 def _restore(run: RunDirectory, experiment: Experiment, step: int | None) -> tuple[int, Params]:
-    saved = checkpoints.saved_steps(run.checkpoints)
-    if not saved:
-        raise InputError(f"The run in {run.path} has no checkpoint yet. Run its command again.")
-    if step is not None and step not in saved:
-        steps = ", ".join(map(str, saved))
+    like = experiment.abstract_params()
+    if step is None:
+        newest = checkpoints.restore_newest(run.checkpoints, params=like)
+        if newest is None:
+            raise InputError(f"The run in {run.path} has no checkpoint yet. Run its command again.")
+        hosts.require_same("newest checkpoint", newest[0])
+        return newest[0], newest[1]["params"]
+    if step not in (saved := checkpoints.saved_steps(run.checkpoints)):
+        steps = ", ".join(map(str, saved)) or "none yet"
         raise InputError(f"The run in {run.path} has no step {step}; it has {steps}.")
-    step = saved[-1] if step is None else step
-    return step, checkpoints.restore(run.checkpoints, step, "params", experiment.abstract_params())
+    return step, checkpoints.restore(run.checkpoints, step, params=like)["params"]

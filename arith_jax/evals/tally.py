@@ -1,6 +1,7 @@
 """Running totals over scored pairs, in memory that does not grow with their number."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,6 +13,7 @@ MOST_EXCEPTIONS = 1_000
 EXCEPTION_COLUMNS = ("a", "b", "model", "rule", "true")
 REGIONS = ("in_range", "a_beyond", "b_beyond", "both_beyond")
 COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
+_SUMS = "pairs", "numbers", "exceptions", "true", "rule", "model"
 
 
 class Tally:
@@ -26,7 +28,7 @@ class Tally:
             for span, size in zip((window.a, window.b), self._cell_size, strict=True)
         ]
         self._grid = tuple(len(edges) - 1 for edges in self._edges)
-        self._sums: dict[str, np.ndarray] = {}
+        self._sums = {name: np.zeros(self._grid) for name in _SUMS}
 
     def add(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
         read_a, read_b = self.rule.operands(a_N, b_N)
@@ -42,8 +44,7 @@ class Tally:
         if len(self.exceptions) == MOST_EXCEPTIONS:
             listed &= a_N <= self.exceptions[-1, 0]  # Spares sorting what cannot make the list.
         found = np.stack([x[listed] for x in (a_N, b_N, model_N, rule_N, true_N)], axis=1)
-        merged = np.concatenate([self.exceptions, found])
-        self.exceptions = merged[np.lexsort((merged[:, 1], merged[:, 0]))[:MOST_EXCEPTIONS]]
+        self.exceptions = _first([self.exceptions, found])
 
         row = (a_N - self.window.a.start) // self._cell_size[0]
         column_N = (b_N - self.window.b.start) // self._cell_size[1]
@@ -57,7 +58,17 @@ class Tally:
             "model": model_N * is_number,
         }.items():
             sums = np.bincount(cell, values, math.prod(self._grid)).reshape(self._grid)
-            self._sums[name] = self._sums.get(name, 0) + sums
+            self._sums[name] += sums
+
+    def arrays(self) -> list[np.ndarray]:
+        return [self.exceptions, self._counts, *self._sums.values()]
+
+    def merge(self, parts: Sequence[Sequence[np.ndarray]]) -> None:
+        """Becomes the total of several tallies, given their `arrays`."""
+        exceptions, *totals = zip(*parts, strict=True)
+        self.exceptions = _first(exceptions)
+        self._counts, *sums = (np.sum(x, axis=0) for x in totals)
+        self._sums = dict(zip(_SUMS, sums, strict=True))
 
     def totals(self) -> dict[str, int]:
         return dict(zip(COUNTS, self._counts.sum(axis=0).tolist(), strict=True))
@@ -73,9 +84,14 @@ class Tally:
             return {
                 "a_edges": self._edges[0],
                 "b_edges": self._edges[1],
-                "pairs": sums["pairs"],
+                "pairs": sums["pairs"].astype(np.int64),
                 "exceptions": sums["exceptions"].astype(np.int64),
                 "true": sums["true"] / sums["pairs"],
                 "rule": sums["rule"] / sums["pairs"],
                 "model": sums["model"] / sums["numbers"],
             }
+
+
+def _first(exceptions: Sequence[np.ndarray]) -> np.ndarray:
+    merged = np.concatenate(exceptions)
+    return merged[np.lexsort((merged[:, 1], merged[:, 0]))[:MOST_EXCEPTIONS]]

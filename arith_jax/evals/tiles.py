@@ -5,16 +5,16 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import jax
 import numpy as np
 
-from arith_jax import devices, files
+from arith_jax import backend, devices, files, hosts
 from arith_jax.evals.numbers import answer_pairs
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window
 from arith_jax.formats.padded import Padded
+from arith_jax.paths import Path
 
 _RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
 _FEWEST_ROUNDS = 50
@@ -37,7 +37,7 @@ class TileDecoder:
     def compile(self, like: Window) -> None:
         """Compiles for every device, so that a timing can leave that out."""
         corner = Window(like.a[-_RUN:], like.b[-_RUN:])
-        list(devices.spread(self.decode, [corner] * len(devices.local_devices())))
+        list(devices.spread(self.decode, [corner] * len(backend.local_devices())))
 
     def decode(self, tile: Window, device: jax.Device) -> np.ndarray:
         """The model's answers, rows by columns.
@@ -47,7 +47,8 @@ class TileDecoder:
         """
         text_format = self.subject.experiment.format
         if not isinstance(text_format, Padded):  # Only prompts of one length can share a cache.
-            return answer_pairs(self.subject, *tile.operands()).reshape(tile.shape)
+            with hosts.alone():
+                return answer_pairs(self.subject, *tile.operands()).reshape(tile.shape)
         (rows, columns), lanes = tile.shape, devices.lanes()
         run = min(_RUN, columns)
         padded_columns = math.ceil(columns / run) * run
@@ -78,15 +79,15 @@ class TileStore:
     def load(self, tile: Window) -> np.ndarray | None:
         """None if the tile is missing or fails its checksum."""
         try:
-            with self.path(tile).open("rb") as file, np.load(file, allow_pickle=False) as stored:
-                answers = stored["answers"]
+            answers = files.read_arrays(self.path(tile))["answers"]
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             return None
         return answers.astype(np.int64) if answers.shape == tile.shape else None
 
     def store(self, tile: Window, answers: np.ndarray) -> None:
         narrowest = np.min_scalar_type(-int(answers.max()) - 2)  # Signed, with room for -1.
-        files.write_arrays(self.path(tile), {"answers": answers.astype(narrowest)})
+        with hosts.alone():  # Each host stores its own.
+            files.write_arrays(self.path(tile), {"answers": answers.astype(narrowest)})
 
 
 def write_array(path: Path, window: Window, tiles: Iterator[tuple[Window, np.ndarray]]) -> None:

@@ -1,7 +1,6 @@
 """Figure 2 of Xu et al., with a map of the exceptions to the rule."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from arith_jax import files
+from arith_jax.paths import PathLike
 from arith_jax.plots.style import save
 
 _MOST_RINGS = 100
@@ -20,15 +20,14 @@ _RING_COLOUR = "#D55E00"
 Cells = Mapping[str, np.ndarray]
 
 
-def draw_lattice(result_file: Path, cells_file: Path, png: Path) -> None:
+def draw_lattice(result_file: PathLike, cells_file: PathLike, png: PathLike) -> None:
     """Writes the figure as PNG, and as PDF beside it."""
-    with np.load(cells_file, allow_pickle=False) as cells:
-        figure = lattice_figure(files.read_json(result_file), dict(cells))
+    figure = lattice_figure(files.read_json(result_file), files.read_arrays(cells_file))
     save(figure, png, dpi=170)
 
 
 def lattice_figure(result: Mapping[str, Any], cells: Cells) -> Figure:
-    figure = Figure(figsize=(10, 8), layout="constrained")
+    figure = Figure(figsize=(11, 8), layout="constrained")
     true, rule, model, errors = figure.subplots(2, 2).ravel()
     _draw_answers(true, cells, "true", "True result", scale_of=["true"])
     _draw_answers(rule, cells, "rule", f"The rule: {result['rule']}", scale_of=["rule", "model"])

@@ -5,21 +5,26 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from arith_jax.evals.intervals import whole_percent
-from arith_jax.plots.style import COLOURS, MARKERS, as_text, grid
+from arith_jax.plots.style import MARKERS, as_text, grid
 
 _MOST_NAMED_CLASSES = 20
-_COLOURS_USED = 5  # With two more shapes than colours, no two of 35 classes look alike.
+# Paul Tol's muted colours, which stay distinct under colour blindness, and black.
+_COLOURS = (
+    *("#332288", "#88CCEE", "#44AA99", "#117733", "#999933"),
+    *("#DDCC77", "#CC6677", "#882255", "#AA4499", "#000000"),
+)
 
 
 def representations_figure(result: Mapping[str, Any]) -> Figure:
     panels, classes = result["panels"], np.array(result["classes"])
     beyond = np.arange(len(classes)) >= result["in_range"]
     styles = {
-        name: (COLOURS[index % _COLOURS_USED], MARKERS[index % len(MARKERS)])
+        name: (_COLOURS[index % len(_COLOURS)], MARKERS[index % len(MARKERS)])
         for index, name in enumerate(np.unique(classes))
     }
     figure, all_axes = grid(len(panels), 4, (3.3, 3.0), projection="3d")
@@ -29,14 +34,21 @@ def representations_figure(result: Mapping[str, Any]) -> Figure:
             for side, face in ((~beyond, colour), (beyond, "none")):
                 chosen = points[side & (classes == name)].T
                 axes.plot(*chosen, marker, c=colour, mfc=face, ms=3, mew=0.4, rasterized=True)
-        axes.set(xlabel="PC 1", ylabel="PC 2", zlabel="PC 3")
-        axes.tick_params(labelsize=6, pad=0)
+        for name in "xyz":
+            axis = getattr(axes, f"{name}axis")
+            axis.set_label_text(f"PC {'xyz'.index(name) + 1}", size=8)
+            axis.set_major_locator(ticker.MaxNLocator(3))
+            axis.labelpad = -7
+        axes.tick_params(labelsize=6, pad=-3)
+        repeated = [x["workdir"] for x in panels].count(panel["workdir"]) > 1
+        step = f", step {panel['step']:,}" if repeated else ""
         axes.set_box_aspect(None, zoom=0.85)  # type: ignore[call-arg]
         axes.set_title(
-            f"{as_text(PurePath(panel['workdir']).name)}, step {panel['step']:,}\n"
+            f"{as_text(PurePath(panel['workdir']).name)}{step}\n"
             f"{whole_percent(panel['id_accuracy'])}% correct in range; "
             f"separation {panel['separation']:.2f}",
             size=9,
+            y=0.92,
         )
     named = list(styles.items())[:_MOST_NAMED_CLASSES]
     figure.legend(

@@ -1,13 +1,13 @@
 """What all figures share: a grid of axes, colours, and saving."""
 
 import math
-from pathlib import Path
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from arith_jax import files
+from arith_jax.paths import Path, PathLike
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -33,10 +33,10 @@ def grid(
     ]
 
 
-def save(figure: Figure, png: Path, dpi: int = 130) -> None:
+def save(figure: Figure, png: PathLike, dpi: int = 130) -> None:
     """Writes the figure as PNG, and as PDF beside it."""
     with mpl.rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default Type 3 fonts.
         for kind in ("png", "pdf"):
-            with files.replacing(png.with_suffix(f".{kind}")) as file:
+            with files.replacing(Path(png).with_suffix(f".{kind}")) as file:
                 figure.savefig(file, format=kind, dpi=dpi)
             figure.set_layout_engine("none")  # The layout is found once: it is the slow part.

@@ -1,19 +1,20 @@
 """minGPT adder checkpoints, such as those that Xu et al. published."""
 
 import hashlib
+import io
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from arith_jax import checkpoints, files
+from arith_jax import checkpoints, paths
 from arith_jax.config import make_config
 from arith_jax.decode import Params
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
+from arith_jax.paths import Path
 from arith_jax.run import Run, load_run
 from arith_jax.rundir import RunDirectory
 from arith_jax.shapes import SIZES
@@ -42,8 +43,8 @@ _OTHER_PARTS = {
 
 
 def import_mingpt(
-    file: files.PathLike,
-    workdir: files.PathLike,
+    file: paths.PathLike,
+    workdir: paths.PathLike,
     *,
     task: str = "add",
     heads: int | None = None,
@@ -58,14 +59,15 @@ def import_mingpt(
         heads: The number of heads, which the shapes do not show. nano, micro and mini imply it.
         digits: The length of the training operands, which sets the rule's modulus.
     """
-    path = files.local_path(file)
+    path = paths.path_of(file)
     tensors = _read_tensors(path)
     experiment = Experiment.from_config(_infer_config(path, tensors, task, heads, digits))
     params = _map_weights(path, tensors, experiment.abstract_params())
     origin = {"kind": "mingpt", "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
-    run = RunDirectory.claim(workdir, experiment.config, origin)
-    if not checkpoints.saved_steps(run.checkpoints):
-        checkpoints.save(run.checkpoints, 0, params=params)
+    run = RunDirectory(paths.path_of(workdir), experiment.config, origin)
+    with run.writing():
+        if not checkpoints.saved_steps(run.checkpoints):
+            checkpoints.save(run.checkpoints, 0, params=params)
     return load_run(run.path, step=0)
 
 
@@ -84,7 +86,7 @@ def _read_tensors(path: Path) -> Tensors:
         raise InputError("PyTorch before 2.6 can run code from a .pt file. Upgrade it first.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            state = torch.load(path, map_location="cpu", weights_only=True)
+            state = torch.load(io.BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
     except Exception as error:  # What a wrong file raises depends on its bytes.
         raise _not_a_checkpoint(path, "PyTorch cannot read it as plain weights") from error
     if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):

@@ -3,19 +3,19 @@
 import base64
 import importlib.resources
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
-from arith_jax import __version__, files
+from arith_jax import __version__, files, paths
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import percent
 from arith_jax.evals.mistakes import KINDS
 from arith_jax.evals.subject import Subject
 from arith_jax.inspection import attention_maps
+from arith_jax.paths import Path
 from arith_jax.plots import curves, heat
 from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
 from arith_jax.plots.style import save
@@ -28,13 +28,12 @@ _SUMMARY = "summary.json"
 _ATTENDED_LENGTH = 4
 
 
-def write_report(directories: Sequence[files.PathLike], out: files.PathLike) -> dict[str, Any]:
-    folder = files.local_path(out)
+def write_report(directories: Sequence[paths.PathLike], out: paths.PathLike) -> dict[str, Any]:
+    folder = paths.path_of(out)
     earlier = _earlier_files(folder)
     runs = [summarize(run) for run in find_runs(directories)]
     settings = settings_of(runs)
     named = labelled(settings)
-    folder.mkdir(parents=True, exist_ok=True)
     files.write_json(folder / _SUMMARY, {"files": earlier, "runs": runs})
     written = [PAGE]
 
@@ -73,8 +72,8 @@ def write_report(directories: Sequence[files.PathLike], out: files.PathLike) -> 
     for stale in set(earlier) - set(written):
         (folder / Path(stale).name).unlink(missing_ok=True)
     files.write_json(folder / _SUMMARY, {"files": written, "runs": runs})
-    paths = [str(folder / name) for name in (*written, _SUMMARY)]
-    return {"html": paths[0], "files": paths, "runs": len(runs), "settings": len(settings)}
+    listed = [str(folder / name) for name in (*written, _SUMMARY)]
+    return {"html": listed[0], "files": listed, "runs": len(runs), "settings": len(settings)}
 
 
 def _earlier_files(folder: Path) -> list[str]:

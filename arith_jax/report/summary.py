@@ -2,39 +2,40 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 
-from arith_jax import files
+from arith_jax import files, paths
 from arith_jax.config import changed_keys
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.paths import Path
 from arith_jax.rundir import RunDirectory
 
 # These change what is recorded about a model, but not the model.
-_BOOKKEEPING = ("seed", "checkpoint_every", "eval_", "lattice_sample", "test.")
+_BOOKKEEPING = ("seed", "checkpoint_every", "eval_", "lattice_sample", "test.", "data.tfds_dir")
 
 
-def find_runs(directories: Sequence[files.PathLike]) -> list[RunDirectory]:
+def find_runs(directories: Sequence[paths.PathLike]) -> list[RunDirectory]:
     """The runs at or below these directories, each once."""
     found: dict[Path, Path] = {}
-    for directory in map(files.local_path, directories):
+    for directory in map(paths.path_of, directories):
         below = list(_walk(directory))
         if not below:
             cause = "it holds none" if directory.is_dir() else "there is no such directory"
             raise InputError(f"No run in {directory}: {cause}. `train` and `sweep` make them.")
-        found |= {path.resolve(): path for path in below}
+        found |= {paths.absolute(path): path for path in below}
     return [RunDirectory.open(path) for path in found.values()]
 
 
 def _walk(directory: Path) -> Iterator[Path]:
-    for parent, children, _ in os.walk(directory):
-        children.sort()
-        if RunDirectory.is_run(Path(parent)):
-            children.clear()
-            yield Path(parent)
+    if RunDirectory.is_run(directory):
+        yield directory
+        return
+    for child in paths.children(directory):
+        if paths.is_remote(child) or not os.path.islink(child):
+            yield from _walk(child)
 
 
 def summarize(run: RunDirectory) -> dict[str, Any]:
@@ -45,9 +46,11 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         if not key.startswith(_BOOKKEEPING)
     }
     if not run.trained_here:
-        settings["weights"] = run.path.resolve().name
+        settings["weights"] = paths.absolute(run.path).name
     result = files.read_json(run.result) if run.finished else {}
-    tests = [files.read_json(path) for path in sorted(run.lengths.glob("*.json"))]
+    tests = [
+        files.read_json(path) for path in paths.children(run.lengths) if path.suffix == ".json"
+    ]
     newest = max((test["step"] for test in tests), default=None)
     tests = [test for test in tests if test["step"] == newest]
     # Where a cell was scored twice, the larger sample stands, whatever it found.

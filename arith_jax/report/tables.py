@@ -1,14 +1,12 @@
 """A report's tables, as rows for its CSV files and its page."""
 
 import collections
-import csv
-import io
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from arith_jax import files
+from arith_jax.csv_files import writing_csv
 from arith_jax.evals.mistakes import KINDS, shortest_examples
+from arith_jax.paths import Path
 from arith_jax.plots.groups import Setting, Summary, varied_keys
 
 Row = dict[str, Any]
@@ -90,14 +88,6 @@ def beside_bigram(setting: Setting) -> Row | None:
 
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow([*(rows[0] if rows else ["setting", "seed"]), "format_version"])
-    writer.writerows([*map(_inert, row.values()), files.FORMAT_VERSION] for row in rows)
-    with files.replacing(path) as file:
-        file.write(text.getvalue().encode(errors="replace"))
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run a text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    with writing_csv(path, rows[0] if rows else ["setting", "seed"]) as write:
+        for row in rows:
+            write(row.values())

@@ -1,0 +1,87 @@
+"""Starts JAX, and says what it found."""
+
+import contextlib
+import functools
+import os
+import pathlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from arith_jax import hosts
+from arith_jax.errors import InputError
+
+MOST_CPU_DEVICES = 4  # A batch of 64 then still fills each device's vector registers.
+_CACHE_BYTES = 2**31
+before_compiling: list[Callable[[], None]] = []
+"""Each is called once. By then the input has been checked."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def configure() -> None:
+    """A CPU device for each core and a compilation cache, unless the user chose otherwise."""
+    chosen = jax.config.values["jax_num_cpu_devices"] > 0
+    if not chosen and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        with contextlib.suppress(RuntimeError):  # JAX runs already.
+            jax.config.update("jax_num_cpu_devices", min(cores(), MOST_CPU_DEVICES))
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
+            _cache_in(pathlib.Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser())
+
+
+def _cache_in(home: pathlib.Path) -> None:
+    folder = home / "arith_jax"
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+
+
+@functools.cache
+def local_devices() -> list[jax.Device]:
+    configure()
+    try:
+        return jax.local_devices()
+    except RuntimeError as error:
+        raise InputError(f"JAX cannot start: {' '.join(str(error).split())}") from error
+
+
+def platform() -> str:
+    """cpu, gpu or tpu."""
+    return local_devices()[0].platform
+
+
+def on_cpu() -> bool:
+    return platform() == "cpu"
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "backend": platform(),
+        "device_kind": local_devices()[0].device_kind,
+        "devices": len(local_devices()),
+        "cores": cores(),
+        "hosts": hosts.count(),
+    }
+
+
+def require_platform(wanted: str | None) -> dict[str, Any]:
+    """Gives `describe()`."""
+    if wanted is not None and platform() != {"cuda": "gpu"}.get(wanted, wanted):
+        extra = {"tpu": "tpu", "gpu": "cuda", "cuda": "cuda"}.get(wanted)
+        remedy = f"Install arith_jax[{extra}], and check" if extra else "Set"
+        raise InputError(
+            f"--require_platform is {wanted}, but JAX got {platform()}. {remedy} JAX_PLATFORMS."
+        )
+    return describe()
+
+
+def in_words(described: dict[str, Any]) -> str:
+    text = "platform {backend}: {devices} x {device_kind}".format(**described)
+    return text + (f" on each of {described['hosts']} hosts" if described["hosts"] > 1 else "")

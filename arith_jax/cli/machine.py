@@ -1,0 +1,64 @@
+"""The flags that say where a command runs, and what they do round it."""
+
+import os
+import sys
+
+from absl import flags
+
+from arith_jax import hosts
+from arith_jax.cli.command import Command, Report
+from arith_jax.errors import InputError
+from arith_jax.progress import say
+
+_OF_A_HOST = "coordinator", "hosts", "host_id"
+NAMES = "require_platform", "profile", "distributed", *_OF_A_HOST
+
+
+def define_flags(command: Command, values: flags.FlagValues) -> None:
+    platforms = ["cpu", "gpu", "cuda", "tpu"]
+    flags.DEFINE_enum("require_platform", None, platforms, "Fails on another.", flag_values=values)
+    if command.backend == "hosts":
+        flags.DEFINE_string("profile", None, "A directory for traces.", flag_values=values)
+        flags.DEFINE_bool("distributed", False, "Joins other hosts.", flag_values=values)
+        flags.DEFINE_string("coordinator", None, "Host 0's ADDRESS:PORT.", flag_values=values)
+        flags.DEFINE_integer("hosts", None, "How many there are.", 1, flag_values=values)
+        flags.DEFINE_integer("host_id", None, "This one, from 0.", flag_values=values)
+
+
+def run_on_machine(command: Command, values: flags.FlagValues, arguments: list[str]) -> Report:
+    if command.backend == "workers" or (command.backend == "none" and not values.require_platform):
+        return command.run(values, arguments)
+    from arith_jax import backend, profiling
+
+    if command.backend == "hosts":
+        _join(values, arguments)
+    if values.require_platform:
+        backend.require_platform(values.require_platform)
+    backend.before_compiling[:] = [lambda: say(backend.in_words(backend.describe()))]
+    try:
+        with profiling.profiling(values.profile if "profile" in values else None):
+            report = command.run(values, arguments)
+        for announce in backend.before_compiling:
+            announce()
+    finally:
+        backend.before_compiling.clear()
+    report.content.setdefault("platform", backend.describe())
+    return report
+
+
+def _join(values: flags.FlagValues, arguments: list[str]) -> None:
+    from arith_jax import backend
+
+    if not values.distributed:
+        if given := [name for name in _OF_A_HOST if values[name].present]:
+            raise InputError(f"--{given[0]} needs --distributed.")
+        return
+    backend.configure()
+    hosts.join(values.coordinator, values.hosts, values.host_id)
+    # The library that connects CPUs writes to standard output, which is kept for the result.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    own = *NAMES, "workdir", "json", "config"
+    shared = {name: str(values[name].value) for name in values if name not in own}
+    hosts.require_same("command line", [shared, arguments])
+    hosts.require_same("number of devices", len(backend.local_devices()))

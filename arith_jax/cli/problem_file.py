@@ -1,0 +1,52 @@
+"""`arith-jax eval file`."""
+
+from typing import Any
+
+from absl import flags
+
+import arith_jax
+from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.evals.intervals import percent
+
+
+def _define_flags(values: flags.FlagValues) -> None:
+    define_run_flags(values)
+    flags.DEFINE_string("problems", None, "Text, CSV, TSV or JSON Lines.", flag_values=values)
+    text = "A .csv file for the answers. Default: one in the run."
+    flags.DEFINE_string("out", None, text, flag_values=values)
+    text = "Count unreadable lines and wrong answers, and go on."
+    flags.DEFINE_bool("skip_bad_lines", False, text, flag_values=values)
+
+
+def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
+    run = arith_jax.load_run(values.workdir, step=values.step)
+    result = run.score_file(values.problems, out=values.out, skip_bad_lines=values.skip_bad_lines)
+    return Report(result, "\n".join(_describe(result)))
+
+
+def _describe(result: dict[str, Any]) -> list[str]:
+    scored, correct, seen = result["scored"], result["correct"], result["trained_on"]
+    share = f" ({percent(result['accuracy'])})" if scored else ""
+    lines = [f"Read {result['problems']:,} problems. {correct:,} of {scored:,} are correct{share}."]
+    if result["too_wide"]:
+        lines.append(f"{result['too_wide']:,} are too wide for this model, and were not scored.")
+    if seen is None:
+        lines.append("The weights were imported, so they may have been trained on these problems.")
+    else:
+        lines.append(f"The model was trained on {seen:,} of them.")
+        if 0 < seen < scored:
+            fresh = percent((correct - result["trained_on_correct"]) / (scored - seen))
+            lines[-1] += f" Of the others, {fresh} are correct."
+    if result["skipped"]:
+        lines.append(f"Skipped {result['skipped']:,} bad lines. The first:")
+        lines += ["  line {line}: {cause}".format(**x) for x in result["skipped_lines"][:5]]
+    return [*lines, f"Answers: {result['csv']}"]
+
+
+COMMAND = Command(
+    run=_run,
+    define_flags=_define_flags,
+    required=("workdir", "problems"),
+    backend="hosts",
+    examples=("arith-jax eval file --workdir=runs/quickstart --problems=sums.csv",),
+)

@@ -1,0 +1,56 @@
+"""Splits of which a part comes from a user's files."""
+
+import copy
+from typing import Any
+
+from arith_jax.data.problem_files import ProblemFile
+from arith_jax.data.splits import Splits, draw_splits
+from arith_jax.errors import InputError, quoted
+from arith_jax.experiment import Experiment
+from arith_jax.tasks.base import Problem
+
+
+def read_splits(experiment: Experiment) -> tuple[Splits, dict[str, Any]]:
+    """Duplicates stay, as weights. Test problems that training has are left out of the test."""
+    options = copy.deepcopy(experiment.config.data)
+    train, train_report = _read(experiment, options.train_file)
+    test, test_report = _read(experiment, options.test_file)
+    if train:
+        options.train_size = 0
+    drawn = draw_splits(experiment.task, options, experiment.config.seed)
+    d1, d2 = train or drawn.d1, test or drawn.d2
+    trained = set(d1)
+    fresh = [problem for problem in d2 if problem not in trained]
+    if not fresh:
+        raise InputError("Training holds every test problem. Name others with data.test_file.")
+    report = {"train_file": train_report, "test_file": test_report}
+    report_overlap = {"overlap": len(d2) - len(fresh), "tested": len(fresh)}
+    beyond = [problem for problem in drawn.d3 if problem not in trained]
+    return Splits(d1, fresh, beyond), {**report, **report_overlap}
+
+
+def describe_data(report: dict[str, Any]) -> str:
+    lines = [
+        "data.{key}: {problems:,} problems, {duplicates:,} of them duplicates; {skipped:,} bad "
+        "lines skipped.".format(key=key, **report[key])
+        for key in ("train_file", "test_file")
+        if report[key]
+    ]
+    overlap = "{overlap:,} test problems are in training too, and are left out. {tested:,} remain."
+    return "\n".join([*lines, overlap.format(**report)])
+
+
+def _read(experiment: Experiment, path: str) -> tuple[list[Problem], dict[str, Any] | None]:
+    if not path:
+        return [], None
+    skip, longest = experiment.config.data.skip_bad_lines, max(experiment.space.widths)
+    file = ProblemFile(path, experiment, None if skip else "--config.data.skip_bad_lines")
+    problems = []
+    for line, problem in file:
+        if problem.length > longest:
+            raise InputError(
+                f"{file.path}, line {line}: {quoted(experiment.task.write_problem(problem))} has a "
+                f"length of {problem.length:,}, and data.digits is {longest}. Raise that key."
+            )
+        problems.append(problem)
+    return problems, file.report | {"duplicates": len(problems) - len(set(problems))}

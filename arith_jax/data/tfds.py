@@ -1,0 +1,104 @@
+"""The built-in sampler's splits as TensorFlow Datasets builders, which need no TensorFlow."""
+
+import hashlib
+import json
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import filelock
+import tensorflow_datasets as tfds
+from ml_collections import ConfigDict
+
+from arith_jax import paths
+from arith_jax.config import changed_keys
+from arith_jax.data.splits import Splits
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.presets import resolve_config
+from arith_jax.tasks.base import Problem
+
+SPLITS = "train", "test", "ood"
+
+
+def tfds_builder(
+    config: paths.PathLike | ConfigDict,
+    data_dir: paths.PathLike,
+    overrides: Mapping[str, Any] | None = None,
+) -> tfds.core.DatasetBuilder:
+    """The builder of a config's task, data and seed. It writes its splits, unless they are there.
+
+    Read them with `as_data_source("train")`, `"test"` or `"ood"`. An example has the texts
+    `problem` and `answer`. The other arguments are those of `train_run`.
+    """
+    return prepared_builder(Experiment.from_config(resolve_config(config, overrides)), data_dir)
+
+
+def prepared_builder(experiment: Experiment, data_dir: paths.PathLike) -> tfds.core.DatasetBuilder:
+    config, folder = experiment.config, paths.path_of(data_dir)
+    if sys.platform != "linux" or paths.is_remote(folder):
+        raise InputError("Without TensorFlow, TFDS needs Linux and a local data directory.")
+    if config.data.train_file or config.data.test_file:
+        raise InputError("TFDS holds drawn problems. It goes with no train_file or test_file.")
+    keys = changed_keys(config).items()
+    drawn_by = {key: x for key, x in keys if key.startswith("data.") and key != "data.tfds_dir"}
+    digest = hashlib.sha256(json.dumps(drawn_by, sort_keys=True).encode()).hexdigest()[:12]
+
+    with tfds.core.registered.skip_registration():
+
+        class Builder(_Problems):
+            name = "arith_jax_" + re.sub(r"\W", "_", config.task).lower()
+            source = experiment
+
+    builder = Builder(
+        data_dir=paths.absolute(folder),
+        config=tfds.core.BuilderConfig(
+            name=f"seed{config.seed}_{digest}", description=json.dumps(drawn_by)
+        ),
+        file_format="array_record",
+    )
+    paths.make_directory(folder)
+    with filelock.FileLock(folder / ".lock"):  # The runs of a sweep may want the same splits.
+        builder.download_and_prepare(
+            download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+        )
+    return builder
+
+
+def read_splits(experiment: Experiment) -> Splits:
+    builder = prepared_builder(experiment, experiment.config.data.tfds_dir)
+
+    def read(split: str) -> list[Problem]:
+        source = builder.as_data_source(split)
+        examples = source.__getitems__(range(len(source)))
+        return [experiment.task.read_problem(x["problem"].decode()) for x in examples]
+
+    return Splits(*map(read, SPLITS))
+
+
+class _Problems(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    # A seed's splits never change, so the version rises only with the features.
+    VERSION = tfds.core.Version("1.0.0")
+    source: Experiment
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        text = tfds.features.Text
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description="Problems that arith_jax drew, with their true answers.",
+            features=tfds.features.FeaturesDict({"problem": text(), "answer": text()}),
+            supervised_keys=("problem", "answer"),
+            disable_shuffling=True,
+        )
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        return dict(zip(SPLITS, map(self._generate_examples, self.source.splits), strict=True))
+
+    def _generate_examples(self, problems: list[Problem]) -> Iterator[tuple[int, dict[str, str]]]:
+        task = self.source.task
+        for index, x in enumerate(problems):
+            yield (
+                index,
+                {"problem": task.write_problem(x), "answer": task.write_answer(task.solve(x))},
+            )

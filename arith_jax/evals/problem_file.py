@@ -1,0 +1,102 @@
+"""Scores a file of problems, and writes each answer to CSV."""
+
+import collections
+import hashlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from arith_jax import backend, files, hosts, paths
+from arith_jax.csv_files import writing_csv
+from arith_jax.data.problem_files import Entry, ProblemFile
+from arith_jax.errors import InputError
+from arith_jax.evals.mistakes import kind_of_mistake
+from arith_jax.evals.subject import Subject
+from arith_jax.predict import Completion
+from arith_jax.progress import progress_bar
+from arith_jax.tasks.base import Problem
+
+_COLUMNS = "line", "problem", "answer", "model", "outcome", "trained_on"
+_SYMBOLS_AT_ONCE = 200_000
+
+
+def score_file(
+    subject: Subject, source: paths.PathLike, out: paths.PathLike | None, skip: bool
+) -> dict[str, Any]:
+    file = ProblemFile(source, subject.experiment, None if skip else "--skip_bad_lines")
+    digest = hashlib.sha256(file.content).hexdigest()
+    hosts.require_same("problem file", digest)
+    path = subject.result_path("files", digest)
+    table = path.with_suffix(".csv") if out is None else files.writable(out, ".csv")
+    on_disk = table.exists() and not (paths.is_remote(table) or paths.is_remote(file.path))
+    if table == file.path or (on_disk and os.path.samefile(table, file.path)):
+        raise InputError(f"The answers would replace the problem file {table}. Name another.")
+    total = sum(1 for _ in file)  # A bad line shows before any scoring.
+
+    text_format, task = subject.experiment.format, subject.experiment.task
+    trained, known = subject.trained_on(), subject.run.trained_here
+    outcomes: collections.Counter[str] = collections.Counter()
+    seen: collections.Counter[str] = collections.Counter()
+    with writing_csv(table, _COLUMNS) as write, progress_bar("file", total, "problems") as bar:
+        for chunk in _chunks(file):
+            completions = _complete(subject, [entry.problem for entry in chunk])
+            for line, problem in chunk:
+                done, outcome, said = completions.get(problem), "too_wide", ""
+                if done and done.cut_off != "out_of_positions":
+                    outcome = "correct" if done.correct else kind_of_mistake(text_format, done)
+                    said = done.as_text(text_format)
+                outcomes[outcome] += 1
+                seen[outcome] += problem in trained
+                texts = task.write_problem(problem), task.write_answer(task.solve(problem)), said
+                write([line, *texts, outcome, int(problem in trained) if known else ""])
+            bar.update(len(chunk))
+
+    correct, too_wide = outcomes.pop("correct", 0), outcomes.pop("too_wide", 0)
+    result = {
+        "step": subject.step,
+        "source": str(file.path),
+        "sha256": digest,
+        **file.report,
+        "too_wide": too_wide,
+        "scored": total - too_wide,
+        "correct": correct,
+        "accuracy": correct / (total - too_wide) if total > too_wide else None,
+        "errors": dict(outcomes),
+        "trained_on": seen.total() if known else None,
+        "trained_on_correct": seen["correct"] if known else None,
+        "platform": backend.describe(),
+    }
+    return {**files.write_json(path, result), "file": str(path), "csv": str(table)}
+
+
+def _chunks(file: ProblemFile) -> Iterator[list[Entry]]:
+    chunk, symbols = [], 0
+    for entry in file:
+        chunk.append(entry)
+        symbols += entry.problem.length
+        if symbols >= _SYMBOLS_AT_ONCE:
+            yield chunk
+            chunk, symbols = [], 0
+    if chunk:
+        yield chunk
+
+
+def _complete(subject: Subject, problems: Sequence[Problem]) -> dict[Problem, Completion]:
+    """Leaves out what the format cannot write. Short problems do not wait for long ones."""
+    done: dict[Problem, Completion] = {}
+    ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.length)
+    samples = {problem.length: problem for problem in ordered}
+    fitting = {length for length, problem in samples.items() if _fits(subject, problem)}
+    for _, group in itertools.groupby(ordered, lambda x: max(x.length, 8).bit_length()):
+        alike = [problem for problem in group if problem.length in fitting]
+        done.update(zip(alike, subject.complete(alike), strict=True))
+    return done
+
+
+def _fits(subject: Subject, problem: Problem) -> bool:
+    try:
+        subject.experiment.format.outline(problem)
+    except InputError:
+        return False
+    return True

@@ -1,0 +1,104 @@
+"""Keeps two commands from writing one directory, and checks that all hosts see the same one."""
+
+import contextlib
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+import filelock
+
+from arith_jax import files, hosts, paths
+from arith_jax.errors import InputError
+from arith_jax.paths import Path
+
+_PATIENCE_SECONDS = 1.0
+_BEAT_SECONDS = 3.0
+_MISSED_BEATS = 4
+_VISIBLE_WITHIN_SECONDS = 5
+
+
+@contextlib.contextmanager
+def writing(directory: Path) -> Iterator[None]:
+    """The first host holds the lock for all."""
+    hold = _lease if paths.is_remote(directory) else _lock
+    with contextlib.ExitStack() as stack:
+        hosts.on_lead(lambda: stack.enter_context(hold(directory / files.LOCK)))
+        yield
+
+
+def require_shared(directory: Path) -> None:
+    """The first host leaves a file there, and the others look for it."""
+    if hosts.count() == 1:
+        return
+
+    def leave() -> str:
+        probe = files.partial_beside(directory / "probe")
+        files.write_bytes(probe, b"")
+        return probe.name
+
+    probe = directory / hosts.on_lead(leave)
+    deadline = time.monotonic() + _VISIBLE_WITHIN_SECONDS
+    while not probe.exists() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    seen = hosts.gather(probe.exists())
+    hosts.on_lead(probe.unlink)
+    if not all(seen):
+        raise InputError(
+            f"Host {seen.index(False)} does not see what host 0 writes to its work directory. "
+            "All hosts must share it: use a gs:// path or a network file system."
+        )
+
+
+def _in_use(path: Path) -> InputError:
+    return InputError(
+        f"Another command is writing to {path.parent}. Wait for it, stop it, or choose another "
+        "work directory."
+    )
+
+
+@contextlib.contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    """The system releases it when its process dies."""
+    paths.make_directory(path.parent)
+    try:
+        held = filelock.FileLock(path).acquire(_PATIENCE_SECONDS)
+    except filelock.Timeout as error:
+        raise _in_use(path) from error
+    with held:
+        yield
+
+
+@contextlib.contextmanager
+def _lease(path: Path) -> Iterator[None]:
+    """A bucket has no locks. So the holder keeps changing a file, and one that rests is dead."""
+
+    def read() -> bytes | None:
+        with contextlib.suppress(FileNotFoundError):
+            return path.read_bytes()
+        return None
+
+    first = read()
+    for _ in range(_MISSED_BEATS if first else 0):
+        time.sleep(_BEAT_SECONDS)
+        if read() not in (first, None):
+            raise _in_use(path)
+    mine, released = uuid.uuid4().hex.encode(), threading.Event()
+    path.write_bytes(mine)
+    time.sleep(_BEAT_SECONDS / 3)  # Of two that start together, the later write wins.
+    if read() != mine:
+        raise _in_use(path)
+
+    def beat() -> None:
+        while not released.wait(_BEAT_SECONDS):
+            with contextlib.suppress(OSError):
+                path.write_bytes(uuid.uuid4().hex.encode())
+
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield
+    finally:
+        released.set()
+        heart.join()
+        path.unlink(missing_ok=True)

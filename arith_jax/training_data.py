@@ -1,0 +1,43 @@
+"""Where a run's problems come from: the built-in sampler, TFDS, or a user's files."""
+
+import dataclasses
+
+from arith_jax import files, hosts, paths
+from arith_jax.data import own_splits
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.progress import say
+from arith_jax.rundir import RunDirectory
+
+
+def with_training_data(experiment: Experiment, run: RunDirectory) -> Experiment:
+    """A run keeps a copy of what came from files, and resumes from it if they have gone."""
+    options = experiment.config.data
+    if options.tfds_dir:
+        from arith_jax.data import tfds  # Slow to import.
+
+        return dataclasses.replace(experiment, given=(tfds.read_splits(experiment), None))
+    sources = list(filter(None, (options.train_file, options.test_file)))
+    if not sources:
+        return experiment
+    stored = Experiment.from_config(experiment.config, run.problems)
+    if stored.given and not all(paths.path_of(source).exists() for source in sources):
+        return stored
+    splits, report = own_splits.read_splits(experiment)
+    if stored.given and stored.splits != splits:
+        raise InputError(
+            f"The problems in {' and '.join(sources)} have changed since the run in {run.path} "
+            "began. Restore them, or choose another work directory."
+        )
+    hosts.require_same("problem files", report)
+    say(own_splits.describe_data(report))
+    return dataclasses.replace(experiment, given=(splits, report))
+
+
+def store_training_data(experiment: Experiment, run: RunDirectory) -> None:
+    if experiment.data_report:
+        texts = {
+            name: list(map(experiment.task.write_problem, problems))
+            for name, problems in experiment.splits._asdict().items()
+        }
+        files.write_json(run.problems, {"report": experiment.data_report, **texts})

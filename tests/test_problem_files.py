@@ -1,0 +1,185 @@
+import contextlib
+import csv
+import json
+import random
+import re
+import shutil
+
+import pytest
+
+import arith_jax
+from arith_jax.data import problem_files
+from arith_jax.data.problem_files import ProblemFile
+from tests.helpers import COPY, ROOT, SMALL, experiment_with, require, slow, train_words
+from tests.test_cli import refusal
+
+SHARED = ROOT.parent / "shared" / "data" / "problems"
+PAIRS = [(1_500, 20), (7, 0), (12, 345)]
+
+
+def read(path, task="add", skip_with="--skip"):
+    experiment = experiment_with({"task": task, "format.name": "plain"})
+    file = ProblemFile(path, experiment, skip_with)
+    return [experiment.task.write_problem(entry.problem) for entry in file], file.report
+
+
+FORMS = {
+    "{a}+{b}={c}": "",
+    "{a}+{b}": "",
+    "  {a} + {b} =  ": "",
+    "${a}+{b}={c}$": "",
+    "${a}+{b}=": "",
+    "{a:05}+{b:05}={c:06}": "",
+    "{a:,} + {b:,} = {c:,}": "",
+    "{a:,}\N{NO-BREAK SPACE}+ {b:,}": "",
+    "{a}+{b}\t{c}": "",
+    '"{a:,}+{b}";"{c}"': "",
+    "{a},{b},{c}": "",
+    "{a}|{b}": "Question\nx|y\n",
+    "{a};{b};{c}": "My sums, 2026;;\n;;\nA;B;Answer\n",
+    '"{a:,}", {b}, {c}.0,': "sep=,\na, b, RESULT,\n",
+    "9\t{b}\t+\t{a}": "id\tOperand 2\top\tOperand_1\n",
+    "What is {a} plus {b}?,{c}": "Question,Answer\n",
+    "Q: What is {a} plus {b}? A: {c}": "",
+    '{{"context": "\\n\\nQ: What is {a} plus {b}?\\n\\nA:", "completion": " {c}"}}': "",
+    '{{"a": {a}, "b": {b}, "answer": null}}': "",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_alike_however_it_is_saved(tmp_path, form):
+    text = FORMS[form] + "\n\n".join(form.format(a=a, b=b, c=a + b) for a, b in PAIRS)
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be"):
+        for newline, end in (("\n", ""), ("\r\n", "\n"), ("\r", "\n \n")):
+            (tmp_path / "file").write_text(text + end, encoding, newline=newline)
+            problems, report = read(tmp_path / "file")
+            assert problems == [f"{a}+{b}" for a, b in PAIRS]
+            assert report["with_answers"] == 3 * ("{c" in form)
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "expected"),
+    [
+        ("multiply", "3x4\n3 X 4 = 12\n3\N{MULTIPLICATION SIGN}4\n3*4=", ["3*4"] * 4),
+        ("add", "1\u202f500+2\n\uff11\uff0b\uff12", ["1500+2", "1+2"]),
+        ("copy", "1 2 2\n122 = 1 2 2", ["1 2 2"] * 2),
+        ("reverse", 'Problem,Answer\n"cat, pen","pen, cat"', ["cat, pen"]),
+        ("reverse", "cat, pen = pen, cat\ncat, pen", ["cat, pen"] * 2),
+    ],
+)
+def test_other_tasks(tmp_path, task, text, expected):
+    (tmp_path / "file").write_text(text, "utf-8")
+    assert read(tmp_path / "file", task)[0] == expected
+
+
+BAD = {
+    "2+2=5": "which is '4'",
+    "2+two": "Cannot read",
+    "2*2": "a problem of multiply",
+    "1.500+2": "Cannot read",
+    "2\N{SUPERSCRIPT TWO}+2": "Cannot read",
+    "12+345,357": "may mark thousands",
+    "1.5E+03+2": "scientific notation",
+    "1,500,20": "which is '501'",
+    '{"context": "1+1"': "not one whole object",
+    '{"a": 1, "b": 2, "x": 3}': "they differ",
+    "1" * 10_001 + "+1": "past the limit, 10,000",
+    "1" * 100_001: "limit of 100,000 characters",
+}
+
+
+@pytest.mark.parametrize("line", BAD, ids=lambda line: line[:20])
+def test_a_bad_line_stops_with_its_number_or_is_counted(tmp_path, line):
+    (tmp_path / "file").write_text(f"1+1=2\n\n{line}\n3+3", "utf-8")
+    with pytest.raises(arith_jax.InputError, match=f"line 3: .*{re.escape(BAD[line])}"):
+        read(tmp_path / "file")
+    problems, report = read(tmp_path / "file", skip_with=None)
+    assert (problems, report["skipped"], report["skipped_lines"][0]["line"]) == (
+        ["1+1", "3+3"],
+        1,
+        3,
+    )
+
+
+def test_noise_gives_a_clear_error_or_problems(tmp_path):
+    rng, pieces, read_some = random.Random(0), [*'12+=,;\t"{}$?: \n\0', "A:", "a,b\n", "1+1"], 0
+    for _ in range(2_000):
+        text = "".join(rng.choices(pieces, k=rng.randint(0, 9)))
+        (tmp_path / "file").write_bytes(text.encode() + rng.randbytes(rng.choice([0, 0, 3])))
+        with contextlib.suppress(arith_jax.InputError):
+            read_some += bool(read(tmp_path / "file")[0])
+    assert 0 < read_some < 1_000
+
+
+def test_limits_are_refused_before_reading(tmp_path, monkeypatch):
+    with (tmp_path / "file").open("wb") as file:
+        file.truncate(2**33)
+    with pytest.raises(arith_jax.InputError, match="268,435,456 bytes"):
+        read(tmp_path / "file")
+    monkeypatch.setattr(problem_files, "MOST_LINES", 2)
+    (tmp_path / "file").write_text("1+1\n" * 3)
+    with pytest.raises(arith_jax.InputError, match="limit of 2 lines"):
+        read(tmp_path / "file")
+
+
+def test_scores_and_answers_equal_asking(cli, workdir, tmp_path, monkeypatch, capsys):
+    run, rng = arith_jax.load_run(workdir), random.Random(0)
+    pairs = [(rng.randrange(100), rng.randrange(100)) for _ in range(300)]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sums.csv").write_text("a,b\n" + "".join(f"{a},{b}\n" for a, b in pairs) + "1234,1")
+    result = cli("eval", "file", "--workdir=run", "--problems=sums.csv", "--out=out.csv", "--json")
+    with (tmp_path / "out.csv").open() as file:
+        *rows, wide = csv.DictReader(file)
+    answers = run.ask(*(f"{a}+{b}" for a, b in pairs))
+    assert [(x["line"], x["model"]) for x in rows] == [
+        (str(i), x) for i, x in enumerate(answers, 2)
+    ]
+    assert result["correct"] == sum(x == str(sum(y)) for x, y in zip(answers, pairs, strict=True))
+    assert (result["problems"], result["too_wide"], wide["outcome"]) == (301, 1, "too_wide")
+    d1 = {tuple(int("".join(x)) for x in p.operands) for p in run._subject.experiment.splits.d1}
+    assert result["trained_on"] == sum(pair in d1 for pair in pairs) > 0
+    command = "eval file --workdir=run --problems=sums.csv --out=./sums.csv"
+    assert "would replace" in refusal(capsys, command)
+
+
+@pytest.fixture
+def shared():
+    require(SHARED.is_dir(), "needs ../shared/data/problems")
+    return SHARED
+
+
+def test_other_peoples_files_read_as_they_are(shared):
+    for path in shared.iterdir():
+        task, sign = ("multiply", "*") if "multiplication" in path.name else ("add", "+")
+        lines = path.read_text().splitlines()
+        expected = [sign.join(re.findall(r"\d+", line)[:2]) for line in lines]
+        assert read(path, task)[0] == expected
+
+
+def test_training_from_files_reports_duplicates_and_overlap(cli, shared, tmp_path):
+    train, test = (
+        shutil.copy(shared / f"{x}_10000.txt", tmp_path) for x in ("train_3digit", "test")
+    )
+    own = {"data.train_file": train, "data.test_file": test, "data.digits": 3, "steps": 2}
+    own |= {"data.ood_digits": 4, "format.operand_digits": 4}
+    words = train_words(tmp_path / "run", SMALL | own)
+    data = cli(*words, "--json")["data"]
+    assert (data["train_file"]["duplicates"], data["overlap"]) == (10_000 - 9_891, 77)
+
+    (tmp_path / "run" / "result.json").unlink()
+    with open(train, "a") as file:
+        file.write("1+1=2\n")
+    with pytest.raises(arith_jax.InputError, match="have changed"):
+        arith_jax.train_run("equivalence_add", tmp_path / "run", SMALL | own)
+    shutil.move(train, tmp_path / "moved")
+    assert cli(*words, "--json")["data"] == data
+    assert arith_jax.load_run(tmp_path / "run").score_file(test)["trained_on"] == 77
+
+
+@slow
+def test_the_model_learns_the_files_problems(cli, tmp_path):
+    (tmp_path / "few.jsonl").write_text("\n".join(json.dumps({"input": x}) for x in ("31", "41")))
+    cli(*train_words(tmp_path / "run", COPY | {"data.train_file": tmp_path / "few.jsonl"}))
+    first, second, unseen = arith_jax.load_run(tmp_path / "run").ask("31", "41", "2789")
+    assert (first, second) == ("3 1", "4 1")
+    assert unseen != "2 7 8 9"

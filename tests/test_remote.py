@@ -1,0 +1,61 @@
+"""`gs://` paths, on a local stand-in."""
+
+import os
+
+import numpy as np
+import pytest
+from etils import epath
+
+import arith_jax
+from arith_jax import locks
+from tests import bucket
+from tests.helpers import ROOT, SMALL, finish, slow, start, train_words
+
+RUN = "gs://stand-in/runs/my run"
+
+
+@pytest.fixture(autouse=True)
+def stand_in(tmp_path, monkeypatch):
+    (tmp_path / "bucket").mkdir()
+    monkeypatch.setenv(bucket.FOLDER, str(tmp_path / "bucket"))
+    monkeypatch.setattr(locks, "_BEAT_SECONDS", 0.2)
+    monkeypatch.chdir(tmp_path)
+    bucket.install()
+
+
+@slow
+def test_a_run_trains_resumes_and_is_scored_in_a_bucket(cli, trained, tmp_path):
+    assert cli(*train_words(RUN), "--json")["loss"] == trained[1]["loss"]
+    run = epath.Path(RUN)
+    (run / "result.json").unlink()
+    (run / "checkpoints/400/uploading").write_bytes(b"")
+    (run / "checkpoints/300/params/_METADATA").write_bytes(b"rotten")
+    resumed = cli(*train_words(RUN), "--json")
+    assert (resumed["resumed_from"], resumed["loss"]) == (150, trained[1]["loss"])
+    assert (run / "checkpoints/300.damaged/params/_METADATA").read_bytes() == b"rotten"
+
+    window = "eval", "lattice", f"--workdir={RUN}", "--a=10:13", "--b=30:35", "--json"
+    assert cli(*window)["figure"].startswith(RUN)
+    assert cli(*window, f"--save={RUN}/all.npy")["reused_pairs"] == 15
+    with (run / "all.npy").open("rb") as file:
+        assert [str(np.load(file)[2, 4])] == arith_jax.load_run(trained[0]).ask("12+34")
+    assert str(arith_jax.load_run(RUN).workdir) == RUN
+    assert os.listdir(tmp_path) == ["bucket"]
+
+
+def test_a_live_lease_refuses_and_a_dead_one_does_not():
+    run = epath.Path(RUN)
+    (run / ".lock").write_bytes(b"left by a machine that was taken away")
+    with locks.writing(run), pytest.raises(arith_jax.InputError, match="Another command"):
+        locks.writing(run).__enter__()
+    assert not (run / ".lock").exists()
+
+
+@slow
+def test_a_sweep_and_its_report_in_a_bucket(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("from tests import bucket; bucket.install()")
+    words = "sweep", *train_words(RUN, SMALL | {"steps": 5, "test.lengths": "2"})[1:]
+    status, _, err = finish(start(*words, PYTHONPATH=f"{tmp_path}:{ROOT}"))
+    assert status == 0, err
+    assert "Learning curves" in epath.Path(RUN, "report/index.html").read_text()
+    assert epath.Path(RUN, "base/seed0.log").exists()
