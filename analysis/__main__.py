@@ -1,13 +1,18 @@
 """`python -m analysis` redraws the docs' figures and refills their tables."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from analysis.common import LATTICES, RESULTS
-from analysis.length_tables import swept
+from matplotlib.figure import Figure
+
+from analysis.common import LATTICES, RESULTS, one_of, read_result, swept
 from analysis.tables import fill
-from arith_jax.plots.curves import length_figures
+from analysis.xu_claims import RECIPE
+from arith_jax.plots.curves import learning_figures, length_figures, split_figures
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lattice import draw_lattice
+from arith_jax.plots.probs import distance_figure, probabilities_figure
+from arith_jax.plots.representations import representations_figure
 from arith_jax.plots.style import save
 
 ROOT = Path(__file__).parent.parent
@@ -15,16 +20,31 @@ FIGURES = ROOT / "docs" / "figures"
 
 
 def main() -> None:
-    for name in LATTICES:
+    for name in [*LATTICES, "multiply"]:
         result = RESULTS / "lattice" / f"{name}.json"
         draw_lattice(result, result.with_suffix(".npz"), FIGURES / f"{name}.png")
     schemes, locating = swept("compare_positions"), swept("locating")
-    drawn = {
+    drawn: dict[str, Iterable[Figure]] = {
         "with_markers": length_figures([x for x in schemes if x["format.markers"] != "none"]),
         "without_markers": length_figures([x for x in schemes if x["format.markers"] == "none"]),
         "column_add": length_figures(swept("column_add")),
         "locating_lengths": length_figures(locating),
         "locating_repetition": repetition_figures(locating),
+        "methods": length_figures(swept("compare_methods")),
+        "splits": split_figures(
+            [one_of("equivalence_conditions", RECIPE), *swept("equivalence_mul")]
+        ),
+        "scale": learning_figures(swept("equivalence_scale"), "rule_agreement"),
+        "conditions": split_figures(swept("equivalence_conditions")),
+        "distances": [distance_figure(read_result("distances/model_s2"))],
+        **{
+            f"probs_{x}": [probabilities_figure(read_result(f"probs/{x}"))]
+            for x in ("model_s2", "multiply")
+        },
+        **{
+            f"repr_{x}": [representations_figure(read_result(f"repr/{x}"))]
+            for x in ("authors", "multiply")
+        },
     }
     for name, (figure,) in drawn.items():
         save(figure, FIGURES / f"{name}.png")

@@ -1,10 +1,12 @@
 """Reading result files, and writing Markdown tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from arith_jax.evals.intervals import whole_percent
 from arith_jax.files import read_json
+from arith_jax.plots.groups import Setting, settings_of
 
 RESULTS = Path(__file__).parent / "results"
 LATTICES = {"model_s2": "The authors' `model_s2`", "equivalence_add": "Our `equivalence_add`"}
@@ -23,3 +25,21 @@ def markdown_table(header: list[str], rows: Iterable[list[Any]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     cells = ([f"{x:,}" if isinstance(x, int) else x for x in line] for line in lines)
     return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def swept(preset: str) -> list[Setting]:
+    return settings_of(read_result(preset)["runs"])
+
+
+def one_of(preset: str, wanted: Mapping[str, Any]) -> Setting:
+    (setting,) = (x for x in swept(preset) if all(x[key] == y for key, y in wanted.items()))
+    return setting
+
+
+def finals(setting: Setting, key: str) -> list[Any]:
+    """One for each seed."""
+    return [run["result"][key] for run in setting.runs]
+
+
+def each(shares: Iterable[float]) -> str:
+    return " / ".join(map(whole_percent, shares))

@@ -1,28 +1,17 @@
 """Tables of accuracy by length, with every seed."""
 
-from collections.abc import Iterable
-
-from analysis.common import markdown_table, read_result
-from arith_jax.evals.intervals import whole_percent
-from arith_jax.plots.groups import Setting, settings_of
-
-
-def swept(preset: str) -> list[Setting]:
-    return settings_of(read_result(preset)["runs"])
-
-
-def _each(shares: Iterable[float]) -> str:
-    return " / ".join(map(whole_percent, shares))
+from analysis.common import each, finals, markdown_table, swept
+from arith_jax.plots.groups import Setting
 
 
 def _d2(setting: Setting) -> str:
-    return _each(run["result"]["id_accuracy"] for run in setting.runs)
+    return each(finals(setting, "id_accuracy"))
 
 
 def _schemes(markers: str) -> str:
     lengths = 5, 6, 8, 12
     rows = (
-        [f"`{x['model.position']}`", _d2(x), *(_each(x.accuracies(n, 0.1)) for n in lengths)]
+        [f"`{x['model.position']}`", _d2(x), *(each(x.accuracies(n, 0.1)) for n in lengths)]
         for x in swept("compare_positions")
         if x["format.markers"] == markers
     )
@@ -53,7 +42,7 @@ def locating() -> str:
         [
             *(x[key] for key in ("task", "format.name", "format.markers", "model.position")),
             _d2(x),
-            *(_each(x.accuracies(x["data.digits"] + more, alpha)) for more, alpha in cells),
+            *(each(x.accuracies(x["data.digits"] + more, alpha)) for more, alpha in cells),
         ]
         for x in swept("locating")
         for cells in [[(0, 0.1), (0, 0.8), (0, 1.0), (1, 0.1), (2, 0.1)]]

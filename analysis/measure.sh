@@ -1,7 +1,7 @@
 #!/bin/sh
-# Measures everything in analysis/results again: about two hours on two idle cores.
+# Measures everything in analysis/results again: about five hours on two idle cores.
 # Usage, from the checkout: analysis/measure.sh FOLDER [PART...]
-# FOLDER holds the authors' model_s2.pt and model_14.pt. MACHINE names the processor.
+# FOLDER holds the authors' three checkpoints. MACHINE names the processor.
 set -eu
 authors=$1
 shift
@@ -32,15 +32,57 @@ lattice() {
     --a=10000:100000 --b=10000:100000 --sample=100000
 }
 
+# Takes a name, a config and flags.
 sweep() {
-  rm -rf "${runs:?}/$1"
-  python -m benchmarks.cost sweep --config="$1" --workdir="$runs/$1" >"$runs/$1.json"
-  python -m analysis.keep <"$runs/$1.json" >"$results/$1.json"
+  name=$1 config=$2
+  shift 2
+  rm -rf "${runs:?}/$name"
+  mkdir -p "$(dirname "$runs/$name")" "$(dirname "$results/$name")"
+  python -m benchmarks.cost sweep --config="$config" --workdir="$runs/$name" "$@" >"$runs/$name.json"
+  python -m analysis.keep <"$runs/$name.json" >"$results/$name.json"
 }
 
-sweeps="compare_positions column_add locating"
+variants() {
+  sweep variants/v2 quickstart:variant=v2 --seeds=0,1,2,3,4,5
+  for variant in v1 v4 no_two_digits longer_b; do
+    sweep "variants/$variant" "quickstart:variant=$variant" --seeds=0,1
+  done
+  sweep variants/v3 equivalence_add:variant=v3 --seeds=0,1 --config.steps=20000
+  record variants/two_digit_window eval lattice --a=10:100 --b=10:100 \
+    --workdir="$runs/variants/no_two_digits/base/seed0"
+}
+
+# Needs the parts variants and equivalence_mul.
+instruments() {
+  for model in model_14 model_51 model_s2; do
+    arith-jax import-mingpt "$authors/$model.pt" --workdir="$runs/$model"
+  done
+  arith-jax train --config=equivalence_add --config.steps=0 --workdir="$runs/untrained"
+  ln -sfn variants/v2/base/seed0 "$runs/v2"
+  ln -sfn equivalence_mul/base/seed0 "$runs/multiply"
+  for model in model_14 model_s2 untrained v2 multiply; do
+    record "rule/$model" eval rule --workdir="$runs/$model"
+  done
+  for model in model_s2 multiply; do
+    record "probs/$model" eval probs --workdir="$runs/$model"
+  done
+  for model in model_14 model_s2; do
+    record "distances/$model" eval probs --workdir="$runs/$model" --sample=20000
+  done
+  record distances/multiply eval probs --workdir="$runs/multiply" --a=0:1000 --b=0:1000 --sample=20000
+  record repr/authors eval repr --examples=1000 --workdir="$runs/untrained" \
+    "$runs/model_14" "$runs/model_51" "$runs/model_s2"
+  record repr/multiply eval repr --examples=1000 --workdir="$runs/multiply" --steps=0,2000,12000,24000
+  rm -rf "$runs/multiply/lattice"
+  record lattice/multiply eval lattice --workdir="$runs/multiply" --a=0:1000 --b=0:1000
+  cp "$runs"/multiply/lattice/*/cells.npz "$results/lattice/multiply.npz"
+}
+
+first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
+length="compare_positions column_add locating tutor open_tutor_add compare_methods trace"
+equivalence="equivalence_mul equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
-for part in ${*:-benchmarks quickstart equivalence_add our_lattice authors_lattice $sweeps}; do
+for part in ${*:-$first $length $equivalence}; do
   case $part in
   benchmarks)
     python -m benchmarks "$authors/model_s2.pt" "$authors/model_14.pt" \
@@ -48,7 +90,18 @@ for part in ${*:-benchmarks quickstart equivalence_add our_lattice authors_latti
     ;;
   quickstart) train quickstart "0 1 2 3 4 5 6 7 8 9" ;;
   equivalence_add) train equivalence_add "0 1 2 3 4" ;;
-  compare_positions | column_add | locating) sweep "$part" ;;
+  compare_positions | column_add | locating | tutor | open_tutor_add | compare_methods)
+    sweep "$part" "$part"
+    ;;
+  equivalence_mul) sweep "$part" "$part:size=cpu" --seeds=0,1 ;;
+  equivalence_scale) sweep "$part" "$part:size=cpu" ;;
+  equivalence_conditions) sweep "$part" "$part" ;;
+  early_stop) sweep "$part" equivalence_add --config.early_stop.enabled --seeds=0,1,2,3 ;;
+  variants | instruments) "$part" ;;
+  trace)
+    arith-jax train --config=tutor:task=add --workdir="$runs/trace"
+    record trace ask --workdir="$runs/trace" --trace 95+7
+    ;;
   our_lattice) lattice equivalence_add "$runs/equivalence_add/seed0" ;;
   authors_lattice)
     arith-jax import-mingpt "$authors/model_s2.pt" --task=add --workdir="$runs/model_s2"

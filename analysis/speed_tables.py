@@ -12,7 +12,8 @@ _SIDES = {
 
 
 def _spread(rates: dict[str, float]) -> str:
-    return "{median:,.0f} ({least:,.0f} to {greatest:,.0f})".format(**rates)
+    places = int(rates["median"] < 20)
+    return "{median:,.{0}f} ({least:,.{0}f} to {greatest:,.{0}f})".format(places, **rates)
 
 
 def _ratio(rates: dict[str, dict[str, float]], peer: str) -> str:
@@ -22,13 +23,16 @@ def _ratio(rates: dict[str, dict[str, float]], peer: str) -> str:
 def speed() -> str:
     result = read_result("benchmarks")
     rates = result["lattice"]["model_s2"]["pairs_per_second"]
+    steps = result["training"]["equivalence_add"]["steps_per_second"]
+    rollouts = result["rollouts"]["rollouts_per_second"]
     rows = [
         [
             "Lattice, against PyTorch without a cache (as the authors decode)",
             _ratio(rates, "uncached"),
         ],
         ["Lattice, against PyTorch with a key-value cache", _ratio(rates, "cached")],
-        ["Training step, against PyTorch", _ratio(result["training"]["steps_per_second"], "torch")],
+        ["Training step, against PyTorch", _ratio(steps, "torch")],
+        ["Tutor rollouts, against PyTorch with a cache", _ratio(rollouts, "torch")],
         *(
             [f"`eval lengths` at {length} digits, against `transformers`' T5", ratio]
             for length, x in result["lengths"]["against_t5"]["nano"].items()
@@ -51,21 +55,48 @@ def lattice_speed() -> str:
         ]
         for model, result in read_result("benchmarks")["lattice"].items()
         for side, title in _SIDES.items()
+        if side in result["pairs_per_second"]
     )
     header = ["Weights", "Side", "Pairs a second", "Our lead", "Share of peak", "Best batch"]
     return markdown_table([*header, "Answers that differ"], rows)
 
 
+def projection() -> str:
+    rates = read_result("benchmarks")["lattice"]["mini"]["pairs_per_second"]
+    rows = ([_SIDES[side], f"{10**8 / x['median'] / 3_600:.0f}"] for side, x in rates.items())
+    return markdown_table(["Side", "Projected hours for 10⁸ products"], rows)
+
+
 def training_speed() -> str:
-    result = read_result("benchmarks")["training"]
-    rates, losses = result["steps_per_second"], result["last_loss"]
-    rows = [
-        ["arith_jax", _spread(rates["ours"]), "", f"{losses['ours']:.2f}"],
-        ["PyTorch", _spread(rates["torch"]), _ratio(rates, "torch"), f"{losses['torch']:.2f}"],
-    ]
-    return markdown_table(
-        ["Side", "Steps a second", "Our lead", f"Loss at step {result['steps']}"], rows
+    rows = (
+        [
+            f"`{preset}`",
+            title,
+            _spread(x["steps_per_second"][side]),
+            "" if side == "ours" else _ratio(x["steps_per_second"], side),
+            f"{x['share_of_peak'][side]:.0%}",
+            f"{x['last_loss'][side]:.2f} at step {x['steps']}",
+        ]
+        for preset, x in read_result("benchmarks")["training"].items()
+        for side, title in (("ours", "arith_jax"), ("torch", "PyTorch"))
     )
+    header = ["Recipe", "Side", "Steps a second", "Our lead", "Share of peak", "Loss"]
+    return markdown_table(header, rows)
+
+
+def rollout_speed() -> str:
+    rates = read_result("benchmarks")["rollouts"]["rollouts_per_second"]
+    row = [*map(_spread, rates.values()), _ratio(rates, "torch")]
+    return markdown_table(["Our rollouts a second", "PyTorch's", "Our lead"], [row])
+
+
+def rollout_growth() -> str:
+    result = read_result("benchmarks")["rollouts"]
+    rows = (
+        [int(digits), result["grown"], f"{x:.2f}", f"{1e6 * x / int(digits) / result['grown']:.1f}"]
+        for digits, x in result["growth"].items()
+    )
+    return markdown_table(["Digits", "Rollouts", "Seconds", "Microseconds a digit"], rows)
 
 
 def machine() -> str:
@@ -115,4 +146,15 @@ def lengths_growth() -> str:
     return markdown_table(["Digits", "Problems", "Seconds", "Peak memory, GB"], rows)
 
 
-TABLES = [speed, lattice_speed, training_speed, machine, costs, lengths_speed, lengths_growth]
+TABLES = [
+    projection,
+    rollout_speed,
+    rollout_growth,
+    speed,
+    lattice_speed,
+    training_speed,
+    machine,
+    costs,
+    lengths_speed,
+    lengths_growth,
+]

@@ -2,13 +2,37 @@
 
 import re
 
-from analysis import equivalence_tables, length_tables, speed_tables
+from analysis import (
+    environment_tables,
+    equivalence_tables,
+    instrument_tables,
+    length_tables,
+    qian_claims,
+    speed_tables,
+    variant_tables,
+    xu_claims,
+)
+from analysis.common import markdown_table
 
-TABLES = {
-    make.__name__: make
-    for module in (equivalence_tables, length_tables, speed_tables)
-    for make in module.TABLES
-}
+
+def claims() -> str:
+    rows = (
+        [f"{paper}: {x.claim}", x.paper, x.ours, f"**{x.verdict}**", f"`{x.command}`"]
+        for paper, module in (("Xu", xu_claims), ("Qian", qian_claims))
+        for x in module.claims()
+    )
+    return markdown_table(["Claim", "The paper", "Ours", "Verdict", "`arith-jax`"], rows)
+
+
+_MODULES = (
+    environment_tables,
+    equivalence_tables,
+    instrument_tables,
+    length_tables,
+    speed_tables,
+    variant_tables,
+)
+TABLES = {"claims": claims} | {make.__name__: make for x in _MODULES for make in x.TABLES}
 _BLOCK = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

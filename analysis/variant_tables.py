@@ -1,0 +1,82 @@
+"""Tables of the conditions under which the equivalence effect holds."""
+
+from analysis.common import each, finals, markdown_table, read_result, read_seeds, swept
+from arith_jax.config import make_config
+from arith_jax.evals.intervals import percent
+from arith_jax.experiment import Experiment
+from arith_jax.plots.groups import Setting
+
+VARIANTS = "v1", "v2", "v3", "v4", "no_two_digits", "longer_b"
+_HEADER = ["D2 correct", "D3 correct", "D3 follows the rule"]
+
+
+def _scores(setting: Setting) -> list[str]:
+    return [each(finals(setting, x)) for x in ("id_accuracy", "ood_accuracy", "rule_agreement")]
+
+
+def _rule(setting: Setting) -> str:
+    return f"`{Experiment.from_config(make_config(setting.runs[0]['settings'])).rule()}`"
+
+
+def steps_to_learn(setting: Setting) -> list[int | None]:
+    """For each seed, the first measurement with 99% of D2 correct."""
+    return [
+        next((row["step"] for row in run["metrics"] if row["id_accuracy"] >= 0.99), None)
+        for run in setting.runs
+    ]
+
+
+def learned_at(setting: Setting) -> str:
+    return " / ".join("not yet" if x is None else f"{x:,}" for x in steps_to_learn(setting))
+
+
+def multiplication() -> str:
+    (setting,) = swept("equivalence_mul")
+    keys = "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
+    rows = ([run["seed"], *(percent(run["result"][x]) for x in keys)] for run in setting.runs)
+    return markdown_table(["Seed", "D1 correct", *_HEADER], rows)
+
+
+def variants() -> str:
+    rows = (
+        [f"`{name}`", _rule(x), *_scores(x)] for name in VARIANTS for x in swept(f"variants/{name}")
+    )
+    return markdown_table(["Variant", "Its rule", *_HEADER], rows)
+
+
+def two_digits() -> str:
+    result = read_result("variants/two_digit_window")
+    return markdown_table(
+        ["Pairs of 2-digit operands", "Correct"], [[result["pairs"], result["correct"]]]
+    )
+
+
+def conditions() -> str:
+    rows = (
+        [f"`{x['model.position']}`", f"{x['model.dropout']:g}", *_scores(x)[::2]]
+        for x in swept("equivalence_conditions")
+    )
+    return markdown_table(["Positions", "Dropout", *_HEADER[::2]], rows)
+
+
+def scale() -> str:
+    rows = (
+        [x["model.size"], x["data.train_size"], x["steps"], learned_at(x), *_scores(x)[::2]]
+        for x in swept("equivalence_scale")
+    )
+    return markdown_table(["Model", "Training pairs", "Steps", "99% of D2 at", *_HEADER[::2]], rows)
+
+
+def early_stop() -> str:
+    (setting,) = swept("early_stop")
+    whole, keys = read_seeds("equivalence_add"), ("id_accuracy", "rule_agreement")
+    rows = (
+        [run["seed"], result["step"], result["early_stop"]["steps_saved"]]
+        + [f"{percent(result[x])} ({percent(whole[run['seed']][x])})" for x in keys]
+        for run in setting.runs
+        for result in [run["result"]]
+    )
+    return markdown_table(["Seed", "Stopped at", "Steps saved", *_HEADER[::2]], rows)
+
+
+TABLES = [multiplication, variants, two_digits, conditions, scale, early_stop]
