@@ -7,7 +7,7 @@ import pytest
 import arith_jax
 from analysis.tables import TABLES, fill
 from arith_jax.config import flatten
-from tests.helpers import ROOT
+from tests.helpers import ROOT, slow
 
 PAGES = {
     path.name: (path, path.read_text("utf-8"))
@@ -44,6 +44,7 @@ def test_the_config_example(cli, tmp_path):
     assert shown["text"] == "0000001" + "0000002" + "30000000"
 
 
+@slow
 def test_the_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shortened = example("python.md").replace('"seed": 1', '"steps": 2, "lattice_sample": 0')

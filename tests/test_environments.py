@@ -173,6 +173,7 @@ def test_the_tutor_adds_long_and_unequal_numbers_from_15_examples(tutored):
     assert answers == [str(a + b) for a, b in pairs]
 
 
+@slow
 def test_the_score_belongs_to_the_model_and_stands_beside_a_bigram(cli, tutored, tmp_path):
     untrained = arith_jax.load_run(tutored, step=0).score_lengths([6], examples=20)["cells"][0]
     assert (untrained["correct"], untrained["bigram_correct"]) == (0, 20)

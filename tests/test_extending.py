@@ -13,9 +13,10 @@ from arith_jax.cli.main import main
 from arith_jax.config import make_config
 from arith_jax.extend import PositionScheme, check_conformance
 from arith_jax.formats.plain import Plain
-from tests.helpers import COPY, ROOT, TINY, config_flags
+from tests.helpers import COPY, ROOT, TINY, config_flags, slow
 
 
+@slow
 def test_the_docs_example(cli, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "extending.md").read_text("utf-8")
     (pieces, test), (commands,) = (

@@ -41,7 +41,8 @@ def test_twenty_kills_change_no_bit(cli, trained, tmp_path):
     assert_same_run(tmp_path, trained[0])
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=slow)])
+@slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_says_how_to_resume(cli, trained, tmp_path, number):
     fate = {"pattern": "/metrics.jsonl$", "count": 2, "signal": number}
     status, out, err = finish(start(*train_words(tmp_path / "my run"), fate=fate))

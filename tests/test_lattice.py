@@ -145,6 +145,7 @@ def test_tiles_are_never_reused_for_other_weights(workdir):
     assert second.correct < first.correct
 
 
+@slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
 def test_finished_tiles_survive_an_interruption(run, workdir, cli, stop):
     arguments = ["lattice", f"--workdir={workdir}", "--a=0:1000", "--b=0:1000", "--json"]
@@ -203,6 +204,7 @@ def test_the_fast_path_equals_the_plain_loop_under_every_scheme(scheme, architec
     assert len(set(plain)) > 3
 
 
+@slow
 def test_formats_of_varying_length_are_scored_too(tmp_path):
     arith_jax.train_run("equivalence_add", tmp_path, SMALL | {"format.name": "aligned"})
     run, a, b = arith_jax.load_run(tmp_path), range(5, 15), range(85, 110)

@@ -156,6 +156,7 @@ def test_other_peoples_files_read_as_they_are(shared):
         assert read(path, task)[0] == expected
 
 
+@slow
 def test_training_from_files_reports_duplicates_and_overlap(cli, shared, tmp_path):
     train, test = (
         shutil.copy(shared / f"{x}_10000.txt", tmp_path) for x in ("train_3digit", "test")
