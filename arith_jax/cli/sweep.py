@@ -45,7 +45,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
     pending = {run.name for run in pending_runs(planned, workdir)}
     if values.require_platform or not values.dry_run:
-        parts, platform = probe(len(pending), values.runs_per_gpu, values.require_platform)
+        # Not by the pending runs: a resumed run must get as many devices as it had.
+        parts, platform = probe(len(planned), values.runs_per_gpu, values.require_platform)
     if values.dry_run:
         runs = [
             {"name": name, "settings": settings, "workdir": str(workdir / name)}

@@ -36,7 +36,7 @@ def probe(runs: int, per_gpu: int, platform: str | None) -> tuple[list[Share], d
     """Another process looks at the machine, since this one must leave accelerators free."""
     with apart() as worker:
         described = worker.call(backend.require_platform, platform)
-        return worker.call(shares, max(runs, 1), per_gpu), described
+        return worker.call(shares, runs, per_gpu), described
 
 
 @contextlib.contextmanager
