@@ -144,10 +144,8 @@ class Lattice:
 
     def _training_pairs(self) -> set[tuple[int, ...]] | None:
         """None for imported weights, whose training set is unknown."""
-        if not self.subject.run.trained_here:
-            return None
-        d1 = self.subject.experiment.splits.d1
-        return {tuple(int("".join(digits)) for digits in problem.operands) for problem in d1}
+        d1 = self.subject.trained_on()
+        return {tuple(int("".join(digits)) for digits in x.operands) for x in d1} or None
 
     def _finish(
         self,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from arith_jax.errors import InputError
-from arith_jax.evals.numbers import lattice_task, problems_of
+from arith_jax.evals.numbers import problems_of
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window, check_sample
 from arith_jax.progress import progress_bar
@@ -75,7 +75,6 @@ def over_window(
     subject: Subject, a: range, b: range, sample: int | None, seed: int
 ) -> dict[str, Any]:
     """From each pair to its representative, at the position where they differ most."""
-    lattice_task(subject.experiment.format)
     window, rule = Window.checked(a, b, subject.experiment.format), subject.experiment.rule()
     if sample is None and window.pairs > MOST_ENUMERATED:
         sample = SAMPLE_OF_A_LARGE_WINDOW
