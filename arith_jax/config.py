@@ -34,6 +34,18 @@ def default_config() -> ConfigDict:
             "eval_every": 500,
             "eval_examples": 1_000,
             "lattice_sample": 0,
+            "few_shot": False,
+            "pretrained": {
+                "name": placeholder(str),
+                "revision": placeholder(str),
+                "single_tokens": False,
+            },
+            "endpoint": {
+                "url": placeholder(str),
+                "model": placeholder(str),
+                "api": "chat",
+                "spare_tokens": 0,
+            },
             "data": {
                 "digits": 3,
                 "ood_digits": 4,
@@ -111,6 +123,7 @@ _INTEGER_RANGES = {
     "format.operand_digits": (1, 1_000),
     "format.max_length": (1, MOST_SYMBOLS),
     "test.examples": (1, MOST_EXAMPLES),
+    "endpoint.spare_tokens": (0, 10**6),
     "model.max_distance": (1, 2**16),
     "model.window": (0, 2**16),
     "model.layers": (1, 256),
@@ -122,12 +135,18 @@ _FRACTIONS = ("model.dropout", "optimizer.beta1", "optimizer.beta2")
 _POSITIVE = ("optimizer.learning_rate", "optimizer.clip_norm")
 CHOICES = {
     "data.sampling": ("uniform", "lengths"),
+    "endpoint.api": ("chat", "completions"),
     "format.markers": ("none", "ordered", "random", "consecutive"),
     "model.architecture": ("decoder", "encoder_decoder"),
     "model.size": tuple(SIZES),
     "model.dtype": ("float32", "bfloat16"),
     "optimizer.schedule": ("constant", "cosine"),
 }
+SHAPE_KEYS = tuple(
+    f"model.{key}"
+    for key in ("architecture", "size", "layers", "heads", "width", "position", "max_distance")
+)
+"""A pretrained or served model brings its own."""
 
 
 def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:

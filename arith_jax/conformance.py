@@ -19,6 +19,7 @@ from arith_jax.envs.base import NO_TOKEN
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Format, Writer, text_of, without_end
 from arith_jax.inspection import forced_logits, position_ids
+from arith_jax.model_source import require_own_model
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels import Lanes, Matmul
@@ -41,7 +42,9 @@ def check_conformance(
     Raises `AssertionError`, with the cause, at the first check that fails. The arguments are those
     of `train_run`.
     """
-    experiment = Experiment.from_config(resolve_config(config, overrides))
+    settings = resolve_config(config, overrides)
+    require_own_model(settings, "The conformance check")
+    experiment = Experiment.from_config(settings)
     task, rng = experiment.task, np.random.RandomState(0)
     longest = min(experiment.config.data.digits, experiment.format.layout.max_length)
     problems = [

@@ -12,6 +12,7 @@ from arith_jax.models.decoder import Decoder
 Params = dict[str, Any]
 OUT_OF_POSITIONS = -2
 """Ends an output at the point where the position scheme had no id left."""
+_LARGE_VOCABULARY = 4_096
 
 
 class Rollouts(NamedTuple):
@@ -39,20 +40,30 @@ class Generator(NamedTuple):
     model: Decoder
     environment: Environment
     budget: int
+    shared: int = 0
+    """How many first tokens all prompts have in common."""
 
     def generate(self, params: Params, prompts_PxB: jax.Array) -> jax.Array:
         """The tokens (TxB) after any prompts."""
         return self.roll_out(params, prompts_PxB).tokens_TxB
 
     def roll_out(
-        self, params: Params, prompts_PxB: jax.Array, budgets_B: jax.Array | None = None
+        self,
+        params: Params,
+        prompts_PxB: jax.Array,
+        budgets_B: jax.Array | None = None,
+        questions_PxB: jax.Array | None = None,
     ) -> Rollouts:
-        """Each prompt may have a smaller budget of its own."""
+        """A prompt may have a smaller budget of its own, and another form for the environment."""
         locator_state, positions = self._locate(prompts_PxB)
         _, last = jax.vmap(self.model.locator().advance)(locator_state, prompts_PxB[-1])
         positions_PxB = jnp.concatenate([positions, last[None]])
-        cache = self._apply(params, "start", prompts_PxB, positions_PxB, self.budget)
-        return self._loop(params, cache, locator_state, prompts_PxB, budgets_B)[0]
+        read = prompts_PxB, positions_PxB, self.budget
+        if self.shared:
+            cache = self._apply(params, "start_shared", *read, self.shared)
+        else:
+            cache = self._apply(params, "start", *read)
+        return self._loop(params, cache, locator_state, prompts_PxB, budgets_B, questions_PxB)[0]
 
     def generate_rounds(
         self, params: Params, prompts_RxPxB: jax.Array, rounds: jax.Array
@@ -98,6 +109,7 @@ class Generator(NamedTuple):
         locator_state: Any,
         prompts_PxB: jax.Array,
         budgets_B: jax.Array | None = None,
+        questions_PxB: jax.Array | None = None,
     ) -> tuple[Rollouts, Cache]:
         """Continues from a cache that is ready for the prompt's last token."""
 
@@ -112,7 +124,7 @@ class Generator(NamedTuple):
                 params, "extend", state.cache, state.unread_B[None], position[None]
             )
             forced, done = state.reply.forced, state.reply.done
-            token = jnp.where(forced == NO_TOKEN, jnp.argmax(logits[:, 0], axis=0), forced)
+            token = jnp.where(forced == NO_TOKEN, _likeliest(logits[:, 0]), forced)
             environment_state, reply = jax.vmap(self.environment.step)(
                 state.environment_state, token
             )
@@ -137,7 +149,8 @@ class Generator(NamedTuple):
                 outputs=Rollouts(tokens, stored, faulted),
             )
 
-        environment_state, reply = jax.vmap(self.environment.init, in_axes=1)(prompts_PxB)
+        questions = prompts_PxB if questions_PxB is None else questions_PxB
+        environment_state, reply = jax.vmap(self.environment.init, in_axes=1)(questions)
         blank = jnp.full((self.budget, prompts_PxB.shape[1]), NO_TOKEN, jnp.int32)
         outputs = Rollouts(blank, None if reply.stored is None else blank, reply.faulted)
         first = _Rollout(
@@ -159,3 +172,11 @@ class Generator(NamedTuple):
         # Accelerators would otherwise round float32 operands, which moves near ties.
         with jax.default_matmul_precision("highest"):
             return self.model.apply({"params": params}, *args, method=method)
+
+
+def _likeliest(logits_VxB: jax.Array) -> jax.Array:
+    """`argmax`, which XLA does not vectorise on a CPU, unlike these two reductions."""
+    if len(logits_VxB) < _LARGE_VOCABULARY:
+        return jnp.argmax(logits_VxB, axis=0)
+    ids_Vx1 = jnp.arange(len(logits_VxB))[:, None]
+    return jnp.where(logits_VxB < logits_VxB.max(axis=0), ids_Vx1[-1], ids_Vx1).min(axis=0)

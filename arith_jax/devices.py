@@ -54,6 +54,15 @@ def batch_size(problems: int, tokens: int, cache_bytes: int) -> int:
     return min((n for n in sizes if n * worker_count() >= problems), default=sizes[0])
 
 
+def heavy_batch_size(problems: int, cache_bytes: int) -> int:
+    """For weights that no cache holds. Each step reads them all, so a batch should share that."""
+    lanes, room = (128, 2**30) if on_cpu() else (1_024, 2**32)
+    most = max(1, min(lanes, room // max(cache_bytes, 1)))
+    rounds = -(-problems // (most * worker_count()))
+    even = -(-problems // (rounds * worker_count()))
+    return even if even < _SMALL_BATCH else even + -even % _SMALL_BATCH
+
+
 def most_rounds() -> int:
     """How many batches of `lanes` one dispatch may hold. It bounds the size of a lattice tile."""
     return _TILES[backend.platform()][1]
@@ -103,14 +112,16 @@ def _known(option: str, value: Any) -> bool:
     return True
 
 
-def _everywhere() -> jax.NamedSharding:
-    local_devices()
-    return jax.NamedSharding(jax.sharding.Mesh(jax.devices(), _AXIS), jax.P())
+def _everywhere(heavy: bool) -> jax.NamedSharding:
+    """The devices of a CPU share its memory. With `heavy` weights, each would repeat the
+    optimiser's work there, so each host has one replica, on all its cores."""
+    chosen = jax.devices()[:: len(local_devices())] if on_cpu() and heavy else jax.devices()
+    return jax.NamedSharding(jax.sharding.Mesh(chosen, _AXIS), jax.P())
 
 
-def replicate(tree: T) -> T:
+def replicate(tree: T, heavy: bool = False) -> T:
     """Every host gives the same values."""
-    put = functools.partial(jax.make_array_from_process_local_data, _everywhere())
+    put = functools.partial(jax.make_array_from_process_local_data, _everywhere(heavy))
     return jax.tree.map(lambda x: put(np.asarray(x), np.shape(x)), tree)
 
 
@@ -119,17 +130,22 @@ def unreplicate(tree: T) -> T:
     return jax.tree.map(lambda x: np.asarray(x.addressable_data(0)), tree)
 
 
-def data_parallel(function: Callable[..., Any], *replicated: Any) -> jax.stages.Compiled:
-    """Compiles `function` to run on every device of every host, for arguments like these."""
-    return compile_program(on_every_device(function).lower(*replicated), len(local_devices()))
+def data_parallel(
+    function: Callable[..., Any], *replicated: Any, heavy: bool = False
+) -> jax.stages.Compiled:
+    """Compiles `function` to run on every replica, for arguments like these."""
+    copies = len(_everywhere(heavy).addressable_devices)
+    return compile_program(on_every_device(function, heavy).lower(*replicated), copies)
 
 
-def on_every_device(function: Callable[..., Any]) -> Any:
-    """What `pmap` does, in the form that can be compiled ahead of time for several hosts."""
-    mesh, whole = _everywhere().mesh, jax.P()
-    return jax.jit(
-        jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    )
+def on_every_device(function: Callable[..., Any], heavy: bool = False) -> Any:
+    """What `pmap` does, in the form that can be compiled ahead of time for several hosts.
+
+    A `heavy` first argument gives its memory to the result.
+    """
+    mesh, whole = _everywhere(heavy).mesh, jax.P()
+    mapped = jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+    return jax.jit(mapped, donate_argnums=(0,) * heavy)
 
 
 def own_share(x_B: jax.Array) -> jax.Array:
@@ -141,7 +157,7 @@ def own_share(x_B: jax.Array) -> jax.Array:
 
 def total(tree: T) -> T:
     """Inside `data_parallel`: the sum over devices."""
-    return jax.lax.psum(tree, _AXIS)
+    return jax.lax.psum(tree, _AXIS) if jax.lax.axis_size(_AXIS) > 1 else tree
 
 
 def worker_count() -> int:

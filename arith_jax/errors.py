@@ -1,6 +1,7 @@
 """The one exception that stands for a user's mistake."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
@@ -24,6 +25,20 @@ def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
     if name not in table:
         raise unknown(kind, name, table)
     return table[name]
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise InputError(f"{purpose} needs {missing[0]}: pip install 'arith_jax[{extra}]'.")
+
+
+def printable(text: str) -> str:
+    """A model's or a server's words may hold what a terminal would act on."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(x if x.isprintable() else ascii(x)[1:-1] for x in text)
+    )
 
 
 def quoted(text: str, limit: int = 40) -> str:

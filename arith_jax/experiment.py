@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
+from arith_jax import backend, devices, files
 from arith_jax import config as config_lib
-from arith_jax import devices, files, paths
-from arith_jax.data.encoding import require_within_limit
+from arith_jax.data.encoding import Codec, require_within_limit
 from arith_jax.data.rules import Rule
 from arith_jax.data.space import Space
 from arith_jax.data.splits import Splits, draw_splits
@@ -20,12 +20,18 @@ from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
 from arith_jax.formats.markers import Marked
 from arith_jax.lookup import find_piece
+from arith_jax.model_source import check_model_source
 from arith_jax.models import ARCHITECTURES
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels import Lanes, Matmul
+from arith_jax.models.prefix_decoder import PrefixDecoder
 from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
-from arith_jax.shapes import ModelShape
+from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
+from arith_jax.pretrained.subwords import Subwords
+from arith_jax.pretrained.weights import load_weights
+from arith_jax.rundir import RunDirectory
+from arith_jax.shapes import ModelShape, Style
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Task
@@ -40,14 +46,17 @@ class Experiment:
     scheme: type[PositionScheme]
     given: tuple[Splits, dict[str, Any] | None] | None = None
     """Splits that were read and not drawn, with what reading their files found."""
+    checkpoint: Checkpoint | None = None
+    """If set, it gives the model its shape, scheme, tokens and first weights."""
 
     @classmethod
-    def from_config(cls, config: ConfigDict, problems: paths.Path | None = None) -> Self:
+    def from_config(cls, config: ConfigDict, run: RunDirectory | None = None) -> Self:
         """Checks the config. It starts no backend, so a mistake shows at once.
 
-        `problems` is where a run keeps its splits, if they came from files.
+        A `run` may hold splits that came from files, and a pretrained model's description.
         """
         config_lib.check(config)
+        check_model_source(config)
         task = find_piece("task", config.task, TASKS, Task)()
         text_format = find_piece("format", config.format.name, FORMATS, Format)(task, config.format)
         if config.format.markers != "none":
@@ -57,6 +66,7 @@ class Experiment:
             max_distance=config.model.max_distance,
             dtype=config.model.dtype,
             window=config.model.window,
+            style=Style(),
             **config_lib.dimensions(config.model),
         )
         name = config.model.position
@@ -67,17 +77,58 @@ class Experiment:
                 f"{config.format.name} format with this model: {reason}."
             )
         given = None
-        if problems and problems.exists():
-            stored = files.read_json(problems)
+        if run and run.problems.exists():
+            stored = files.read_json(run.problems)
             parts = (list(map(task.read_problem, stored[name])) for name in Splits._fields)
             given = Splits(*parts), stored["report"]
-        return cls(config, task, text_format, shape, scheme, given)
+        experiment = cls(config, task, text_format, shape, scheme, given)
+        if not config.pretrained.name:
+            return experiment
+        return experiment._on(find_checkpoint(config.pretrained, run.pretrained if run else None))
+
+    def _on(self, checkpoint: Checkpoint) -> Self:
+        family, options = checkpoint.family, self.config.model
+        if family.architecture is PrefixDecoder and (self.config.few_shot or options.window):
+            raise InputError(
+                f"{checkpoint.source.name} is an encoder. It generates only after fine-tuning, and "
+                "takes neither few_shot nor model.window."
+            )
+        spelled = dataclasses.replace(self, checkpoint=checkpoint)
+        rows = family.shape.vocabulary + spelled._added_tokens()
+        shape = dataclasses.replace(
+            family.shape, vocabulary=rows, dtype=options.dtype, window=options.window
+        )
+        return dataclasses.replace(spelled, shape=shape, scheme=family.scheme)
+
+    def on_symbols(self) -> Self:
+        """For a baseline, which has a token for each symbol whatever the model has."""
+        shape = dataclasses.replace(self.shape, vocabulary=len(self.format.vocabulary))
+        return dataclasses.replace(self, shape=shape, checkpoint=None)
+
+    @functools.cached_property
+    def codec(self) -> Codec:
+        if self.checkpoint is None:
+            return Codec(self.format)
+        single_tokens = self.config.pretrained.single_tokens
+        return Subwords(self.format, self.checkpoint, single_tokens, self.shots)
+
+    def shots(self) -> list[Problem]:
+        """The worked problems in every prompt."""
+        from arith_jax.data.own_splits import read_splits  # It needs this module.
+
+        if not self.config.few_shot:
+            return []
+        return (read_splits(self)[0] if self._lacks_files else self.splits).d1
+
+    @property
+    def _lacks_files(self) -> bool:
+        return not self.given and bool(self.config.data.train_file or self.config.data.test_file)
 
     @functools.cached_property
     def splits(self) -> Splits:
         if self.given:
             return self.given[0]
-        if self.config.data.train_file or self.config.data.test_file:
+        if self._lacks_files:
             raise InputError("This run was trained on files, and has lost its problems.json.")
         return draw_splits(self.task, self.config.data, self.config.seed)
 
@@ -116,13 +167,25 @@ class Experiment:
         """With the kernel that is fastest for decoding, or for training on this many tokens."""
         layout = self.format.layout
         in_lanes = devices.attends_in_lanes(training_tokens, lambda: layout.extents.tokens[-1])
-        kernel = Lanes() if in_lanes else Matmul()
         architecture = ARCHITECTURES[self.config.model.architecture]
+        if self.checkpoint:
+            architecture = self.checkpoint.family.architecture
+            in_lanes = backend.on_cpu() and not training_tokens
+        kernel = Lanes() if in_lanes else Matmul()
         return architecture(self.shape, self.scheme, layout, kernel)
 
     def initial_params(self, key: jax.Array) -> Params:
         tokens = jnp.zeros((1, 1), jnp.int32)
         return self.model().init(key, tokens, tokens, 1)["params"]
+
+    def pretrained_params(self) -> Params:
+        assert self.checkpoint is not None
+        like, seed = self.abstract_params(), self.config.seed
+        return load_weights(self.checkpoint, like, self._added_tokens(), seed)
+
+    def _added_tokens(self) -> int:
+        assert isinstance(self.codec, Subwords)
+        return len(self.codec.spelling.added)
 
     def abstract_params(self) -> Params:
         """The weights' structure and shapes."""

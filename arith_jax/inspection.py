@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from arith_jax import devices
-from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.decode import Params
 from arith_jax.experiment import Experiment
 from arith_jax.models.decoder import Decoder
+from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.tasks.base import Problem, Symbols
 
 
@@ -51,8 +51,8 @@ def probabilities_and_state(
 
 def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> list[AttentionMap]:
     """Of every attention. In the decoder, the queries are the tokens that predict the answer."""
-    prompts, targets, _ = encode(experiment.format, [problem])
-    prompt, target = (symbols_of(experiment.format, row[0]) for row in (prompts, targets))
+    prompts, targets, _ = experiment.codec.encode([problem])
+    prompt, target = (experiment.codec.names(row[0]) for row in (prompts, targets))
     model = experiment.model()
 
     def watch(params: Params) -> Params:
@@ -62,7 +62,7 @@ def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> 
     watched = jax.device_get(devices.run_once(watch, params))
     asking = (prompt[-1], *target[:-1])
     sites = [("block", "attention", "decoder", asking, (*prompt, *target[:-1]))]
-    if not model.causal_prompt:
+    if isinstance(model, EncoderDecoder):
         sites = [
             ("encoder", "attention", "encoder", prompt, prompt),
             ("block", "attention", "decoder", asking, asking),

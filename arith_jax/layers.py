@@ -4,13 +4,17 @@ Flax's own layers put features last. With the batch contiguous instead, every no
 softmax and small attention product runs across examples in full vector registers.
 """
 
+import functools
 import math
 import zlib
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
+
+from arith_jax.shapes import Style
 
 INIT_STD = 0.02
 _ONE_HOT_LIMIT = 128
@@ -49,11 +53,33 @@ class LayerNorm(nn.Module):
         return (y * _per_feature(scale, y) + _per_feature(bias, y)).astype(x.dtype)
 
 
+class RmsNorm(nn.Module):
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[:1])
+        y = x.astype(jnp.float32)
+        y *= jax.lax.rsqrt(jnp.square(y).mean(axis=0) + self.epsilon)
+        return (y * _per_feature(scale, y)).astype(x.dtype)
+
+
+def norm_of(style: Style) -> LayerNorm | RmsNorm:
+    return RmsNorm(style.epsilon) if style.rms_norm else LayerNorm(style.epsilon)
+
+
 def gelu(x: jax.Array) -> jax.Array:
     """The tanh form, with its constants gathered so that it takes two fewer products."""
     slope = math.sqrt(2 / math.pi)
     half = 0.5 * x
     return half + half * jnp.tanh(x * (slope + 0.044715 * slope * x * x))
+
+
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "gelu_new": gelu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "relu": jax.nn.relu,
+}
 
 
 class Embedding(nn.Module):
@@ -75,6 +101,25 @@ class Embedding(nn.Module):
             columns = jnp.asarray(table).at[:, ids.reshape(-1)]
             vectors = columns.get(mode="fill", fill_value=0, wrap_negative_indices=False)
         return vectors.reshape(self.features, *ids.shape).astype(self.dtype)
+
+
+class TiedEmbedding(nn.Module):
+    """An `Embedding` that is the head too, so it has a kernel's layout."""
+
+    entries: int
+    features: int
+    dtype: str
+
+    def setup(self) -> None:
+        init = nn.initializers.normal(INIT_STD)
+        self.rows = jnp.asarray(self.param("rows", init, (self.entries, self.features)))
+
+    def __call__(self, ids: jax.Array) -> jax.Array:
+        vectors = self.rows.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
+        return jnp.moveaxis(vectors, -1, 0).astype(self.dtype)
+
+    def logits(self, x: jax.Array) -> jax.Array:
+        return (self.rows @ x.reshape(self.features, -1)).reshape(self.entries, *x.shape[1:])
 
 
 class Dropout(struct.PyTreeNode):

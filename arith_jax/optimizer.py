@@ -5,21 +5,18 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from arith_jax.packing import Packing
+from arith_jax.packing import Apart
 
 
-def make_optimizer(
-    options: ConfigDict, steps: int, packing: Packing
-) -> optax.GradientTransformation:
+def make_optimizer(options: ConfigDict, steps: int, packing: Apart) -> optax.GradientTransformation:
     """For packed weights. Embeddings, biases and norms do not decay."""
-    decay = jnp.where(jnp.arange(packing.size) < packing.linear, options.weight_decay, 0)
     return optax.chain(
-        optax.clip_by_global_norm(options.clip_norm),
+        packing.clip(options.clip_norm),
         optax.adamw(
             _schedule(options, steps),
             b1=options.beta1,
             b2=options.beta2,
-            weight_decay=decay,
+            **packing.decay(options.weight_decay),
         ),
     )
 

@@ -2,49 +2,21 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from arith_jax import devices
 from arith_jax.batching import Batcher
+from arith_jax.completion import Completion
 from arith_jax.data.encoding import encode_prompts, require_within_limit, symbols_of
 from arith_jax.decode import OUT_OF_POSITIONS, Generator, Params, Rollouts
 from arith_jax.envs.base import NO_TOKEN
 from arith_jax.experiment import Experiment
-from arith_jax.formats.base import END, Format, Outline, without_end
+from arith_jax.formats.base import Outline, without_end
 from arith_jax.inspection import probabilities_and_state
 from arith_jax.models.decoder import Decoder
 from arith_jax.tasks.base import Problem, Symbols
-
-
-class Completion(NamedTuple):
-    """What followed a prompt, and how it scores."""
-
-    output: Symbols
-    """Without its `END`."""
-    cut_off: str | None
-    """Why it did not end by itself: `out_of_tokens`, `out_of_positions`, or the rule it broke."""
-    scored: Symbols
-    """The output's `answer_part`, or the environment's output tape."""
-    wanted: Symbols
-    answer: Symbols | None
-
-    @property
-    def correct(self) -> bool:
-        return not self.cut_off and self.scored == self.wanted
-
-    def text(self, text_format: Format) -> Symbols:
-        """All that was written, its `END` included."""
-        return self.output + (END,) * (END in text_format.ids and not self.cut_off)
-
-    def as_text(self, text_format: Format) -> str:
-        """The answer as a person writes it, or what came in its place."""
-        if self.answer is not None:
-            return text_format.task.write_answer(self.answer)
-        cause = (self.cut_off or "unreadable").replace("_", " ")
-        return f"({cause}: {text_format.join(self.output)})"
 
 
 class Predictor:
@@ -54,8 +26,8 @@ class Predictor:
         """`model` stands in for the experiment's own."""
         self.experiment = experiment
         self._model = model or experiment.model()
-        self._environment = experiment.format.environment
-        self._ends = END in experiment.format.ids
+        self._codec = experiment.codec
+        self._environment = self._codec.environment
         self._batcher = Batcher()
 
     def complete(self, params: Params, problems: Sequence[Problem]) -> list[Completion]:
@@ -64,14 +36,14 @@ class Predictor:
         text_format = self.experiment.format
         require_within_limit(max(problems, key=lambda problem: problem.length))
         outlines = list(map(text_format.outline, problems))
-        prompts = encode_prompts(text_format, [outline.prompt for outline in outlines])
-        budgets = [text_format.budget(outline.length) for outline in outlines]
-        budget = max(budgets)
-        if self._ends:  # Lengths vary, so they are rounded up to a few.
-            padding = _bucket(prompts.shape[1]) - prompts.shape[1]
-            prompts = np.pad(prompts, ((0, 0), (padding, 0)), constant_values=NO_TOKEN)
-            budget = _bucket(budget)
-        rollouts = self._roll_out(params, prompts, budget, np.array(budgets, np.int32))
+        prompts, budgets, questions, opening = self._codec.pose(problems, outlines)
+        budget, own = max(budgets), [] if questions is None else [bucketed(questions)]
+        if self._codec.ends:  # Lengths vary, so they are rounded up to a few.
+            prompts, budget = bucketed(prompts), _bucket(budget)
+        if opening:
+            prompts = np.hstack([np.tile(np.array(opening, np.int32), (len(prompts), 1)), prompts])
+        rows = np.array(budgets, np.int32), *own
+        rollouts = self._roll_out(params, prompts, budget, *rows, shared=len(opening))
         columns = ([None] * len(problems) if x is None else x for x in rollouts)
         return list(map(self._completion, outlines, *columns))
 
@@ -81,12 +53,17 @@ class Predictor:
         return self._roll_out(params, prompts_NxP, budget, budgets_N).tokens_TxB
 
     def _roll_out(
-        self, params: Params, prompts_NxP: np.ndarray, budget: int, budgets_N: np.ndarray
+        self,
+        params: Params,
+        prompts_NxP: np.ndarray,
+        budget: int,
+        *rows: np.ndarray,
+        shared: int = 0,
     ) -> Rollouts:
         """With the examples as each array's first axis."""
-        program = Generator(self._model, self._environment, budget).roll_out
+        program = Generator(self._model, self._environment, budget, shared).roll_out
         batch = self._batch_size(prompts_NxP, budget)
-        return self._batcher.map(budget, program, batch, params, prompts_NxP, budgets_N)
+        return self._batcher.map((budget, shared), program, batch, params, prompts_NxP, *rows)
 
     def watch(
         self, params: Params, problems: Sequence[Problem], texts: Sequence[Symbols]
@@ -101,7 +78,10 @@ class Predictor:
 
     def _batch_size(self, prompts_NxP: np.ndarray, budget: int) -> int:
         count, length = prompts_NxP.shape
-        return devices.batch_size(count, length + budget, self._model.cache_bytes(length, budget))
+        cache_bytes = self._model.cache_bytes(length, budget)
+        if self.experiment.checkpoint:
+            return devices.heavy_batch_size(count, cache_bytes)
+        return devices.batch_size(count, length + budget, cache_bytes)
 
     def outputs_in_rounds(
         self, params: Params, prompts_BxRxP: np.ndarray, budget: int, device: jax.Device
@@ -123,17 +103,21 @@ class Predictor:
         faulted: bool | None,
     ) -> Completion:
         text_format = self.experiment.format
-        written = symbols_of(text_format, tokens_T)
+        written = self._codec.read(tokens_T)
         output, cut_off = without_end(written), None
         if faulted:
-            output, cut_off = written, self._environment.fault
+            output, cut_off = written, text_format.environment.fault
         elif tokens_T.min() == OUT_OF_POSITIONS:
             cut_off = "out_of_positions"
-        elif self._ends and len(output) == len(written):
+        elif self._codec.ends and len(output) == len(written):
             cut_off = "out_of_tokens"
-        source = output if stored_T is None else symbols_of(text_format, stored_T)
-        answer = None if cut_off else text_format.parse(source)
-        return Completion(output, cut_off, text_format.answer_part(source), outline.wanted, answer)
+        tape = None if stored_T is None else symbols_of(text_format, stored_T)
+        return Completion.of(text_format, outline, output, tape, cut_off)
+
+
+def bucketed(prompts_NxP: np.ndarray) -> np.ndarray:
+    padding = _bucket(prompts_NxP.shape[1]) - prompts_NxP.shape[1]
+    return np.pad(prompts_NxP, ((0, 0), (padding, 0)), constant_values=NO_TOKEN)
 
 
 def _bucket(tokens: int) -> int:

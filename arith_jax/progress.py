@@ -5,11 +5,12 @@ import sys
 from tqdm import tqdm
 
 
-def progress_bar(title: str, total: int, unit: str, done: int = 0) -> tqdm:
+def progress_bar(title: str, total: int, unit: str, done: int = 0, leave: bool = True) -> tqdm:
     return tqdm(
         desc=title,
         total=total,
         initial=done,
+        leave=leave,
         unit=f" {unit}",
         unit_scale=total >= 100_000,
         smoothing=0.05,

@@ -16,6 +16,7 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule import find_rule, found_rule
 from arith_jax.evals.subject import Subject
+from arith_jax.served.predictor import count_requests
 from arith_jax.tasks.base import Problem
 from arith_jax.trace import trace_of
 
@@ -66,6 +67,7 @@ class Run:
         alphas: Sequence[float] = (0.1,),
         examples: int = 200,
         seed: int = 0,
+        dry_run: bool = False,
     ) -> dict[str, Any]:
         """Scores exact match by length, stores it, and returns what `eval lengths --json` prints.
 
@@ -74,9 +76,14 @@ class Run:
             alphas: The chances that a symbol repeats the one before it.
             examples: Problems for each length and alpha.
             seed: Draws them.
+            dry_run: For an endpoint: only counts the requests.
         """
-        plan = LengthsPlan.checked(self._subject.experiment, lengths, alphas, examples, seed)
-        return score_lengths(self._subject, plan)
+        subject = self._subject
+        plan = LengthsPlan.checked(subject.experiment, lengths, alphas, examples, seed)
+        if dry_run:
+            problems = plan.problems(subject.experiment.task, subject.trained_on())
+            return count_requests(subject.predictor, problems)
+        return score_lengths(subject, plan)
 
     def score_lattice(
         self,
@@ -100,6 +107,7 @@ class Run:
             rule: "trained" for the rule that the training data implies, or "found" for the one
                 that `find_rule` found last. If it has not run, it does now.
         """
+        self._require_weights("The lattice")
         if rule not in ("trained", "found"):
             raise unknown("rule", str(rule), ("trained", "found"))
         lattice = Lattice(self._subject, found_rule(self._subject) if rule == "found" else None)
@@ -115,6 +123,7 @@ class Run:
         *,
         out: paths.PathLike | None = None,
         skip_bad_lines: bool = False,
+        dry_run: bool = False,
     ) -> dict[str, Any]:
         """Scores a file of problems, and returns what `eval file --json` prints.
 
@@ -123,8 +132,9 @@ class Run:
             out: A `.csv` file for the answers. Default: one in the run directory.
             skip_bad_lines: Counts the lines that cannot be read or state a wrong answer, and does
                 not stop at them.
+            dry_run: For an endpoint: only counts the requests.
         """
-        return score_file(self._subject, problems, out, skip_bad_lines)
+        return score_file(self._subject, problems, out, skip_bad_lines, dry_run)
 
     def find_rule(
         self, *, digits: int | None = None, examples: int = 10_000, seed: int = 0
@@ -136,7 +146,15 @@ class Run:
             examples: Fresh problems on which the rule is tested.
             seed: Draws them, and the probes.
         """
+        self._require_weights("Finding a rule")
         return find_rule(self._subject, digits, examples, seed)
+
+    def _require_weights(self, purpose: str) -> None:
+        if self._subject.run.config.endpoint.url:
+            raise InputError(
+                f"{purpose} takes too many requests for an endpoint. Use `eval lengths` or `eval "
+                "file`."
+            )
 
     def _read(self, texts: Sequence[str]) -> list[Problem]:
         if not all(isinstance(text, str) for text in texts):

@@ -125,6 +125,14 @@ class RunDirectory:
     def problems(self) -> Path:
         return self.path / "problems.json"
 
+    @property
+    def pretrained(self) -> Path:
+        return self.path / "pretrained.json"
+
+    @property
+    def replies(self) -> Path:
+        return self.path / "replies"
+
     def append_metrics(self, row: dict[str, Any]) -> None:
         files.append(self.metrics, _line({"format_version": files.FORMAT_VERSION, **row}))
         files.append(self.path / EVENTS_FILE, as_events([row]))

@@ -14,7 +14,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.keys import key_of
 from arith_jax.layers import Dropout
 from arith_jax.optimizer import make_optimizer
-from arith_jax.packing import Packing
+from arith_jax.packing import Apart, Packing
 
 Placed = tuple[Any, ...]
 """A `TrainState` on the devices, with its trees packed."""
@@ -40,21 +40,22 @@ class Stepper:
     def __init__(self, experiment: Experiment, examples: Examples) -> None:
         self._experiment = experiment
         self._config = experiment.config
-        self._packing = Packing(experiment.abstract_params())
-        self._examples = devices.replicate(examples)
+        self._heavy = experiment.checkpoint is not None
+        self._packing = (Apart if self._heavy else Packing)(experiment.abstract_params())
+        self._examples = devices.replicate(examples, self._heavy)
         self._compiled: jax.stages.Compiled | None = None
 
-    def initial_state(self) -> TrainState:
-        params = jax.device_get(devices.run_once(self._initialize, self._config.seed))
+    def initial_state(self, pretrained: Params | None = None) -> TrainState:
+        params = pretrained or jax.device_get(devices.run_once(self._initialize, self._config.seed))
         return self.blank_state()._replace(params=params)
 
     def blank_state(self) -> TrainState:
-        zeros = self._packing.unpack(np.zeros(self._packing.size, np.float32))
+        zeros = self._packing.zeros()
         return TrainState(zeros, zeros, zeros, np.zeros((), np.int32), np.zeros((), np.float32))
 
     def place(self, state: TrainState) -> Placed:
         """Packs the state, and copies it to every device."""
-        return devices.replicate((*map(self._packing.pack, state[:3]), *state[3:]))
+        return devices.replicate((*map(self._packing.pack, state[:3]), *state[3:]), self._heavy)
 
     def fetch(self, placed: Placed) -> TrainState:
         params, mu, nu, steps, loss = devices.unreplicate(placed)
@@ -66,11 +67,11 @@ class Stepper:
         return state._replace(loss=self.fetch(self.advance(self.place(state), 0, 1)).loss)
 
     def advance(self, placed: Placed, start: int, stop: int) -> Placed:
-        """Runs steps `start` to `stop - 1` in one dispatch."""
-        plan = devices.replicate(np.array([self._config.seed, start, stop], np.int32))
+        """Runs steps `start` to `stop - 1` in one dispatch. It may use up `placed`."""
+        plan = devices.replicate(np.array([self._config.seed, start, stop], np.int32), self._heavy)
         arguments = placed, self._examples, plan
         if self._compiled is None:
-            self._compiled = devices.data_parallel(self._steps, *arguments)
+            self._compiled = devices.data_parallel(self._steps, *arguments, heavy=self._heavy)
         with profiling.traced("training"):
             return jax.block_until_ready(self._compiled(*arguments))
 
@@ -90,11 +91,11 @@ class Stepper:
             state = optax.tree.set(optimizer.init(weights), mu=mu, nu=nu, count=count)
             update, state = optimizer.update(gradient, state, weights)
             adam = optax.tree.get(state, "ScaleByAdamState")
-            return weights + update, adam.mu, adam.nu, adam.count, loss
+            return optax.apply_updates(weights, update), adam.mu, adam.nu, adam.count, loss
 
         return jax.lax.fori_loop(start, stop, step, placed)
 
-    def _loss(self, weights: jax.Array, examples: Examples, key: jax.Array) -> jax.Array:
+    def _loss(self, weights: Any, examples: Examples, key: jax.Array) -> jax.Array:
         """This device's share of the mean loss over the tokens of the global batch."""
         batch_size, params = self._config.batch_size, self._packing.unpack(weights)
         examples = jax.tree.map(jnp.asarray, examples)

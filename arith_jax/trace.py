@@ -4,12 +4,12 @@ import itertools
 from typing import Any
 
 import jax
+import numpy as np
 
 from arith_jax import devices
-from arith_jax.data.encoding import encode_prompts
-from arith_jax.envs.base import NO_TOKEN, Environment, Reply
+from arith_jax.completion import FAILED, Completion
+from arith_jax.envs.base import NO_TOKEN, STRAY, Environment, Reply
 from arith_jax.formats.base import Format, Writer
-from arith_jax.predict import Completion
 from arith_jax.tasks.base import Problem
 
 
@@ -28,9 +28,11 @@ def replay(
 def trace_of(text_format: Format, problem: Problem, done: Completion) -> dict[str, Any]:
     """What `ask --trace --json` prints for a problem."""
     environment, prompt = text_format.environment, text_format.outline(problem).prompt
-    text = done.text(text_format)
+    text = () if done.cut_off == FAILED else done.text(text_format)
     reference = text_format.worked(problem)
-    ids = [encode_prompts(text_format, [part])[0] for part in (prompt, text)]
+    ids = [
+        np.array([text_format.ids.get(x, STRAY) for x in part], np.int32) for part in (prompt, text)
+    ]
     replies, registers = jax.device_get(devices.run_once(lambda *x: replay(environment, *x), *ids))
 
     steps = []

@@ -10,33 +10,39 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax import backend, checkpoints, files, hosts, interrupts, paths
-from arith_jax.data.encoding import Examples, encode
+from arith_jax.data.encoding import Examples
+from arith_jax.decode import Params
 from arith_jax.early_stop import EarlyStop
 from arith_jax.errors import InputError
-from arith_jax.evals.lattice import Lattice
-from arith_jax.evals.lengths import score_lengths
+from arith_jax.evals.final import final_tests
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.splits import score_splits
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window
 from arith_jax.experiment import Experiment
+from arith_jax.few_shot import count_requests_of_run, score_prompted
 from arith_jax.formats.padded import Padded
+from arith_jax.model_source import check_model_source
 from arith_jax.predict import Predictor
 from arith_jax.presets import resolve_config
 from arith_jax.progress import progress_bar
 from arith_jax.rundir import TRAINED, RunDirectory
+from arith_jax.served.client import Client, Replies
 from arith_jax.steps import Stepper, TrainState
 from arith_jax.training_data import store_training_data, with_training_data
 
 _MOST_STEPS_PER_DISPATCH = 100
 _FIRST_DISPATCH = 5
 _SECONDS_PER_DISPATCH = 2  # A pre-empted machine has about 30 to save.
+_SECONDS_PER_HEAVY_DISPATCH = 12  # Each one allocates gigabytes afresh.
 
 
 def train_run(
     config: paths.PathLike | ConfigDict,
     workdir: paths.PathLike,
     overrides: Mapping[str, Any] | None = None,
+    *,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
     """Trains a model, or resumes the same run, and returns what `arith-jax train --json` prints.
 
@@ -44,26 +50,47 @@ def train_run(
         config: A preset's name, a config file, or a config made from `default_config()`.
         workdir: A new or empty directory, or one that holds this run.
         overrides: Config keys to change, such as `{"seed": 1, "model.dropout": 0.0}`.
+        dry_run: For an endpoint: only counts the requests, and stores nothing.
     """
-    experiment = Experiment.from_config(resolve_config(config, overrides))
-    settings = experiment.config
-    check_trainable(experiment)
+    settings = resolve_config(config, overrides)
+    check_model_source(settings)  # Before any message could quote a URL that holds a key.
     run = RunDirectory(paths.path_of(workdir), settings, {"kind": TRAINED})
+    experiment = Experiment.from_config(settings, run if hosts.on_lead(run.exists) else None)
+    check_trainable(experiment)
+    if dry_run:
+        return count_requests_of_run(with_training_data(experiment, run), run)
     hosts.require_same("config", settings.to_dict())
     result = hosts.on_lead(lambda: _finished_result(run))
     if result is None:
-        experiment = with_training_data(experiment, run)
-        early_stop = EarlyStop(experiment) if settings.early_stop.enabled else None
-        examples = encode(experiment.format, experiment.splits.d1)
-        with run.writing():
-            store_training_data(experiment, run)
-            result, resumed_from = _Trainer(experiment, examples, early_stop, run).finish()
+        result, resumed_from = _finish(with_training_data(experiment, run), run)
     else:
         resumed_from = result["step"]
     if "lattice" in result:
         for key in ("directory", "figure"):
             result["lattice"][key] = str(run.path / result["lattice"][key])
     return {**result, "resumed_from": resumed_from, "workdir": str(run.path)}
+
+
+def _finish(experiment: Experiment, run: RunDirectory) -> tuple[dict[str, Any], int]:
+    """The result, and the step that it started from. Bad input shows before the run is created."""
+    config, checkpoint = experiment.config, experiment.checkpoint
+    early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
+    examples = None if config.few_shot else experiment.codec.encode(experiment.splits.d1)
+    pretrained = None
+    if config.endpoint.url:  # A client checks its extra and its environment variables.
+        Client(config.endpoint, Replies(run.replies))
+    if checkpoint:
+        for problems in experiment.splits:
+            experiment.codec.require_fitting(max(problems, key=lambda x: x.length))
+        if not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
+            pretrained = experiment.pretrained_params()
+    with run.writing():
+        store_training_data(experiment, run)
+        if checkpoint:
+            checkpoint.store(run.pretrained)
+        if examples is None:
+            return score_prompted(experiment, run, pretrained), 0
+        return _Trainer(experiment, examples, early_stop, run).finish(pretrained)
 
 
 def _finished_result(run: RunDirectory) -> dict[str, Any] | None:
@@ -111,10 +138,10 @@ class _Trainer:
         self._stepper = Stepper(experiment, examples)
         self._predictor = Predictor(experiment)
 
-    def finish(self) -> tuple[dict[str, Any], int]:
+    def finish(self, pretrained: Params | None) -> tuple[dict[str, Any], int]:
         """Trains to the last step and stores the result. Also gives the step it started from."""
         config, started = self._config, time.perf_counter()
-        state, first = self._latest_state()
+        state, first = self._latest_state(pretrained)
         state, step = self._train(state, first)
         result: dict[str, Any] = {
             "step": step,
@@ -128,17 +155,10 @@ class _Trainer:
             last = self._last_row
             result["early_stop"] = {key: last[key] for key in ("validation_accuracy", "invariance")}
             result["early_stop"]["steps_saved"] = config.steps - step
-        subject = Subject(self._run, self._predictor, state.params, step)
-        if config.lattice_sample:
-            result["lattice"] = self._sample_lattice(subject)
-        if plan := LengthsPlan.from_config(self._predictor.experiment):
-            scored = score_lengths(subject, plan)
-            result["lengths"] = {key: scored[key] for key in ("alphas", "accuracy", "carries")}
-        if report := self._predictor.experiment.data_report:
-            result["data"] = report
+        result |= final_tests(Subject(self._run, self._predictor, state.params, step))
         return files.write_json(self._run.result, result), first
 
-    def _latest_state(self) -> tuple[TrainState, int]:
+    def _latest_state(self, pretrained: Params | None) -> tuple[TrainState, int]:
         like = _items(self._stepper.blank_state())
         step, items = checkpoints.restore_newest(self._run.checkpoints, **like) or (-1, {})
         hosts.require_same("newest checkpoint", step)
@@ -146,7 +166,7 @@ class _Trainer:
         if items:
             training = items["training"]
             return TrainState(items["params"], steps=training.pop("count"), **training), step
-        state = self._stepper.initial_state()
+        state = self._stepper.initial_state(pretrained)
         if self._config.steps == 0:
             state = self._stepper.with_first_loss(state)
         self._measure(state, 0)
@@ -155,6 +175,7 @@ class _Trainer:
 
     def _train(self, state: TrainState, step: int) -> tuple[TrainState, int]:
         config, placed, stride = self._config, self._stepper.place(state), _FIRST_DISPATCH
+        seconds = _SECONDS_PER_HEAVY_DISPATCH if config.pretrained.name else _SECONDS_PER_DISPATCH
         periods = config.eval_every, config.checkpoint_every
         with (
             interrupts.deferred() as signal,
@@ -164,7 +185,7 @@ class _Trainer:
                 stop = min(config.steps, step + stride, *((step // x + 1) * x for x in periods))
                 started = time.perf_counter()
                 placed = self._stepper.advance(placed, step, stop)
-                fitting = _SECONDS_PER_DISPATCH * (stop - step) / (time.perf_counter() - started)
+                fitting = seconds * (stop - step) / (time.perf_counter() - started)
                 state = _require_finite(self._stepper.fetch(placed), stop)
                 if stop % config.eval_every == 0 or stop == config.steps:
                     self._measure(state, stop)
@@ -197,16 +218,6 @@ class _Trainer:
 
     def _save(self, state: TrainState, step: int) -> None:
         hosts.on_lead(lambda: checkpoints.save(self._run.checkpoints, step, **_items(state)))
-
-    def _sample_lattice(self, subject: Subject) -> dict[str, Any]:
-        config = self._config
-        side = range(10**config.data.ood_digits)
-        lattice = Lattice(subject)
-        summary = lattice.score_sample(side, side, config.lattice_sample, config.seed).to_dict()
-        del summary["exceptions"]
-        for key in ("directory", "figure"):
-            summary[key] = paths.Path(summary[key]).relative_to(self._run.path).as_posix()
-        return summary
 
 
 def _require_finite(state: TrainState, step: int) -> TrainState:

@@ -20,11 +20,10 @@ def with_training_data(experiment: Experiment, run: RunDirectory) -> Experiment:
     sources = list(filter(None, (options.train_file, options.test_file)))
     if not sources:
         return experiment
-    stored = Experiment.from_config(experiment.config, run.problems)
-    if stored.given and not all(paths.path_of(source).exists() for source in sources):
-        return stored
+    if experiment.given and not all(paths.path_of(source).exists() for source in sources):
+        return experiment
     splits, report = own_splits.read_splits(experiment)
-    if stored.given and stored.splits != splits:
+    if experiment.given and experiment.splits != splits:
         raise InputError(
             f"The problems in {' and '.join(sources)} have changed since the run in {run.path} "
             "began. Restore them, or choose another work directory."

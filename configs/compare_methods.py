@@ -8,6 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from arith_jax import InputError, default_config
+from arith_jax.methods import TUTOR_EXAMPLES, method_keys, papers_keys
 
 METHODS = {
     "copy": ["plain", "plain+ordered", "plain+random", "references", "tutor"],
@@ -15,23 +16,15 @@ METHODS = {
     "add": ["plain", "plain+random", "coarse_steps", "fine_steps", "references", "calls", "tutor"],
 }
 # For each task: the training length, the training problems, and the tested lengths.
-DATA = {
-    "cpu": {
-        "copy": (5, 10_000, "5,6,10,80"),
-        "reverse": (5, 10_000, "5,6,10,30"),
-        "add": (3, 10_000, "3,4,6,30"),
-    },
-    "paper": {
-        "copy": (5, 2_000, "1,2,3,4,5,6,7,8,10,15,20,30,40,60,80"),
-        "reverse": (5, 1_000, "1,2,3,4,5,6,7,8,10,15,20,30"),
-        "add": (5, 1_000, "1,2,3,4,5,6,7,8,10,15,20,30"),
-    },
+CPU_DATA = {
+    "copy": (5, 10_000, "5,6,10,80"),
+    "reverse": (5, 10_000, "5,6,10,30"),
+    "add": (3, 10_000, "3,4,6,30"),
 }
-TUTOR_EXAMPLES = 15
 
 
 def get_config(size: str = "cpu") -> ConfigDict:
-    if size not in DATA:
+    if size not in ("cpu", "paper"):
         raise InputError(f"The size of compare_methods is cpu or paper, not {size!r}.")
     config = default_config()
     config.update(batch_size=16, eval_examples=200)
@@ -60,19 +53,15 @@ def get_sweep(size: str = "cpu") -> list[dict[str, Any]]:
 
 
 def _settings(task: str, method: str, size: str) -> dict[str, Any]:
-    name, _, markers = method.partition("+")
-    digits, examples, lengths = DATA[size][task]
-    if name == "tutor":
-        examples = TUTOR_EXAMPLES
-    cpu_steps = 1_000 if name == "tutor" else 3_500
-    return {
-        "task": task,
-        "format.name": name,
-        "format.markers": markers or "none",
+    keys, tutored = method_keys(task, method), method == "tutor"
+    if size == "paper":
+        return keys | {"data.digits": 5, "data.ood_digits": 6} | papers_keys(task, tutored)
+    digits, examples, lengths = CPU_DATA[task]
+    return keys | {
         "format.max_length": int(lengths.rpartition(",")[2]),
         "data.digits": digits,
         "data.ood_digits": digits + 1,
-        "data.train_size": examples,
+        "data.train_size": TUTOR_EXAMPLES if tutored else examples,
         "test.lengths": lengths,
-        "steps": cpu_steps if size == "cpu" else 200 * -(-examples // 16),  # The paper's epochs.
+        "steps": 1_000 if tutored else 3_500,
     }

@@ -8,6 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from arith_jax import InputError, default_config
+from arith_jax.methods import papers_keys
 
 MARKERS = "none", "ordered", "random"
 FORMATS = {
@@ -19,9 +20,6 @@ FORMATS = {
         *(("fine_steps", markers) for markers in MARKERS),
     ],
 }
-# The paper's examples, and its longest test. Its 200 epochs in batches of 16 give the steps.
-PAPER = {"copy": (2_000, 80), "reverse": (1_000, 30), "add": (1_000, 30)}
-PAPER_LENGTHS = 1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 30, 40, 60, 80
 SHORTER_SUMS = {"data.digits": 3, "data.ood_digits": 4, "test.lengths": "2,3,4,5"}
 
 
@@ -63,10 +61,5 @@ def get_sweep(size: str = "cpu") -> list[dict[str, Any]]:
 
 
 def _paper_settings(task: str) -> dict[str, Any]:
-    examples, longest = PAPER[task]
-    return {
-        "steps": 200 * examples // 16,
-        "data.train_size": examples,
-        "format.max_length": longest,
-        "test.lengths": ",".join(str(length) for length in PAPER_LENGTHS if length <= longest),
-    }
+    keys = papers_keys(task)
+    return keys | {"steps": 200 * keys["data.train_size"] // 16}  # Epochs that are not rounded up.

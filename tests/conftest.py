@@ -19,6 +19,7 @@ import pytest
 import arith_jax
 from arith_jax.cli.main import main
 from tests.helpers import CHECKPOINTS, SMALL, require
+from tests.tiny_models import save_tiny_gpt2
 
 
 @pytest.fixture(scope="session")
@@ -41,6 +42,25 @@ def trained(tmp_path_factory):
     """A half-trained run and its result. Tests that change it work on `workdir`."""
     path = tmp_path_factory.mktemp("trained") / "run"
     return path, arith_jax.train_run(arith_jax.default_config(), path, SMALL)
+
+
+@pytest.fixture(scope="session")
+def tiny_gpt2(tmp_path_factory):
+    return save_tiny_gpt2(tmp_path_factory.mktemp("tiny_gpt2"))
+
+
+@pytest.fixture
+def refused(capsys):
+    """Runs a command that must be refused. Gives its one line of error."""
+
+    def run(*words):
+        status = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert (status, out) == (2, ""), err
+        assert "Traceback" not in err
+        return err[err.index("arith-jax: error: ") :]
+
+    return run
 
 
 @pytest.fixture

@@ -57,6 +57,10 @@ COPY = {
 # The quick test command leaves these to CI.
 slow = pytest.mark.skipif(not os.environ.get("ARITH_JAX_NO_SKIPS"), reason="slow: see .ci/run")
 
+hub = pytest.mark.skipif(
+    not os.environ.get("ARITH_JAX_NO_SKIPS"), reason="downloads models from the hub: see .ci/run"
+)
+
 
 def require(condition, reason):
     """Skips a test for want of something optional, except in CI, which must run them all."""

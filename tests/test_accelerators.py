@@ -16,10 +16,12 @@ from arith_jax.experiment import Experiment
 from arith_jax.keys import key_of
 from arith_jax.presets import resolve_config
 from arith_jax.steps import Stepper
-from tests.helpers import SMALL, finish, slow, start, train_words
+from tests.helpers import SMALL, experiment_with, finish, slow, start, train_words
 from tests.test_train import metrics
+from tests.tiny_models import on_model
 
 PLATFORMS = {"tpu": "tpu", "cuda": "gpu"}
+PRETRAINED = "fine-tuning", "subword rollout"
 FEW = {"data.train_size": 20, "data.test_size": 20, "model.layers": 1}
 
 
@@ -27,6 +29,23 @@ def wide_values(text):
     """The operations that make or take a 64-bit value. Attributes are all 64-bit in StableHLO."""
     without_attributes = re.sub(r"dense<[^>]*> : tensor<[^>]*>(?=[,}])", "", text)
     return re.findall(r"^.*tensor<(?:\w+x)?(?:f|u?i)64>.*$", without_attributes, re.MULTILINE)
+
+
+def pretrained_program(kind, folder):
+    experiment = experiment_with(on_model(folder, "add", "tutor"))
+    ints = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
+    if kind == "fine-tuning":
+        stepper = Stepper(experiment, experiment.codec.encode(experiment.splits.d1))
+        plan = devices.replicate(np.zeros(3, np.int32), heavy=True)
+        arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
+        return devices.on_every_device(stepper._steps, heavy=True), arguments
+    generator = Generator(experiment.model(), experiment.codec.environment, 64, shared=20)
+    return generator.roll_out, (
+        experiment.abstract_params(),
+        ints((52, 8)),
+        ints((8,)),
+        ints((32, 8)),
+    )
 
 
 def program(kind):
@@ -46,16 +65,22 @@ def program(kind):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-@pytest.mark.parametrize("kind", ["training", "lattice", "rollout"])
-def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(monkeypatch, kind, platform):
+@pytest.mark.parametrize("kind", ["training", "lattice", "rollout", *PRETRAINED])
+def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(
+    monkeypatch, tiny_gpt2, kind, platform
+):
     monkeypatch.setattr(backend, "platform", lambda: PLATFORMS[platform])
-    function, arguments = program(kind)
+    function, arguments = (
+        pretrained_program(kind, tiny_gpt2) if kind in PRETRAINED else program(kind)
+    )
     exported = jax.export.export(jax.jit(lambda *x: function(*x)), platforms=[platform])(*arguments)
     text = exported.mlir_module()
     assert (exported.platforms, wide_values(text)) == ((platform,), [])
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert products
-    assert kind == "training" or all("precision = [HIGHEST, HIGHEST]" in x for x in products)
+    assert kind in ("training", "fine-tuning") or all(
+        "precision = [HIGHEST, HIGHEST]" in x for x in products
+    )
     assert devices.lanes() % (128 if platform == "tpu" else 32) == 0
 
 

@@ -9,6 +9,7 @@ import pytest
 import arith_jax
 from arith_jax.cli.main import COMMANDS, main
 from arith_jax.evals.intervals import percent
+from arith_jax.presets import load_config
 from tests.helpers import SMALL, config_flags, snapshot
 
 
@@ -20,7 +21,8 @@ def test_list(cli):
     assert {"equivalence_add", "quickstart"} <= set(names["presets"])
     for preset in names["presets"]:
         assert preset in cli("list")
-        assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "34+70")
+        if not load_config(preset).pretrained.name:  # Those need the hub, and have their own test.
+            assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "34+70")
 
 
 def test_show(cli):

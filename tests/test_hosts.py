@@ -3,19 +3,18 @@
 import json
 import shutil
 import signal
-import socket
 
 import numpy as np
 import pytest
 
 import arith_jax
 from tests.helpers import COPY, SMALL, finish, slow, start, train_words
+from tests.servers import free_port
+from tests.tiny_models import on_model
 
 
 def on_two_hosts(*words, own=((), ()), fates=(None, None)):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        joining = "--distributed", f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--hosts=2"
+    joining = "--distributed", f"--coordinator=127.0.0.1:{free_port()}", "--hosts=2"
     hosts = [
         start(*words, *joining, f"--host_id={i}", *own[i], fate=fates[i], JAX_NUM_CPU_DEVICES="1")
         for i in (0, 1)
@@ -52,6 +51,14 @@ def test_training_saves_when_one_host_is_told_to_stop_and_ends_as_on_one_host(cl
         assert result["loss"] == pytest.approx(alone["loss"], abs=1e-5)
         assert result["id_accuracy"] == pytest.approx(alone["id_accuracy"], abs=0.01)
     assert arith_jax.load_run(tmp_path / "two").step == 30
+
+
+@slow
+def test_fine_tuning_ends_as_on_one_host(cli, tiny_gpt2, tmp_path):
+    settings = on_model(tiny_gpt2) | {"steps": 5}
+    alone = cli(*train_words(tmp_path / "one", settings), "--json")
+    for result in results(*train_words(tmp_path / "two", settings)):
+        assert result["loss"] == pytest.approx(alone["loss"], abs=1e-5)
 
 
 @slow

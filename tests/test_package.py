@@ -59,6 +59,9 @@ RELEASED = [
     ("Run.find_rule", ["self"], ["digits", "examples", "seed"]),
     ("Run.score_file", ["self", "problems"], ["out", "skip_bad_lines"]),
     ("tfds_builder", ["config", "data_dir", "overrides"], []),
+    ("train_run", ["config", "workdir"], ["dry_run"]),
+    ("Run.score_lengths", ["self", "lengths"], ["dry_run"]),
+    ("Run.score_file", ["self", "problems"], ["dry_run"]),
     ("extend.check_conformance", ["config", "overrides"], []),
 ]
 
@@ -77,7 +80,8 @@ LAYERS = [
     ["positions", "envs"],
     ["models", "formats"],
     ["decode", "data"],
-    ["train", "evals"],
+    ["served"],
+    ["train", "few_shot", "evals"],
     ["sweep", "report"],
     ["cli"],
 ]

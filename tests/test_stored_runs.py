@@ -1,4 +1,4 @@
-"""A run that release 0.1.0 stored. What it must give was recorded by that release."""
+"""Runs that earlier releases stored. What each must give was recorded by its release."""
 
 import json
 import shutil
@@ -41,3 +41,16 @@ def test_it_prints_its_result_and_resumes_to_the_same_loss(stored):
     resumed = arith_jax.train_run(config, stored)
     assert resumed["resumed_from"] == 290
     assert resumed["loss"] == pytest.approx(expected["loss"], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["pretrained_v1", "endpoint_v1"])
+def test_a_prompted_run_gives_its_stored_outputs_without_its_source(name, tmp_path):
+    stored = shutil.copytree(FIXTURE.with_name(name), tmp_path / "run")
+    (expected,) = map(read, (stored / "lengths").iterdir())
+    run, plan = (
+        arith_jax.load_run(stored),
+        {key: expected[key] for key in ("lengths", "alphas", "examples")},
+    )
+    if run.config.endpoint.url:
+        assert run.score_lengths(**plan, dry_run=True)["requests"] == 0
+    assert run.score_lengths(**plan)["cells"] == expected["cells"]

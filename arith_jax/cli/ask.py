@@ -21,8 +21,9 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
         f"{' '.join(problem.split()).rstrip('= ')} = {answer}"
         for problem, answer in zip(problems, content["answers"], strict=True)
     ]
-    if not values.trace:
-        return Report(content, "\n".join(lines))
+    failed = any(answer.startswith("(request failed") for answer in content["answers"])
+    if failed or not values.trace:
+        return Report(content, "\n".join(lines), failed)
     content["traces"] = list(map(run.trace, problems))
     pairs = zip(map(describe_trace, content["traces"]), lines, strict=True)
     return Report(content, "\n\n".join(map("\n".join, pairs)))

@@ -7,8 +7,9 @@ from absl import flags
 
 import arith_jax
 from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.requests import any_failed, counted, define_dry_run, left_out
 from arith_jax.config import comma_list
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, printable
 from arith_jax.evals.intervals import percent
 
 _WIDTH = 90
@@ -22,6 +23,7 @@ def _define_flags(values: flags.FlagValues) -> None:
     text = "Chances that a symbol repeats the last, between commas."
     flags.DEFINE_string("alpha", "0.1", text, flag_values=values)
     flags.DEFINE_integer("seed", 0, "Draws the problems. Default: 0.", flag_values=values)
+    define_dry_run(values)
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
@@ -31,8 +33,12 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     if not text:
         raise InputError("Name the lengths to score, as in --lengths=5,30,80.")
     lengths = comma_list("--lengths", text, int)
-    result = run.score_lengths(lengths, alphas=alphas, examples=values.examples, seed=values.seed)
-    return Report(result, _describe(result))
+    result = run.score_lengths(
+        lengths, alphas=alphas, examples=values.examples, seed=values.seed, dry_run=values.dry_run
+    )
+    if values.dry_run:
+        return counted(result)
+    return Report(result, _describe(result), failed=any_failed(result))
 
 
 def _describe(result: dict[str, Any]) -> str:
@@ -44,7 +50,9 @@ def _describe(result: dict[str, Any]) -> str:
         counts = "{correct:,} of {examples:,}".format(**cell)
         interval = " to ".join(map(percent, cell["interval"] or ()))
         notes = [f"{count:,} {kind.replace('_', ' ')}" for kind, count in cell["errors"].items()]
-        if "bigram_correct" in cell:
+        for kind, count in cell.get("unanswered", {}).items():
+            notes.append(f"(and {count:,} not scored: {kind.replace('_', ' ')})")
+        if "bigram_correct" in cell and cell["examples"]:
             notes.append(f"(a bigram table: {percent(cell['bigram_correct'] / cell['examples'])})")
         if cell["distinct"] < cell["examples"] / 2:
             notes.append(f"(only {cell['distinct']:,} different problems)")
@@ -56,11 +64,11 @@ def _describe(result: dict[str, Any]) -> str:
     for kind, example in shortest_examples(result["cells"]).items():
         lines += ["", f"An example of {kind.replace('_', ' ')}:"]
         for key in ("problem", "expected", "output"):
-            cut = textwrap.wrap(example[key], _WIDTH) or [""]
+            cut = textwrap.wrap(printable(example[key]), _WIDTH) or [""]
             lines.append(f"  {key:<10}{cut[0]}{' ...' * (len(cut) > 1)}")
     if not result["training_set_known"]:
         lines += ["", "The weights were imported, so they may have been trained on these problems."]
-    return "\n".join([*lines, "", f"Stored in {result['file']}"])
+    return "\n".join([*lines, "", *left_out(result), f"Stored in {result['file']}"])
 
 
 COMMAND = Command(

@@ -17,7 +17,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     names["architectures"] = list(CHOICES["model.architecture"])
     presets = list(preset_files())
     lines = [f"{kind + ':':<15}{', '.join(entries)}" for kind, entries in names.items()]
-    lines += ["presets:", *(f"  {name:<20}{describe_preset(name)}" for name in presets)]
+    lines += ["presets:", *(f"  {name:<24}{describe_preset(name)}" for name in presets)]
     return Report({**names, "presets": presets}, "\n".join(lines))
 
 

@@ -6,6 +6,7 @@ from absl import flags
 
 import arith_jax
 from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.requests import any_failed, counted, define_dry_run, left_out
 from arith_jax.evals.intervals import percent
 
 
@@ -16,12 +17,20 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("out", None, text, flag_values=values)
     text = "Count unreadable lines and wrong answers, and go on."
     flags.DEFINE_bool("skip_bad_lines", False, text, flag_values=values)
+    define_dry_run(values)
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     run = arith_jax.load_run(values.workdir, step=values.step)
-    result = run.score_file(values.problems, out=values.out, skip_bad_lines=values.skip_bad_lines)
-    return Report(result, "\n".join(_describe(result)))
+    result = run.score_file(
+        values.problems,
+        out=values.out,
+        skip_bad_lines=values.skip_bad_lines,
+        dry_run=values.dry_run,
+    )
+    if values.dry_run:
+        return counted(result)
+    return Report(result, "\n".join(_describe(result)), failed=any_failed(result))
 
 
 def _describe(result: dict[str, Any]) -> list[str]:
@@ -30,6 +39,7 @@ def _describe(result: dict[str, Any]) -> list[str]:
     lines = [f"Read {result['problems']:,} problems. {correct:,} of {scored:,} are correct{share}."]
     if result["too_wide"]:
         lines.append(f"{result['too_wide']:,} are too wide for this model, and were not scored.")
+    lines += left_out(result)
     if seen is None:
         lines.append("The weights were imported, so they may have been trained on these problems.")
     else:

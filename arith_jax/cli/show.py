@@ -15,18 +15,18 @@ _NAME_WIDTH = 10
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     import jax.numpy as jnp
 
-    from arith_jax.data.encoding import encode, symbols_of
     from arith_jax.experiment import Experiment
+    from arith_jax.formats.transcript import Transcript
     from arith_jax.inspection import position_ids
 
     experiment = Experiment.from_config(values.config)
     problem = experiment.read_problem(problems[0])
-    prompt, target, mask = (array[0] for array in encode(experiment.format, [problem]))
+    prompt, target, mask = (array[0] for array in experiment.codec.encode([problem]))
     ids, length = jnp.concatenate([prompt, target]), len(prompt)
     model = experiment.model()
     located = position_ids(model, ids[:, None], length)[:, 0]
     written = model.decoder_positions(located[length:], located[length - 1])
-    symbols = symbols_of(experiment.format, prompt) + symbols_of(experiment.format, target)
+    symbols = experiment.codec.names(prompt) + experiment.codec.names(target)
     rows = {
         "tokens": list(symbols),
         "ids": ids.tolist(),
@@ -34,8 +34,12 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
         "loss_mask": [0] * length + mask.astype(int).tolist(),
     }
     text = experiment.format.join(symbols)
+    if values.config.pretrained.name or values.config.endpoint.url:
+        text = "".join(map(Transcript(experiment.format).line, [*experiment.shots(), problem]))
+        text = text.rstrip()
     content = {"text": text, **rows, "prompt_length": length}
-    return Report(content, "\n\n".join([text, *_tables(rows)]))
+    tables = [] if values.config.endpoint.url else _tables(rows)  # Its tokens are the server's own.
+    return Report(content, "\n\n".join([text, *tables]))
 
 
 def _tables(rows: Mapping[str, Sequence[Any]]) -> Iterator[str]:

@@ -32,6 +32,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     from arith_jax.sweep.plan import plan_runs, read_axes
     from arith_jax.sweep.runner import pending_runs, run_sweep
     from arith_jax.sweep.workers import probe
+    from arith_jax.train import train_run
 
     workdir, preset = paths.path_of(values.workdir), load_sweep(values.config_source)
     axes = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
@@ -53,6 +54,9 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
             | {"status": "pending" if name in pending else "finished"}
             for name, settings, _ in planned
         ]
+        for run, (_, _, config) in zip(runs, planned, strict=True):
+            if config.endpoint.url:
+                run["requests"] = train_run(config, str(run["workdir"]), dry_run=True)["requests"]
         return Report({"runs": runs}, "\n".join(map(_line, runs)))
 
     with locks.writing(workdir):
@@ -82,6 +86,8 @@ def _report(folders: list[Any], out: str) -> str:
 
 def _line(run: dict[str, Any]) -> str:
     outcome = run["status"]
+    if "requests" in run:
+        outcome += f", about {run['requests']:,} requests"
     if "id_accuracy" in run:
         outcome = f"D2 {percent(run['id_accuracy'])}, D3 {percent(run['ood_accuracy'])}"
     return f"{run['name']}: {outcome}" + (f": {run['error']}" if "error" in run else "")

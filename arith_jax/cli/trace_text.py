@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from arith_jax.errors import printable
+
 _CELLS_BESIDE_HEAD = 6
 _OUTPUT_CELLS = 12
 
@@ -22,7 +24,7 @@ def describe_trace(trace: dict[str, Any]) -> str:
         lines.append(f"It stops here, where the reference has {departure['expected']}.")
     elif not departure:
         lines.append("Every step is the reference's.")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
 
 
 def _tape_rows(trace: dict[str, Any]) -> Iterator[list[str]]:

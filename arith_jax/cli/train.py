@@ -10,17 +10,19 @@ import arith_jax
 from arith_jax.cli.command import Command, Report, program
 from arith_jax.cli.config_flags import define_config, define_config_keys
 from arith_jax.cli.lattice_text import describe_lattice
+from arith_jax.cli.requests import counted, define_dry_run, left_out
 from arith_jax.evals.intervals import percent
 
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_config(values)
     flags.DEFINE_string("workdir", None, "Where the run is stored.", flag_values=values)
+    define_dry_run(values)
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    result = arith_jax.train_run(values.config, values.workdir)
-    return Report(result, _describe(result, values.config))
+    result = arith_jax.train_run(values.config, values.workdir, dry_run=values.dry_run)
+    return counted(result) if values.dry_run else Report(result, _describe(result, values.config))
 
 
 def _describe(result: dict[str, Any], config: ConfigDict) -> str:
@@ -31,15 +33,21 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     longest, beyond = max(data.digits, data.b_digits or 0), f"problems of length {data.ood_digits}"
     if data.zero_digits:
         beyond = "with other digits where training had 0"
+    if config.few_shot:
+        model = config.pretrained.name or config.endpoint.model
+        done, d1 = f"Prompted {model}, with no training.", "the prompt's own examples"
+    else:
+        done = f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
+        done, d1 = f"{done}loss {result['loss']:.4f}.", "the training problems"
     lines = [
-        f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
-        f"loss {result['loss']:.4f}.",
-        f"  D1, the training problems: {percent(result['train_accuracy'])} correct",
+        done,
+        f"  D1, {d1}: {percent(result['train_accuracy'])} correct",
         f"  D2, new ones of length up to {longest}: {percent(result['id_accuracy'])} correct",
         f"  D3, {beyond}: {percent(result['ood_accuracy'])} correct",
     ]
     if "rule_agreement" in result:
         lines[-1] += f", {percent(result['rule_agreement'])} follow the rule"
+    lines += left_out(result)
     if stop := result.get("early_stop"):
         lines.append(
             f"The early stop saved {stop['steps_saved']:,} steps. Validation accuracy is "
@@ -50,9 +58,9 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     if "lattice" in result:
         lines += ["", describe_lattice(result["lattice"])]
     if "lengths" in result:
-        lines += ["", *_by_length(result["lengths"])]
+        lines += ["", *_by_length(result["lengths"]), *left_out(result["lengths"])]
     where = f"--workdir={result['workdir']}"
-    if config.format.name != "padded":
+    if config.format.name != "padded" or config.few_shot or config.pretrained.name:
         lengths = config.test.lengths or f"{data.digits},{data.ood_digits}"
         command = [program(), "eval", "lengths", where, f"--lengths={lengths}"]
         return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])

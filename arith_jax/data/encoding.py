@@ -1,14 +1,14 @@
 """Rendered problems as arrays of token ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from arith_jax.config import MOST_SYMBOLS
-from arith_jax.envs.base import NO_TOKEN
+from arith_jax.envs.base import NO_TOKEN, Environment
 from arith_jax.errors import InputError
-from arith_jax.formats.base import Format, Writer
+from arith_jax.formats.base import END, Format, Outline, Writer
 from arith_jax.tasks.base import Problem, Symbols
 
 
@@ -20,30 +20,77 @@ class Examples(NamedTuple):
     loss_mask_NxT: np.ndarray
 
 
+class Posed(NamedTuple):
+    """Problems, as the generation loop takes them."""
+
+    prompts_NxP: np.ndarray
+    budgets: list[int]
+    questions_NxP: np.ndarray | None = None
+    """What the environment starts from, if not the prompts."""
+    opening: Sequence[int] = ()
+    """Tokens that stand before every prompt, and before its padding."""
+
+
+class Codec:
+    """How a format's texts become a model's tokens, and back. Here each symbol is a token."""
+
+    def __init__(self, text_format: Format) -> None:
+        self.format = text_format
+        self.environment: Environment = text_format.environment
+        self.ends = END in text_format.ids
+        """Whether the model ends its output itself."""
+
+    def encode(self, problems: Sequence[Problem]) -> Examples:
+        return encode(self.format, problems)
+
+    def pose(self, problems: Sequence[Problem], outlines: Sequence[Outline]) -> Posed:
+        prompts = encode_prompts(self.format, [outline.prompt for outline in outlines])
+        return Posed(prompts, [self.format.budget(outline.length) for outline in outlines])
+
+    def require_fitting(self, problem: Problem) -> None:
+        self.format.outline(problem)
+
+    def read(self, tokens_T: np.ndarray) -> Symbols:
+        """The symbols of an output."""
+        return symbols_of(self.format, tokens_T)
+
+    def names(self, tokens_L: np.ndarray) -> Symbols:
+        """One for each token."""
+        return symbols_of(self.format, tokens_L)
+
+
 def encode(text_format: Format, problems: Sequence[Problem]) -> Examples:
     ids = text_format.ids
+    return examples_of(
+        problems, lambda x: ((s.writer, _ids_of(s.symbols, ids)) for s in text_format.render(x))
+    )
+
+
+def examples_of(
+    problems: Sequence[Problem], spell: Callable[[Problem], Iterable[tuple[Writer, list[int]]]]
+) -> Examples:
     prompts, targets, masks = [], [], []
     for problem in problems:
         require_within_limit(problem)
         prompt: list[int] = []
         target: list[int] = []
         mask: list[int] = []
-        for writer, symbols, _ in text_format.render(problem):
-            (prompt if writer is Writer.PROMPT else target).extend(_ids_of(symbols, ids))
+        for writer, tokens in spell(problem):
+            (prompt if writer is Writer.PROMPT else target).extend(tokens)
             mask += [writer is Writer.MODEL] * (len(target) - len(mask))
         prompts.append(prompt[::-1])
         targets.append(target)
         masks.append(mask)
     return Examples(
-        _stack(prompts, NO_TOKEN)[:, ::-1],
-        _stack(targets, NO_TOKEN),
-        _stack(masks, False).astype(bool),
+        stack_rows(prompts, NO_TOKEN)[:, ::-1],
+        stack_rows(targets, NO_TOKEN),
+        stack_rows(masks, False).astype(bool),
     )
 
 
 def encode_prompts(text_format: Format, prompts: Sequence[Symbols]) -> np.ndarray:
     """NxP, padded on the left."""
-    return _stack([_ids_of(x[::-1], text_format.ids) for x in prompts], NO_TOKEN)[:, ::-1]
+    return stack_rows([_ids_of(x[::-1], text_format.ids) for x in prompts], NO_TOKEN)[:, ::-1]
 
 
 def require_within_limit(problem: Problem) -> None:
@@ -63,6 +110,6 @@ def _ids_of(symbols: Symbols, ids: Mapping[str, int]) -> list[int]:
         raise InputError(f"The format's vocabulary lacks the symbol {stray}.") from stray
 
 
-def _stack(rows: Sequence[list[int]], padding: int) -> np.ndarray:
+def stack_rows(rows: Sequence[list[int]], padding: int) -> np.ndarray:
     width = max(map(len, rows))
     return np.array([row + [padding] * (width - len(row)) for row in rows], np.int32)

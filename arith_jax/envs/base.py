@@ -8,6 +8,8 @@ import jax.numpy as jnp
 
 NO_TOKEN = -1
 """Padding in a token array, and "the model's turn" in a reply."""
+STRAY = NO_TOKEN
+"""What an environment is given for a word outside its vocabulary."""
 
 
 class Reply(NamedTuple):

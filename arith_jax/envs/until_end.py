@@ -1,18 +1,19 @@
-"""Plain generation that the model ends itself, by writing one token."""
+"""Plain generation that the model ends itself, by writing an end token."""
 
 import dataclasses
 
 import jax
+import numpy as np
 
 from arith_jax.envs.base import Environment, Reply
 
 
 @dataclasses.dataclass(frozen=True)
 class UntilEnd(Environment):
-    end: int
+    end: int | tuple[int, ...]
 
     def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:
         return None, self._models_turn()
 
     def step(self, state: None, token: jax.Array) -> tuple[None, Reply]:
-        return None, self._models_turn()._replace(done=token == self.end)
+        return None, self._models_turn()._replace(done=(token == np.array(self.end)).any())

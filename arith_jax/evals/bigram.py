@@ -21,6 +21,7 @@ class Baseline(NamedTuple):
 
 
 def fit_bigram(experiment: Experiment, problems: Iterable[Problem]) -> Baseline:
+    experiment = experiment.on_symbols()
     vocabulary = experiment.format.vocabulary
     prompts, targets, mask = encode(experiment.format, list(problems))
     previous = np.hstack([prompts[:, -1:], targets[:, :-1]])

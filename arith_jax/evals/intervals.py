@@ -9,8 +9,10 @@ def wilson_interval(hits: int, trials: int) -> tuple[float, float]:
     return float(interval.low), float(interval.high)
 
 
-def percent(share: float) -> str:
+def percent(share: float | None) -> str:
     """Never rounds a share up to all or down to none."""
+    if share is None:
+        return "n/a"
     text = f"{share:.2%}"
     if 0 < share < 1:
         return {"100.00%": ">99.99%", "0.00%": "<0.01%"}.get(text, text)

@@ -2,10 +2,12 @@
 
 import dataclasses
 import time
+from collections import Counter
 from collections.abc import Set
 from typing import Any
 
 from arith_jax import backend, devices, files
+from arith_jax.completion import Completion, unanswered
 from arith_jax.decode import Params
 from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.intervals import wilson_interval
@@ -13,7 +15,7 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import without_end
-from arith_jax.predict import Completion, Predictor
+from arith_jax.predict import Predictor
 from arith_jax.progress import progress_bar
 from arith_jax.tasks.base import Problem
 
@@ -45,6 +47,8 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
         "seconds": time.perf_counter() - started,
         "platform": backend.describe(),
     }
+    left_out = sum((Counter(x.get("unanswered")) for x in cells), Counter[str]())
+    result |= {"unanswered": dict(left_out)} if left_out else {}
     path = subject.result_path("lengths", *dataclasses.astuple(plan))
     return {**files.write_json(path, result), "file": str(path)}
 
@@ -60,18 +64,15 @@ def score_cells(
     task, cells = predictor.experiment.task, []
     with progress_bar("lengths", len(plan.lengths), "lengths") as bar:
         for length in plan.lengths:
-            sets: dict[float | None, list[Problem]] = {
-                alpha: plan.draw(task, length, alpha, trained) for alpha in plan.alphas
-            }
-            if worst := task.worst_cases(length):
-                sets[None] = [problem for problem in worst if problem not in trained] or worst
+            sets = plan.sets(task, length, trained)
             distinct = list(dict.fromkeys(x for problems in sets.values() for x in problems))
             done = _complete(predictor, params, distinct)
             by_table = bigram and _complete(bigram.predictor, bigram.params, distinct)
             for alpha, problems in sets.items():
                 counts = _count(predictor, problems, done, trained, sampled=alpha is not None)
                 if by_table:
-                    counts["bigram_correct"] = sum(by_table[x].correct for x in problems)
+                    answered = (x for x in problems if done[x].answered)
+                    counts["bigram_correct"] = sum(by_table[x].correct for x in answered)
                 cells.append({"length": length, "alpha": alpha, **counts})
             bar.update()
     return cells
@@ -95,6 +96,8 @@ def _count(
     sampled: bool,
 ) -> dict[str, Any]:
     text_format = predictor.experiment.format
+    left_out = unanswered(map(completions.__getitem__, problems))
+    problems = [problem for problem in problems if completions[problem].answered]
     wrong: dict[str, list[Problem]] = {kind: [] for kind in KINDS}
     for problem in problems:
         if not completions[problem].correct:
@@ -103,8 +106,9 @@ def _count(
     return {
         "examples": len(problems),
         "correct": correct,
-        "accuracy": correct / len(problems),
-        "interval": wilson_interval(correct, len(problems)) if sampled else None,
+        "accuracy": correct / len(problems) if problems else None,
+        "interval": wilson_interval(correct, len(problems)) if sampled and problems else None,
+        **left_out,
         "distinct": len(set(problems)),
         "in_training": sum(problem in trained for problem in problems),
         "errors": {kind: len(found) for kind, found in wrong.items() if found},

@@ -1,8 +1,9 @@
 """Which problems `eval lengths` scores."""
 
 import dataclasses
+import itertools
 import numbers
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from typing import Self, TypeVar
 
 import numpy as np
@@ -41,7 +42,9 @@ class LengthsPlan:
         # The format refuses a length that it cannot write, before anything is scored.
         task = experiment.task
         longest = [max(plan.lengths)] * task.operand_count
-        experiment.format.render(task.draw(np.random.RandomState(0), longest, 0.1))
+        problem = task.draw(np.random.RandomState(0), longest, 0.1)
+        for hardest in (problem, *task.worst_cases(problem.length)[:1]):
+            experiment.codec.require_fitting(hardest)
         return plan
 
     @classmethod
@@ -53,6 +56,21 @@ class LengthsPlan:
         lengths = comma_list("test.lengths", test.lengths, int)
         alphas = comma_list("test.alphas", test.alphas, float)
         return cls.checked(experiment, lengths, alphas, test.examples, seed=0)
+
+    def sets(
+        self, task: Task, length: int, trained: Set[Problem]
+    ) -> dict[float | None, list[Problem]]:
+        """For each alpha. The worst-case carries have the alpha None."""
+        sets: dict[float | None, list[Problem]] = {
+            alpha: self.draw(task, length, alpha, trained) for alpha in self.alphas
+        }
+        if worst := task.worst_cases(length):
+            sets[None] = [problem for problem in worst if problem not in trained] or worst
+        return sets
+
+    def problems(self, task: Task, trained: Set[Problem]) -> Iterator[Problem]:
+        for length in self.lengths:
+            yield from itertools.chain(*self.sets(task, length, trained).values())
 
     def draw(self, task: Task, length: int, alpha: float, trained: Set[Problem]) -> list[Problem]:
         """Independent draws that pass over training problems, unless no other comes up."""

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from arith_jax.completion import Completion
 from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import NOT_A_NUMBER, Padded
-from arith_jax.predict import Completion
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem
 
@@ -31,12 +31,18 @@ def problems_of(a_N: np.ndarray, b_N: np.ndarray) -> list[Problem]:
     return [Problem((tuple(str(a)), tuple(str(b)))) for a, b in pairs]
 
 
+def fixed_width(subject: Subject) -> Padded | None:
+    """The format, if every prompt has the same number of tokens."""
+    text_format, checkpoint = subject.experiment.format, subject.experiment.checkpoint
+    return text_format if isinstance(text_format, Padded) and not checkpoint else None
+
+
 def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
     text_format = subject.experiment.format
-    if isinstance(text_format, Padded):
-        prompts = text_format.render_numbers(a_N, b_N)
-        outputs = subject.predictor.outputs(subject.params, prompts, text_format.answer_digits)
-        return text_format.parse_numbers(outputs)
+    if padded := fixed_width(subject):
+        prompts = padded.render_numbers(a_N, b_N)
+        outputs = subject.predictor.outputs(subject.params, prompts, padded.answer_digits)
+        return padded.parse_numbers(outputs)
     answers: list[int] = []
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):
         problems = problems_of(*(x[start : start + _RENDERED_AT_ONCE] for x in (a_N, b_N)))

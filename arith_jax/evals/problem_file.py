@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from arith_jax import backend, files, hosts, paths
+from arith_jax.completion import UNANSWERED, Completion
 from arith_jax.csv_files import writing_csv
 from arith_jax.data.problem_files import Entry, ProblemFile
 from arith_jax.errors import InputError
 from arith_jax.evals.mistakes import kind_of_mistake
 from arith_jax.evals.subject import Subject
-from arith_jax.predict import Completion
 from arith_jax.progress import progress_bar
+from arith_jax.served.predictor import count_requests
 from arith_jax.tasks.base import Problem
 
 _COLUMNS = "line", "problem", "answer", "model", "outcome", "trained_on"
@@ -22,7 +23,11 @@ _SYMBOLS_AT_ONCE = 200_000
 
 
 def score_file(
-    subject: Subject, source: paths.PathLike, out: paths.PathLike | None, skip: bool
+    subject: Subject,
+    source: paths.PathLike,
+    out: paths.PathLike | None,
+    skip: bool,
+    dry_run: bool = False,
 ) -> dict[str, Any]:
     file = ProblemFile(source, subject.experiment, None if skip else "--skip_bad_lines")
     digest = hashlib.sha256(file.content).hexdigest()
@@ -33,6 +38,9 @@ def score_file(
     if table == file.path or (on_disk and os.path.samefile(table, file.path)):
         raise InputError(f"The answers would replace the problem file {table}. Name another.")
     total = sum(1 for _ in file)  # A bad line shows before any scoring.
+    if dry_run:
+        fitting = (entry.problem for entry in file if _fits(subject, entry.problem))
+        return count_requests(subject.predictor, fitting)
 
     text_format, task = subject.experiment.format, subject.experiment.task
     trained, known = subject.trained_on(), subject.run.trained_here
@@ -47,21 +55,24 @@ def score_file(
                     outcome = "correct" if done.correct else kind_of_mistake(text_format, done)
                     said = done.as_text(text_format)
                 outcomes[outcome] += 1
-                seen[outcome] += problem in trained
+                seen[outcome] += problem in trained and outcome not in UNANSWERED
                 texts = task.write_problem(problem), task.write_answer(task.solve(problem)), said
                 write([line, *texts, outcome, int(problem in trained) if known else ""])
             bar.update(len(chunk))
 
     correct, too_wide = outcomes.pop("correct", 0), outcomes.pop("too_wide", 0)
+    left_out = {kind: outcomes.pop(kind) for kind in UNANSWERED if kind in outcomes}
+    scored = total - too_wide - sum(left_out.values())
     result = {
         "step": subject.step,
         "source": str(file.path),
         "sha256": digest,
         **file.report,
         "too_wide": too_wide,
-        "scored": total - too_wide,
+        "scored": scored,
+        **({"unanswered": left_out} if left_out else {}),
         "correct": correct,
-        "accuracy": correct / (total - too_wide) if total > too_wide else None,
+        "accuracy": correct / scored if scored else None,
         "errors": dict(outcomes),
         "trained_on": seen.total() if known else None,
         "trained_on_correct": seen["correct"] if known else None,
@@ -86,17 +97,19 @@ def _complete(subject: Subject, problems: Sequence[Problem]) -> dict[Problem, Co
     """Leaves out what the format cannot write. Short problems do not wait for long ones."""
     done: dict[Problem, Completion] = {}
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.length)
-    samples = {problem.length: problem for problem in ordered}
-    fitting = {length for length, problem in samples.items() if _fits(subject, problem)}
+    # Problems of one length may differ in their subwords.
+    kind = (lambda x: x) if subject.experiment.checkpoint else (lambda x: x.length)
+    samples = {kind(problem): problem for problem in ordered}
+    fitting = {key for key, problem in samples.items() if _fits(subject, problem)}
     for _, group in itertools.groupby(ordered, lambda x: max(x.length, 8).bit_length()):
-        alike = [problem for problem in group if problem.length in fitting]
+        alike = [problem for problem in group if kind(problem) in fitting]
         done.update(zip(alike, subject.complete(alike), strict=True))
     return done
 
 
 def _fits(subject: Subject, problem: Problem) -> bool:
     try:
-        subject.experiment.format.outline(problem)
+        subject.experiment.codec.require_fitting(problem)
     except InputError:
         return False
     return True

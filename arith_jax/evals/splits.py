@@ -1,5 +1,8 @@
 """Exact match on D1, D2 and D3."""
 
+from typing import Any
+
+from arith_jax.completion import Completion, share, unanswered
 from arith_jax.data.splits import Splits
 from arith_jax.decode import Params
 from arith_jax.formats.padded import Padded
@@ -10,16 +13,18 @@ _NAMES = "train_accuracy", "id_accuracy", "ood_accuracy"
 
 def score_splits(
     predictor: Predictor, params: Params, splits: Splits, limit: int | None = None
-) -> dict[str, float]:
+) -> dict[str, Any]:
     """Scores the first `limit` problems of each split, which are a random sample of it."""
     experiment = predictor.experiment
-    scores = {}
+    scores: dict[str, Any] = {}
+    every: list[Completion] = []
     for name, problems in zip(_NAMES, splits, strict=True):
         completions = predictor.complete(params, problems[:limit])
-        scores[name] = sum(done.correct for done in completions) / len(completions)
+        every += completions
+        scores[name] = share(sum(done.correct for done in completions), completions)
     if isinstance(experiment.format, Padded):
         rule = experiment.rule()
         pairs = zip(completions, splits.d3[:limit], strict=True)
         ruled = sum(done.answer == rule.solve(problem) for done, problem in pairs)
-        scores["rule_agreement"] = ruled / len(completions)
-    return scores
+        scores["rule_agreement"] = share(ruled, completions)
+    return scores | unanswered(every)

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from arith_jax import checkpoints, hosts, locks, paths
+from arith_jax.completion import Completion
 from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.paths import Path
-from arith_jax.predict import Completion, Predictor
+from arith_jax.predict import Predictor
 from arith_jax.rundir import RunDirectory
+from arith_jax.served.predictor import predictor_of
 from arith_jax.tasks.base import Problem
 
 
@@ -27,9 +29,9 @@ class Subject:
         """Without a step, the newest."""
         locks.require_shared(paths.path_of(workdir))
         run = RunDirectory.open(workdir)
-        experiment = Experiment.from_config(run.config, run.problems)
+        experiment = Experiment.from_config(run.config, run)
         step, params = _restore(run, experiment, step)
-        return cls(run, Predictor(experiment), params, step)
+        return cls(run, predictor_of(experiment, run), params, step)
 
     def at(self, step: int) -> Self:
         """Another checkpoint, which shares what has been compiled."""
@@ -54,6 +56,10 @@ class Subject:
 
 
 def _restore(run: RunDirectory, experiment: Experiment, step: int | None) -> tuple[int, Params]:
+    if run.config.endpoint.url:
+        if step:
+            raise InputError(f"The run in {run.path} has no step {step}: its model is served.")
+        return 0, {}
     like = experiment.abstract_params()
     if step is None:
         newest = checkpoints.restore_newest(run.checkpoints, params=like)

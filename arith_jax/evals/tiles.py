@@ -10,10 +10,9 @@ import jax
 import numpy as np
 
 from arith_jax import backend, devices, files, hosts
-from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.numbers import answer_pairs, fixed_width
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window
-from arith_jax.formats.padded import Padded
 from arith_jax.paths import Path
 
 _RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
@@ -45,8 +44,8 @@ class TileDecoder:
         Rows are cut into runs of ten, and each lane takes consecutive runs. So all lanes change
         their tens digit in the same round, and in the other nine they keep their whole prefix.
         """
-        text_format = self.subject.experiment.format
-        if not isinstance(text_format, Padded):  # Only prompts of one length can share a cache.
+        text_format = fixed_width(self.subject)
+        if text_format is None:  # Only prompts of one length can share a cache.
             with hosts.alone():
                 return answer_pairs(self.subject, *tile.operands()).reshape(tile.shape)
         (rows, columns), lanes = tile.shape, devices.lanes()

@@ -21,8 +21,9 @@ class Attention(nn.Module):
     output_std: float
 
     def setup(self) -> None:
-        self.query, self.key, self.value = (Dense(self.shape.width) for _ in range(3))
-        self.output = Dense(self.shape.width, self.output_std)
+        inner, biases = self.shape.heads * self.shape.head_width, self.shape.style.biases
+        self.query, self.key, self.value = (Dense(inner, use_bias=biases) for _ in range(3))
+        self.output = Dense(self.shape.width, self.output_std, biases)
 
     def memorize(
         self, x_DxLxB: jax.Array, positions_LxB: jax.Array, scheme: PositionScheme
@@ -39,6 +40,7 @@ class Attention(nn.Module):
         known: Tokens,
         scheme: PositionScheme,
         dropout: Dropout,
+        prefix: int = 0,
     ) -> jax.Array:
         queries = self._rotated(self._heads(self.query(x_DxQxB)), asking.positions_LxB, scheme)
         watched = self.is_mutable_collection("intermediates")
@@ -53,7 +55,7 @@ class Attention(nn.Module):
 
         memory = Memory(*map(self.kernel.hold, memory))
         setting = self.shape, self.kernel, self.kind, self.layer, bias_at, scheme.score_divisor
-        reading = Reading(*setting, queries, asking, memory, known)
+        reading = Reading(*setting, queries, asking, memory, known, prefix)
         if dropout.rate or watched:
             weights = self.kernel.softmax(reading.scores()).astype(self.shape.dtype)
             self.sow("intermediates", "weights", weights)
@@ -65,7 +67,7 @@ class Attention(nn.Module):
             mixed = reading.while_filling()
         else:
             mixed = reading.at_once()
-        return self.output(mixed.reshape(x_DxQxB.shape))
+        return self.output(mixed.reshape(-1, *x_DxQxB.shape[1:]))
 
     @nn.nowrap
     def _sees_positions(self, scheme: PositionScheme) -> bool:

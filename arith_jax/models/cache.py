@@ -43,6 +43,8 @@ class Cache(struct.PyTreeNode):
     source: Source | None = None
     ring: bool = struct.field(pytree_node=False, default=False)
     """If so, it takes one token at a time, each in the slot of the oldest."""
+    prefix: int = struct.field(pytree_node=False, default=0)
+    """The tokens in this many first slots all see one another."""
 
     @classmethod
     def empty(cls, shape: ModelShape, kernel: Kernel, slots: int, batch: int) -> Self:

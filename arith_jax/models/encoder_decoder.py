@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.envs.base import NO_TOKEN
-from arith_jax.layers import NO_DROPOUT, Dropout, LayerNorm
+from arith_jax.layers import NO_DROPOUT, Dropout, norm_of
 from arith_jax.models.block import Block
 from arith_jax.models.cache import Cache, Source
 from arith_jax.models.decoder import Decoder
@@ -21,7 +21,7 @@ class EncoderDecoder(Decoder):
         super().setup()
         shape = self.shape
         self.encoder = [Block(shape, self.kernel, "encoder", i) for i in range(shape.layers)]
-        self.encoder_norm = LayerNorm()
+        self.encoder_norm = norm_of(shape.style)
 
     @nn.nowrap
     def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:
@@ -49,11 +49,15 @@ class EncoderDecoder(Decoder):
         self, prompts_PxB: jax.Array, positions_PxB: jax.Array, slots: int, dropout: Dropout
     ) -> Cache:
         (length, batch), scheme = prompts_PxB.shape, self.positions
+        if self.shape.style.start_token:
+            prompts_PxB = jnp.asarray(prompts_PxB).at[-1].set(NO_TOKEN)
         prompt = Tokens(jnp.arange(length), positions_PxB, prompts_PxB != NO_TOKEN)
-        x = dropout("encoder_embedding", scheme.embed(self.tokens(prompts_PxB), positions_PxB))
+        x = dropout("encoder_embedding", self._embed(prompts_PxB, positions_PxB))
         for block in self.encoder:
             x, _ = block(x, prompt, None, prompt, scheme, dropout, length)
         x = self.encoder_norm(x)
+        if self.shape.style.inner_dropout:
+            x = dropout("encoder_final", x)
         layers = tuple(block.cross.memorize(x, positions_PxB, scheme) for block in self.block)
         return self.empty_cache(slots, batch).replace(
             source=Source(layers, positions_PxB, prompt.real_LxB),

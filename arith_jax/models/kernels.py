@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 KEY_AXIS = 2
 _BLOCK = 16
+_WIDE_HEAD = 64
 _MOST_STAGES = 4
 _barrier = jax.lax.optimization_barrier
 
@@ -121,7 +122,9 @@ class Lanes(Kernel):
         return _dot(_barrier(queries_HxExQxB)[:, :, :, None], keys[:, :, None], axis=1)
 
     def mix(self, weights_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
-        return _dot(_barrier(weights_HxQxKxB)[:, None], values[:, :, None], axis=3)
+        # A pretrained model's wide heads outgrow the cache, and short sums then read memory better.
+        block = _BLOCK // 2 if values.shape[1] >= _WIDE_HEAD else _BLOCK
+        return _dot(_barrier(weights_HxQxKxB)[:, None], values[:, :, None], 3, block)
 
     def softmax_and_mix(self, scores_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
         if scores_HxQxKxB.shape[KEY_AXIS] <= 2 * _BLOCK:
@@ -140,11 +143,11 @@ class Lanes(Kernel):
         return [*range(step, slots, step), slots]
 
 
-def _dot(a: jax.Array, b: jax.Array, axis: int) -> jax.Array:
+def _dot(a: jax.Array, b: jax.Array, axis: int, block: int = _BLOCK) -> jax.Array:
     """XLA fuses and vectorises only a short sum, so a long one goes block by block."""
-    if a.shape[axis] <= 2 * _BLOCK or a.shape[axis] % _BLOCK:
+    if a.shape[axis] <= 2 * block or a.shape[axis] % block:
         return _barrier((a * b).sum(axis))
-    a, b = (x.reshape(*x.shape[:axis], -1, _BLOCK, *x.shape[axis + 1 :]) for x in (a, b))
+    a, b = (x.reshape(*x.shape[:axis], -1, block, *x.shape[axis + 1 :]) for x in (a, b))
     return _barrier(_barrier((a * b).sum(axis + 1)).sum(axis))
 
 

@@ -44,18 +44,23 @@ class Reading:
     asking: Tokens
     memory: Memory
     known: Tokens
+    prefix: int = 0
+    """How many of a decoder's first slots all queries see."""
     bias: jax.Array | None = None
     """What `bias_at` gives, if that is known already."""
 
     def scores(self) -> jax.Array:
         """HxQxKxB."""
         scores = self.kernel.compare(self.queries_HxExQxB, self.memory.keys).astype(jnp.float32)
-        scores /= math.sqrt(self.shape.head_width)
+        if self.shape.style.scaled_scores:
+            scores /= math.sqrt(self.shape.head_width)
         if (bias := self._bias() if self.bias is None else self.bias) is not None:
             scores = (scores + bias) / self.divisor
         visible = self.known.real_LxB
         if self.kind == "decoder":
             in_reach = self._distances_QxK >= 0
+            if self.prefix:
+                in_reach |= self.known.slots_L < self.prefix
             if self.shape.window:
                 in_reach &= self._distances_QxK < self.shape.window
             visible = in_reach[..., None] & visible

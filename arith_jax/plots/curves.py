@@ -14,6 +14,7 @@ from arith_jax.plots.style import COLOURS, MARKERS, as_text, grid
 
 _MOST_AXES = 20
 _MOST_TICKS = 8
+_LETTERS_AN_INCH = 14
 _METRICS = {
     "loss": "training loss",
     "id_accuracy": "exact match on D2",
@@ -144,11 +145,12 @@ def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
         axes.tick_params(labelsize=8)
         axes.spines[["top", "right"]].set_visible(False)
     if one_legend and any(names):
+        room = int(figure.get_figwidth() * _LETTERS_AN_INCH)
         figure.legend(
             legend.values(),
             legend,
             loc="outside upper center",
-            ncols=4 if len(panels) > 1 else 2,
+            ncols=max(1, min(4 if len(panels) > 1 else 2, room // (max(map(len, names)) + 6))),
             frameon=False,
         )
     if title:

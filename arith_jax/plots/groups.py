@@ -5,14 +5,22 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from arith_jax.config import default_config, flatten, short_key
+from arith_jax.config import SHAPE_KEYS, default_config, flatten, short_key
 
 Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""
 
 MOST_LINES = 7
 _DEFAULTS = flatten(default_config())
-_SELF_EVIDENT = ("task", "format.name", "model.position", "model.architecture", "model.size")
+_MODELS = "pretrained.name", "endpoint.model"
+_SELF_EVIDENT = (
+    "task",
+    "format.name",
+    *_MODELS,
+    "model.position",
+    "model.architecture",
+    "model.size",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +28,10 @@ class Setting:
     runs: Sequence[Summary]
 
     def __getitem__(self, key: str) -> Any:
-        return self.runs[0]["settings"].get(key, _DEFAULTS.get(key))
+        settings = self.runs[0]["settings"]
+        if key in SHAPE_KEYS and any(map(settings.get, _MODELS)):
+            return None
+        return settings.get(key, _DEFAULTS.get(key))
 
     def label(self, keys: Iterable[str]) -> str:
         words = (
@@ -58,7 +69,7 @@ def varied_keys(settings: Sequence[Setting]) -> list[str]:
 
 def labelled(settings: Sequence[Setting]) -> dict[str, Setting]:
     keys = _telling(settings, varied_keys(settings)) or ["model.position"]
-    keys = list(dict.fromkeys([*keys, "weights"]))  # Imported weights always go by their name.
+    keys = list(dict.fromkeys([*keys, *_MODELS, "weights"]))  # Others' models go by their names.
     return {setting.label(keys) or "default": setting for setting in settings}
 
 

@@ -8,4 +8,4 @@ from arith_jax.positions.learned import LearnedTable
 class Absolute(LearnedTable):
     @nn.nowrap
     def capacity(self) -> int:
-        return int(self.layout.extents.tokens[-1])
+        return self.shape.style.context or int(self.layout.extents.tokens[-1])

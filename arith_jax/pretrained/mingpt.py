@@ -1,9 +1,7 @@
 """minGPT adder checkpoints, such as those that Xu et al. published."""
 
 import hashlib
-import io
 import re
-import warnings
 
 import numpy as np
 from flax import traverse_util
@@ -15,31 +13,17 @@ from arith_jax.decode import Params
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
 from arith_jax.paths import Path
+from arith_jax.pretrained.family import Tensors
+from arith_jax.pretrained.gpt2 import FUSED, gpt2_name
+from arith_jax.pretrained.torch_files import NoStateDictError, read_state_dict
 from arith_jax.run import Run, load_run
 from arith_jax.rundir import RunDirectory
 from arith_jax.shapes import SIZES
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 
-Tensors = dict[str, np.ndarray]
-
 _TOKENS, _POSITIONS = "transformer.wte.weight", "transformer.wpe.weight"
 _CAUSAL_MASK = re.compile(r"transformer\.h\.\d+\.attn\.bias")
-_FUSED = ("query", "key", "value")
-_BLOCK_PARTS = {
-    "attention_norm": "ln_1",
-    "attention/output": "attn.c_proj",
-    "mlp_norm": "ln_2",
-    "mlp_up": "mlp.c_fc",
-    "mlp_down": "mlp.c_proj",
-    **{f"attention/{name}": "attn.c_attn" for name in _FUSED},
-}
-_OTHER_PARTS = {
-    "tokens": "transformer.wte",
-    "positions/embedding": "transformer.wpe",
-    "final_norm": "transformer.ln_f",
-    "head": "lm_head",
-}
 
 
 def import_mingpt(
@@ -79,23 +63,10 @@ def _read_tensors(path: Path) -> Tensors:
     if not path.is_file():
         raise _not_a_checkpoint(path, "there is no such file")
     try:
-        import torch
-    except ImportError as error:
-        raise InputError("Reading a .pt file needs PyTorch: pip install 'torch>=2.6'.") from error
-    if torch.__version__ < "2.6":  # Its version class compares as a version, not as text.
-        raise InputError("PyTorch before 2.6 can run code from a .pt file. Upgrade it first.")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            state = torch.load(io.BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
-    except Exception as error:  # What a wrong file raises depends on its bytes.
-        raise _not_a_checkpoint(path, "PyTorch cannot read it as plain weights") from error
-    if not isinstance(state, dict) or not all(map(torch.is_tensor, state.values())):
-        raise _not_a_checkpoint(path, "it is not a state_dict, which holds only tensors")
-    return {
-        str(name): tensor.detach().float().numpy()
-        for name, tensor in state.items()
-        if not _CAUSAL_MASK.fullmatch(str(name))
-    }
+        tensors = read_state_dict(path)
+    except NoStateDictError as error:
+        raise _not_a_checkpoint(path, str(error)) from error
+    return {name: x for name, x in tensors.items() if not _CAUSAL_MASK.fullmatch(name)}
 
 
 def _infer_config(
@@ -140,19 +111,9 @@ def _infer_config(
     )
 
 
-def mingpt_name(name: str) -> str:
-    """minGPT's name for one of our weights."""
-    part, _, leaf = name.rpartition("/")
-    if block := re.fullmatch(r"block_(\d+)/(.+)", part):
-        prefix = f"transformer.h.{block[1]}.{_BLOCK_PARTS[block[2]]}"
-    else:
-        prefix = _OTHER_PARTS[part]
-    return f"{prefix}.{'bias' if leaf == 'bias' else 'weight'}"
-
-
 def _map_weights(path: Path, tensors: Tensors, like: Params) -> Params:
     wanted = traverse_util.flatten_dict(like, sep="/")
-    sources = {name: mingpt_name(name) for name in wanted}
+    sources = {name: gpt2_name(name) for name in wanted}
     for stray in sorted(tensors.keys() ^ set(sources.values())):
         fault = "has an unknown" if stray in tensors else "lacks the"
         raise _not_a_checkpoint(path, f"it {fault} tensor {quoted(stray, 80)}")
@@ -160,8 +121,8 @@ def _map_weights(path: Path, tensors: Tensors, like: Params) -> Params:
     params = {}
     for name, source in sources.items():
         weights, (*_, module, leaf) = np.atleast_1d(tensors[source]), name.split("/")
-        if module in _FUSED and len(weights) % len(_FUSED) == 0:
-            weights = np.split(weights, len(_FUSED))[_FUSED.index(module)]
+        if module in FUSED and len(weights) % len(FUSED) == 0:
+            weights = np.split(weights, len(FUSED))[FUSED.index(module)]
         params[name] = np.ascontiguousarray(weights.T if leaf == "table" else weights)
         if params[name].shape != wanted[name].shape:
             raise _not_a_checkpoint(path, f"{source} has the shape {tensors[source].shape}")

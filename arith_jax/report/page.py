@@ -86,6 +86,8 @@ def _earlier_files(folder: Path) -> list[str]:
 
 def _attention(setting: Setting) -> tuple[str, list[Figure]]:
     """Of the lowest seed's newest checkpoint. If that cannot be loaded, it gives the cause."""
+    if setting["few_shot"]:
+        return "A prompted model has no maps here.", []
     try:
         subject = Subject.load(setting.runs[0]["workdir"])
     except InputError as error:

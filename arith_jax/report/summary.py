@@ -55,6 +55,7 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
     tests = [test for test in tests if test["step"] == newest]
     # Where a cell was scored twice, the larger sample stands, whatever it found.
     cells = sorted((cell for test in tests for cell in test["cells"]), key=lambda x: x["examples"])
+    cells = list({(cell["length"], cell["alpha"]): cell for cell in cells}.values())
     return {
         "workdir": str(run.path),
         "settings": settings,
@@ -68,13 +69,16 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         "lengths_step": newest,
         "bigram_table": tests[0].get("bigram_table") if tests else None,
         "lengths_seconds": sum(test["seconds"] for test in tests),
-        "cells": list({(cell["length"], cell["alpha"]): cell for cell in cells}.values()),
+        "cells": [cell for cell in cells if cell["examples"]],
+        "unanswered": sum(sum(x.get("unanswered", {}).values()) for x in (result, *cells)),
     }
 
 
 def _parameters(run: RunDirectory) -> int | None:
+    if run.config.endpoint.url:
+        return None
     try:
-        experiment = Experiment.from_config(run.config)
+        experiment = Experiment.from_config(run.config, run)
     except InputError:  # A user's own piece may not be importable from here.
         return None
     return sum(leaf.size for leaf in jax.tree.leaves(experiment.abstract_params()))

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from arith_jax.completion import UNANSWERED
 from arith_jax.csv_files import writing_csv
 from arith_jax.evals.mistakes import KINDS, shortest_examples
 from arith_jax.paths import Path
@@ -45,6 +46,7 @@ def _run_row(run: Summary) -> Row:
         "lengths_seconds": run["lengths_seconds"],
         **{key: result.get("platform", {}).get(key) for key in ("device_kind", "devices", "cores")},
         "workdir": run["workdir"],
+        "unanswered": run["unanswered"],
     }
 
 
@@ -58,6 +60,7 @@ def _cell_row(run: Summary, cell: Row) -> Row:
         "high": high,
         "bigram_correct": cell.get("bigram_correct"),
         **{kind: cell["errors"].get(kind, 0) for kind in KINDS},
+        **{kind: cell.get("unanswered", {}).get(kind, 0) for kind in UNANSWERED},
     }
 
 

@@ -1,0 +1,36 @@
+"""What the commands share that may send requests to an endpoint."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from absl import flags
+
+from arith_jax.cli.command import Report
+
+
+def define_dry_run(values: flags.FlagValues) -> None:
+    flags.DEFINE_bool(
+        "dry_run", False, "Count an endpoint's requests; send none.", flag_values=values
+    )
+
+
+def counted(count: dict[str, Any]) -> Report:
+    text = (
+        "{problems:,} different problems need {requests:,} more requests, if the model takes the "
+        "reference's turns. {stored:,} replies are stored. Nothing was sent."
+    )
+    return Report(count, text.format(**count))
+
+
+def left_out(result: Mapping[str, Any]) -> list[str]:
+    """A line for each kind of problem that has no whole reply."""
+    causes = {
+        "request_failed": "their requests failed. The same command asks for them again",
+        "reply_cut_off": "the server cut their replies off. endpoint.spare_tokens may help",
+    }
+    counts = result.get("unanswered", {})
+    return [f"{count:,} problems are not scored: {causes[kind]}." for kind, count in counts.items()]
+
+
+def any_failed(result: Mapping[str, Any]) -> bool:
+    return "request_failed" in result.get("unanswered", {})

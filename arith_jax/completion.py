@@ -1,0 +1,70 @@
+"""What a model made of one problem."""
+
+import collections
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+from arith_jax.errors import printable
+from arith_jax.formats.base import END, Format, Outline
+from arith_jax.tasks.base import Symbols
+
+FAILED, TRUNCATED = UNANSWERED = "request_failed", "reply_cut_off"
+"""An endpoint gave no whole reply. Such a problem is neither right nor wrong."""
+
+
+class Completion(NamedTuple):
+    """What followed a prompt, and how it scores."""
+
+    output: Symbols
+    """Without its `END`."""
+    cut_off: str | None
+    """Why it did not end by itself: `out_of_tokens`, `out_of_positions`, the rule it broke, or
+    one of `UNANSWERED`."""
+    scored: Symbols
+    """The output's `answer_part`, or the environment's output tape."""
+    wanted: Symbols
+    answer: Symbols | None
+
+    @classmethod
+    def of(
+        cls,
+        text_format: Format,
+        outline: Outline,
+        output: Symbols,
+        tape: Symbols | None,
+        cut_off: str | None,
+    ) -> Self:
+        source = output if tape is None else tape
+        answer = None if cut_off else text_format.parse(source)
+        return cls(output, cut_off, text_format.answer_part(source), outline.wanted, answer)
+
+    @property
+    def answered(self) -> bool:
+        return self.cut_off not in UNANSWERED
+
+    @property
+    def correct(self) -> bool:
+        return not self.cut_off and self.scored == self.wanted
+
+    def text(self, text_format: Format) -> Symbols:
+        """All that was written, its `END` included."""
+        return self.output + (END,) * (END in text_format.ids and not self.cut_off)
+
+    def as_text(self, text_format: Format) -> str:
+        """The answer as a person writes it, or what came in its place."""
+        if self.answer is not None:
+            return text_format.task.write_answer(self.answer)
+        cause = (self.cut_off or "unreadable").replace("_", " ")
+        return f"({cause}: {printable(text_format.join(self.output))})"
+
+
+def share(count: int, completions: Iterable[Completion]) -> float | None:
+    """Of those that were answered, if any was."""
+    answered = sum(done.answered for done in completions)
+    return count / answered if answered else None
+
+
+def unanswered(completions: Iterable[Completion]) -> dict[str, dict[str, int]]:
+    """A result's key, if it needs one."""
+    counts = collections.Counter(str(done.cut_off) for done in completions if not done.answered)
+    return {"unanswered": dict(counts)} if counts else {}

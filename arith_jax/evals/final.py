@@ -1,0 +1,33 @@
+"""The tests that a config asks for at the end of its run."""
+
+from typing import Any
+
+from arith_jax import paths
+from arith_jax.evals.lattice import Lattice
+from arith_jax.evals.lengths import score_lengths
+from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.subject import Subject
+
+
+def final_tests(subject: Subject) -> dict[str, Any]:
+    experiment, result = subject.experiment, {}
+    if experiment.config.lattice_sample:
+        result["lattice"] = _sample_lattice(subject)
+    if plan := LengthsPlan.from_config(experiment):
+        scored = score_lengths(subject, plan)
+        kept = "alphas", "accuracy", "carries", "unanswered"
+        result["lengths"] = {key: scored[key] for key in kept if key in scored}
+    if report := experiment.data_report:
+        result["data"] = report
+    return result
+
+
+def _sample_lattice(subject: Subject) -> dict[str, Any]:
+    config = subject.experiment.config
+    side = range(10**config.data.ood_digits)
+    lattice = Lattice(subject)
+    summary = lattice.score_sample(side, side, config.lattice_sample, config.seed).to_dict()
+    del summary["exceptions"]
+    for key in ("directory", "figure"):
+        summary[key] = paths.Path(summary[key]).relative_to(subject.run.path).as_posix()
+    return summary

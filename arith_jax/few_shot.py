@@ -1,0 +1,53 @@
+"""A run that trains nothing: its training problems stand in the prompt."""
+
+import time
+from typing import Any
+
+from arith_jax import backend, checkpoints, files, hosts
+from arith_jax.completion import FAILED
+from arith_jax.decode import Params
+from arith_jax.errors import InputError
+from arith_jax.evals.final import final_tests
+from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.splits import score_splits
+from arith_jax.evals.subject import Subject
+from arith_jax.experiment import Experiment
+from arith_jax.rundir import RunDirectory
+from arith_jax.served.predictor import count_requests, predictor_of
+
+
+def score_prompted(
+    experiment: Experiment, run: RunDirectory, params: Params | None
+) -> dict[str, Any]:
+    """Stores the result, and `params` if the run has no weights yet."""
+    started = time.perf_counter()
+    if params is None:
+        subject = Subject.load(run.path)
+    else:
+        hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=params))
+        subject = Subject(run, predictor_of(experiment, run), params, 0)
+    result: dict[str, Any] = {
+        "step": 0,
+        "loss": None,
+        **score_splits(subject.predictor, subject.params, experiment.splits),
+        "seconds": time.perf_counter() - started,
+        "timed_from": 0,
+        "platform": backend.describe(),
+        **final_tests(subject),
+    }
+    if failed := sum(
+        x.get("unanswered", {}).get(FAILED, 0) for x in (result, result.get("lengths", {}))
+    ):
+        raise InputError(
+            f"Requests failed for {failed:,} problems, so the run is not finished. The other "
+            "replies are stored: the same command asks for these alone."
+        )
+    return files.write_json(run.result, result)
+
+
+def count_requests_of_run(experiment: Experiment, run: RunDirectory) -> dict[str, Any]:
+    splits, plan = experiment.splits, LengthsPlan.from_config(experiment)
+    tested = plan.problems(experiment.task, frozenset(splits.d1)) if plan else []
+    return count_requests(
+        predictor_of(experiment, run), [*splits.d1, *splits.d2, *splits.d3, *tested]
+    )

@@ -1,0 +1,35 @@
+"""A BERT-style encoder that generates, under the sequence-to-sequence mask of Dong et al. 2019."""
+
+import jax
+from flax import linen as nn
+
+from arith_jax.layers import ACTIVATIONS, Dense, norm_of
+from arith_jax.models.cache import Cache
+from arith_jax.models.decoder import Decoder
+
+
+class PrefixDecoder(Decoder):
+    """The prompt is read both ways, and what follows from the left alone.
+
+    The head for masked words gives the next token, which it has to learn in fine-tuning.
+    """
+
+    causal_prompt = False
+
+    def setup(self) -> None:
+        super().setup()
+        self.embedding_norm = norm_of(self.shape.style)
+        self.transform = Dense(self.shape.width)
+        self.head_bias = self.param("head_bias", nn.initializers.zeros, (self.shape.vocabulary,))
+
+    def _opened(self, cache: Cache, prompt: int) -> Cache:
+        return cache.replace(prefix=prompt)
+
+    def _embed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        return self.embedding_norm(super()._embed(tokens_LxB, positions_LxB))
+
+    def _finish(self, x_DxLxB: jax.Array) -> jax.Array:
+        return self.final_norm(ACTIVATIONS[self.shape.style.activation](self.transform(x_DxLxB)))
+
+    def _logits(self, x_DxLxB: jax.Array) -> jax.Array:
+        return super()._logits(x_DxLxB) + self.head_bias[:, None, None]

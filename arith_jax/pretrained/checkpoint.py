@@ -1,0 +1,114 @@
+"""A pretrained model without its weights: its family, config and tokenizer."""
+
+import dataclasses
+import functools
+import json
+from typing import TYPE_CHECKING, Any
+
+from ml_collections import ConfigDict
+
+from arith_jax import files
+from arith_jax.errors import InputError, require_extra
+from arith_jax.paths import Path
+from arith_jax.pretrained.deberta import Deberta
+from arith_jax.pretrained.family import Family
+from arith_jax.pretrained.gpt2 import Gpt2
+from arith_jax.pretrained.hub import Source
+from arith_jax.pretrained.t5 import T5
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+FAMILIES: dict[str, type[Family]] = {"t5": T5, "gpt2": Gpt2, "deberta": Deberta}
+
+
+@dataclasses.dataclass(frozen=True)
+class Checkpoint:
+    source: Source
+    config: dict[str, Any]
+    tokenizer: "Tokenizer"
+    family: Family
+
+    def store(self, path: Path) -> None:
+        """With this and its weights, a run needs neither the hub nor the folder."""
+        parts = {"config": self.config, "tokenizer": self.tokenizer.to_str()}
+        files.write_json(path, dataclasses.asdict(self.source) | parts)
+
+
+def find_checkpoint(options: ConfigDict, stored: Path | None) -> Checkpoint:
+    """`options` is `config.pretrained`. A run's own copy comes first."""
+    require_extra(
+        "pretrained", "A pretrained model", "huggingface_hub", "safetensors", "tokenizers"
+    )
+    if stored and stored.exists():
+        from tokenizers import Tokenizer
+
+        copy = files.read_json(stored)
+        if copy["name"] == options.name:
+            source = Source(copy["name"], copy["revision"])
+            return _checked(source, copy["config"], Tokenizer.from_str(copy["tokenizer"]))
+    source = Source(options.name, options.revision)
+    return _read(source) if source.is_folder else _read_once(source)
+
+
+def _read(source: Source) -> Checkpoint:
+    source = source.pinned()
+    path = source.file("config.json")
+    assert path is not None
+    try:
+        config = json.loads(path.read_bytes())
+        kind = str(config["model_type"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is damaged, or names no model_type.") from error
+    if kind not in FAMILIES:
+        raise InputError(
+            f"{source.name} has the architecture {kind!r}, and only {', '.join(FAMILIES)} run in "
+            "process. To prompt any other, serve it and set endpoint.url."
+        )
+    return _checked(source, config, _tokenizer(source))
+
+
+_read_once = functools.lru_cache(4)(_read)  # A sweep asks for each of its runs.
+
+
+def _checked(source: Source, config: dict[str, Any], tokenizer: "Tokenizer") -> Checkpoint:
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    try:
+        family = FAMILIES[config["model_type"]](config, tokenizer)
+        shape = family.shape
+        sizes = shape.vocabulary, shape.layers, shape.heads, shape.width, shape.max_distance
+        whole = all(type(size) is int and size > 0 for size in sizes)
+        if (
+            not whole
+            or shape.layers > 256
+            or (shape.width % shape.heads and not shape.style.head_width)
+        ):
+            raise InputError("its config has a size that is out of range")
+        if not all(0 <= x < shape.vocabulary for x in (family.end, *family.closing)):
+            raise InputError("its config names a token that it has no embedding for")
+        if tokenizer.get_vocab_size() > shape.vocabulary:
+            raise InputError("its tokenizer has more tokens than it has embeddings")
+    except KeyError as error:
+        raise InputError(f"Cannot use {source.name}: its config.json lacks {error}.") from error
+    except (InputError, TypeError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"Cannot use {source.name}: {error}.") from error
+    return Checkpoint(source, config, tokenizer, family)
+
+
+def _tokenizer(source: Source) -> "Tokenizer":
+    from tokenizers import ByteLevelBPETokenizer, Tokenizer
+
+    whole = source.file("tokenizer.json")
+    parts = [] if whole else list(map(source.file, ("vocab.json", "merges.txt")))
+    if not all(parts):
+        raise InputError(
+            f"{source.name} has neither tokenizer.json, nor vocab.json and merges.txt. Save its "
+            "tokenizer with transformers' save_pretrained."
+        )
+    try:
+        if whole:
+            return Tokenizer.from_file(str(whole))
+        return Tokenizer.from_str(ByteLevelBPETokenizer(*map(str, parts)).to_str())
+    except Exception as error:  # The library raises no narrower type.
+        raise InputError(f"The tokenizer of {source.name} is damaged: {error}.") from error

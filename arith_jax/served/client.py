@@ -1,0 +1,146 @@
+"""Sends requests through the official client, and keeps every reply."""
+
+import hashlib
+import json
+import os
+import threading
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from arith_jax import files
+from arith_jax.errors import InputError, printable, require_extra
+from arith_jax.paths import Path
+
+KEY = "OPENAI_API_KEY"
+_WHOLE = "stop", "eos", "eos_token", "stop_sequence"
+_CUT = "length", "content_filter"
+_MOST_FAILURES_IN_A_ROW = 20
+_REMEDIES = {
+    401: f"Put a valid key in {KEY}.",
+    403: f"Put a key in {KEY} that may use this model.",
+    404: "Check endpoint.url, which mostly ends in /v1, endpoint.model and endpoint.api.",
+}
+
+Request = dict[str, Any]
+
+
+class Reply(NamedTuple):
+    text: str
+    whole: bool
+
+
+class RequestError(Exception):
+    """One request failed. Others may still work."""
+
+
+class Replies:
+    """A file for each request that was answered."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def find(self, request: Request) -> Reply | None:
+        try:
+            stored = files.read_json(self._path(request))
+            return Reply(stored["text"], stored["finish_reason"] in _WHOLE)
+        except files.NewerFormatError:
+            raise
+        except (FileNotFoundError, InputError, KeyError):
+            return None
+
+    def keep(self, request: Request, text: str, finish_reason: str) -> Reply:
+        content = {"request": request, "text": text, "finish_reason": finish_reason}
+        files.write_json(self._path(request), content)
+        return Reply(text, finish_reason in _WHOLE)
+
+    def _path(self, request: Request) -> Path:
+        digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+        return self._directory / f"{digest[:32]}.json"
+
+
+class Client:
+    """Threads may share it. The library retries after 429, 5xx and a lost connection."""
+
+    def __init__(self, options: ConfigDict, replies: Replies) -> None:
+        require_extra("endpoint", "An endpoint", "openai")
+        import openai
+
+        self.concurrency = _setting("ARITH_JAX_CONCURRENCY", 8, 1, 256)
+        self._url, self._replies, self._key = options.url, replies, os.environ.get(KEY, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError(f"{KEY} holds a character that no key has.")
+        self._client = openai.OpenAI(
+            base_url=options.url,
+            api_key=self._key or "none",  # The library wants one, and a local server does not.
+            max_retries=_setting("ARITH_JAX_RETRIES", 5, 0, 100),
+            timeout=_setting("ARITH_JAX_TIMEOUT", 300, 1, 86_400),
+        )
+        self._failures, self._counting = 0, threading.Lock()
+
+    def send(self, request: Request) -> Reply:
+        """Raises `InputError` if no request can succeed, and otherwise `RequestError`."""
+        import openai
+
+        try:
+            text, finish_reason = self._post(request)
+        except openai.APIStatusError as error:
+            status = error.status_code
+            said = error.body.get("message", error.body) if isinstance(error.body, dict) else error
+            cause = f"HTTP {status}: {self._clean(said)}"
+            if status in _REMEDIES:
+                raise InputError(f"{self._url} answers {cause} {_REMEDIES[status]}") from None
+            if status == 429 or status >= 500:
+                raise self._failed(cause) from None
+            raise RequestError(
+                f"{cause} If the prompt is past the model's context, use shorter problems or fewer "
+                "examples (data.train_size)."
+            ) from None
+        except openai.APITimeoutError:
+            raise self._failed("No reply in time. Raise ARITH_JAX_TIMEOUT.") from None
+        except openai.APIConnectionError as error:
+            raise InputError(
+                f"Cannot reach {self._url}: {self._clean(error.__cause__ or error)} Start the "
+                "server, or check the network. The replies so far are stored."
+            ) from None
+        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
+            raise self._failed("The reply is no whole completion. Check endpoint.url.") from None
+        self._failures = 0
+        return self._replies.keep(request, self._without_key(text), finish_reason)
+
+    def _post(self, request: Request) -> tuple[str, str]:
+        if "messages" in request:
+            choice: Any = self._client.chat.completions.create(**request).choices[0]
+            text = choice.message.content or ""
+        else:
+            choice = self._client.completions.create(**request).choices[0]
+            text = choice.text
+        if not isinstance(text, str) or choice.finish_reason not in _WHOLE + _CUT:
+            raise ValueError
+        return text, choice.finish_reason
+
+    def _failed(self, cause: str) -> Exception:
+        with self._counting:
+            self._failures += 1
+            if self._failures < _MOST_FAILURES_IN_A_ROW:
+                return RequestError(cause)
+        return InputError(
+            f"{_MOST_FAILURES_IN_A_ROW} requests in a row to {self._url} failed. The last: {cause} "
+            "The replies so far are stored: run the command again, perhaps with a lower "
+            "ARITH_JAX_CONCURRENCY."
+        )
+
+    def _clean(self, said: object) -> str:
+        """A server's own words, as one short sentence without control characters."""
+        return printable(" ".join(self._without_key(str(said)).split()))[:300].rstrip(".") + "."
+
+    def _without_key(self, text: str) -> str:
+        """Some servers repeat it. A stand-in such as "1" is no secret, and may be in an answer."""
+        return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+
+def _setting(name: str, default: int, least: int, most: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}.")
+    return int(text)

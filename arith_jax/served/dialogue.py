@@ -1,0 +1,85 @@
+"""One problem's turns between a served model and the environment, which runs here."""
+
+import re
+from collections.abc import Generator
+from typing import Any
+
+import jax
+import numpy as np
+
+from arith_jax.completion import TRUNCATED, Completion
+from arith_jax.data.encoding import encode_prompts
+from arith_jax.envs.base import NO_TOKEN, STRAY
+from arith_jax.experiment import Experiment
+from arith_jax.formats.base import END, Span, Writer
+from arith_jax.predict import bucketed
+from arith_jax.served.client import Reply, Request
+from arith_jax.served.requests import Requests
+from arith_jax.tasks.base import Problem, Symbols
+
+_LAST_WORD = 8
+
+
+class Dialogues:
+    def __init__(self, experiment: Experiment) -> None:
+        self._format, self._requests = experiment.format, Requests(experiment)
+        self._transcript, environment = self._requests.transcript, experiment.format.environment
+        self._init, self._step = jax.jit(environment.init), jax.jit(environment.step)
+        self._stop = re.compile("|".join(map(re.escape, self._transcript.stops)))
+
+    def turns_needed(self, problem: Problem) -> int:
+        """By a model that follows the reference."""
+        return sum(turn.writer is Writer.MODEL for turn in self._transcript.turns(problem))
+
+    def of(self, problem: Problem) -> Generator[Request, Reply, Completion]:
+        """Yields each request, and takes its reply."""
+        text_format, transcript = self._format, self._transcript
+        outline, (question, *reference) = text_format.outline(problem), transcript.turns(problem)
+        worked = [x for turn in reference for x in turn.symbols if x not in transcript.cue]
+        budget = text_format.budget(len(worked))
+        # A token has a character or more, so the format's budget runs out before the request's.
+        characters = -(-len(transcript.write(worked)) // len(worked))
+        turns, output, tape = [question], list[str](), list[str]()
+        state = None
+        if transcript.interactive:
+            state = self._init(bucketed(encode_prompts(text_format, [outline.prompt]))[0])[0]
+
+        def ended(cut_off: str | None) -> Completion:
+            stored = tuple(tape) if text_format.environment.has_tape else None
+            return Completion.of(text_format, outline, tuple(output), stored, cut_off)
+
+        while True:
+            room = (budget - len(output)) * characters
+            reply = yield self._requests.after(turns, room + _LAST_WORD)
+            words = iter(self._words(reply))
+            said, replied, forced = list[str](), list[str](), None
+            while forced or not replied:
+                word = forced or next(words, None)
+                if len(output) >= budget or word is None:
+                    spent = len(output) >= budget or len(reply.text) > room  # As by one long word.
+                    return ended("out_of_tokens" if spent else TRUNCATED)
+                (replied if forced else said).append(word)
+                state, forced, faulted = self._answer(state, word, tape)
+                if word == END and not faulted:
+                    return ended(None)
+                output.append(word)
+                if faulted:
+                    return ended(text_format.environment.fault)
+            turns.append(Span(Writer.MODEL, tuple(said)))
+            turns.append(Span(Writer.ENVIRONMENT, (*transcript.cue, *replied)))
+
+    def _words(self, reply: Reply) -> Symbols:
+        """A turn that hands nothing to the environment ends the output."""
+        text, *rest = self._stop.split(reply.text, maxsplit=1)  # Some servers leave the stop in.
+        words = self._transcript.read(text)
+        return (*words, END) if reply.whole or rest else words[:-1]  # The last may be a part.
+
+    def _answer(self, state: Any, word: str, tape: list[str]) -> tuple[Any, str | None, bool]:
+        """The next state, the word that it forces, and whether `word` broke a rule."""
+        if not self._transcript.interactive:
+            return state, None, False
+        state, reply = self._step(state, np.int32(self._format.ids.get(word, STRAY)))
+        forced, _, faulted, stored = jax.device_get(reply)
+        if stored is not None and stored != NO_TOKEN:
+            tape.append(self._format.vocabulary[stored])
+        return state, None if forced == NO_TOKEN else self._format.vocabulary[forced], bool(faulted)

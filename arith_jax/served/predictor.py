@@ -1,0 +1,102 @@
+"""Runs many dialogues at once, or counts the requests that they would need."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
+
+from arith_jax import hosts
+from arith_jax.completion import FAILED, Completion
+from arith_jax.decode import Params
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.predict import Predictor
+from arith_jax.progress import progress_bar, say
+from arith_jax.rundir import RunDirectory
+from arith_jax.served.client import Client, Replies, Reply, Request, RequestError
+from arith_jax.served.dialogue import Dialogues
+from arith_jax.tasks.base import Problem
+
+_MOST_WARNINGS = 3
+
+
+class Served(Predictor):
+    """It has no weights, so it can only complete problems."""
+
+    def __init__(self, experiment: Experiment, run: RunDirectory) -> None:
+        if hosts.count() > 1:
+            raise InputError("An endpoint needs one host alone. Leave out --distributed.")
+        super().__init__(experiment)
+        self._dialogues, self._replies = Dialogues(experiment), Replies(run.replies)
+        self._warned: set[str] = set()
+
+    @functools.cached_property
+    def client(self) -> Client:
+        return Client(self.experiment.config.endpoint, self._replies)
+
+    def complete(self, params: Params, problems: Sequence[Problem]) -> list[Completion]:
+        client, over = self.client, threading.Event()
+
+        def answer(request: Request) -> Reply | None:
+            return None if over.is_set() else self._replies.find(request) or client.send(request)
+
+        def complete_one(problem: Problem) -> Completion | None:
+            try:
+                return self._follow(problem, answer)[0]
+            except RequestError as error:
+                self._warn(str(error))
+                return Completion((str(error),), FAILED, (), (), None)
+            except BaseException:
+                over.set()
+                raise
+
+        pool = ThreadPoolExecutor(client.concurrency)
+        try:
+            futures = {x: pool.submit(complete_one, x) for x in dict.fromkeys(problems)}
+            with progress_bar("endpoint", len(futures), "problems", leave=False) as bar:
+                for future in as_completed(futures.values()):
+                    future.result()
+                    bar.update()
+        finally:
+            over.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+        return [done for problem in problems if (done := futures[problem].result())]
+
+    def count(self, problems: Iterable[Problem]) -> dict[str, Any]:
+        """Sends nothing. Where the environment replies, it assumes the reference's turns."""
+        distinct, stored, needed = dict.fromkeys(problems), 0, 0
+        for problem in distinct:
+            done, turns = self._follow(problem, self._replies.find)
+            stored += turns
+            needed += 0 if done else max(self._dialogues.turns_needed(problem) - turns, 1)
+        return {"dry_run": True, "problems": len(distinct), "requests": needed, "stored": stored}
+
+    def _follow(
+        self, problem: Problem, answer: Callable[[Request], Reply | None]
+    ) -> tuple[Completion | None, int]:
+        """As far as there are replies. It also gives their number."""
+        dialogue, turns = self._dialogues.of(problem), 0
+        try:
+            request = next(dialogue)
+            while reply := answer(request):
+                turns += 1
+                request = dialogue.send(reply)
+        except StopIteration as end:
+            return end.value, turns
+        return None, turns
+
+    def _warn(self, cause: str) -> None:
+        if cause not in self._warned and len(self._warned) < _MOST_WARNINGS:
+            self._warned.add(cause)
+            say(f"warning: A request failed. {cause}")
+
+
+def count_requests(predictor: Predictor, problems: Iterable[Problem]) -> dict[str, Any]:
+    if not isinstance(predictor, Served):
+        raise InputError("A dry run counts an endpoint's requests, and endpoint.url is not set.")
+    return predictor.count(problems)
+
+
+def predictor_of(experiment: Experiment, run: RunDirectory) -> Predictor:
+    return Served(experiment, run) if experiment.config.endpoint.url else Predictor(experiment)

@@ -1,0 +1,36 @@
+"""What is sent: the worked examples, the question, and the turns so far."""
+
+from collections.abc import Sequence
+
+from arith_jax.experiment import Experiment
+from arith_jax.formats.base import END, Span, Writer, without_end
+from arith_jax.formats.transcript import Transcript
+from arith_jax.served.client import Request
+
+
+class Requests:
+    def __init__(self, experiment: Experiment) -> None:
+        self._options = experiment.config.endpoint
+        self.transcript = transcript = Transcript(experiment.format)
+        shots = experiment.shots()
+        self._lines = "".join(map(transcript.line, shots))
+        self._messages = [self._message(turn) for x in shots for turn in transcript.turns(x)]
+
+    def text(self, turns: Sequence[Span]) -> str:
+        """For completions. It is the very text that a model in process reads."""
+        return self._lines + self.transcript.write(x for _, turn, _ in turns for x in turn).lstrip()
+
+    def after(self, turns: Sequence[Span], tokens: int) -> Request:
+        request = {"model": self._options.model, "temperature": 0, "stop": self.transcript.stops}
+        request["max_tokens"] = tokens + self._options.spare_tokens
+        if self._options.api == "chat":
+            return request | {"messages": [*self._messages, *map(self._message, turns)]}
+        return request | {"prompt": self.text(turns)}
+
+    def _message(self, turn: Span) -> dict[str, str]:
+        """The environment speaks as the user. Servers refuse a message that is empty."""
+        role = "assistant" if turn.writer is Writer.MODEL else "user"
+        return {
+            "role": role,
+            "content": self.transcript.write(without_end(turn.symbols)).strip() or END,
+        }

@@ -1,0 +1,40 @@
+"""A sweep of Qian et al.'s methods on pretrained models. Takes size=cpu|paper.
+
+The CPU size is plain and marked copying with t5-small.
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from arith_jax.methods import fine_tuning, method_keys, papers_keys
+
+PLAIN = ["plain", "plain+ordered", "plain+random"]
+STEPS = ["fine_steps", "fine_steps+ordered", "fine_steps+random"]
+T5 = {"copy": PLAIN, "reverse": [*PLAIN, *STEPS], "add": [*PLAIN, *STEPS, "references"]}
+DEBERTA = {"copy": ["plain"], "reverse": ["plain", "fine_steps"], "add": ["plain", "fine_steps"]}
+
+
+def get_config(size: str = "cpu") -> ConfigDict:
+    config = fine_tuning(size)
+    config.update_from_flattened_dict(method_keys("copy", "plain") | papers_keys("copy"))
+    if size == "cpu":
+        config.update(steps=200, eval_every=100, eval_examples=64)
+        config.data.test_size = 64
+        config.format.max_length = 25  # The markers are then single letters.
+        config.test.update(lengths="5,7,10,20", examples=64)
+        config.optimizer.update(learning_rate=5e-4, schedule="cosine")
+    return config
+
+
+def get_sweep(size: str = "cpu") -> list[dict[str, Any]]:
+    if size == "cpu":
+        return [
+            {"format.markers": markers} for markers in ("none", "ordered", "random", "consecutive")
+        ]
+    return [
+        {"pretrained.name": name} | method_keys(task, method) | papers_keys(task)
+        for name, tasks in (("google-t5/t5-base", T5), ("microsoft/deberta-base", DEBERTA))
+        for task, methods in tasks.items()
+        for method in methods
+    ]

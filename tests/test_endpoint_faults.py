@@ -1,0 +1,240 @@
+"""What may go wrong between us and an endpoint, played by a scripted server."""
+
+import collections
+import csv
+import json
+import logging
+import sys
+import threading
+import time
+
+import pytest
+
+import arith_jax
+from arith_jax.cli.main import main
+from tests.helpers import config_flags, slow, snapshot
+from tests.servers import free_port, scripted
+
+KEY = "sk-made-up-for-this-test"
+SOON = {"retry-after-ms": "1"}
+
+
+def completion(text, finish_reason="stop"):
+    return 200, {"choices": [{"text": text, "finish_reason": finish_reason}]}, {}
+
+
+def asked(request):
+    return request.body["prompt"].rpartition("copy: ")[2].removesuffix(" result:")
+
+
+class Endpoint:
+    """It copies rightly, unless `fault` gives another response."""
+
+    def __init__(self, workdir):
+        self.workdir, self.asked, self.fault = workdir, [], lambda request: None
+        self.where = f"--workdir={workdir}"
+
+    def respond(self, request):
+        self.asked.append(asked(request))
+        return self.fault(request) or completion(f" {asked(request)}")
+
+    def train(self, **more):
+        config = {"endpoint.url": self.url, "endpoint.model": "any", "endpoint.api": "completions"}
+        config |= {"data.test_size": 2, "test.lengths": ""}
+        return "train", "--config=few_shot:model=endpoint", self.where, *config_flags(config | more)
+
+
+@pytest.fixture
+def endpoint(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("ARITH_JAX_RETRIES", "2")
+    found = Endpoint(tmp_path / "run")
+    with scripted(found.respond) as url:
+        found.url = f"{url}/v1"
+        yield found
+
+
+@pytest.fixture
+def ready(endpoint, cli):
+    cli(*endpoint.train())
+    endpoint.asked.clear()
+    return endpoint
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_a_busy_server_is_asked_again(ready, cli, status):
+    ready.fault = lambda request: len(ready.asked) < 3 and (status, {}, SOON)
+    assert cli("ask", ready.where, "1 2 3", "--json")["answers"] == ["1 2 3"]
+    assert ready.asked == ["1 2 3"] * 3
+
+
+def test_requests_overlap_up_to_the_limit(ready, cli, monkeypatch):
+    monkeypatch.setenv("ARITH_JAX_CONCURRENCY", "3")
+    together, threads = threading.Barrier(3, timeout=60), collections.Counter()
+
+    def wait(request):
+        threads["most"] = max(threads["most"], len(ready.asked) - threads["done"])
+        if together.wait() == 0:
+            threads["done"] += 3
+        together.wait()
+
+    ready.fault = wait
+    assert cli("eval", "lengths", ready.where, "--lengths=9", "--examples=9", "--json")[
+        "accuracy"
+    ] == {"9": 1}
+    assert threads["most"] == 3
+
+
+FAULTS = {
+    "1 1": (500, {}, SOON),
+    "2 2": (400, {"error": {"message": "The context is 5 tokens."}}, {}),
+    "3 3": (200, b"<html>", {"Content-Type": "text/html"}),
+    "4 4": completion(" 4", "abort"),
+    "5 5": completion(" 5 5", "length"),
+    "6 6": completion("", "content_filter"),
+    "7 7": completion(" 7" * 40, "length"),
+    "7 8": completion(" " + "7" * 40, "length"),
+    "8 8": completion(" 8 9"),
+    "9 9": completion(" 9 9\ncopy: 1", "length"),
+}
+
+
+def test_no_fault_counts_as_a_wrong_answer_and_only_failures_are_asked_again(
+    ready, capsys, tmp_path
+):
+    (tmp_path / "own.txt").write_text("\n".join(FAULTS))
+    command = ["eval", "file", ready.where, f"--problems={tmp_path / 'own.txt'}", "--json"]
+    ready.fault = lambda request: FAULTS[asked(request)]
+    assert main(command) == 3
+    out, err = capsys.readouterr()
+    result = json.loads(out)
+    assert result["unanswered"] == {"request_failed": 4, "reply_cut_off": 2}
+    assert (result["scored"], result["correct"], result["accuracy"]) == (4, 1, 1 / 4)
+    assert result["errors"] == {"out_of_tokens": 2, "wrong_digit": 1}
+    with open(result["csv"]) as table:
+        rows = list(csv.DictReader(table))
+    assert "The context is 5 tokens. If the prompt is past" in rows[1]["model"]
+    assert "warning: A request failed" in err
+
+    ready.asked.clear()
+    ready.fault = lambda request: None
+    assert main([*command, "--dry_run"]) == 0
+    assert json.loads(capsys.readouterr().out)["requests"] == 4
+    assert main(command) == 0
+    assert sorted(ready.asked) == list(FAULTS)[:4]
+
+
+def test_lengths_leave_out_what_was_not_answered(ready, capsys):
+    ready.fault = lambda x: (len(asked(x)) > 15 or asked(x) < "5") and (400, {}, {})
+    command = ["eval", "lengths", ready.where, "--lengths=7,9", "--examples=10"]
+    assert main([*command, "--json"]) == 3
+    some, none = json.loads(capsys.readouterr().out)["cells"]
+    failed = sum(text < "5" for text in ready.asked[:10])
+    assert 0 < failed < 10
+    assert (some["examples"], some["accuracy"], some["errors"]) == (10 - failed, 1, {})
+    assert (none["accuracy"], none["unanswered"]) == (None, {"request_failed": 10})
+    assert main(command) == 3
+    assert (
+        f"{10 + failed} problems are not scored: their requests failed" in capsys.readouterr().out
+    )
+    assert main(["ask", ready.where, "--trace", "1 2"]) == 3
+    assert "(request failed: HTTP 400" in capsys.readouterr().out
+
+
+@slow
+def test_the_report_names_what_was_not_scored(ready, cli, tmp_path):
+    ready.fault = lambda x: len(asked(x)) > 15 and completion("", "length")
+    cli("eval", "lengths", ready.where, "--lengths=7,9", "--examples=3")
+    cli("report", ready.workdir, f"--out={tmp_path / 'out'}")
+    assert (
+        "any, seed 42: 3 problems are not scored" in (tmp_path / "out" / "index.html").read_text()
+    )
+
+
+def test_a_run_with_a_failed_request_is_not_finished(endpoint, cli, refused):
+    assert cli(*endpoint.train(), "--dry_run", "--json")["requests"] == 8
+    assert not endpoint.asked
+    assert not endpoint.workdir.exists()
+    endpoint.fault = lambda request: asked(request) == endpoint.asked[0] and (503, {}, SOON)
+    assert "Requests failed for 1 problems" in refused(*endpoint.train())
+    endpoint.fault, sent = lambda request: None, len(endpoint.asked)
+    assert cli(*endpoint.train(), "--json")["train_accuracy"] == 1
+    assert len(endpoint.asked) == sent + 1
+
+
+def test_a_server_that_keeps_failing_is_left_alone(ready, refused, monkeypatch):
+    monkeypatch.setenv("ARITH_JAX_RETRIES", "0")
+    ready.fault = lambda request: (503, {}, {})
+    assert "20 requests in a row" in refused("eval", "lengths", ready.where, "--lengths=9")
+    assert len(ready.asked) < 40
+
+
+def test_a_slow_reply_is_a_failed_request(ready, monkeypatch):
+    monkeypatch.setenv("ARITH_JAX_RETRIES", "0")
+    monkeypatch.setenv("ARITH_JAX_TIMEOUT", "1")
+    ready.fault = lambda request: time.sleep(3)
+    (answer,) = arith_jax.load_run(ready.workdir).ask("1 2")
+    assert answer.startswith("(request failed: No reply in time")
+
+
+def test_a_damaged_reply_file_is_asked_for_again(ready, cli):
+    before = set(ready.workdir.glob("replies/*"))
+    cli("ask", ready.where, "1 2 3")
+    (new,) = set(ready.workdir.glob("replies/*")) - before
+    new.write_text("{")
+    assert cli("ask", ready.where, "1 2 3", "--json")["answers"] == ["1 2 3"]
+    assert len(ready.asked) == 2
+
+
+def test_the_key_is_sent_and_reaches_no_file_or_log(ready, capsys, caplog, tmp_path):
+    def echo(request):
+        said = request.headers["Authorization"]
+        assert said == f"Bearer {KEY}"
+        status = int(asked(request).replace(" ", ""))
+        return completion(said) if status == 200 else (status, {"error": {"message": said}}, SOON)
+
+    ready.fault = echo
+    caplog.set_level(logging.DEBUG)
+    for text, status in (("200\n400\n500", 3), ("401", 2)):
+        (tmp_path / "own.txt").write_text(text)
+        assert main(["eval", "file", ready.where, f"--problems={tmp_path / 'own.txt'}"]) == status
+    said = "".join(capsys.readouterr())
+    stored = b"".join(filter(None, snapshot(ready.workdir).values())).decode()
+    assert "HTTP 401: Bearer [key]. Put a valid key in OPENAI_API_KEY." in said
+    assert "[key]" in stored
+    assert KEY not in said + stored + caplog.text
+
+
+def test_a_models_words_stay_text(ready, cli):
+    ready.fault = lambda request: completion(" \x1b[2J")
+    for command in (["ask", "--trace", "1"], ["eval", "lengths", "--lengths=7", "--examples=1"]):
+        assert "\\x1b" in cli(*command, ready.where)
+        assert "\x1b" not in cli(*command, ready.where)
+
+
+def test_bad_input(endpoint, refused, monkeypatch):
+    for more, cause in [
+        ({"endpoint.url": ""}, "few_shot needs a model"),
+        ({"endpoint.url": "127.0.0.1:80"}, "must be a base URL"),
+        ({"endpoint.url": f"http://me:{KEY}@127.0.0.1/v1"}, "Put the key in OPENAI_API_KEY"),
+        ({"endpoint.url": f"{endpoint.url}?key={KEY}"}, "Put the key in OPENAI_API_KEY"),
+        ({"endpoint.model": ""}, "with endpoint.model"),
+        ({"few_shot": False}, "can only be prompted"),
+        ({"model.window": 4}, "does not go with an endpoint"),
+    ]:
+        message = refused(*endpoint.train(**more))
+        assert cause in message
+        assert KEY not in message
+    with monkeypatch.context() as patch:
+        patch.setenv("ARITH_JAX_CONCURRENCY", "0")
+        assert "from 1 to 256" in refused(*endpoint.train())
+        patch.setitem(sys.modules, "openai", None)
+        assert "pip install 'arith_jax[endpoint]'" in refused(*endpoint.train())
+    assert not endpoint.workdir.exists()
+
+    monkeypatch.setenv("ARITH_JAX_RETRIES", "0")
+    nobody = {"endpoint.url": f"http://127.0.0.1:{free_port()}/v1", "task": "add"}
+    assert "Cannot reach http://127.0.0.1" in refused(*endpoint.train(**nobody))
+    assert KEY not in refused(*endpoint.train(**{"endpoint.url": f"{endpoint.url}?key={KEY}"}))
+    for command in ("lattice", "rule"):
+        assert "too many requests" in refused("eval", command, endpoint.where)
