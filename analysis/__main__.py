@@ -30,6 +30,7 @@ def main() -> None:
         "column_add": length_figures(swept("column_add")),
         "locating_lengths": length_figures(locating),
         "locating_repetition": repetition_figures(locating),
+        "fine_tune": repetition_figures(swept("fine_tune")),
         "methods": length_figures(swept("compare_methods")),
         "splits": split_figures(
             [one_of("equivalence_conditions", RECIPE), *swept("equivalence_mul")]

@@ -1,5 +1,6 @@
 """A row of the claims table. Its verdict follows from checks on result files."""
 
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from arith_jax.plots.groups import Setting
 
 ALL, NONE = 0.99, 0.01
 """A share counts as all from the first, and as none up to the second."""
+_HELPS = 0.1
+"""The least gain in mean accuracy that counts as help."""
 
 
 class Claim(NamedTuple):
@@ -23,6 +26,10 @@ class Claim(NamedTuple):
         if not self.checks:
             return "not run at this size"
         return "holds" if all(self.checks) else "partly" if any(self.checks) else "does not hold"
+
+
+def helps(better: Sequence[float], worse: Sequence[float]) -> bool:
+    return statistics.fmean(better) >= statistics.fmean(worse) + _HELPS
 
 
 def size_of(setting: Setting) -> str:

@@ -1,6 +1,6 @@
 """Reading result files, and writing Markdown tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,3 +43,8 @@ def finals(setting: Setting, key: str) -> list[Any]:
 
 def each(shares: Iterable[float]) -> str:
     return " / ".join(map(whole_percent, shares))
+
+
+def count_of(cells: Sequence[Mapping[str, Any]], key: str = "correct") -> str:
+    total = sum(cell["examples"] for cell in cells)
+    return f"{sum(cell[key] for cell in cells):,} of {total:,}" if cells else ""

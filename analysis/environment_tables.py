@@ -1,16 +1,9 @@
 """Tables of the methods in which an environment answers the model."""
 
 import collections
-from collections.abc import Sequence
-from typing import Any
 
-from analysis.common import each, finals, markdown_table, read_result, swept
+from analysis.common import count_of, each, finals, markdown_table, read_result, swept
 from arith_jax.cli.trace_text import describe_trace
-
-
-def _count(cells: Sequence[dict[str, Any]], key: str = "correct") -> str:
-    total = sum(cell["examples"] for cell in cells)
-    return f"{sum(cell[key] for cell in cells):,} of {total:,}" if cells else ""
 
 
 def tutors() -> str:
@@ -22,10 +15,10 @@ def tutors() -> str:
             perfect = sum(all(x["accuracy"] == 1 for x in run["cells"]) for run in setting.runs)
             longest = [x for x in cells if x["length"] == 1_000 and x["alpha"] is not None]
             counts = (
-                _count(cells),
-                _count(longest),
-                _count(carries),
-                _count(cells, "bigram_correct"),
+                count_of(cells),
+                count_of(longest),
+                count_of(carries),
+                count_of(cells, "bigram_correct"),
             )
             seeds = f"{perfect} of {len(setting.runs)}"
             rows.append([f"`{preset}`", setting["task"], seeds, *counts])

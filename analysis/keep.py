@@ -22,7 +22,7 @@ def _only(row: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
 
 def _kept(workdir: str) -> dict[str, Any]:
     run = summarize(RunDirectory.open(workdir))
-    return _only(run, ("settings", "seed", "parameters")) | {
+    return _only(run, ("settings", "seed", "parameters", "unanswered")) | {
         "result": _only(run["result"], _OF_A_RESULT),
         "cells": [_only(cell, _OF_A_CELL) for cell in run["cells"]],
         "metrics": [_only(row, _SCORES) for row in run["metrics"] if "rule_agreement" in row],

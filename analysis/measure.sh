@@ -1,7 +1,8 @@
 #!/bin/sh
-# Measures everything in analysis/results again: about five hours on two idle cores.
+# Measures everything in analysis/results again: about six hours on two idle cores.
 # Usage, from the checkout: analysis/measure.sh FOLDER [PART...]
-# FOLDER holds the authors' three checkpoints. MACHINE names the processor.
+# FOLDER holds the authors' three checkpoints. MACHINE names the processor, and ENDPOINT the URL
+# of a server that has SmolLM2-135M-Instruct.
 set -eu
 authors=$1
 shift
@@ -78,11 +79,12 @@ instruments() {
   cp "$runs"/multiply/lattice/*/cells.npz "$results/lattice/multiply.npz"
 }
 
+prompted="t5_tutor fine_tune few_shot endpoint"
 first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
 length="compare_positions column_add locating tutor open_tutor_add compare_methods trace"
 equivalence="equivalence_mul equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
-for part in ${*:-$first $length $equivalence}; do
+for part in ${*:-$first $length $equivalence $prompted}; do
   case $part in
   benchmarks)
     python -m benchmarks "$authors/model_s2.pt" "$authors/model_14.pt" \
@@ -97,6 +99,17 @@ for part in ${*:-$first $length $equivalence}; do
   equivalence_scale) sweep "$part" "$part:size=cpu" ;;
   equivalence_conditions) sweep "$part" "$part" ;;
   early_stop) sweep "$part" equivalence_add --config.early_stop.enabled --seeds=0,1,2,3 ;;
+  t5_tutor)
+    for task in copy reverse add; do
+      sweep "$part/$task" "$part:task=$task" --noreport
+      sweep "${part}_unwindowed/$task" "$part:task=$task" --noreport --config.model.window=0
+    done
+    ;;
+  fine_tune | few_shot) sweep "$part" "$part" ;;
+  endpoint)
+    sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
+      --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
+    ;;
   variants | instruments) "$part" ;;
   trace)
     arith-jax train --config=tutor:task=add --workdir="$runs/trace"

@@ -1,16 +1,13 @@
 """The claims of Qian et al. 2022, on models that were trained from scratch."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 
-from analysis.claim import ALL, NONE, Claim, size_of
+from analysis.claim import ALL, NONE, Claim, helps, size_of
 from analysis.common import each, finals, one_of, swept
 from arith_jax.plots.groups import Setting
 
 _LOCATING, _METHODS = "sweep --config=locating", "sweep --config=compare_methods"
 _TASKS = "copy", "reverse", "add"
-_HELPS = 0.1
-"""The least gain in mean accuracy that counts as help."""
 
 
 def _run(
@@ -32,10 +29,6 @@ def _at(setting: Setting, more: int = 0, alpha: float = 0.1) -> list[float]:
 def _listed(names: Sequence[str], shares: Sequence[Sequence[float]]) -> str:
     parts = (f"{name}: {each(x)}%" for name, x in zip(names, shares, strict=True))
     return f"{'; '.join(parts)} ({size_of(_run('copy'))})"
-
-
-def _helps(better: Sequence[float], worse: Sequence[float]) -> bool:
-    return statistics.fmean(better) >= statistics.fmean(worse) + _HELPS
 
 
 def claims() -> Iterator[Claim]:
@@ -67,16 +60,16 @@ def _locating() -> Iterator[Claim]:
     shares = [_at(_run("copy", markers="random"), 1), _at(_run("copy", position="deberta"), 1)]
     ours = _listed(["One more digit, with markers", "DeBERTa's attention"], shares)
     claim = "Markers copy further than DeBERTa"
-    yield Claim(claim, "Above 0%", ours, [_helps(*shares)], _LOCATING)
+    yield Claim(claim, "Above 0%", ours, [helps(*shares)], _LOCATING)
 
     kinds = "none", "ordered", "random"
     shares = [finals(_run("add", markers=x), "id_accuracy") for x in kinds]
-    checks = [_helps(x, shares[0]) for x in shares[1:]]
+    checks = [helps(x, shares[0]) for x in shares[1:]]
     yield Claim("Markers help addition", "100% in range", _listed(kinds, shares), checks, _LOCATING)
 
     names = "plain", "coarse_steps", "fine_steps"
     shares = [finals(_run("add", name), "id_accuracy") for name in names]
-    checks = [_helps(shares[1], shares[0]), _helps(shares[2], shares[1])]
+    checks = [helps(shares[1], shares[0]), helps(shares[2], shares[1])]
     yield Claim(
         "Finer steps help addition in range",
         "Shown for GPT-3",
@@ -88,7 +81,7 @@ def _locating() -> Iterator[Claim]:
     settings = [_run("reverse"), _run("reverse", markers="ordered"), _run("reverse", "fine_steps")]
     shares = [_at(x, 1) for x in settings]
     ours = _listed(["One more item, plain", "markers", "steps"], shares)
-    checks = [not _helps(x, shares[0]) for x in shares[1:]]
+    checks = [not helps(x, shares[0]) for x in shares[1:]]
     yield Claim(
         "Neither markers nor steps help much on reverse", "Little gain", ours, checks, _LOCATING
     )
@@ -111,7 +104,7 @@ def _environments() -> Iterator[Claim]:
     calls, steps = (_run("add", name, of="compare_methods") for name in ("calls", "fine_steps"))
     shares = [_at(calls, 1), _at(steps, 1), calls.accuracies(30, 0.1)]
     ours = _listed(["One more digit, with calls", "fine steps", "calls at 30 digits"], shares)
-    checks = [_helps(shares[0], shares[1]), max(shares[2]) < ALL]
+    checks = [helps(shares[0], shares[1]), max(shares[2]) < ALL]
     claim = "Callable programs beat steps, but still decay with length"
     yield Claim(claim, "Shown for GPT-3", ours, checks, _METHODS)
 

@@ -1,6 +1,7 @@
 """Tables of speed and memory."""
 
 import statistics
+from typing import Any
 
 from analysis.common import LATTICES, markdown_table, read_result, read_seeds
 
@@ -11,13 +12,41 @@ _SIDES = {
 }
 
 
-def _spread(rates: dict[str, float]) -> str:
-    places = int(rates["median"] < 20)
+def _spread(rates: dict[str, float], places: int = 0) -> str:
+    places = places or int(rates["median"] < 20)
     return "{median:,.{0}f} ({least:,.{0}f} to {greatest:,.{0}f})".format(places, **rates)
 
 
-def _ratio(rates: dict[str, dict[str, float]], peer: str) -> str:
-    return f"{rates['ours']['median'] / rates[peer]['median']:.1f}x"
+def _ratio(rates: dict[str, dict[str, float]], peer: str, places: int = 1) -> str:
+    return f"{rates['ours']['median'] / rates[peer]['median']:.{places}f}x"
+
+
+def _pretrained() -> dict[str, Any]:
+    result = read_result("benchmarks")["pretrained"]
+    decoding = {f"decoding at {digits} digits": x for digits, x in result["decoding"].items()}
+    return decoding | {"a fine-tuning step": result["fine_tuning"]}
+
+
+def pretrained_speed() -> str:
+    sides = {
+        "ours": "arith_jax",
+        "torch": "PyTorch, a bare loop",
+        "generate": "PyTorch, `generate`",
+    }
+    rows = (
+        [
+            work.capitalize(),
+            sides[side],
+            _spread(rates, 2),
+            "" if side == "ours" else _ratio(x["rates"], side, 2),
+            "" if side == "ours" else x.get("peer_batch", ""),
+            f"{x['differing']} of {x['compared']}" if side == "generate" else "",
+        ]
+        for work, x in _pretrained().items()
+        for side, rates in x["rates"].items()
+    )
+    header = ["Work", "Side", "Problems or steps a second", "Our lead", "Best batch"]
+    return markdown_table([*header, "Texts that differ"], rows)
 
 
 def speed() -> str:
@@ -37,6 +66,10 @@ def speed() -> str:
             [f"`eval lengths` at {length} digits, against `transformers`' T5", ratio]
             for length, x in result["lengths"]["against_t5"]["nano"].items()
             for ratio in [_ratio(x["problems_per_second"], "t5")]
+        ),
+        *(
+            [f"t5-small: {work}, against `transformers`", _ratio(x["rates"], "torch")]
+            for work, x in _pretrained().items()
         ),
     ]
     return markdown_table(["Work", "arith_jax is faster by"], rows)
@@ -147,6 +180,7 @@ def lengths_growth() -> str:
 
 
 TABLES = [
+    pretrained_speed,
     projection,
     rollout_speed,
     rollout_growth,

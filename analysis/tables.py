@@ -7,6 +7,8 @@ from analysis import (
     equivalence_tables,
     instrument_tables,
     length_tables,
+    pretrained_claims,
+    pretrained_tables,
     qian_claims,
     speed_tables,
     variant_tables,
@@ -18,7 +20,7 @@ from analysis.common import markdown_table
 def claims() -> str:
     rows = (
         [f"{paper}: {x.claim}", x.paper, x.ours, f"**{x.verdict}**", f"`{x.command}`"]
-        for paper, module in (("Xu", xu_claims), ("Qian", qian_claims))
+        for paper, module in (("Xu", xu_claims), ("Qian", qian_claims), ("Qian", pretrained_claims))
         for x in module.claims()
     )
     return markdown_table(["Claim", "The paper", "Ours", "Verdict", "`arith-jax`"], rows)
@@ -29,6 +31,7 @@ _MODULES = (
     equivalence_tables,
     instrument_tables,
     length_tables,
+    pretrained_tables,
     speed_tables,
     variant_tables,
 )

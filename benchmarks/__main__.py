@@ -9,10 +9,10 @@ from typing import Any
 from absl import app, flags, logging
 
 from arith_jax import backend, files
-from benchmarks import lattice, lengths, rollouts, timing, training
+from benchmarks import lattice, lengths, pretrained, rollouts, timing, training
 
 _LIBRARIES = "jax", "torch", "transformers"
-PARTS = "lattice", "training", "lengths", "rollouts"
+PARTS = "lattice", "training", "lengths", "rollouts", "pretrained"
 _PARTS = flags.DEFINE_multi_enum("part", PARTS, PARTS, "Measures only this. It may be repeated.")
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)
 _MACHINE = flags.DEFINE_string("machine", "unnamed", "The processor's name, for the record.")
@@ -51,6 +51,7 @@ def main(arguments: list[str]) -> None:
             },
             "lengths": lambda: lengths.measure(scratch, repeats),
             "rollouts": lambda: rollouts.measure(scratch, repeats),
+            "pretrained": lambda: pretrained.measure(repeats),
         }
         for name in _PARTS.value:
             result[name] = parts[name]()

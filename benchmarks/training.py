@@ -9,6 +9,7 @@ from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
 from arith_jax.presets import load_config
 from arith_jax.steps import Stepper
+from benchmarks.stepping import Turns
 from benchmarks.timing import flops_per_token, rate, take_turns
 from benchmarks.torch_peer import Peer
 
@@ -20,7 +21,7 @@ def measure(preset: str, peak: float, repeats: int) -> dict[str, Any]:
     experiment = Experiment.from_config(config)
     examples = encode(experiment.format, experiment.splits.d1)
     stepper = Stepper(experiment, examples)
-    state, step = stepper.place(stepper.initial_state()), 0
+    ours = Turns(stepper, stepper.initial_state(), steps)
 
     torch.manual_seed(0)
     text = torch.as_tensor(np.hstack([examples.prompts_NxP, examples.targets_NxT])).long()
@@ -28,13 +29,6 @@ def measure(preset: str, peak: float, repeats: int) -> dict[str, Any]:
     peer = Peer(shape.layers, shape.heads, shape.width, context, config.model.dropout)
     optimizer = peer.optimizer()
     losses = {}
-
-    def ours() -> int:
-        nonlocal state, step
-        state = stepper.advance(state, step, step + steps)
-        step += steps
-        losses["ours"] = float(stepper.fetch(state).loss)
-        return steps
 
     def theirs() -> int:
         for _ in range(steps):
@@ -45,4 +39,9 @@ def measure(preset: str, peak: float, repeats: int) -> dict[str, Any]:
     rates = take_turns({"ours": lambda: rate(ours), "torch": lambda: rate(theirs)}, repeats)
     flops = 3 * config.batch_size * context * flops_per_token(shape)
     shares = {name: found["median"] * flops / peak for name, found in rates.items()}
-    return {"steps_per_second": rates, "steps": step, "last_loss": losses, "share_of_peak": shares}
+    return {
+        "steps_per_second": rates,
+        "steps": ours.step,
+        "last_loss": {"ours": ours.loss, **losses},
+        "share_of_peak": shares,
+    }

@@ -7,7 +7,7 @@ import torch
 from flax import traverse_util
 
 from arith_jax.evals.subject import Subject
-from arith_jax.pretrained.mingpt import mingpt_name
+from arith_jax.pretrained.gpt2 import gpt2_name
 from benchmarks.torch_peer import Peer
 
 
@@ -15,7 +15,7 @@ def peer_of(subject: Subject) -> Peer:
     shape, weights = subject.experiment.shape, traverse_util.flatten_dict(subject.params, sep="/")
     parts = collections.defaultdict(list)
     for name in sorted(weights, key=lambda name: "query" not in name):  # Then key, then value.
-        parts[mingpt_name(name)].append(weights[name].T if "table" in name else weights[name])
+        parts[gpt2_name(name)].append(weights[name].T if "table" in name else weights[name])
     state = {name: torch.from_numpy(np.concatenate(x)) for name, x in parts.items()}
     context = len(state.setdefault("transformer.wpe.weight", torch.zeros(0, shape.width)))
     peer = Peer(shape.layers, shape.heads, shape.width, context, 0, shape.vocabulary, shape.window)
