@@ -1,7 +1,7 @@
 """Rendered problems as arrays of token ids."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from arith_jax.envs.base import NO_TOKEN, Environment
 from arith_jax.errors import InputError
 from arith_jax.formats.base import END, Format, Outline, Writer
 from arith_jax.tasks.base import Problem, Symbols
+
+Ids = TypeVar("Ids", int, list[int])
+"""A symbol's token, or its subwords."""
 
 
 class Examples(NamedTuple):
@@ -62,7 +65,7 @@ class Codec:
 def encode(text_format: Format, problems: Sequence[Problem]) -> Examples:
     ids = text_format.ids
     return examples_of(
-        problems, lambda x: ((s.writer, _ids_of(s.symbols, ids)) for s in text_format.render(x))
+        problems, lambda x: ((s.writer, ids_of(s.symbols, ids)) for s in text_format.render(x))
     )
 
 
@@ -90,7 +93,7 @@ def examples_of(
 
 def encode_prompts(text_format: Format, prompts: Sequence[Symbols]) -> np.ndarray:
     """NxP, padded on the left."""
-    return stack_rows([_ids_of(x[::-1], text_format.ids) for x in prompts], NO_TOKEN)[:, ::-1]
+    return stack_rows([ids_of(x[::-1], text_format.ids) for x in prompts], NO_TOKEN)[:, ::-1]
 
 
 def require_within_limit(problem: Problem) -> None:
@@ -103,7 +106,7 @@ def symbols_of(text_format: Format, tokens_L: np.ndarray) -> Symbols:
     return tuple(map(text_format.vocabulary.__getitem__, tokens_L[tokens_L >= 0].tolist()))
 
 
-def _ids_of(symbols: Symbols, ids: Mapping[str, int]) -> list[int]:
+def ids_of(symbols: Iterable[str], ids: Mapping[str, Ids]) -> list[Ids]:
     try:
         return list(map(ids.__getitem__, symbols))
     except KeyError as stray:

@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from arith_jax.data.encoding import Codec, Examples, Posed, encode_prompts, examples_of, stack_rows
+from arith_jax.data.encoding import (
+    Codec,
+    Examples,
+    Posed,
+    encode_prompts,
+    examples_of,
+    ids_of,
+    stack_rows,
+)
 from arith_jax.envs.base import NO_TOKEN
 from arith_jax.envs.spelled import Spelled
 from arith_jax.envs.until_end import UntilEnd
@@ -102,7 +110,4 @@ class Subwords(Codec):
         return self.spelling.at_line_start(symbols[0]) + self._spell(symbols[1:])
 
     def _spell(self, symbols: Iterable[str]) -> list[int]:
-        try:
-            return [token for symbol in symbols for token in self._of[symbol]]
-        except KeyError as stray:
-            raise InputError(f"The format's vocabulary lacks the symbol {stray}.") from stray
+        return list(itertools.chain.from_iterable(ids_of(symbols, self._of)))
