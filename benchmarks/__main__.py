@@ -24,9 +24,7 @@ def main(arguments: list[str]) -> None:
     checkpoints = [Path(argument) for argument in arguments[1:]]
     if not checkpoints:
         raise app.UsageError("Name one or more nano minGPT checkpoints, such as model_s2.pt.")
-    if not backend.on_cpu():
-        raise app.UsageError("The peer runs on the CPU. Set JAX_PLATFORMS=cpu to match it.")
-    peak = timing.matmul_peak()
+    timing.share_the_device()
     out, repeats = Path(_OUT.value), _REPEATS.value
     result = files.read_json(out) if set(_PARTS.value) != set(PARTS) and out.exists() else {}
     setting = {

@@ -30,7 +30,7 @@ def _problems(text_format: Format, count: int, digits: int) -> list[Problem]:
 def _roll_out(peer: Peer, text_format: Format, problems: list[Problem], reach: int) -> list[str]:
     """The usual way. Like ours, it skips the part of a prompt that the windows cannot reach."""
     prompts = encode_prompts(text_format, [text_format.outline(x).prompt for x in problems])
-    tokens = torch.from_numpy(prompts[:, -reach:].astype(np.int64))
+    tokens = torch.as_tensor(prompts[:, -reach:].astype(np.int64))
     budget = text_format.budget(4 * DIGITS + 8)
     cache, start = peer.empty_cache(len(problems), tokens.shape[1] + budget), 0
     machines = [PythonTutor(problem.operands, starts_left=False) for problem in problems]

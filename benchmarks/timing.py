@@ -1,5 +1,6 @@
 """Timing that takes turns, so that a machine's slow spell falls on every side alike."""
 
+import os
 import statistics
 import time
 import timeit
@@ -9,7 +10,17 @@ import jax
 import numpy as np
 import torch
 
+from arith_jax import backend
 from arith_jax.shapes import ModelShape
+
+
+def share_the_device() -> None:
+    """Puts PyTorch on the device that JAX has. Call it before anything starts JAX."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if backend.platform() == "tpu":
+        raise SystemExit("The peer does not run on a TPU. Set JAX_PLATFORMS=cpu.")
+    if backend.platform() == "gpu":
+        torch.set_default_device("cuda")
 
 
 def rate(work: Callable[[], int]) -> float:
@@ -39,7 +50,9 @@ def matmul_peak() -> float:
     """FLOP/s on all cores: the best of either library on a large float32 product."""
     size = 2048
     matrix = np.random.default_rng(0).standard_normal((size, size), np.float32)
-    ours, theirs = jax.device_put(matrix), torch.from_numpy(matrix)
-
-    products = [lambda: (ours @ ours).block_until_ready(), lambda: theirs @ theirs]
+    ours, theirs = jax.device_put(matrix), torch.as_tensor(matrix)
+    products = [
+        lambda: jax.numpy.matmul(ours, ours, precision="highest").block_until_ready(),
+        lambda: (theirs @ theirs)[0, 0].item(),
+    ]
     return 2 * size**3 / min(min(timeit.repeat(p, number=1, repeat=10)) for p in products)
