@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from arith_jax import backend, devices, hosts, profiling
-from arith_jax.decode import Params
+from arith_jax.types import Params
 
 
 class Batcher:

@@ -12,10 +12,8 @@ import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from arith_jax import devices, paths
+from arith_jax import devices
 from arith_jax.data.encoding import Examples, encode, symbols_of
-from arith_jax.decode import Params
-from arith_jax.envs.base import NO_TOKEN
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Format, Writer, text_of, without_end
 from arith_jax.inspection import forced_logits, position_ids
@@ -27,6 +25,7 @@ from arith_jax.positions.none import NoPositions
 from arith_jax.presets import resolve_config
 from arith_jax.tasks.base import Problem
 from arith_jax.trace import replay
+from arith_jax.types import NO_TOKEN, Params, PathLike
 
 _PROBLEMS = 60
 _MODELLED = 4
@@ -35,7 +34,7 @@ _PADDING = 3
 
 
 def check_conformance(
-    config: paths.PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
+    config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
 ) -> list[str]:
     """Tests a config's task, format and scheme on random weights, and names what held.
 

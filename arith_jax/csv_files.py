@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from arith_jax import files
-from arith_jax.paths import PathLike
+from arith_jax.types import PathLike
 
 
 @contextlib.contextmanager

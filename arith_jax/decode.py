@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from arith_jax.envs.base import NO_TOKEN, Environment, Reply
+from arith_jax.envs.base import Environment, Reply
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
+from arith_jax.types import NO_TOKEN, Params
 
-Params = dict[str, Any]
 OUT_OF_POSITIONS = -2
 """Ends an output at the point where the position scheme had no id left."""
 _LARGE_VOCABULARY = 4_096

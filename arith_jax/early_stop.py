@@ -5,10 +5,10 @@ from typing import Any
 
 from arith_jax.data.space import Rng
 from arith_jax.data.splits import distinct
-from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.predict import Predictor
+from arith_jax.types import Params
 
 
 class EarlyStop:

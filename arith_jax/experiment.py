@@ -14,7 +14,6 @@ from arith_jax.data.encoding import Codec, require_within_limit
 from arith_jax.data.rules import Rule
 from arith_jax.data.space import Space
 from arith_jax.data.splits import Splits, draw_splits
-from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
@@ -35,6 +34,7 @@ from arith_jax.shapes import ModelShape, Style
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Task
+from arith_jax.types import Params
 
 
 @dataclasses.dataclass(frozen=True)

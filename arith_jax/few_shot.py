@@ -5,7 +5,6 @@ from typing import Any
 
 from arith_jax import backend, checkpoints, files, hosts
 from arith_jax.completion import FAILED
-from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
 from arith_jax.evals.lengths_plan import LengthsPlan
@@ -14,6 +13,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
 from arith_jax.rundir import RunDirectory
 from arith_jax.served.predictor import count_requests, predictor_of
+from arith_jax.types import Params
 
 
 def score_prompted(

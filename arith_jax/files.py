@@ -18,7 +18,7 @@ import numpy as np
 
 from arith_jax import hosts, paths
 from arith_jax.errors import InputError
-from arith_jax.paths import PathLike
+from arith_jax.types import PathLike
 
 FORMAT_VERSION = 1
 """Of everything in a run directory. docs/run-directory.md describes it."""

@@ -13,7 +13,7 @@ import numpy as np
 import optax
 from flax import traverse_util
 
-from arith_jax.decode import Params
+from arith_jax.types import Params
 
 
 class Apart:

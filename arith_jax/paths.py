@@ -7,12 +7,12 @@ from typing import IO, TYPE_CHECKING, Literal, cast
 from etils import epath
 
 from arith_jax.errors import InputError, quoted
+from arith_jax.types import PathLike
 
 if TYPE_CHECKING:
     from etils.epath.abstract_path import Path as Path
 else:
     Path = epath.Path
-PathLike = str | os.PathLike[str]
 _BUCKET = "gs://"
 
 

@@ -10,13 +10,13 @@ from arith_jax import devices
 from arith_jax.batching import Batcher
 from arith_jax.completion import Completion
 from arith_jax.data.encoding import encode_prompts, require_within_limit, symbols_of
-from arith_jax.decode import OUT_OF_POSITIONS, Generator, Params, Rollouts
-from arith_jax.envs.base import NO_TOKEN
+from arith_jax.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import Outline, without_end
 from arith_jax.inspection import probabilities_and_state
 from arith_jax.models.decoder import Decoder
 from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.types import NO_TOKEN, Params
 
 
 class Predictor:

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.config import make_config
 from arith_jax.errors import InputError, look_up, quoted, unknown
-from arith_jax.paths import PathLike
+from arith_jax.types import PathLike
 
 
 def preset_files() -> dict[str, Path]:

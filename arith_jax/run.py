@@ -19,6 +19,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.served.predictor import count_requests
 from arith_jax.tasks.base import Problem
 from arith_jax.trace import trace_of
+from arith_jax.types import PathLike
 
 
 class Run:
@@ -90,7 +91,7 @@ class Run:
         a: range = range(10_000),
         b: range = range(10_000),
         *,
-        save: paths.PathLike | None = None,
+        save: PathLike | None = None,
         sample: int | None = None,
         seed: int = 0,
         rule: str = "trained",
@@ -119,9 +120,9 @@ class Run:
 
     def score_file(
         self,
-        problems: paths.PathLike,
+        problems: PathLike,
         *,
-        out: paths.PathLike | None = None,
+        out: PathLike | None = None,
         skip_bad_lines: bool = False,
         dry_run: bool = False,
     ) -> dict[str, Any]:
@@ -162,6 +163,6 @@ class Run:
         return list(map(self._subject.experiment.read_problem, texts))
 
 
-def load_run(workdir: paths.PathLike, *, step: int | None = None) -> Run:
+def load_run(workdir: PathLike, *, step: int | None = None) -> Run:
     """Loads a run's newest checkpoint, or the one saved at `step`."""
     return Run(Subject.load(workdir, step))

@@ -16,6 +16,7 @@ from arith_jax.config import flatten, make_config
 from arith_jax.errors import InputError
 from arith_jax.paths import Path
 from arith_jax.tensorboard import EVENTS_FILE, as_events
+from arith_jax.types import PathLike
 
 TRAINED = "trained"
 _RECORD = "run.json"
@@ -34,7 +35,7 @@ class RunDirectory:
         return (path / _RECORD).is_file()
 
     @classmethod
-    def open(cls, workdir: paths.PathLike) -> Self:
+    def open(cls, workdir: PathLike) -> Self:
         path = paths.path_of(workdir)
         if not cls.is_run(path):
             cause = f"it has no {_RECORD}" if path.exists() else "there is no such directory"

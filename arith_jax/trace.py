@@ -8,9 +8,10 @@ import numpy as np
 
 from arith_jax import devices
 from arith_jax.completion import FAILED, Completion
-from arith_jax.envs.base import NO_TOKEN, STRAY, Environment, Reply
+from arith_jax.envs.base import STRAY, Environment, Reply
 from arith_jax.formats.base import Format, Writer
 from arith_jax.tasks.base import Problem
+from arith_jax.types import NO_TOKEN
 
 
 def replay(

@@ -11,7 +11,6 @@ from ml_collections import ConfigDict
 
 from arith_jax import backend, checkpoints, files, hosts, interrupts, paths
 from arith_jax.data.encoding import Examples
-from arith_jax.decode import Params
 from arith_jax.early_stop import EarlyStop
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
@@ -30,6 +29,7 @@ from arith_jax.rundir import TRAINED, RunDirectory
 from arith_jax.served.client import Client, Replies
 from arith_jax.steps import Stepper, TrainState
 from arith_jax.training_data import store_training_data, with_training_data
+from arith_jax.types import Params, PathLike
 
 _MOST_STEPS_PER_DISPATCH = 100
 _FIRST_DISPATCH = 5
@@ -38,8 +38,8 @@ _SECONDS_PER_HEAVY_DISPATCH = 12  # Each one allocates gigabytes afresh.
 
 
 def train_run(
-    config: paths.PathLike | ConfigDict,
-    workdir: paths.PathLike,
+    config: PathLike | ConfigDict,
+    workdir: PathLike,
     overrides: Mapping[str, Any] | None = None,
     *,
     dry_run: bool = False,

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from arith_jax.decode import Generator
-from arith_jax.envs.base import NO_TOKEN, Environment, Reply
+from arith_jax.envs.base import Environment, Reply
 from arith_jax.envs.empty import Empty
+from arith_jax.types import NO_TOKEN
 from tests.helpers import experiment_with, random_params
 
 RNG = np.random.default_rng(0)

@@ -8,10 +8,10 @@ import pytest
 import arith_jax
 from arith_jax.conformance import check_conformance
 from arith_jax.data.encoding import encode_prompts, symbols_of
-from arith_jax.envs.base import NO_TOKEN
 from arith_jax.formats.base import END, Writer
 from arith_jax.predict import Predictor
 from arith_jax.trace import replay
+from arith_jax.types import NO_TOKEN
 from benchmarks.python_tutor import PythonTutor, RuleBroken
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow
 from tests.python_envs import PythonOpenTutor, PythonPrograms, PythonReferences

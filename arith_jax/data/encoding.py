@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from arith_jax.config import MOST_SYMBOLS
-from arith_jax.envs.base import NO_TOKEN, Environment
+from arith_jax.envs.base import Environment
 from arith_jax.errors import InputError
 from arith_jax.formats.base import END, Format, Outline, Writer
 from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.types import NO_TOKEN
 
 Ids = TypeVar("Ids", int, list[int])
 """A symbol's token, or its subwords."""

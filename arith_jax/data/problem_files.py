@@ -12,6 +12,7 @@ from arith_jax.data.problem_lines import DELIMITERS, Header, read_line, require_
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.base import Problem
+from arith_jax.types import PathLike
 
 MOST_BYTES = 2**28
 MOST_LINES = 10**7
@@ -29,7 +30,7 @@ class Entry(NamedTuple):
 class ProblemFile:
     """It may be read many times, and holds only the file's bytes."""
 
-    def __init__(self, path: paths.PathLike, experiment: Experiment, skip_with: str | None) -> None:
+    def __init__(self, path: PathLike, experiment: Experiment, skip_with: str | None) -> None:
         """`skip_with` names the option that would skip bad lines. With None, they are skipped."""
         self.path, self._experiment, self._skip_with = paths.path_of(path), experiment, skip_with
         if not self.path.is_file():

@@ -18,13 +18,14 @@ from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.presets import resolve_config
 from arith_jax.tasks.base import Problem
+from arith_jax.types import PathLike
 
 SPLITS = "train", "test", "ood"
 
 
 def tfds_builder(
-    config: paths.PathLike | ConfigDict,
-    data_dir: paths.PathLike,
+    config: PathLike | ConfigDict,
+    data_dir: PathLike,
     overrides: Mapping[str, Any] | None = None,
 ) -> tfds.core.DatasetBuilder:
     """The builder of a config's task, data and seed. It writes its splits, unless they are there.
@@ -35,7 +36,7 @@ def tfds_builder(
     return prepared_builder(Experiment.from_config(resolve_config(config, overrides)), data_dir)
 
 
-def prepared_builder(experiment: Experiment, data_dir: paths.PathLike) -> tfds.core.DatasetBuilder:
+def prepared_builder(experiment: Experiment, data_dir: PathLike) -> tfds.core.DatasetBuilder:
     config, folder = experiment.config, paths.path_of(data_dir)
     if sys.platform != "linux" or paths.is_remote(folder):
         raise InputError("Without TensorFlow, TFDS needs Linux and a local data directory.")

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-NO_TOKEN = -1
-"""Padding in a token array, and "the model's turn" in a reply."""
+from arith_jax.types import NO_TOKEN
+
 STRAY = NO_TOKEN
 """What an environment is given for a word outside its vocabulary."""
 

@@ -3,8 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from arith_jax.envs.base import NO_TOKEN, Reply, is_digit
+from arith_jax.envs.base import Reply, is_digit
 from arith_jax.envs.tapes import TapeMachine, Tapes
+from arith_jax.types import NO_TOKEN
 
 BLANK = "_"
 NOTES = "carry=0", "carry=1"

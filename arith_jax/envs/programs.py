@@ -13,7 +13,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from arith_jax.envs.base import NO_TOKEN, Environment, Reply, is_digit
+from arith_jax.envs.base import Environment, Reply, is_digit
+from arith_jax.types import NO_TOKEN
 
 CALLS = "convert(", "add(", "combine("
 WORDS = *CALLS, ")", ",", "carry C:", "result"

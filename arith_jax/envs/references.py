@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from arith_jax.envs.base import NO_TOKEN, Environment, Reply
+from arith_jax.envs.base import Environment, Reply
+from arith_jax.types import NO_TOKEN
 
 
 class _State(NamedTuple):

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.envs.base import NO_TOKEN, STRAY, Environment, Reply
+from arith_jax.envs.base import STRAY, Environment, Reply
+from arith_jax.types import NO_TOKEN
 
 
 class _State(NamedTuple):

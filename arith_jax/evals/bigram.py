@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from arith_jax.data.encoding import encode
-from arith_jax.decode import Params
 from arith_jax.experiment import Experiment
 from arith_jax.models.bigram import Bigram
 from arith_jax.predict import Predictor
 from arith_jax.tasks.base import Problem
+from arith_jax.types import Params
 
 
 class Baseline(NamedTuple):

@@ -23,6 +23,7 @@ from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
 from arith_jax.evals.window import Window, check_sample
 from arith_jax.paths import Path
 from arith_jax.progress import progress_bar
+from arith_jax.types import PathLike
 
 MOST_PAIRS = 10**10
 SAMPLE_OF_A_VAST_WINDOW = 200_000
@@ -43,7 +44,7 @@ class Lattice:
     """The rule to score against, in place of the one that the training data implies."""
 
     def score(
-        self, a: range, b: range, save: paths.PathLike | None = None, seed: int = 0
+        self, a: range, b: range, save: PathLike | None = None, seed: int = 0
     ) -> LatticeResult:
         window = self._window(a, b)
         if window.pairs > MOST_PAIRS:

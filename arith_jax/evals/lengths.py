@@ -8,7 +8,6 @@ from typing import Any
 
 from arith_jax import backend, devices, files
 from arith_jax.completion import Completion, unanswered
-from arith_jax.decode import Params
 from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
@@ -18,6 +17,7 @@ from arith_jax.formats.base import without_end
 from arith_jax.predict import Predictor
 from arith_jax.progress import progress_bar
 from arith_jax.tasks.base import Problem
+from arith_jax.types import Params
 
 _SHOWN_PER_KIND = 2
 _SYMBOLS_AT_ONCE = 1_000_000

@@ -17,6 +17,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.progress import progress_bar
 from arith_jax.served.predictor import count_requests
 from arith_jax.tasks.base import Problem
+from arith_jax.types import PathLike
 
 _COLUMNS = "line", "problem", "answer", "model", "outcome", "trained_on"
 _SYMBOLS_AT_ONCE = 200_000
@@ -24,8 +25,8 @@ _SYMBOLS_AT_ONCE = 200_000
 
 def score_file(
     subject: Subject,
-    source: paths.PathLike,
-    out: paths.PathLike | None,
+    source: PathLike,
+    out: PathLike | None,
     skip: bool,
     dry_run: bool = False,
 ) -> dict[str, Any]:

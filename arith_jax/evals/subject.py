@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from arith_jax import checkpoints, hosts, locks, paths
 from arith_jax.completion import Completion
-from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.paths import Path
@@ -15,6 +14,7 @@ from arith_jax.predict import Predictor
 from arith_jax.rundir import RunDirectory
 from arith_jax.served.predictor import predictor_of
 from arith_jax.tasks.base import Problem
+from arith_jax.types import Params, PathLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Subject:
     step: int
 
     @classmethod
-    def load(cls, workdir: paths.PathLike, step: int | None = None) -> Self:
+    def load(cls, workdir: PathLike, step: int | None = None) -> Self:
         """Without a step, the newest."""
         locks.require_shared(paths.path_of(workdir))
         run = RunDirectory.open(workdir)

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.envs.base import NO_TOKEN
 from arith_jax.layers import NO_DROPOUT, Dense, Dropout, Embedding, TiedEmbedding, norm_of
 from arith_jax.models.block import Block
 from arith_jax.models.cache import Cache, write
@@ -16,6 +15,7 @@ from arith_jax.models.reading import Tokens
 from arith_jax.positions.base import Locator, PositionScheme
 from arith_jax.positions.layout import Layout
 from arith_jax.shapes import ModelShape
+from arith_jax.types import NO_TOKEN
 
 
 class Decoder(nn.Module):

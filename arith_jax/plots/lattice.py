@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from arith_jax import files
-from arith_jax.paths import PathLike
 from arith_jax.plots.style import save
+from arith_jax.types import PathLike
 
 _MOST_RINGS = 100
 _RING_COLOUR = "#D55E00"

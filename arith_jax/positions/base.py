@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.envs.base import NO_TOKEN
 from arith_jax.positions.layout import Layout
 from arith_jax.shapes import ModelShape
+from arith_jax.types import NO_TOKEN
 
 Kind = Literal["decoder", "encoder", "cross"]
 

@@ -9,7 +9,6 @@ from ml_collections import ConfigDict
 
 from arith_jax import checkpoints, paths
 from arith_jax.config import make_config
-from arith_jax.decode import Params
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
 from arith_jax.paths import Path
@@ -21,14 +20,15 @@ from arith_jax.rundir import RunDirectory
 from arith_jax.shapes import SIZES
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
+from arith_jax.types import Params, PathLike
 
 _TOKENS, _POSITIONS = "transformer.wte.weight", "transformer.wpe.weight"
 _CAUSAL_MASK = re.compile(r"transformer\.h\.\d+\.attn\.bias")
 
 
 def import_mingpt(
-    file: paths.PathLike,
-    workdir: paths.PathLike,
+    file: PathLike,
+    workdir: PathLike,
     *,
     task: str = "add",
     heads: int | None = None,

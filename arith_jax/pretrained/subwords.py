@@ -15,7 +15,6 @@ from arith_jax.data.encoding import (
     ids_of,
     stack_rows,
 )
-from arith_jax.envs.base import NO_TOKEN
 from arith_jax.envs.spelled import Spelled
 from arith_jax.envs.until_end import UntilEnd
 from arith_jax.errors import InputError, quoted
@@ -24,6 +23,7 @@ from arith_jax.formats.transcript import Transcript
 from arith_jax.pretrained.checkpoint import Checkpoint
 from arith_jax.pretrained.spelling import WAY_OUT, Spelling
 from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.types import NO_TOKEN
 
 
 class Subwords(Codec):

@@ -22,13 +22,14 @@ from arith_jax.plots.style import save
 from arith_jax.progress import progress_bar
 from arith_jax.report import tables
 from arith_jax.report.summary import find_runs, summarize
+from arith_jax.types import PathLike
 
 PAGE = "index.html"
 _SUMMARY = "summary.json"
 _ATTENDED_LENGTH = 4
 
 
-def write_report(directories: Sequence[paths.PathLike], out: paths.PathLike) -> dict[str, Any]:
+def write_report(directories: Sequence[PathLike], out: PathLike) -> dict[str, Any]:
     folder = paths.path_of(out)
     earlier = _earlier_files(folder)
     runs = [summarize(run) for run in find_runs(directories)]

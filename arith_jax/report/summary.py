@@ -12,12 +12,13 @@ from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.paths import Path
 from arith_jax.rundir import RunDirectory
+from arith_jax.types import PathLike
 
 # These change what is recorded about a model, but not the model.
 _BOOKKEEPING = ("seed", "checkpoint_every", "eval_", "lattice_sample", "test.", "data.tfds_dir")
 
 
-def find_runs(directories: Sequence[paths.PathLike]) -> list[RunDirectory]:
+def find_runs(directories: Sequence[PathLike]) -> list[RunDirectory]:
     """The runs at or below these directories, each once."""
     found: dict[Path, Path] = {}
     for directory in map(paths.path_of, directories):

@@ -8,7 +8,6 @@ from typing import Any
 
 from arith_jax import hosts
 from arith_jax.completion import FAILED, Completion
-from arith_jax.decode import Params
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.predict import Predictor
@@ -17,6 +16,7 @@ from arith_jax.rundir import RunDirectory
 from arith_jax.served.client import Client, Replies, Reply, Request, RequestError
 from arith_jax.served.dialogue import Dialogues
 from arith_jax.tasks.base import Problem
+from arith_jax.types import Params
 
 _MOST_WARNINGS = 3
 
