@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from arith_jax.config import dimensions, make_config
+from arith_jax.config.schema import dimensions, make_config
 from arith_jax.plots.groups import Setting
 
 ALL, NONE = 0.99, 0.01

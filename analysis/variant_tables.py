@@ -1,7 +1,7 @@
 """Tables of the conditions under which the equivalence effect holds."""
 
 from analysis.common import each, finals, markdown_table, read_result, read_seeds, swept
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.evals.intervals import percent
 from arith_jax.experiment import Experiment
 from arith_jax.plots.groups import Setting

@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arith_jax.config import default_config
+    from arith_jax.config.schema import default_config
     from arith_jax.data.tfds import tfds_builder
     from arith_jax.errors import InputError
     from arith_jax.evals.lattice_result import LatticeResult
@@ -33,7 +33,7 @@ _HOMES = {
     "InputError": "errors",
     "LatticeResult": "evals.lattice_result",
     "Run": "run",
-    "default_config": "config",
+    "default_config": "config.schema",
     "import_mingpt": "pretrained.mingpt",
     "load_run": "run",
     "tfds_builder": "data.tfds",

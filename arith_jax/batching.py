@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax import backend, devices, hosts, profiling
+from arith_jax.runtime import backend, devices, hosts, profiling
 from arith_jax.types import Params
 
 

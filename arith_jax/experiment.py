@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from arith_jax import backend, devices, files
-from arith_jax import config as config_lib
+from arith_jax import files
+from arith_jax.config import schema as config_lib
+from arith_jax.config.lookup import find_piece
+from arith_jax.config.model_source import check_model_source
 from arith_jax.data.encoding import Codec, require_within_limit
 from arith_jax.data.rules import Rule
 from arith_jax.data.space import Space
@@ -18,19 +20,18 @@ from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
 from arith_jax.formats.markers import Marked
-from arith_jax.lookup import find_piece
-from arith_jax.model_source import check_model_source
 from arith_jax.models import ARCHITECTURES
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels import Lanes, Matmul
 from arith_jax.models.prefix_decoder import PrefixDecoder
+from arith_jax.nn.shapes import ModelShape, Style
 from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
 from arith_jax.pretrained.subwords import Subwords
 from arith_jax.pretrained.weights import load_weights
 from arith_jax.rundir import RunDirectory
-from arith_jax.shapes import ModelShape, Style
+from arith_jax.runtime import backend, devices
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Task

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax import devices
 from arith_jax.experiment import Experiment
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
+from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import Params
 

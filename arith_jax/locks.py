@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 import filelock
 
-from arith_jax import files, hosts, paths
+from arith_jax import files, paths
 from arith_jax.errors import InputError
 from arith_jax.paths import Path
+from arith_jax.runtime import hosts
 
 _PATIENCE_SECONDS = 1.0
 _BEAT_SECONDS = 3.0

@@ -7,7 +7,7 @@ from typing import Any, cast
 from ml_collections import ConfigDict
 
 from arith_jax import paths
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.lattice import Lattice
 from arith_jax.evals.lattice_result import LatticeResult

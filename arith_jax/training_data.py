@@ -2,12 +2,13 @@
 
 import dataclasses
 
-from arith_jax import files, hosts, paths
+from arith_jax import files, paths
 from arith_jax.data import own_splits
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.progress import say
 from arith_jax.rundir import RunDirectory
+from arith_jax.runtime import hosts
+from arith_jax.runtime.progress import say
 
 
 def with_training_data(experiment: Experiment, run: RunDirectory) -> Experiment:

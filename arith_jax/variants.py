@@ -4,7 +4,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.errors import look_up
 
 _ALL_PAIRS = {"data.train_size": 9_000, "data.test_size": 1_000}

@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from arith_jax import checkpoints
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.data.encoding import encode
 from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 import transformers
 
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.envs.empty import Empty
 from arith_jax.experiment import Experiment
 from arith_jax.predict import Predictor, bucketed

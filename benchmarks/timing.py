@@ -10,8 +10,8 @@ import jax
 import numpy as np
 import torch
 
-from arith_jax import backend
-from arith_jax.shapes import ModelShape
+from arith_jax.nn.shapes import ModelShape
+from arith_jax.runtime import backend
 
 
 def share_the_device() -> None:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from arith_jax.config.presets import load_config
 from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
-from arith_jax.presets import load_config
 from arith_jax.steps import Stepper
 from benchmarks.stepping import Turns
 from benchmarks.timing import flops_per_token, rate, take_turns

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import pytest
 
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.experiment import Experiment
 
 ROOT = Path(__file__).parent.parent

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from arith_jax.layers import NO_DROPOUT
 from arith_jax.models.attention import Attention, Tokens
 from arith_jax.models.kernels import Matmul
+from arith_jax.nn.layers import NO_DROPOUT
 from tests.helpers import experiment_with, require
 
 WIDTH, HEADS, SPAN = 32, 4, 40

@@ -8,8 +8,8 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import COMMANDS, main
+from arith_jax.config.presets import load_config
 from arith_jax.evals.intervals import percent
-from arith_jax.presets import load_config
 from tests.helpers import SMALL, config_flags, snapshot
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import arith_jax
 from analysis.tables import TABLES, fill
-from arith_jax.config import flatten
+from arith_jax.config.schema import flatten
 from tests.helpers import ROOT, slow
 
 PAGES = {

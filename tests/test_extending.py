@@ -10,7 +10,7 @@ from flax import linen as nn
 
 import arith_jax.extend
 from arith_jax.cli.main import main
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.extend import PositionScheme, check_conformance
 from arith_jax.formats.plain import Plain
 from tests.helpers import COPY, ROOT, TINY, config_flags, slow

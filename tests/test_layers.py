@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from arith_jax.layers import Dropout, Embedding
+from arith_jax.nn.layers import Dropout, Embedding
 
 
 @pytest.mark.parametrize("entries", [10, 1_000])

@@ -6,7 +6,7 @@ import pytest
 
 import arith_jax
 from arith_jax.completion import Completion
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.data.splits import draw_splits
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import kind_of_mistake

@@ -27,7 +27,7 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
     def output(*command):
         return subprocess.check_output(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": site})
 
-    where = "from arith_jax.presets import preset_files; print(preset_files()['quickstart'])"
+    where = "from arith_jax.config.presets import *; print(preset_files()['quickstart'])"
     assert output(sys.executable, "-c", where).startswith(bytes(site))
     flags = config_flags(SMALL | {"steps": 5, "lattice_sample": 500})
     command = site / "bin" / "arith-jax", "train", "--config=quickstart", "--workdir=run", "--json"

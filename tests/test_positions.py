@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from arith_jax import InputError
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.data.encoding import encode
 from arith_jax.extend import Site, check_conformance
 from arith_jax.models import ARCHITECTURES

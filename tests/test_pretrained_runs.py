@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import arith_jax
-from arith_jax.presets import load_config, preset_files
+from arith_jax.config.presets import load_config, preset_files
 from tests.helpers import config_flags, experiment_with, finish, hub, slow, start
 from tests.servers import free_port, scripted
 from tests.tiny_models import on_model

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from arith_jax import InputError
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.data.splits import draw_splits
 from arith_jax.tasks.add import Add
 

@@ -6,11 +6,12 @@ import jax
 import numpy as np
 import pytest
 
-from arith_jax import InputError, devices
+from arith_jax import InputError
 from arith_jax.envs.base import STRAY
 from arith_jax.extend import Task
 from arith_jax.formats.base import END, Writer, without_end
 from arith_jax.formats.transcript import Transcript
+from arith_jax.runtime import devices
 from arith_jax.trace import replay
 from arith_jax.types import NO_TOKEN
 from tests.helpers import experiment_with, hub

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import arith_jax
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.tasks import TASKS
 from tests.helpers import COPY, SMALL, experiment_with, slow
 

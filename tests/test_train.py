@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.config import flatten, make_config
+from arith_jax.config.schema import flatten, make_config
 from arith_jax.data.splits import draw_splits
 from arith_jax.optimizer import _schedule
 from arith_jax.tasks.add import Add

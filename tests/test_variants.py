@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.config.presets import resolve_config
 from arith_jax.early_stop import EarlyStop
 from arith_jax.evals import lattice
 from arith_jax.experiment import Experiment
-from arith_jax.presets import resolve_config
 from arith_jax.tasks.multiply import Multiply
 from tests.helpers import SMALL, TINY, config_flags, experiment_with, slow
 

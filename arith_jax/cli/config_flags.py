@@ -3,9 +3,9 @@
 from absl import flags
 from ml_collections import config_flags
 
-from arith_jax.config import flatten
+from arith_jax.config.presets import load_config
+from arith_jax.config.schema import flatten
 from arith_jax.errors import InputError, unknown
-from arith_jax.presets import load_config
 
 _PREFIX = "--config."
 

@@ -4,7 +4,7 @@ from absl import flags
 
 import arith_jax
 from arith_jax.cli.command import Command, Report
-from arith_jax.config import dimensions
+from arith_jax.config.schema import dimensions
 
 
 def _define_flags(values: flags.FlagValues) -> None:

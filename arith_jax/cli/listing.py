@@ -3,8 +3,8 @@
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
-from arith_jax.config import CHOICES
-from arith_jax.presets import describe_preset, preset_files
+from arith_jax.config.presets import describe_preset, preset_files
+from arith_jax.config.schema import CHOICES
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:

@@ -5,10 +5,10 @@ import sys
 
 from absl import flags
 
-from arith_jax import hosts
 from arith_jax.cli.command import Command, Report
 from arith_jax.errors import InputError
-from arith_jax.progress import say
+from arith_jax.runtime import hosts
+from arith_jax.runtime.progress import say
 
 _OF_A_HOST = "coordinator", "hosts", "host_id"
 NAMES = "require_platform", "profile", "distributed", *_OF_A_HOST
@@ -28,7 +28,7 @@ def define_flags(command: Command, values: flags.FlagValues) -> None:
 def run_on_machine(command: Command, values: flags.FlagValues, arguments: list[str]) -> Report:
     if command.backend == "workers" or (command.backend == "none" and not values.require_platform):
         return command.run(values, arguments)
-    from arith_jax import backend, profiling
+    from arith_jax.runtime import backend, profiling
 
     if command.backend == "hosts":
         _join(values, arguments)
@@ -47,7 +47,7 @@ def run_on_machine(command: Command, values: flags.FlagValues, arguments: list[s
 
 
 def _join(values: flags.FlagValues, arguments: list[str]) -> None:
-    from arith_jax import backend
+    from arith_jax.runtime import backend
 
     if not values.distributed:
         if given := [name for name in _OF_A_HOST if values[name].present]:

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 
 from absl import flags, logging
 
-from arith_jax import __version__, hosts, interrupts
+from arith_jax import __version__
 from arith_jax.cli import machine
 from arith_jax.cli.command import Command, Report, program
 from arith_jax.errors import InputError, quoted, unknown
+from arith_jax.runtime import hosts, interrupts
 
 # Each command's module under `cli`, imported only when it runs, and its summary.
 COMMANDS = {

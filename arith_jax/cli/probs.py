@@ -7,8 +7,8 @@ from absl import flags
 
 from arith_jax.cli.command import Command, Report, define_run_flags
 from arith_jax.cli.lattice import define_window_flags, read_window
+from arith_jax.config.model_source import require_own_model
 from arith_jax.errors import InputError
-from arith_jax.model_source import require_own_model
 
 
 def _define_flags(values: flags.FlagValues) -> None:

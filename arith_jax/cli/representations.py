@@ -3,7 +3,7 @@
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
-from arith_jax.config import comma_list
+from arith_jax.config.schema import comma_list
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import percent
 

@@ -7,11 +7,11 @@ from absl import flags
 from arith_jax import locks, paths
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys, given_keys
-from arith_jax.config import flatten
+from arith_jax.config.presets import load_sweep
+from arith_jax.config.schema import flatten
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import percent
-from arith_jax.presets import load_sweep
-from arith_jax.progress import say
+from arith_jax.runtime.progress import say
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -28,7 +28,7 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    from arith_jax.backend import in_words
+    from arith_jax.runtime.backend import in_words
     from arith_jax.sweep.plan import plan_runs, read_axes
     from arith_jax.sweep.runner import pending_runs, run_sweep
     from arith_jax.sweep.workers import probe

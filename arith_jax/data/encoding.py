@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from arith_jax.config import MOST_SYMBOLS
+from arith_jax.config.schema import MOST_SYMBOLS
 from arith_jax.envs.base import Environment
 from arith_jax.errors import InputError
 from arith_jax.formats.base import END, Format, Outline, Writer

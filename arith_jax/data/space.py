@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from ml_collections import ConfigDict
 
-from arith_jax.config import comma_list
+from arith_jax.config.schema import comma_list
 from arith_jax.data.rules import Reading, Rule
 from arith_jax.errors import InputError
 from arith_jax.tasks.arithmetic import Arithmetic, number

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 import jax
 import numpy as np
 
-from arith_jax import backend, devices, files, hosts, locks, paths
-from arith_jax.config import changed_keys
+from arith_jax import files, locks, paths
+from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import wilson_interval
@@ -22,7 +22,8 @@ from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
 from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
 from arith_jax.evals.window import Window, check_sample
 from arith_jax.paths import Path
-from arith_jax.progress import progress_bar
+from arith_jax.runtime import backend, devices, hosts
+from arith_jax.runtime.progress import progress_bar
 from arith_jax.types import PathLike
 
 MOST_PAIRS = 10**10

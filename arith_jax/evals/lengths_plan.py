@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from arith_jax.config import MOST_EXAMPLES, MOST_SYMBOLS, comma_list
+from arith_jax.config.schema import MOST_EXAMPLES, MOST_SYMBOLS, comma_list
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.base import Problem, Task

@@ -14,7 +14,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.numbers import problems_of
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window, check_sample
-from arith_jax.progress import progress_bar
+from arith_jax.runtime.progress import progress_bar
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.tasks.multiply import Multiply

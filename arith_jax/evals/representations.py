@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial import distance
 
+from arith_jax.config.model_source import require_own_model
 from arith_jax.data.space import Rng
 from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
-from arith_jax.model_source import require_own_model
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from arith_jax import files, hosts
+from arith_jax import files
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
@@ -14,6 +14,7 @@ from arith_jax.evals.rule_fit import fit_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window, check_sample
 from arith_jax.paths import Path
+from arith_jax.runtime import hosts
 
 IGNORED = 0.95
 """The least share of answers that changing an ignored digit leaves as they were."""

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from arith_jax.config import MOST_SAMPLED_PAIRS
+from arith_jax.config.schema import MOST_SAMPLED_PAIRS
 from arith_jax.errors import InputError
 from arith_jax.evals.numbers import INT64_DIGITS, lattice_task
 from arith_jax.formats.base import Format

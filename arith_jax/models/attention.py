@@ -5,12 +5,12 @@ from typing import Any
 import jax
 from flax import linen as nn
 
-from arith_jax.layers import Dense, Dropout
 from arith_jax.models.cache import Memory
 from arith_jax.models.kernels import Kernel
 from arith_jax.models.reading import Reading, Tokens
+from arith_jax.nn.layers import Dense, Dropout
+from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.base import Kind, PositionScheme
-from arith_jax.shapes import ModelShape
 
 
 class Attention(nn.Module):

@@ -6,9 +6,9 @@ from typing import Self
 import jax
 from flax import linen as nn
 
-from arith_jax.layers import NO_DROPOUT, Dropout
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
+from arith_jax.nn.layers import NO_DROPOUT, Dropout
 from arith_jax.positions.none import NoPositions
 
 

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.layers import ACTIVATIONS, INIT_STD, Dense, Dropout, norm_of
 from arith_jax.models.attention import Attention
 from arith_jax.models.cache import Memory, Source, write
 from arith_jax.models.kernels import KEY_AXIS, Kernel
 from arith_jax.models.reading import Tokens
+from arith_jax.nn.layers import ACTIVATIONS, INIT_STD, Dense, Dropout, norm_of
+from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.base import Kind, PositionScheme
-from arith_jax.shapes import ModelShape
 
 
 class Block(nn.Module):

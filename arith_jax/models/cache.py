@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from arith_jax.models.kernels import KEY_AXIS, Kernel
-from arith_jax.shapes import ModelShape
+from arith_jax.nn.shapes import ModelShape
 
 
 class Memory(NamedTuple):

@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.layers import NO_DROPOUT, Dense, Dropout, Embedding, TiedEmbedding, norm_of
 from arith_jax.models.block import Block
 from arith_jax.models.cache import Cache, write
 from arith_jax.models.kernels import Kernel, round_slots
 from arith_jax.models.reading import Tokens
+from arith_jax.nn.layers import NO_DROPOUT, Dense, Dropout, Embedding, TiedEmbedding, norm_of
+from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.base import Locator, PositionScheme
 from arith_jax.positions.layout import Layout
-from arith_jax.shapes import ModelShape
 from arith_jax.types import NO_TOKEN
 
 

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.layers import NO_DROPOUT, Dropout, norm_of
 from arith_jax.models.block import Block
 from arith_jax.models.cache import Cache, Source
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.reading import Tokens
+from arith_jax.nn.layers import NO_DROPOUT, Dropout, norm_of
 from arith_jax.types import NO_TOKEN
 
 

@@ -3,9 +3,9 @@
 import jax
 from flax import linen as nn
 
-from arith_jax.layers import ACTIVATIONS, Dense, norm_of
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
+from arith_jax.nn.layers import ACTIVATIONS, Dense, norm_of
 
 
 class PrefixDecoder(Decoder):

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 
 from arith_jax.models.cache import Memory
 from arith_jax.models.kernels import KEY_AXIS, Kernel, round_slots
+from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.base import Kind, Site
-from arith_jax.shapes import ModelShape
 
 # Finite, so that a padding query, which sees no key, gives no NaN.
 _MASKED = -1e30

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
+from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.layout import Layout
-from arith_jax.shapes import ModelShape
 from arith_jax.types import NO_TOKEN
 
 Kind = Literal["decoder", "encoder", "cross"]

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.layers import INIT_STD, Dense
+from arith_jax.nn.layers import INIT_STD, Dense
 from arith_jax.positions.base import PositionScheme, Site
 
 

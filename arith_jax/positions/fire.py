@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.layers import Dense
+from arith_jax.nn.layers import Dense
 from arith_jax.positions.base import PositionScheme, Site
 
 _HIDDEN = 32

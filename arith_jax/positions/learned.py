@@ -2,7 +2,7 @@
 
 import jax
 
-from arith_jax.layers import Embedding
+from arith_jax.nn.layers import Embedding
 from arith_jax.positions.base import PositionScheme
 
 

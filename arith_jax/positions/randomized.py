@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.layers import mix_bits
+from arith_jax.nn.layers import mix_bits
 from arith_jax.positions.base import Locator
 from arith_jax.positions.layout import Layout
 from arith_jax.positions.sinusoidal import Sinusoidal

@@ -7,10 +7,10 @@ import numpy as np
 
 from arith_jax.errors import InputError
 from arith_jax.models.prefix_decoder import PrefixDecoder
+from arith_jax.nn.shapes import ModelShape, Style
 from arith_jax.positions import deberta
 from arith_jax.pretrained.family import Family, Tensors, activation_of, require_settings, torch_name
 from arith_jax.pretrained.gpt2 import FUSED
-from arith_jax.shapes import ModelShape, Style
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

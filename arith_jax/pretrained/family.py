@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from arith_jax.errors import InputError
-from arith_jax.layers import ACTIVATIONS
 from arith_jax.models.decoder import Decoder
+from arith_jax.nn.layers import ACTIVATIONS
+from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.base import PositionScheme
-from arith_jax.shapes import ModelShape
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

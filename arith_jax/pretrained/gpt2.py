@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from arith_jax.models.decoder import Decoder
+from arith_jax.nn.shapes import ModelShape, Style
 from arith_jax.positions.absolute import Absolute
 from arith_jax.pretrained.family import Family, Tensors, activation_of, require_settings, torch_name
-from arith_jax.shapes import ModelShape, Style
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

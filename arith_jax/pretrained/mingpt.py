@@ -8,16 +8,16 @@ from flax import traverse_util
 from ml_collections import ConfigDict
 
 from arith_jax import checkpoints, paths
-from arith_jax.config import make_config
+from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
+from arith_jax.nn.shapes import SIZES
 from arith_jax.paths import Path
 from arith_jax.pretrained.family import Tensors
 from arith_jax.pretrained.gpt2 import FUSED, gpt2_name
 from arith_jax.pretrained.torch_files import NoStateDictError, read_state_dict
 from arith_jax.run import Run, load_run
 from arith_jax.rundir import RunDirectory
-from arith_jax.shapes import SIZES
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.types import Params, PathLike

@@ -19,9 +19,9 @@ from arith_jax.paths import Path
 from arith_jax.plots import curves, heat
 from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
 from arith_jax.plots.style import save
-from arith_jax.progress import progress_bar
 from arith_jax.report import tables
 from arith_jax.report.summary import find_runs, summarize
+from arith_jax.runtime.progress import progress_bar
 from arith_jax.types import PathLike
 
 PAGE = "index.html"

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from arith_jax import files, paths
-from arith_jax.config import changed_keys
+from arith_jax.config.schema import changed_keys
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.paths import Path

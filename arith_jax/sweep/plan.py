@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from arith_jax.config import flatten, make_config, parse_value, short_key
+from arith_jax.config.schema import flatten, make_config, parse_value, short_key
 from arith_jax.errors import InputError, quoted
 from arith_jax.experiment import Experiment
 from arith_jax.train import check_trainable

@@ -6,8 +6,8 @@ from typing import Any
 
 from arith_jax import files
 from arith_jax.paths import Path
-from arith_jax.progress import progress_bar
 from arith_jax.rundir import TRAINED, RunDirectory
+from arith_jax.runtime.progress import progress_bar
 from arith_jax.sweep.plan import PlannedRun
 from arith_jax.sweep.shares import Share
 from arith_jax.sweep.workers import Job, train_all

@@ -9,8 +9,8 @@ from typing import Any
 
 import jax
 
-from arith_jax import hosts
 from arith_jax.errors import InputError
+from arith_jax.runtime import hosts
 
 MOST_CPU_DEVICES = 4  # A batch of 64 then still fills each device's vector registers.
 _CACHE_BYTES = 2**31

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from arith_jax.errors import InputError, quoted, unknown
-from arith_jax.shapes import SIZES
+from arith_jax.nn.shapes import SIZES
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
 
-from arith_jax.shapes import Style
+from arith_jax.nn.shapes import Style
 
 INIT_STD = 0.02
 _ONE_HOT_LIMIT = 128

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from arith_jax import backend
-from arith_jax.backend import cores, local_devices, on_cpu
+from arith_jax.runtime import backend
+from arith_jax.runtime.backend import cores, local_devices, on_cpu
 
 T = TypeVar("T")
 U = TypeVar("U")

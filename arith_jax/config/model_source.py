@@ -4,7 +4,7 @@ import urllib.parse
 
 from ml_collections import ConfigDict
 
-from arith_jax.config import SHAPE_KEYS, changed_keys
+from arith_jax.config.schema import SHAPE_KEYS, changed_keys
 from arith_jax.errors import InputError
 
 _MOST_SHOTS = 1_000

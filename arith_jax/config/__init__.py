@@ -1,0 +1,1 @@
+"""Config keys, presets, and the pieces that they name."""

@@ -1,0 +1,1 @@
+"""The layers that models and position schemes are made of, and a model's dimensions."""
