@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from arith_jax.evals.intervals import whole_percent
-from arith_jax.files import read_json
 from arith_jax.plots.groups import Setting, settings_of
+from arith_jax.storage.files import read_json
 
 RESULTS = Path(__file__).parent / "results"
 LATTICES = {"model_s2": "The authors' `model_s2`", "equivalence_add": "Our `equivalence_add`"}

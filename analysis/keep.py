@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from arith_jax.report.summary import summarize
-from arith_jax.rundir import RunDirectory
+from arith_jax.storage.rundir import RunDirectory
 
 _SCORES = "step", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
 _OF_A_RESULT = *_SCORES, "loss", "seconds", "early_stop"

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from ml_collections import ConfigDict
 
-from arith_jax import files
 from arith_jax.config import schema as config_lib
 from arith_jax.config.lookup import find_piece
 from arith_jax.config.model_source import check_model_source
@@ -30,8 +29,9 @@ from arith_jax.positions.base import PositionScheme
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
 from arith_jax.pretrained.subwords import Subwords
 from arith_jax.pretrained.weights import load_weights
-from arith_jax.rundir import RunDirectory
 from arith_jax.runtime import backend, devices
+from arith_jax.storage import files
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Task

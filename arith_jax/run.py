@@ -6,7 +6,6 @@ from typing import Any, cast
 
 from ml_collections import ConfigDict
 
-from arith_jax import paths
 from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.lattice import Lattice
@@ -17,6 +16,7 @@ from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule import find_rule, found_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.served.predictor import count_requests
+from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem
 from arith_jax.trace import trace_of
 from arith_jax.types import PathLike

@@ -9,7 +9,6 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from arith_jax import checkpoints, files, paths
 from arith_jax.config.model_source import check_model_source
 from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import Examples
@@ -24,11 +23,12 @@ from arith_jax.experiment import Experiment
 from arith_jax.few_shot import count_requests_of_run, score_prompted
 from arith_jax.formats.padded import Padded
 from arith_jax.predict import Predictor
-from arith_jax.rundir import TRAINED, RunDirectory
 from arith_jax.runtime import backend, hosts, interrupts
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.served.client import Client, Replies
 from arith_jax.steps import Stepper, TrainState
+from arith_jax.storage import checkpoints, files, paths
+from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.training_data import store_training_data, with_training_data
 from arith_jax.types import Params, PathLike
 

@@ -2,13 +2,13 @@
 
 import dataclasses
 
-from arith_jax import files, paths
 from arith_jax.data import own_splits
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.rundir import RunDirectory
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
+from arith_jax.storage import files, paths
+from arith_jax.storage.rundir import RunDirectory
 
 
 def with_training_data(experiment: Experiment, run: RunDirectory) -> Experiment:

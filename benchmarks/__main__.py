@@ -8,8 +8,8 @@ from typing import Any
 
 from absl import app, flags, logging
 
-from arith_jax import files
 from arith_jax.runtime import backend
+from arith_jax.storage import files
 from benchmarks import lattice, lengths, pretrained, rollouts, timing, training
 
 _LIBRARIES = "jax", "torch", "transformers"

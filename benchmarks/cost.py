@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 
-from arith_jax.files import FORMAT_VERSION
+from arith_jax.storage.files import FORMAT_VERSION
 
 
 def main() -> None:

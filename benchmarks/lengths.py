@@ -11,16 +11,16 @@ import numpy as np
 import torch
 import transformers
 
-from arith_jax import checkpoints
 from arith_jax.config.schema import make_config
 from arith_jax.data.encoding import encode
 from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END
-from arith_jax.paths import path_of
 from arith_jax.predict import Predictor
-from arith_jax.rundir import RunDirectory
+from arith_jax.storage import checkpoints
+from arith_jax.storage.paths import path_of
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import Params
 from benchmarks.timing import rate, take_turns
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import arith_jax
-from arith_jax.paths import Path
 from arith_jax.predict import Predictor
-from arith_jax.rundir import RunDirectory
 from arith_jax.served.predictor import Served
+from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import RunDirectory
 from tests.helpers import experiment_with, hub
 from tests.servers import transformers_serve
 

@@ -7,7 +7,7 @@ import pytest
 from etils import epath
 
 import arith_jax
-from arith_jax import locks
+from arith_jax.storage import locks
 from tests import bucket
 from tests.helpers import ROOT, SMALL, finish, slow, start, train_words
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from arith_jax.evals.intervals import percent
-from arith_jax.paths import Path
+from arith_jax.storage.paths import Path
 
 REGION_NAMES = {
     "in_range": "both in training range",

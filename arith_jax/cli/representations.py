@@ -20,11 +20,11 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, others: list[str]) -> Report:
-    from arith_jax.checkpoints import saved_steps
     from arith_jax.cli.stored import store
     from arith_jax.evals.representations import representations
     from arith_jax.evals.subject import Subject
     from arith_jax.plots.representations import representations_figure
+    from arith_jax.storage.checkpoints import saved_steps
 
     steps = [] if values.steps is None else comma_list("--steps", values.steps, int)
     if (1 + len(others)) * max(len(steps), 1) > _MOST_PANELS:

@@ -4,9 +4,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from arith_jax import files
-from arith_jax.paths import Path
 from arith_jax.plots.style import save
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
 
 
 def store(path: Path, result: dict[str, Any], figure: Figure) -> dict[str, Any]:

@@ -4,7 +4,6 @@ from typing import Any
 
 from absl import flags
 
-from arith_jax import locks, paths
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys, given_keys
 from arith_jax.config.presets import load_sweep
@@ -12,6 +11,7 @@ from arith_jax.config.schema import flatten
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import percent
 from arith_jax.runtime.progress import say
+from arith_jax.storage import locks, paths
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -76,7 +76,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 def _report(folders: list[Any], out: str) -> str:
     """In another process, since attention maps need a backend."""
     from arith_jax.report.page import write_report
-    from arith_jax.rundir import RunDirectory
+    from arith_jax.storage.rundir import RunDirectory
     from arith_jax.sweep.workers import apart
 
     begun = [folder for folder in folders if RunDirectory.is_run(paths.Path(folder))]

@@ -7,10 +7,10 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from arith_jax import paths
 from arith_jax.data.problem_lines import DELIMITERS, Header, read_line, require_right
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem
 from arith_jax.types import PathLike
 

@@ -11,12 +11,12 @@ import filelock
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from arith_jax import paths
 from arith_jax.config.presets import resolve_config
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.splits import Splits
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem
 from arith_jax.types import PathLike
 

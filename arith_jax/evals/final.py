@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from arith_jax import paths
 from arith_jax.evals.lattice import Lattice
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.subject import Subject
+from arith_jax.storage import paths
 
 
 def final_tests(subject: Subject) -> dict[str, Any]:

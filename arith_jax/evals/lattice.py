@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 import jax
 import numpy as np
 
-from arith_jax import files, locks, paths
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
@@ -21,9 +20,10 @@ from arith_jax.evals.subject import Subject
 from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
 from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
 from arith_jax.evals.window import Window, check_sample
-from arith_jax.paths import Path
 from arith_jax.runtime import backend, devices, hosts
 from arith_jax.runtime.progress import progress_bar
+from arith_jax.storage import files, locks, paths
+from arith_jax.storage.paths import Path
 from arith_jax.types import PathLike
 
 MOST_PAIRS = 10**10

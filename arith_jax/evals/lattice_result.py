@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from arith_jax import files
 from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
-from arith_jax.paths import Path
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
 
 RESULT_FILE = "result.json"
 

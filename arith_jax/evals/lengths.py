@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Set
 from typing import Any
 
-from arith_jax import files
 from arith_jax.completion import Completion, unanswered
 from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.intervals import wilson_interval
@@ -17,6 +16,7 @@ from arith_jax.formats.base import without_end
 from arith_jax.predict import Predictor
 from arith_jax.runtime import backend, devices
 from arith_jax.runtime.progress import progress_bar
+from arith_jax.storage import files
 from arith_jax.tasks.base import Problem
 from arith_jax.types import Params
 

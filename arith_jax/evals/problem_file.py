@@ -7,9 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from arith_jax import files, paths
 from arith_jax.completion import UNANSWERED, Completion
-from arith_jax.csv_files import writing_csv
 from arith_jax.data.problem_files import Entry, ProblemFile
 from arith_jax.errors import InputError
 from arith_jax.evals.mistakes import kind_of_mistake
@@ -17,6 +15,8 @@ from arith_jax.evals.subject import Subject
 from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.served.predictor import count_requests
+from arith_jax.storage import files, paths
+from arith_jax.storage.csv_files import writing_csv
 from arith_jax.tasks.base import Problem
 from arith_jax.types import PathLike
 

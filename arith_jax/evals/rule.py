@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from arith_jax import files
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
@@ -13,8 +12,9 @@ from arith_jax.evals.numbers import answer_pairs, lattice_task
 from arith_jax.evals.rule_fit import fit_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window, check_sample
-from arith_jax.paths import Path
 from arith_jax.runtime import hosts
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
 
 IGNORED = 0.95
 """The least share of answers that changing an ignored digit leaves as they were."""

@@ -5,15 +5,15 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, Self
 
-from arith_jax import checkpoints, locks, paths
 from arith_jax.completion import Completion
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.paths import Path
 from arith_jax.predict import Predictor
-from arith_jax.rundir import RunDirectory
 from arith_jax.runtime import hosts
 from arith_jax.served.predictor import predictor_of
+from arith_jax.storage import checkpoints, locks, paths
+from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
 from arith_jax.types import Params, PathLike
 

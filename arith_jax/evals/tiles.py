@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from arith_jax import files
 from arith_jax.evals.numbers import answer_pairs, fixed_width
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window
-from arith_jax.paths import Path
 from arith_jax.runtime import backend, devices, hosts
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
 
 _RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
 _FEWEST_ROUNDS = 50

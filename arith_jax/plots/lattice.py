@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from arith_jax import files
 from arith_jax.plots.style import save
+from arith_jax.storage import files
 from arith_jax.types import PathLike
 
 _MOST_RINGS = 100

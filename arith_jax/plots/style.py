@@ -6,8 +6,8 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from arith_jax import files
-from arith_jax.paths import Path
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
 from arith_jax.types import PathLike
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.

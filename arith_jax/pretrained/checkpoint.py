@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
 
-from arith_jax import files
 from arith_jax.errors import InputError, require_extra
-from arith_jax.paths import Path
 from arith_jax.pretrained.deberta import Deberta
 from arith_jax.pretrained.family import Family
 from arith_jax.pretrained.gpt2 import Gpt2
 from arith_jax.pretrained.hub import Source
 from arith_jax.pretrained.t5 import T5
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

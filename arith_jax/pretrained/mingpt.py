@@ -7,17 +7,17 @@ import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from arith_jax import checkpoints, paths
 from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
 from arith_jax.nn.shapes import SIZES
-from arith_jax.paths import Path
 from arith_jax.pretrained.family import Tensors
 from arith_jax.pretrained.gpt2 import FUSED, gpt2_name
 from arith_jax.pretrained.torch_files import NoStateDictError, read_state_dict
 from arith_jax.run import Run, load_run
-from arith_jax.rundir import RunDirectory
+from arith_jax.storage import checkpoints, paths
+from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.types import Params, PathLike

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 from arith_jax.errors import InputError
-from arith_jax.paths import Path
+from arith_jax.storage.paths import Path
 
 
 class NoStateDictError(InputError):

@@ -6,12 +6,12 @@ import pathlib
 import numpy as np
 from flax import traverse_util
 
-from arith_jax import paths
 from arith_jax.errors import InputError
 from arith_jax.pretrained.checkpoint import Checkpoint
 from arith_jax.pretrained.family import Tensors
 from arith_jax.pretrained.hub import Source
 from arith_jax.pretrained.torch_files import NoStateDictError, read_state_dict
+from arith_jax.storage import paths
 from arith_jax.types import Params
 
 _VOCABULARY_AXES = {"tokens/rows": 0, "tokens/table": 1, "head/kernel": 0, "head_bias": 0}

@@ -6,12 +6,12 @@ from typing import Any
 
 import jax
 
-from arith_jax import files, paths
 from arith_jax.config.schema import changed_keys
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.paths import Path
-from arith_jax.rundir import RunDirectory
+from arith_jax.storage import files, paths
+from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import PathLike
 
 # These change what is recorded about a model, but not the model.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import jax
 
-from arith_jax import paths
 from arith_jax.errors import InputError
+from arith_jax.storage import paths
 
 _wanted: dict[str, paths.Path] = {}
 _tracing = threading.Lock()

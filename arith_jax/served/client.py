@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from arith_jax import files
 from arith_jax.errors import InputError, printable, require_extra
-from arith_jax.paths import Path
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
 
 KEY = "OPENAI_API_KEY"
 _WHOLE = "stop", "eos", "eos_token", "stop_sequence"

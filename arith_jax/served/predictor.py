@@ -10,11 +10,11 @@ from arith_jax.completion import FAILED, Completion
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.predict import Predictor
-from arith_jax.rundir import RunDirectory
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.served.client import Client, Replies, Reply, Request, RequestError
 from arith_jax.served.dialogue import Dialogues
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
 from arith_jax.types import Params
 

@@ -4,10 +4,10 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from arith_jax import files
-from arith_jax.paths import Path
-from arith_jax.rundir import TRAINED, RunDirectory
 from arith_jax.runtime.progress import progress_bar
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.sweep.plan import PlannedRun
 from arith_jax.sweep.shares import Share
 from arith_jax.sweep.workers import Job, train_all

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 from tqdm import tqdm
 
-from arith_jax import files, paths
 from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError
 from arith_jax.runtime import backend, interrupts
+from arith_jax.storage import files, paths
 from arith_jax.sweep.shares import Share, shares
 from arith_jax.train import train_run
 

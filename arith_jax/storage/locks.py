@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import filelock
 
-from arith_jax import files, paths
 from arith_jax.errors import InputError
-from arith_jax.paths import Path
 from arith_jax.runtime import hosts
+from arith_jax.storage import files, paths
+from arith_jax.storage.paths import Path
 
 _PATIENCE_SECONDS = 1.0
 _BEAT_SECONDS = 3.0

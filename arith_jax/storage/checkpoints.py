@@ -17,11 +17,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax import files, paths
 from arith_jax.errors import InputError
-from arith_jax.paths import Path
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
+from arith_jax.storage import files, paths
+from arith_jax.storage.paths import Path
 
 _CHECKSUMS = "checksums.json"
 _UPLOADING = "uploading"

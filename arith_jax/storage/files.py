@@ -16,9 +16,9 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from arith_jax import paths
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
+from arith_jax.storage import paths
 from arith_jax.types import PathLike
 
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ import csv
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from arith_jax import files
+from arith_jax.storage import files
 from arith_jax.types import PathLike
 
 

@@ -11,12 +11,13 @@ from typing import Any, Self
 
 from ml_collections import ConfigDict
 
-from arith_jax import __version__, files, locks, paths
+from arith_jax import __version__
 from arith_jax.config.schema import flatten, make_config
 from arith_jax.errors import InputError
-from arith_jax.paths import Path
 from arith_jax.runtime import backend, hosts
-from arith_jax.tensorboard import EVENTS_FILE, as_events
+from arith_jax.storage import files, locks, paths
+from arith_jax.storage.paths import Path
+from arith_jax.storage.tensorboard import EVENTS_FILE, as_events
 from arith_jax.types import PathLike
 
 TRAINED = "trained"
