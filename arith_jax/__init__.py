@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from arith_jax.data.tfds import tfds_builder
     from arith_jax.errors import InputError
     from arith_jax.evals.lattice_result import LatticeResult
-    from arith_jax.pretrained.mingpt import import_mingpt
+    from arith_jax.exchange.mingpt import import_mingpt
     from arith_jax.run import Run, load_run
-    from arith_jax.train import train_run
+    from arith_jax.training.train import train_run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,10 +34,10 @@ _HOMES = {
     "LatticeResult": "evals.lattice_result",
     "Run": "run",
     "default_config": "config.schema",
-    "import_mingpt": "pretrained.mingpt",
+    "import_mingpt": "exchange.mingpt",
     "load_run": "run",
     "tfds_builder": "data.tfds",
-    "train_run": "train",
+    "train_run": "training.train",
 }
 
 

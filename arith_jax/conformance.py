@@ -17,14 +17,14 @@ from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import Examples, encode, symbols_of
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Format, Writer, text_of, without_end
-from arith_jax.inspection import forced_logits, position_ids
+from arith_jax.inference.inspection import forced_logits, position_ids
+from arith_jax.inference.trace import replay
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels import Lanes, Matmul
 from arith_jax.positions.none import NoPositions
 from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem
-from arith_jax.trace import replay
 from arith_jax.types import NO_TOKEN, Params, PathLike
 
 _PROBLEMS = 60

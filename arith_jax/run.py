@@ -15,10 +15,10 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule import find_rule, found_rule
 from arith_jax.evals.subject import Subject
+from arith_jax.inference.trace import trace_of
 from arith_jax.served.predictor import count_requests
 from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem
-from arith_jax.trace import trace_of
 from arith_jax.types import PathLike
 
 

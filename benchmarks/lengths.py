@@ -17,7 +17,7 @@ from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END
-from arith_jax.predict import Predictor
+from arith_jax.inference.predict import Predictor
 from arith_jax.storage import checkpoints
 from arith_jax.storage.paths import path_of
 from arith_jax.storage.rundir import RunDirectory

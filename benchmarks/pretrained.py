@@ -9,8 +9,8 @@ import transformers
 from arith_jax.config.schema import make_config
 from arith_jax.envs.empty import Empty
 from arith_jax.experiment import Experiment
-from arith_jax.predict import Predictor, bucketed
-from arith_jax.steps import Stepper
+from arith_jax.inference.predict import Predictor, bucketed
+from arith_jax.training.steps import Stepper
 from benchmarks.stepping import Turns
 from benchmarks.timing import rate, take_turns
 

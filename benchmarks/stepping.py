@@ -1,6 +1,6 @@
 """Our side of a training benchmark."""
 
-from arith_jax.steps import Stepper, TrainState
+from arith_jax.training.steps import Stepper, TrainState
 
 
 class Turns:

@@ -8,7 +8,7 @@ import torch
 from arith_jax.config.presets import load_config
 from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
-from arith_jax.steps import Stepper
+from arith_jax.training.steps import Stepper
 from benchmarks.stepping import Turns
 from benchmarks.timing import flops_per_token, rate, take_turns
 from benchmarks.torch_peer import Peer

@@ -11,11 +11,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import arith_jax
 from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import encode
-from arith_jax.decode import Generator
 from arith_jax.experiment import Experiment
+from arith_jax.inference.decode import Generator
 from arith_jax.runtime import backend, devices
 from arith_jax.runtime.keys import key_of
-from arith_jax.steps import Stepper
+from arith_jax.training.steps import Stepper
 from tests.helpers import SMALL, experiment_with, finish, slow, start, train_words
 from tests.test_train import metrics
 from tests.tiny_models import on_model

@@ -8,8 +8,8 @@ import pytest
 
 import arith_jax
 from arith_jax.data.encoding import encode
-from arith_jax.pretrained.mingpt import _map_weights
-from arith_jax.steps import Stepper
+from arith_jax.exchange.mingpt import _map_weights
+from arith_jax.training.steps import Stepper
 from tests.helpers import experiment_with, snapshot
 
 

@@ -3,9 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from arith_jax.decode import Generator
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.envs.empty import Empty
+from arith_jax.inference.decode import Generator
 from arith_jax.types import NO_TOKEN
 from tests.helpers import experiment_with, random_params
 

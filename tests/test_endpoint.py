@@ -5,7 +5,7 @@ import json
 import pytest
 
 import arith_jax
-from arith_jax.predict import Predictor
+from arith_jax.inference.predict import Predictor
 from arith_jax.served.predictor import Served
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory

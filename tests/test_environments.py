@@ -9,8 +9,8 @@ import arith_jax
 from arith_jax.conformance import check_conformance
 from arith_jax.data.encoding import encode_prompts, symbols_of
 from arith_jax.formats.base import END, Writer
-from arith_jax.predict import Predictor
-from arith_jax.trace import replay
+from arith_jax.inference.predict import Predictor
+from arith_jax.inference.trace import replay
 from arith_jax.types import NO_TOKEN
 from benchmarks.python_tutor import PythonTutor, RuleBroken
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow

@@ -19,8 +19,8 @@ from arith_jax.evals.numbers import answer_pairs
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of
 from arith_jax.evals.window import Window
+from arith_jax.inference.predict import Predictor
 from arith_jax.positions import POSITIONS
-from arith_jax.predict import Predictor
 from arith_jax.tasks.add import Add
 from tests.helpers import ROOT, SMALL, TINY, experiment_with, random_params, slow
 

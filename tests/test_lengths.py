@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 import arith_jax
-from arith_jax.completion import Completion
 from arith_jax.config.schema import make_config
 from arith_jax.data.splits import draw_splits
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import kind_of_mistake
-from arith_jax.predict import Predictor, _bucket
+from arith_jax.inference.completion import Completion
+from arith_jax.inference.predict import Predictor, _bucket
 from arith_jax.tasks import TASKS
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow
 

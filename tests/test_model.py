@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from arith_jax.inspection import forced_logits
+from arith_jax.inference.inspection import forced_logits
 from arith_jax.models import ARCHITECTURES
 from tests.helpers import TINY, experiment_with, random_params
 

@@ -9,10 +9,10 @@ import pytest
 from flax import traverse_util
 
 from arith_jax import train_run
-from arith_jax.inspection import forced_logits
-from arith_jax.predict import Predictor
+from arith_jax.inference.inspection import forced_logits
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
-from arith_jax.steps import Stepper
+from arith_jax.training.steps import Stepper
 from tests.helpers import experiment_with, hub, slow
 from tests.tiny_models import on_model, some_problems, tiny_tokenizer
 

@@ -8,7 +8,7 @@ import pytest
 import arith_jax
 from arith_jax.evals import counter_examples, rule
 from arith_jax.evals.subject import Subject
-from arith_jax.predict import Predictor
+from arith_jax.inference.predict import Predictor
 from arith_jax.storage.rundir import RunDirectory
 from tests.helpers import experiment_with, slow
 

@@ -11,8 +11,8 @@ from arith_jax.envs.base import STRAY
 from arith_jax.extend import Task
 from arith_jax.formats.base import END, Writer, without_end
 from arith_jax.formats.transcript import Transcript
+from arith_jax.inference.trace import replay
 from arith_jax.runtime import devices
-from arith_jax.trace import replay
 from arith_jax.types import NO_TOKEN
 from tests.helpers import experiment_with, hub
 from tests.tiny_models import FORMATS, on_model, save_tiny_gpt2, some_problems

@@ -12,7 +12,7 @@ import pytest
 
 import arith_jax
 from arith_jax.config.schema import make_config
-from arith_jax.inspection import attention_maps
+from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots.curves import length_figures
 from arith_jax.plots.groups import panels_of, settings_of
 from arith_jax.positions import POSITIONS

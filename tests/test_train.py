@@ -12,8 +12,8 @@ import pytest
 import arith_jax
 from arith_jax.config.schema import flatten, make_config
 from arith_jax.data.splits import draw_splits
-from arith_jax.optimizer import _schedule
 from arith_jax.tasks.add import Add
+from arith_jax.training.optimizer import _schedule
 from tests.helpers import ROOT, SMALL, config_flags, slow, snapshot
 
 

@@ -8,10 +8,10 @@ import pytest
 
 import arith_jax
 from arith_jax.config.presets import resolve_config
-from arith_jax.early_stop import EarlyStop
 from arith_jax.evals import lattice
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.multiply import Multiply
+from arith_jax.training.early_stop import EarlyStop
 from tests.helpers import SMALL, TINY, config_flags, experiment_with, slow
 
 FEW = {"data.train_size": 600, "data.test_size": 300}

@@ -17,7 +17,7 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
 
     from arith_jax.experiment import Experiment
     from arith_jax.formats.transcript import Transcript
-    from arith_jax.inspection import position_ids
+    from arith_jax.inference.inspection import position_ids
 
     experiment = Experiment.from_config(values.config)
     problem = experiment.read_problem(problems[0])

@@ -32,7 +32,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     from arith_jax.sweep.plan import plan_runs, read_axes
     from arith_jax.sweep.runner import pending_runs, run_sweep
     from arith_jax.sweep.workers import probe
-    from arith_jax.train import train_run
+    from arith_jax.training.train import train_run
 
     workdir, preset = paths.path_of(values.workdir), load_sweep(values.config_source)
     axes = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])

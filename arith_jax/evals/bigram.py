@@ -7,8 +7,8 @@ import numpy as np
 
 from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
+from arith_jax.inference.predict import Predictor
 from arith_jax.models.bigram import Bigram
-from arith_jax.predict import Predictor
 from arith_jax.tasks.base import Problem
 from arith_jax.types import Params
 

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Set
 from typing import Any
 
-from arith_jax.completion import Completion, unanswered
 from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import without_end
-from arith_jax.predict import Predictor
+from arith_jax.inference.completion import Completion, unanswered
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, devices
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files

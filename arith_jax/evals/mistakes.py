@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from arith_jax.completion import Completion
 from arith_jax.formats.base import Format
+from arith_jax.inference.completion import Completion
 from arith_jax.tasks.base import Symbols
 
 KINDS = (

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from arith_jax.completion import Completion
 from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import NOT_A_NUMBER, Padded
+from arith_jax.inference.completion import Completion
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem
 

@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from arith_jax.completion import UNANSWERED, Completion
 from arith_jax.data.problem_files import Entry, ProblemFile
 from arith_jax.errors import InputError
 from arith_jax.evals.mistakes import kind_of_mistake
 from arith_jax.evals.subject import Subject
+from arith_jax.inference.completion import UNANSWERED, Completion
 from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.served.predictor import count_requests

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from arith_jax.completion import Completion, share, unanswered
 from arith_jax.data.splits import Splits
 from arith_jax.formats.padded import Padded
-from arith_jax.predict import Predictor
+from arith_jax.inference.completion import Completion, share, unanswered
+from arith_jax.inference.predict import Predictor
 from arith_jax.types import Params
 
 _NAMES = "train_accuracy", "id_accuracy", "ood_accuracy"

@@ -5,10 +5,10 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, Self
 
-from arith_jax.completion import Completion
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.predict import Predictor
+from arith_jax.inference.completion import Completion
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import hosts
 from arith_jax.served.predictor import predictor_of
 from arith_jax.storage import checkpoints, locks, paths

@@ -16,7 +16,7 @@ from arith_jax.plots.groups import Setting, labelled
 from arith_jax.plots.style import as_text, grid
 
 if TYPE_CHECKING:
-    from arith_jax.inspection import AttentionMap
+    from arith_jax.inference.inspection import AttentionMap
 
 MOST_ATTENTION_MAPS = 12
 MOST_HEADS = 8

@@ -14,7 +14,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.intervals import percent
 from arith_jax.evals.mistakes import KINDS
 from arith_jax.evals.subject import Subject
-from arith_jax.inspection import attention_maps
+from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots import curves, heat
 from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
 from arith_jax.plots.style import save

@@ -4,8 +4,8 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from arith_jax.completion import UNANSWERED
 from arith_jax.evals.mistakes import KINDS, shortest_examples
+from arith_jax.inference.completion import UNANSWERED
 from arith_jax.plots.groups import Setting, Summary, varied_keys
 from arith_jax.storage.csv_files import writing_csv
 from arith_jax.storage.paths import Path

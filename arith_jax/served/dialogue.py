@@ -7,12 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax.completion import TRUNCATED, Completion
 from arith_jax.data.encoding import encode_prompts
 from arith_jax.envs.base import STRAY
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Span, Writer
-from arith_jax.predict import bucketed
+from arith_jax.inference.completion import TRUNCATED, Completion
+from arith_jax.inference.predict import bucketed
 from arith_jax.served.client import Reply, Request
 from arith_jax.served.requests import Requests
 from arith_jax.tasks.base import Problem, Symbols

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
-from arith_jax.completion import FAILED, Completion
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.predict import Predictor
+from arith_jax.inference.completion import FAILED, Completion
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.served.client import Client, Replies, Reply, Request, RequestError

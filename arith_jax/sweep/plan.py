@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from arith_jax.config.schema import flatten, make_config, parse_value, short_key
 from arith_jax.errors import InputError, quoted
 from arith_jax.experiment import Experiment
-from arith_jax.train import check_trainable
+from arith_jax.training.train import check_trainable
 
 MOST_RUNS = 10_000
 _LONGEST_NAME = 120

@@ -22,7 +22,7 @@ from arith_jax.errors import InputError
 from arith_jax.runtime import backend, interrupts
 from arith_jax.storage import files, paths
 from arith_jax.sweep.shares import Share, shares
-from arith_jax.train import train_run
+from arith_jax.training.train import train_run
 
 T = TypeVar("T")
 

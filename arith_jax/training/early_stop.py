@@ -7,7 +7,7 @@ from arith_jax.data.space import Rng
 from arith_jax.data.splits import distinct
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.predict import Predictor
+from arith_jax.inference.predict import Predictor
 from arith_jax.types import Params
 
 

@@ -3,13 +3,13 @@
 import time
 from typing import Any
 
-from arith_jax.completion import FAILED
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.splits import score_splits
 from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
+from arith_jax.inference.completion import FAILED
 from arith_jax.runtime import backend, hosts
 from arith_jax.served.predictor import count_requests, predictor_of
 from arith_jax.storage import checkpoints, files

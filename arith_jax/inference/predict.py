@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from arith_jax.batching import Batcher
-from arith_jax.completion import Completion
 from arith_jax.data.encoding import encode_prompts, require_within_limit, symbols_of
-from arith_jax.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import Outline, without_end
-from arith_jax.inspection import probabilities_and_state
+from arith_jax.inference.batching import Batcher
+from arith_jax.inference.completion import Completion
+from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
+from arith_jax.inference.inspection import probabilities_and_state
 from arith_jax.models.decoder import Decoder
 from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem, Symbols

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax.completion import FAILED, Completion
 from arith_jax.envs.base import STRAY, Environment, Reply
 from arith_jax.formats.base import Format, Writer
+from arith_jax.inference.completion import FAILED, Completion
 from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN

@@ -10,10 +10,10 @@ import optax
 from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
 from arith_jax.nn.layers import Dropout
-from arith_jax.optimizer import make_optimizer
-from arith_jax.packing import Apart, Packing
 from arith_jax.runtime import devices, profiling
 from arith_jax.runtime.keys import key_of
+from arith_jax.training.optimizer import make_optimizer
+from arith_jax.training.packing import Apart, Packing
 from arith_jax.types import Params
 
 Placed = tuple[Any, ...]

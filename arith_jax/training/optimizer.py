@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from arith_jax.packing import Apart
+from arith_jax.training.packing import Apart
 
 
 def make_optimizer(options: ConfigDict, steps: int, packing: Apart) -> optax.GradientTransformation:

@@ -12,7 +12,6 @@ from ml_collections import ConfigDict
 from arith_jax.config.model_source import check_model_source
 from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import Examples
-from arith_jax.early_stop import EarlyStop
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
 from arith_jax.evals.lengths_plan import LengthsPlan
@@ -20,16 +19,17 @@ from arith_jax.evals.splits import score_splits
 from arith_jax.evals.subject import Subject
 from arith_jax.evals.window import Window
 from arith_jax.experiment import Experiment
-from arith_jax.few_shot import count_requests_of_run, score_prompted
 from arith_jax.formats.padded import Padded
-from arith_jax.predict import Predictor
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts, interrupts
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.served.client import Client, Replies
-from arith_jax.steps import Stepper, TrainState
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.rundir import TRAINED, RunDirectory
-from arith_jax.training_data import store_training_data, with_training_data
+from arith_jax.training.early_stop import EarlyStop
+from arith_jax.training.few_shot import count_requests_of_run, score_prompted
+from arith_jax.training.steps import Stepper, TrainState
+from arith_jax.training.training_data import store_training_data, with_training_data
 from arith_jax.types import Params, PathLike
 
 _MOST_STEPS_PER_DISPATCH = 100

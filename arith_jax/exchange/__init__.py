@@ -1,0 +1,1 @@
+"""Weights and data that come from other tools, or go to them."""

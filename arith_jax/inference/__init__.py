@@ -1,0 +1,1 @@
+"""Problems in, answers out."""
