@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from arith_jax.config.schema import default_config
     from arith_jax.data.tfds import tfds_builder
     from arith_jax.errors import InputError
-    from arith_jax.evals.lattice_result import LatticeResult
+    from arith_jax.evals.lattice.result import LatticeResult
     from arith_jax.exchange.mingpt import import_mingpt
     from arith_jax.run import Run, load_run
     from arith_jax.training.train import train_run
@@ -31,7 +31,7 @@ __all__ = [
 # Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
 _HOMES = {
     "InputError": "errors",
-    "LatticeResult": "evals.lattice_result",
+    "LatticeResult": "evals.lattice.result",
     "Run": "run",
     "default_config": "config.schema",
     "import_mingpt": "exchange.mingpt",

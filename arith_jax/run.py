@@ -8,12 +8,12 @@ from ml_collections import ConfigDict
 
 from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError, unknown
-from arith_jax.evals.lattice import Lattice
-from arith_jax.evals.lattice_result import LatticeResult
+from arith_jax.evals.lattice.result import LatticeResult
+from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.problem_file import score_file
-from arith_jax.evals.rule import find_rule, found_rule
+from arith_jax.evals.rule.find import find_rule, found_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.inference.trace import trace_of
 from arith_jax.served.predictor import count_requests

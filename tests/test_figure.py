@@ -3,8 +3,8 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from arith_jax.data.rules import Reading, Rule
-from arith_jax.evals.tally import Tally
-from arith_jax.evals.window import Window
+from arith_jax.evals.lattice.tally import Tally
+from arith_jax.evals.lattice.window import Window
 from arith_jax.plots.lattice import lattice_figure
 from arith_jax.tasks.add import Add
 

@@ -15,10 +15,10 @@ import pytest
 
 import arith_jax
 from arith_jax.data.splits import draw_splits
-from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.lattice.numbers import answer_pairs
+from arith_jax.evals.lattice.tiles import TileDecoder, TileStore, tiles_of
+from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.subject import Subject
-from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of
-from arith_jax.evals.window import Window
 from arith_jax.inference.predict import Predictor
 from arith_jax.positions import POSITIONS
 from arith_jax.tasks.add import Add

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from arith_jax.evals.lattice import Lattice
+from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.subject import Subject

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from arith_jax.errors import InputError
-from arith_jax.evals.numbers import problems_of
+from arith_jax.evals.lattice.numbers import problems_of
+from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
-from arith_jax.evals.window import Window, check_sample
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Symbols

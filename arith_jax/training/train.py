@@ -14,10 +14,10 @@ from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import Examples
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
+from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.splits import score_splits
 from arith_jax.evals.subject import Subject
-from arith_jax.evals.window import Window
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.inference.predict import Predictor

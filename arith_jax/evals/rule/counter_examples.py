@@ -3,10 +3,10 @@
 import numpy as np
 
 from arith_jax.data.rules import Rule
-from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.lattice.numbers import answer_pairs
+from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS
+from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.subject import Subject
-from arith_jax.evals.tally import EXCEPTION_COLUMNS
-from arith_jax.evals.window import Window
 
 EXHAUSTED_SUM = 300
 """Every pair with a smaller sum is tried."""

@@ -14,12 +14,12 @@ from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import wilson_interval
-from arith_jax.evals.lattice_result import RESULT_FILE, LatticeResult, write_result
-from arith_jax.evals.numbers import answer_pairs
+from arith_jax.evals.lattice.numbers import answer_pairs
+from arith_jax.evals.lattice.result import RESULT_FILE, LatticeResult, write_result
+from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally
+from arith_jax.evals.lattice.tiles import TileDecoder, TileStore, tiles_of, write_array
+from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
-from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
-from arith_jax.evals.tiles import TileDecoder, TileStore, tiles_of, write_array
-from arith_jax.evals.window import Window, check_sample
 from arith_jax.runtime import backend, devices, hosts
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, locks, paths

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from arith_jax.evals.numbers import answer_pairs, fixed_width
+from arith_jax.evals.lattice.numbers import answer_pairs, fixed_width
+from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.subject import Subject
-from arith_jax.evals.window import Window
 from arith_jax.runtime import backend, devices, hosts
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from arith_jax.data.rules import Rule
-from arith_jax.evals.window import Window
+from arith_jax.evals.lattice.window import Window
 from arith_jax.formats.padded import NOT_A_NUMBER
 
 MOST_EXCEPTIONS = 1_000

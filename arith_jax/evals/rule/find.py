@@ -6,12 +6,12 @@ import numpy as np
 
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
-from arith_jax.evals.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
 from arith_jax.evals.intervals import wilson_interval
-from arith_jax.evals.numbers import answer_pairs, lattice_task
-from arith_jax.evals.rule_fit import fit_rule
+from arith_jax.evals.lattice.numbers import answer_pairs, lattice_task
+from arith_jax.evals.lattice.window import Window, check_sample
+from arith_jax.evals.rule.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
+from arith_jax.evals.rule.fit import fit_rule
 from arith_jax.evals.subject import Subject
-from arith_jax.evals.window import Window, check_sample
 from arith_jax.runtime import hosts
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path

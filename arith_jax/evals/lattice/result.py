@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from arith_jax.evals.tally import EXCEPTION_COLUMNS, Tally
+from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from arith_jax.config.schema import MOST_SAMPLED_PAIRS
 from arith_jax.errors import InputError
-from arith_jax.evals.numbers import INT64_DIGITS, lattice_task
+from arith_jax.evals.lattice.numbers import INT64_DIGITS, lattice_task
 from arith_jax.formats.base import Format
 
 

@@ -1,0 +1,1 @@
+"""Scores every pair of operands in a window, or a sample of them."""

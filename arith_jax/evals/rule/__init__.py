@@ -1,0 +1,1 @@
+"""Finds the rule that a model follows, from its answers alone."""
