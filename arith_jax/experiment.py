@@ -33,7 +33,6 @@ from arith_jax.runtime import backend, devices
 from arith_jax.storage import files
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
-from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.types import Params
 
@@ -143,7 +142,7 @@ class Experiment:
 
     def rule(self) -> Rule:
         """What Xu et al. predict for a model that was trained on this data."""
-        if not isinstance(self.task, Arithmetic):
+        if not self.task.has_lattice:
             raise InputError(
                 f"There is a rule only for tasks on two numbers, not {self.config.task}."
             )

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.arithmetic import NUMBER, Arithmetic, number
+from arith_jax.tasks.arithmetic import NUMBER, number
 from arith_jax.tasks.base import Problem, Task
 
 DELIMITERS = "\t;,|"
@@ -71,7 +71,7 @@ def _stated(line: str, header: Header | None, task: Task) -> Stated:
         return _from_json(line, task)
     if header:
         return header.row(line, task)
-    for delimiter in DELIMITERS if isinstance(task, Arithmetic) else "\t":
+    for delimiter in DELIMITERS if task.writes_numbers else "\t":
         if delimiter in line and (stated := _from_bare_row(line, delimiter, task)):
             return stated
     return _from_text(line)
@@ -79,7 +79,7 @@ def _stated(line: str, header: Header | None, task: Task) -> Stated:
 
 def require_right(task: Task, problem: Problem, stated: str) -> None:
     truth = task.solve(problem)
-    if isinstance(task, Arithmetic):
+    if task.writes_numbers:
         match = _NUMBER_CELL.fullmatch(stated)
         right = match is not None and number(match[1].replace(",", "")) == truth
     else:

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from arith_jax.tasks.arithmetic import Arithmetic, number, zero_padded
-from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.arithmetic import number, zero_padded
+from arith_jax.tasks.base import Problem, Symbols, Task
 
 Numbers = TypeVar("Numbers", int, np.ndarray)
 _PLACES = "units", "tens", "hundreds", "thousands", "ten-thousands", "hundred-thousands", "millions"
@@ -64,12 +64,12 @@ class Reading:
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
-    task: Arithmetic
+    task: Task
     a: Reading
     b: Reading
 
     @classmethod
-    def from_dict(cls, task: Arithmetic, stored: Mapping[str, Any]) -> Self:
+    def from_dict(cls, task: Task, stored: Mapping[str, Any]) -> Self:
         a, b = (
             Reading(x["kept"], {int(power): digit for power, digit in x["constants"].items()})
             for x in (stored["a"], stored["b"])

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from arith_jax.config.schema import comma_list
 from arith_jax.data.rules import Reading, Rule
 from arith_jax.errors import InputError
-from arith_jax.tasks.arithmetic import Arithmetic, number
+from arith_jax.tasks.arithmetic import number
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
 
 # NumPy freezes RandomState's stream, so a stored run keeps its data under any later version.
@@ -34,7 +34,7 @@ class Space:
         )
         space = cls(task, options, zeros, lengths)
         narrowest = min(space.widths)
-        if space.narrowed and not (isinstance(task, Arithmetic) and options.sampling == "uniform"):
+        if space.narrowed and not (task.has_lattice and options.sampling == "uniform"):
             raise InputError(
                 "data.zero_digits, data.only_lengths and data.b_digits need a task on two numbers, "
                 "and the data.sampling uniform."
@@ -58,7 +58,7 @@ class Space:
     def narrowed(self) -> bool:
         return bool(self.zeros or self.lengths or self.options.b_digits)
 
-    def rule(self, task: Arithmetic) -> Rule:
+    def rule(self, task: Task) -> Rule:
         return Rule(task, *(Reading(n, dict.fromkeys(self.zeros, 0)) for n in self.widths))
 
     def count_in_range(self) -> int:

@@ -15,9 +15,7 @@ from arith_jax.evals.lattice.numbers import problems_of
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
 from arith_jax.runtime.progress import progress_bar
-from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.tasks.multiply import Multiply
 
 MOST_PROBLEMS = 16
 LONGEST_TEXT = 1_000
@@ -30,7 +28,7 @@ _CELLS_PER_SIDE = 40
 def papers_problems(subject: Subject) -> list[Problem]:
     """Those of Xu et al.'s Figure 3, moved to the lowest digit that this run's rule replaces."""
     rule = subject.experiment.rule()
-    papers = [(128, 3), (256, 4)] if isinstance(rule.task, Multiply) else [(349, 1), (705, 2)]
+    papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
         reading.of_numbers(number) + np.array([0, digit * 10**power])
         for (number, digit), reading in zip(papers, (rule.a, rule.b), strict=True)
@@ -58,7 +56,7 @@ def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any
         for name, done, text, probabilities_TxV in rows
     ]
     result = {"vocabulary": text_format.vocabulary, "problems": shown, "rule": None}
-    if not isinstance(task, Arithmetic):
+    if not task.has_lattice:
         return result | {"distances": []}
     rule, distances = subject.experiment.rule(), []
     texts = _greedy(subject, list(map(rule.representative, problems)))

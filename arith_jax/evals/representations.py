@@ -11,7 +11,6 @@ from arith_jax.config.model_source import require_own_model
 from arith_jax.data.space import Rng
 from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
-from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem
 
 MOST_EXAMPLES = 5_000
@@ -43,7 +42,7 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
     if not halves[0]:
         raise InputError("Between them, the runs trained on every problem in range that came up.")
 
-    problems, place = halves[0] + halves[1], -1 if isinstance(first.task, Arithmetic) else 0
+    problems, place = halves[0] + halves[1], -1 if first.task.writes_numbers else 0
     classes = np.array([first.task.solve(problem)[place] for problem in problems])
     counts = np.unique(classes, return_counts=True)[1]
     return {

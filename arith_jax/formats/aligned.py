@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 from arith_jax.errors import InputError
 from arith_jax.formats.base import END, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns, Role
-from arith_jax.tasks.arithmetic import Arithmetic, number, zero_padded
+from arith_jax.tasks.arithmetic import number, zero_padded
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
 
 _START = "<start>"
@@ -13,10 +13,8 @@ _BLANK = "_"
 
 
 class Aligned(Format):
-    task: Arithmetic
-
     def __init__(self, task: Task, options: ConfigDict) -> None:
-        if not isinstance(task, Arithmetic):
+        if not task.has_lattice:
             raise InputError("The aligned format writes numbers. For this task, use `plain`.")
         super().__init__(task, options)
         self._reverse_operands: bool = options.reverse_operands

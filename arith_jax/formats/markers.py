@@ -11,7 +11,6 @@ import numpy as np
 from arith_jax.errors import InputError
 from arith_jax.formats.base import Format, Span
 from arith_jax.positions.layout import Columns, Role
-from arith_jax.tasks.arithmetic import Arithmetic
 from arith_jax.tasks.base import Problem, Symbols
 
 _UNSEEN = "^"
@@ -63,7 +62,7 @@ class Marked(Format):
 
     def _extra(self, length: int) -> int:
         """The columns that an answer may have beyond its operands', such as a last carry."""
-        return self.task.answer_digits(length) - length if isinstance(self.task, Arithmetic) else 1
+        return self.task.answer_digits(length) - length if self.task.writes_numbers else 1
 
     def _choose(self, problem: Problem) -> Sequence[str]:
         """Random choices are a hash of the problem, so it is written alike wherever it occurs."""

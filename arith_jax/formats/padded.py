@@ -10,17 +10,15 @@ from arith_jax.envs.empty import Empty
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.base import Format, Span, Writer
 from arith_jax.positions.layout import Columns, Layout
-from arith_jax.tasks.arithmetic import Arithmetic, number, zero_padded
+from arith_jax.tasks.arithmetic import number, zero_padded
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
 
 NOT_A_NUMBER = -1
 
 
 class Padded(Format):
-    task: Arithmetic
-
     def __init__(self, task: Task, options: ConfigDict) -> None:
-        if not isinstance(task, Arithmetic):
+        if not task.has_lattice:
             raise InputError(
                 "The padded format writes numbers. For this task, set format.name to plain."
             )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from arith_jax.formats.base import END, RESULT, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns
-from arith_jax.tasks.arithmetic import Arithmetic, number
+from arith_jax.tasks.arithmetic import number
 from arith_jax.tasks.base import Problem, Symbols
 
 
@@ -37,7 +37,7 @@ class Plain(Format):
         items = output[::2] if self.task.separator else output
         if not items or not set(items) <= set(self.task.symbols):
             return None
-        if isinstance(self.task, Arithmetic):
+        if self.task.writes_numbers:
             return number(items)
         return items if tuple(self._separated(items)) == output else None
 
@@ -50,14 +50,14 @@ class Plain(Format):
     def _answer(self, problem: Problem) -> list[Token]:
         """As in the paper, a reversed list is written without markers."""
         answer = self.task.solve(problem)
-        marked = isinstance(self.task, Arithmetic) or self.task.alignment == "same"
+        marked = self.task.writes_numbers or self.task.alignment == "same"
         return self._separated(self._placed(answer) if marked else answer)
 
     def _placed(self, items: Symbols) -> Sequence[Token]:
         """A number's columns count from its units, and a list's from its first item."""
         if not self._marked:
             return items
-        columns = range(len(items))[:: -1 if isinstance(self.task, Arithmetic) else 1]
+        columns = range(len(items))[:: -1 if self.task.writes_numbers else 1]
         return list(zip(items, columns, strict=True))
 
     def _separated(self, items: Iterable[Token]) -> list[Token]:

@@ -1,6 +1,5 @@
 """What all operations on two whole numbers share."""
 
-import abc
 import decimal
 import re
 from collections.abc import Iterable, Sequence
@@ -31,17 +30,13 @@ def zero_padded(digits: Symbols, width: int) -> Symbols:
 
 
 class Arithmetic(Task):
+    """An operation on two whole numbers. It needs `solve`, `apply` and `answer_digits`."""
+
     operand_count = 2
+    writes_numbers = True
+    has_lattice = True
     other_signs: ClassVar[Symbols] = ()
     """What people write for `sign`."""
-
-    @abc.abstractmethod
-    def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """`solve` on integer arrays, for the lattice. The caller keeps results within the dtype."""
-
-    @abc.abstractmethod
-    def answer_digits(self, operand_digits: int) -> int:
-        """The length of the longest answer."""
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
         return Problem(tuple(self._repetitive(rng, n, alpha, int(n > 1)) for n in lengths))

@@ -24,7 +24,11 @@ class Problem(NamedTuple):
 
 
 class Task(abc.ABC):
-    """A task on one sequence of `symbols` needs only `solve`."""
+    """What is asked: it draws problems, solves them, and reads and writes them as a person does.
+
+    A task on one sequence of `symbols` needs only `solve`. Other code learns what a task is like
+    from the class attributes below, and never from its class.
+    """
 
     symbols: ClassVar[Symbols] = DIGITS
     instruction: ClassVar[str] = "question:"
@@ -36,10 +40,22 @@ class Task(abc.ABC):
     """Between two symbols, if anything."""
     alignment: ClassVar[Literal["same", "mirrored"] | None] = None
     """Whether the answer's i-th symbol belongs with the operand's i-th, or its i-th from last."""
+    writes_numbers: ClassVar[bool] = False
+    """Whether operands and answers are whole numbers, whose columns count from the units."""
+    has_lattice: ClassVar[bool] = False
+    """Whether it is an operation on two numbers, and defines `apply` and `answer_digits`."""
 
     @abc.abstractmethod
     def solve(self, problem: Problem) -> Symbols:
         """The true answer."""
+
+    def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """`solve` on integer arrays, for the lattice. The caller keeps results within the dtype."""
+        raise NotImplementedError
+
+    def answer_digits(self, operand_digits: int) -> int:
+        """The length of the longest answer, if the task writes numbers."""
+        raise NotImplementedError
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
         """Operands of these lengths, in which a symbol repeats the last with probability alpha."""

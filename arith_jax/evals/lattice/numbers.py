@@ -7,16 +7,15 @@ from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import NOT_A_NUMBER, Padded
 from arith_jax.inference.completion import Completion
-from arith_jax.tasks.arithmetic import Arithmetic
-from arith_jax.tasks.base import Problem
+from arith_jax.tasks.base import Problem, Task
 
 INT64_DIGITS = 18
 _RENDERED_AT_ONCE = 10_000
 
 
-def lattice_task(text_format: Format) -> Arithmetic:
+def lattice_task(text_format: Format) -> Task:
     """The format's task, if a lattice can be scored in it."""
-    if not isinstance(text_format.task, Arithmetic):
+    if not text_format.task.has_lattice:
         raise InputError("A lattice needs a task on two numbers. For this one, use `eval lengths`.")
     if isinstance(text_format, Padded) and text_format.answer_digits > INT64_DIGITS:
         raise InputError(

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from arith_jax.data.rules import Reading, Rule
-from arith_jax.tasks.arithmetic import Arithmetic
+from arith_jax.tasks.base import Task
 
 _BEAM = 100
 _PAIRS = 300
 
 
 def fit_rule(
-    task: Arithmetic,
+    task: Task,
     width: int,
     ignored_a: Sequence[int],
     ignored_b: Sequence[int],
