@@ -14,6 +14,7 @@ from arith_jax.plots.lattice import draw_lattice
 from arith_jax.plots.probs import distance_figure, probabilities_figure
 from arith_jax.plots.representations import representations_figure
 from arith_jax.plots.style import save
+from arith_jax.storage import files
 
 ROOT = Path(__file__).parent.parent
 FIGURES = ROOT / "docs" / "figures"
@@ -22,7 +23,8 @@ FIGURES = ROOT / "docs" / "figures"
 def main() -> None:
     for name in [*LATTICES, "multiply"]:
         result = RESULTS / "lattice" / f"{name}.json"
-        draw_lattice(result, result.with_suffix(".npz"), FIGURES / f"{name}.png")
+        cells = files.read_arrays(result.with_suffix(".npz"))
+        draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png")
     schemes, locating = swept("compare_positions"), swept("locating")
     drawn: dict[str, Iterable[Figure]] = {
         "with_markers": length_figures([x for x in schemes if x["format.markers"] != "none"]),

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from arith_jax.evals.intervals import whole_percent
 from arith_jax.plots.groups import Setting, settings_of
+from arith_jax.plots.percent import whole_percent
 from arith_jax.storage.files import read_json
 
 RESULTS = Path(__file__).parent / "results"

@@ -4,7 +4,7 @@ from typing import Any
 
 from analysis.common import LATTICES, markdown_table, read_result, read_seeds
 from arith_jax.cli.lattice_text import REGION_NAMES
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 
 
 def _splits(run: dict[str, Any]) -> list[str]:

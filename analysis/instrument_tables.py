@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from analysis.common import RESULTS, markdown_table, read_result
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 
 
 def _models(instrument: str) -> list[str]:

@@ -3,8 +3,8 @@
 import itertools
 
 from analysis.common import count_of, each, finals, markdown_table, read_result, swept
-from arith_jax.evals.intervals import whole_percent
 from arith_jax.plots.groups import Setting
+from arith_jax.plots.percent import whole_percent
 
 TASKS = "copy", "reverse", "add"
 TUTORS = "t5_tutor", "t5_tutor_unwindowed"

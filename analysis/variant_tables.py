@@ -2,9 +2,9 @@
 
 from analysis.common import each, finals, markdown_table, read_result, read_seeds, swept
 from arith_jax.config.schema import make_config
-from arith_jax.evals.intervals import percent
 from arith_jax.experiment import Experiment
 from arith_jax.plots.groups import Setting
+from arith_jax.plots.percent import percent
 
 VARIANTS = "v1", "v2", "v3", "v4", "no_two_digits", "longer_b"
 _HEADER = ["D2 correct", "D3 correct", "D3 follows the rule"]

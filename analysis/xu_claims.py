@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from analysis.claim import ALL, NONE, Claim, size_of
 from analysis.common import LATTICES, each, finals, one_of, read_result, read_seeds, swept
 from analysis.variant_tables import learned_at, steps_to_learn
-from arith_jax.evals.intervals import percent
 from arith_jax.plots.groups import Setting
+from arith_jax.plots.percent import percent
 
 RECIPE = {"model.position": "absolute", "model.dropout": 0.1}
 _REMARK = "Section 4.2: a remark, with no figure"

@@ -1,10 +1,22 @@
 """Types and constants that every part of the package shares."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
 
 Params = dict[str, Any]
 """A model's weights, nested by module as Flax holds them."""
 PathLike = str | os.PathLike[str]
 NO_TOKEN = -1
 """Padding in a token array, and "the model's turn" in an environment's reply."""
+
+
+class AttentionMap(NamedTuple):
+    """One attention's weights on one problem, with the tokens that label its rows and columns."""
+
+    name: str
+    weights_HxQxK: "np.ndarray"
+    queries: tuple[str, ...]
+    keys: tuple[str, ...]

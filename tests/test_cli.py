@@ -9,7 +9,7 @@ import pytest
 import arith_jax
 from arith_jax.cli.main import COMMANDS, main
 from arith_jax.config.presets import load_config
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 from tests.helpers import SMALL, config_flags, snapshot
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 from arith_jax.storage.paths import Path
 
 REGION_NAMES = {

@@ -10,7 +10,7 @@ from arith_jax.cli.command import Command, Report, define_run_flags
 from arith_jax.cli.requests import any_failed, counted, define_dry_run, left_out
 from arith_jax.config.schema import comma_list
 from arith_jax.errors import InputError, printable
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 
 _WIDTH = 90
 

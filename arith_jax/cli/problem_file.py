@@ -7,7 +7,7 @@ from absl import flags
 import arith_jax
 from arith_jax.cli.command import Command, Report, define_run_flags
 from arith_jax.cli.requests import any_failed, counted, define_dry_run, left_out
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 
 
 def _define_flags(values: flags.FlagValues) -> None:

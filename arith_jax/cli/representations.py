@@ -5,7 +5,7 @@ from absl import flags
 from arith_jax.cli.command import Command, Report
 from arith_jax.config.schema import comma_list
 from arith_jax.errors import InputError
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 
 _MOST_PANELS = 24
 _DEFAULT_PANELS = 8

@@ -9,7 +9,7 @@ from arith_jax.cli.config_flags import define_config, define_config_keys, given_
 from arith_jax.config.presets import load_sweep
 from arith_jax.config.schema import flatten
 from arith_jax.errors import InputError
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 from arith_jax.runtime.progress import say
 from arith_jax.storage import locks, paths
 

@@ -11,7 +11,7 @@ from arith_jax.cli.command import Command, Report, program
 from arith_jax.cli.config_flags import define_config, define_config_keys
 from arith_jax.cli.lattice_text import describe_lattice
 from arith_jax.cli.requests import counted, define_dry_run, left_out
-from arith_jax.evals.intervals import percent
+from arith_jax.plots.percent import percent
 
 
 def _define_flags(values: flags.FlagValues) -> None:

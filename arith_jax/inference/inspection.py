@@ -1,24 +1,16 @@
 """A teacher-forced pass over worked problems: its position ids, logits and attention."""
 
-from typing import NamedTuple, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from arith_jax.experiment import Experiment
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.runtime import devices
-from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.types import Params
-
-
-class AttentionMap(NamedTuple):
-    name: str
-    weights_HxQxK: np.ndarray
-    queries: Symbols
-    keys: Symbols
+from arith_jax.tasks.base import Problem
+from arith_jax.types import AttentionMap, Params
 
 
 def position_ids(model: Decoder, tokens_LxB: jax.Array, prompt_length: int) -> jax.Array:

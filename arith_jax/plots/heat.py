@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import ticker
@@ -11,12 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from arith_jax.evals.intervals import whole_percent
 from arith_jax.plots.groups import Setting, labelled
+from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import as_text, grid
-
-if TYPE_CHECKING:
-    from arith_jax.inference.inspection import AttentionMap
+from arith_jax.types import AttentionMap
 
 MOST_ATTENTION_MAPS = 12
 MOST_HEADS = 8
@@ -61,7 +58,7 @@ def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
     return image
 
 
-def attention_figure(maps: Sequence["AttentionMap"]) -> Figure:
+def attention_figure(maps: Sequence[AttentionMap]) -> Figure:
     """A row for each attention, with its heads side by side."""
     maps = maps[:MOST_ATTENTION_MAPS]
     heads = min(len(maps[0].weights_HxQxK), MOST_HEADS)

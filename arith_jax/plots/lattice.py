@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from arith_jax.plots.style import save
-from arith_jax.storage import files
 from arith_jax.types import PathLike
 
 _MOST_RINGS = 100
@@ -20,10 +19,9 @@ _RING_COLOUR = "#D55E00"
 Cells = Mapping[str, np.ndarray]
 
 
-def draw_lattice(result_file: PathLike, cells_file: PathLike, png: PathLike) -> None:
+def draw_lattice(result: Mapping[str, Any], cells: Cells, png: PathLike) -> None:
     """Writes the figure as PNG, and as PDF beside it."""
-    figure = lattice_figure(files.read_json(result_file), files.read_arrays(cells_file))
-    save(figure, png, dpi=170)
+    save(lattice_figure(result, cells), png, dpi=170)
 
 
 def lattice_figure(result: Mapping[str, Any], cells: Cells) -> Figure:

@@ -9,7 +9,7 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from arith_jax.evals.intervals import whole_percent
+from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import MARKERS, as_text, grid
 
 _MOST_NAMED_CLASSES = 20

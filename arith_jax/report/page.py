@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 
 from arith_jax import __version__
 from arith_jax.errors import InputError
-from arith_jax.evals.intervals import percent
 from arith_jax.evals.mistakes import KINDS
 from arith_jax.evals.subject import Subject
 from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots import curves, heat
 from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
+from arith_jax.plots.percent import percent
 from arith_jax.plots.style import save
 from arith_jax.report import tables
 from arith_jax.report.summary import find_runs, summarize

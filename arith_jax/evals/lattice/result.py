@@ -43,8 +43,7 @@ class LatticeResult:
 
 
 def write_result(result: LatticeResult, tally: Tally) -> None:
-    from arith_jax.plots.lattice import lattice_figure  # matplotlib is slow to import.
-    from arith_jax.plots.style import save
+    from arith_jax.plots.lattice import draw_lattice  # matplotlib is slow to import.
 
     directory = Path(result.directory)
     with files.replacing(directory / "exceptions.csv") as file:
@@ -54,4 +53,4 @@ def write_result(result: LatticeResult, tally: Tally) -> None:
     stored = result.to_dict()
     del stored["directory"], stored["figure"]  # A run directory may move.
     files.write_json(directory / RESULT_FILE, stored)
-    save(lattice_figure(stored, tally.cells()), Path(result.figure), dpi=170)
+    draw_lattice(stored, tally.cells(), result.figure)
