@@ -40,7 +40,7 @@ def methods() -> str:
                 "".join(kind.replace("_", " ") for kind, _ in errors.most_common(1)),
             ]
         )
-    header = ["Task", "Format", "Markers", "D2", "n", "n + 1", "2n", "Longest"]
+    header = ["Task", "Format", "Markers", "Test", "n", "n + 1", "2n", "Longest"]
     return markdown_table([*header, "Commonest mistake"], rows)
 
 

@@ -17,7 +17,7 @@ def _sampled(lattice: dict[str, Any]) -> str:
     return f"{percent(lattice['rule_matches'] / lattice['pairs'])} ({low} to {high})"
 
 
-_SPLIT_HEADER = ["Seed", "D1 correct", "D2 correct", "D3 correct", "D3 follows the rule"]
+_SPLIT_HEADER = ["Seed", "Train correct", "Test correct", "OOD correct", "OOD follows the rule"]
 
 
 def quickstart() -> str:

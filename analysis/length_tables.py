@@ -15,7 +15,7 @@ def _schemes(markers: str) -> str:
         for x in swept("compare_positions")
         if x["format.markers"] == markers
     )
-    return markdown_table(["Scheme", "D2", *(f"{n} digits" for n in lengths)], rows)
+    return markdown_table(["Scheme", "Test", *(f"{n} digits" for n in lengths)], rows)
 
 
 def with_markers() -> str:
@@ -47,7 +47,7 @@ def locating() -> str:
         for x in swept("locating")
         for cells in [[(0, 0.1), (0, 0.8), (0, 1.0), (1, 0.1), (2, 0.1)]]
     )
-    header = ["Task", "Format", "Markers", "Attention", "D2"]
+    header = ["Task", "Format", "Markers", "Attention", "Test"]
     return markdown_table([*header, "n", "n, alpha 0.8", "n, alpha 1", "n + 1", "n + 2"], rows)
 
 

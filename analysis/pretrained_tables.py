@@ -56,7 +56,7 @@ def fine_tuned_copy() -> str:
         ]
         for x in settings
     )
-    return markdown_table(["Markers", "D2", *(f"{n} digits" for n in lengths)], rows)
+    return markdown_table(["Markers", "Test", *(f"{n} digits" for n in lengths)], rows)
 
 
 def model_of(setting: Setting) -> str:
@@ -75,7 +75,7 @@ def prompted() -> str:
         named = model_of(setting), setting["task"], f"`{setting['format.name']}`"
         scored = f"{whole_percent(run['result']['id_accuracy'])}%", "; ".join(by_length)
         rows.append([*named, *scored, run["unanswered"]])
-    return markdown_table(["Model", "Task", "Format", "D2", "By length", "Not scored"], rows)
+    return markdown_table(["Model", "Task", "Format", "Test", "By length", "Not scored"], rows)
 
 
 TABLES = [t5_tutors, fine_tuned_copy, prompted]

@@ -7,7 +7,7 @@ from arith_jax.plots.groups import Setting
 from arith_jax.plots.percent import percent
 
 VARIANTS = "v1", "v2", "v3", "v4", "no_two_digits", "longer_b"
-_HEADER = ["D2 correct", "D3 correct", "D3 follows the rule"]
+_HEADER = ["Test correct", "OOD correct", "OOD follows the rule"]
 
 
 def _scores(setting: Setting) -> list[str]:
@@ -19,7 +19,7 @@ def _rule(setting: Setting) -> str:
 
 
 def steps_to_learn(setting: Setting) -> list[int | None]:
-    """For each seed, the first measurement with 99% of D2 correct."""
+    """For each seed, the first measurement with 99% of the test split correct."""
     return [
         next((row["step"] for row in run["metrics"] if row["id_accuracy"] >= 0.99), None)
         for run in setting.runs
@@ -34,7 +34,7 @@ def multiplication() -> str:
     (setting,) = swept("equivalence_mul")
     keys = "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
     rows = ([run["seed"], *(percent(run["result"][x]) for x in keys)] for run in setting.runs)
-    return markdown_table(["Seed", "D1 correct", *_HEADER], rows)
+    return markdown_table(["Seed", "Train correct", *_HEADER], rows)
 
 
 def variants() -> str:
@@ -64,7 +64,9 @@ def scale() -> str:
         [x["model.size"], x["data.train_size"], x["steps"], learned_at(x), *_scores(x)[::2]]
         for x in swept("equivalence_scale")
     )
-    return markdown_table(["Model", "Training pairs", "Steps", "99% of D2 at", *_HEADER[::2]], rows)
+    return markdown_table(
+        ["Model", "Training pairs", "Steps", "99% of the test split at", *_HEADER[::2]], rows
+    )
 
 
 def early_stop() -> str:

@@ -51,7 +51,7 @@ def claims() -> Iterator[Claim]:
     yield Claim(
         "Training can stop once the classes have formed",
         "Section 7: no figure",
-        f"Saves {' / '.join(f'{x:,}' for x in saved)} steps, with {each(kept)}% of D2 correct "
+        f"Saves {' / '.join(f'{x:,}' for x in saved)} steps, with {each(kept)}% of the test split correct "
         f"({size_of(stopped)})",
         [x > 0 and y >= ALL for x, y in zip(saved, kept, strict=True)],
         f"{add} --config.early_stop.enabled",
@@ -137,7 +137,7 @@ def _slowdown() -> Claim:
     return Claim(
         "Without reversal, learning takes several times as long (checked as over twice)",
         "7.44 times",
-        f"99% of D2 at step {learned_at(forward)}, against {learned_at(reverse)} "
+        f"99% of the test split at step {learned_at(forward)}, against {learned_at(reverse)} "
         f"({size_of(forward)})",
         [(learned or last) > 2 * usual for learned, last in ends],
         "train --config=equivalence_add:variant=v3",

@@ -79,7 +79,7 @@ class Experiment:
         given = None
         if run and run.problems.exists():
             stored = files.read_json(run.problems)
-            parts = (list(map(task.read_problem, stored[name])) for name in Splits._fields)
+            parts = (list(map(task.read_problem, stored[name])) for name in ("d1", "d2", "d3"))
             given = Splits(*parts), stored["report"]
         experiment = cls(config, task, text_format, shape, scheme, given)
         if not config.pretrained.name:
@@ -118,7 +118,7 @@ class Experiment:
 
         if not self.config.few_shot:
             return []
-        return (read_splits(self)[0] if self._lacks_files else self.splits).d1
+        return (read_splits(self)[0] if self._lacks_files else self.splits).train
 
     @property
     def _lacks_files(self) -> bool:

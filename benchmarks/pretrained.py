@@ -81,7 +81,7 @@ def _decoding(experiment: Experiment, peer: Any, digits: int, repeats: int) -> d
 
 
 def _fine_tuning(experiment: Experiment, peer: Any, repeats: int) -> dict[str, Any]:
-    config, examples = experiment.config, experiment.codec.encode(experiment.splits.d1)
+    config, examples = experiment.config, experiment.codec.encode(experiment.splits.train)
     stepper, losses = Stepper(experiment, examples), {}
     ours = Turns(stepper, stepper.initial_state(experiment.pretrained_params()), STEPS_A_TURN)
     rng, weights = np.random.default_rng(0), list(peer.parameters())

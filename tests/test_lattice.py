@@ -83,8 +83,8 @@ def test_any_window_equals_the_plain_loop_and_python(run, tmp_path, a, b):
         listed = [{key: int(value) for key, value in row.items()} for row in csv.DictReader(file)]
     assert listed == exceptions[:1000]
 
-    d1 = draw_splits(Add(), run.config.data, run.config.seed).d1
-    trained_on = {tuple(int("".join(digits)) for digits in problem.operands) for problem in d1}
+    train = draw_splits(Add(), run.config.data, run.config.seed).train
+    trained_on = {tuple(int("".join(digits)) for digits in problem.operands) for problem in train}
     assert result.training_pairs == len(trained_on.intersection(pairs))
 
 

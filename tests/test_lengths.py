@@ -26,7 +26,7 @@ def test_scores_are_exact_match_on_problems_that_training_lacks(cli, copier):
     flags = f"--workdir={copier.workdir}", "--lengths=1,4,5", "--examples=100", "--alpha=0.1,1"
     result = cli("eval", "lengths", *flags, "--json")
     task, plan = TASKS["copy"](), LengthsPlan((1, 4, 5), (0.1, 1.0), 100, 0)
-    trained = set(draw_splits(task, copier.config.data, 0).d1)
+    trained = set(draw_splits(task, copier.config.data, 0).train)
     for cell in result["cells"]:
         problems = plan.draw(task, cell["length"], cell["alpha"], trained)
         texts = [" ".join(problem.operands[0]) for problem in problems]

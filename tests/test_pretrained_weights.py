@@ -207,7 +207,7 @@ def test_fine_tuning_takes_pytorchs_steps(torch, transformers, tmp_path):
     recipe = {"batch_size": 3, "data.train_size": 1, "model.dropout": 0.0}
     recipe |= {"optimizer.learning_rate": 1e-2, "optimizer.clip_norm": 0.5}
     experiment = experiment_with(on_model(tmp_path) | recipe)
-    examples = experiment.codec.encode(experiment.splits.d1)
+    examples = experiment.codec.encode(experiment.splits.train)
     stepper = Stepper(experiment, examples)
     placed = stepper.place(stepper.initial_state(experiment.pretrained_params()))
     ours = stepper.fetch(stepper.advance(placed, 0, 4))

@@ -34,11 +34,11 @@ def test_reported_accuracy_is_exact_match_against_python(trained):
         answers = run.ask(*(f"{a}+{b}" for a, b in pairs))
         return np.mean([int(x) == expected(*pair) for x, pair in zip(answers, pairs, strict=True)])
 
-    d1, d2, d3 = draw_splits(Add(), run.config.data, run.config.seed)
-    assert result["train_accuracy"] == share(d1, lambda a, b: a + b)
-    assert result["id_accuracy"] == share(d2, lambda a, b: a + b)
-    assert result["ood_accuracy"] == share(d3, lambda a, b: a + b)
-    assert result["rule_agreement"] == share(d3, lambda a, b: a % 100 + b % 100)
+    train_split, test_split, ood = draw_splits(Add(), run.config.data, run.config.seed)
+    assert result["train_accuracy"] == share(train_split, lambda a, b: a + b)
+    assert result["id_accuracy"] == share(test_split, lambda a, b: a + b)
+    assert result["ood_accuracy"] == share(ood, lambda a, b: a + b)
+    assert result["rule_agreement"] == share(ood, lambda a, b: a % 100 + b % 100)
     assert 0.04 < result["id_accuracy"] < 0.96
 
 

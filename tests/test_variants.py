@@ -62,15 +62,15 @@ READINGS = {
 def test_each_variant_has_its_own_data_and_rule(variant):
     sizes = {} if variant in ("v1", "v2") else FEW
     experiment = Experiment.from_config(resolve_config(f"quickstart:variant={variant}", sizes))
-    (d1, d2, d3), read, rule = experiment.splits, READINGS[variant], experiment.rule()
-    assert len({*d1, *d2, *d3}) == len(d1) + len(d2) + len(d3)
-    assert all(read(a, b) == (a, b) for a, b in numbers(d1 + d2))
-    assert all(x != y for pair in numbers(d3) for x, y in zip(read(*pair), pair, strict=True))
-    expected = [sum(read(*pair)) for pair in numbers(d3)]
-    assert [int("".join(rule.solve(problem))) for problem in d3] == expected
-    assert rule.apply(*np.array(numbers(d3)).T).tolist() == expected
-    assert sizes or (len(d1), len(d2)) == (9_000, 1_000)
-    lengths = {len(x) for problem in d1 for x in problem.operands}
+    (train, test, ood), read, rule = experiment.splits, READINGS[variant], experiment.rule()
+    assert len({*train, *test, *ood}) == len(train) + len(test) + len(ood)
+    assert all(read(a, b) == (a, b) for a, b in numbers(train + test))
+    assert all(x != y for pair in numbers(ood) for x, y in zip(read(*pair), pair, strict=True))
+    expected = [sum(read(*pair)) for pair in numbers(ood)]
+    assert [int("".join(rule.solve(problem))) for problem in ood] == expected
+    assert rule.apply(*np.array(numbers(ood)).T).tolist() == expected
+    assert sizes or (len(train), len(test)) == (9_000, 1_000)
+    lengths = {len(x) for problem in train for x in problem.operands}
     assert (2 in lengths) == (variant not in ("no_two_digits", "v2"))
 
 
@@ -79,9 +79,9 @@ STOP = SMALL | {"early_stop.enabled": True, "early_stop.examples": 200}
 
 def test_the_early_stop_reads_no_test_problem():
     experiment = experiment_with(STOP)
-    stop, (d1, d2, d3) = EarlyStop(experiment), experiment.splits
-    assert not {*stop.validation, *stop.probes} & {*d1, *d2, *d3}
-    assert not set(map(experiment.rule().representative, stop.probes)) & {*d2, *d3}
+    stop, (train, test, ood) = EarlyStop(experiment), experiment.splits
+    assert not {*stop.validation, *stop.probes} & {*train, *test, *ood}
+    assert not set(map(experiment.rule().representative, stop.probes)) & {*test, *ood}
 
 
 def test_training_stops_at_the_first_measurement_that_passes(cli, trained, tmp_path):

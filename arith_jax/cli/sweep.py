@@ -89,7 +89,7 @@ def _line(run: dict[str, Any]) -> str:
     if "requests" in run:
         outcome += f", about {run['requests']:,} requests"
     if "id_accuracy" in run:
-        outcome = f"D2 {percent(run['id_accuracy'])}, D3 {percent(run['ood_accuracy'])}"
+        outcome = f"test {percent(run['id_accuracy'])}, OOD {percent(run['ood_accuracy'])}"
     return f"{run['name']}: {outcome}" + (f": {run['error']}" if "error" in run else "")
 
 

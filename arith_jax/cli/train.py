@@ -35,15 +35,15 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
         beyond = "with other digits where training had 0"
     if config.few_shot:
         model = config.pretrained.name or config.endpoint.model
-        done, d1 = f"Prompted {model}, with no training.", "the prompt's own examples"
+        done, train = f"Prompted {model}, with no training.", "the prompt's own examples"
     else:
         done = f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
-        done, d1 = f"{done}loss {result['loss']:.4f}.", "the training problems"
+        done, train = f"{done}loss {result['loss']:.4f}.", "the problems that it saw"
     lines = [
         done,
-        f"  D1, {d1}: {percent(result['train_accuracy'])} correct",
-        f"  D2, new ones of length up to {longest}: {percent(result['id_accuracy'])} correct",
-        f"  D3, {beyond}: {percent(result['ood_accuracy'])} correct",
+        f"  Train, {train}: {percent(result['train_accuracy'])} correct",
+        f"  Test, new ones of length up to {longest}: {percent(result['id_accuracy'])} correct",
+        f"  OOD, {beyond}: {percent(result['ood_accuracy'])} correct",
     ]
     if "rule_agreement" in result:
         lines[-1] += f", {percent(result['rule_agreement'])} follow the rule"

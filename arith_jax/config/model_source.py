@@ -34,7 +34,7 @@ def check_model_source(config: ConfigDict) -> None:
     if config.few_shot:
         if config.steps or config.data.train_size > _MOST_SHOTS:
             raise InputError(
-                "few_shot trains nothing, and puts all of D1 in the prompt. Set steps to 0, and "
+                "few_shot trains nothing, and prompts with the train split. Set steps to 0, and "
                 f"data.train_size to at most {_MOST_SHOTS:,}, as the preset few_shot does."
             )
         forbid(("pretrained.single_tokens", "early_stop."), "needs training, and few_shot has none")

@@ -18,15 +18,15 @@ def read_splits(experiment: Experiment) -> tuple[Splits, dict[str, Any]]:
     if train:
         options.train_size = 0
     drawn = draw_splits(experiment.task, options, experiment.config.seed)
-    d1, d2 = train or drawn.d1, test or drawn.d2
-    trained = set(d1)
-    fresh = [problem for problem in d2 if problem not in trained]
+    train, test = train or drawn.train, test or drawn.test
+    trained = set(train)
+    fresh = [problem for problem in test if problem not in trained]
     if not fresh:
         raise InputError("Training holds every test problem. Name others with data.test_file.")
     report = {"train_file": train_report, "test_file": test_report}
-    report_overlap = {"overlap": len(d2) - len(fresh), "tested": len(fresh)}
-    beyond = [problem for problem in drawn.d3 if problem not in trained]
-    return Splits(d1, fresh, beyond), {**report, **report_overlap}
+    report_overlap = {"overlap": len(test) - len(fresh), "tested": len(fresh)}
+    beyond = [problem for problem in drawn.ood if problem not in trained]
+    return Splits(train, fresh, beyond), {**report, **report_overlap}
 
 
 def describe_data(report: dict[str, Any]) -> str:

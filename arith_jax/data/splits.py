@@ -1,4 +1,4 @@
-"""The disjoint sets D1 (training), D2 (in-distribution test) and D3 (beyond training)."""
+"""Draws the train, test and out-of-distribution (OOD) splits, which share no problem."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,9 +13,13 @@ _MOST_REPEATS = 20_000
 
 
 class Splits(NamedTuple):
-    d1: list[Problem]
-    d2: list[Problem]
-    d3: list[Problem]
+    """Xu et al. call them D1, D2 and D3."""
+
+    train: list[Problem]
+    test: list[Problem]
+    """Other problems from the training distribution."""
+    ood: list[Problem]
+    """Problems beyond it, mostly longer ones."""
 
 
 def draw_splits(task: Task, options: ConfigDict, seed: int) -> Splits:
@@ -33,13 +37,13 @@ def draw_splits(task: Task, options: ConfigDict, seed: int) -> Splits:
             )
     near, far = Rng((seed, 0)), Rng((seed, 1))
     patience = _MOST_REPEATS if options.sampling == "lengths" else None
-    # D2 is drawn first, so that runs with more or less training data share their test set.
+    # The test split comes first, so that runs with more or less training data share it.
     drawn = distinct(lambda: space.in_range(near), total, patience)
     if options.sampling == "lengths":
-        # The few short problems all come early, and must not all go to D2.
+        # The few short problems all come early, and must not all go to the test split.
         drawn = [drawn[index] for index in near.permutation(total)]
-    d3 = distinct(lambda: space.beyond(far), tested, patience)
-    return Splits(d1=drawn[tested:], d2=drawn[:tested], d3=d3)
+    ood = distinct(lambda: space.beyond(far), tested, patience)
+    return Splits(train=drawn[tested:], test=drawn[:tested], ood=ood)
 
 
 def distinct(

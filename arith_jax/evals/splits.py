@@ -1,4 +1,4 @@
-"""Exact match on D1, D2 and D3."""
+"""Exact match on the train, test and OOD splits."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ def score_splits(
         scores[name] = share(sum(done.correct for done in completions), completions)
     if isinstance(experiment.format, Padded):
         rule = experiment.rule()
-        pairs = zip(completions, splits.d3[:limit], strict=True)
+        pairs = zip(completions, splits.ood[:limit], strict=True)
         ruled = sum(done.answer == rule.solve(problem) for done, problem in pairs)
         scores["rule_agreement"] = share(ruled, completions)
     return scores | unanswered(every)

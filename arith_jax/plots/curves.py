@@ -17,14 +17,14 @@ _MOST_TICKS = 8
 _LETTERS_AN_INCH = 14
 _METRICS = {
     "loss": "training loss",
-    "id_accuracy": "exact match on D2",
-    "rule_agreement": "agreement with the rule on D3",
+    "id_accuracy": "exact match on the test split",
+    "rule_agreement": "agreement with the rule on the OOD split",
 }
 _SPLITS = {
-    "train_accuracy": "D1 correct",
-    "id_accuracy": "D2 correct",
-    "ood_accuracy": "D3 correct",
-    "rule_agreement": "D3 follows the rule",
+    "train_accuracy": "train correct",
+    "id_accuracy": "test correct",
+    "ood_accuracy": "OOD correct",
+    "rule_agreement": "OOD follows the rule",
 }
 
 

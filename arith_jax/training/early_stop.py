@@ -17,8 +17,8 @@ class EarlyStop:
     def __init__(self, experiment: Experiment) -> None:
         self._options = options = experiment.config.early_stop
         space, rule, splits = experiment.space, experiment.rule(), experiment.splits
-        tested, rng = {*splits.d2, *splits.d3}, Rng((experiment.config.seed, 3))
-        used = {*splits.d1, *tested}
+        tested, rng = {*splits.test, *splits.ood}, Rng((experiment.config.seed, 3))
+        used = {*splits.train, *tested}
         try:
             self.validation = distinct(
                 lambda: space.in_range(rng), options.examples, taken=used.__contains__

@@ -48,7 +48,7 @@ def score_prompted(
 
 def count_requests_of_run(experiment: Experiment, run: RunDirectory) -> dict[str, Any]:
     splits, plan = experiment.splits, LengthsPlan.from_config(experiment)
-    tested = plan.problems(experiment.task, frozenset(splits.d1)) if plan else []
+    tested = plan.problems(experiment.task, frozenset(splits.train)) if plan else []
     return count_requests(
-        predictor_of(experiment, run), [*splits.d1, *splits.d2, *splits.d3, *tested]
+        predictor_of(experiment, run), [*splits.train, *splits.test, *splits.ood, *tested]
     )

@@ -76,7 +76,7 @@ def _finish(experiment: Experiment, run: RunDirectory) -> tuple[dict[str, Any], 
     """The result, and the step that it started from. Bad input shows before the run is created."""
     config, checkpoint = experiment.config, experiment.checkpoint
     early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
-    examples = None if config.few_shot else experiment.codec.encode(experiment.splits.d1)
+    examples = None if config.few_shot else experiment.codec.encode(experiment.splits.train)
     pretrained = None
     if config.endpoint.url:  # A client checks its extra and its environment variables.
         Client(config.endpoint, Replies(run.replies))
@@ -197,7 +197,7 @@ class _Trainer:
                 if last or stop % config.checkpoint_every == 0:
                     self._save(state, stop)
                 accuracy = self._last_row.get("id_accuracy", math.nan)
-                bar.set_postfix(loss=f"{state.loss:.4f}", D2=f"{accuracy:.1%}", refresh=False)
+                bar.set_postfix(loss=f"{state.loss:.4f}", test=f"{accuracy:.1%}", refresh=False)
                 bar.update(stop - step)
                 step = stop
                 if any(signals):
@@ -208,7 +208,7 @@ class _Trainer:
         return self._early_stop is not None and self._early_stop.passed(self._last_row)
 
     def _measure(self, state: TrainState, step: int) -> None:
-        """No score on D1, D2 or D3 decides anything about the run."""
+        """No score on a split decides anything about the run."""
         limit = self._config.eval_examples
         scores = score_splits(self._predictor, state.params, self._splits, limit)
         if self._early_stop:

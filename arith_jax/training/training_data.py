@@ -38,6 +38,6 @@ def store_training_data(experiment: Experiment, run: RunDirectory) -> None:
     if experiment.data_report:
         texts = {
             name: list(map(experiment.task.write_problem, problems))
-            for name, problems in experiment.splits._asdict().items()
+            for name, problems in zip(("d1", "d2", "d3"), experiment.splits, strict=True)
         }
         files.write_json(run.problems, {"report": experiment.data_report, **texts})

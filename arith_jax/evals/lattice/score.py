@@ -146,8 +146,8 @@ class Lattice:
 
     def _training_pairs(self) -> set[tuple[int, ...]] | None:
         """None for imported weights, whose training set is unknown."""
-        d1 = self.subject.trained_on()
-        return {tuple(int("".join(digits)) for digits in x.operands) for x in d1} or None
+        train = self.subject.trained_on()
+        return {tuple(int("".join(digits)) for digits in x.operands) for x in train} or None
 
     def _finish(
         self,
