@@ -12,7 +12,7 @@ import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from arith_jax.config.model_source import require_own_model
+from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import Examples, encode, symbols_of
 from arith_jax.experiment import Experiment
@@ -42,7 +42,7 @@ def check_conformance(
     of `train_run`.
     """
     settings = resolve_config(config, overrides)
-    require_own_model(settings, "The conformance check")
+    source_of(settings).require_symbols("The conformance check")
     experiment = Experiment.from_config(settings)
     task, rng = experiment.task, np.random.RandomState(0)
     longest = min(experiment.config.data.digits, experiment.format.layout.max_length)

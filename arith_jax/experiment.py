@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.config import schema as config_lib
 from arith_jax.config.lookup import find_piece
-from arith_jax.config.model_source import check_model_source
+from arith_jax.config.model_source import ModelSource, source_of
 from arith_jax.data.encoding import Codec, require_within_limit
 from arith_jax.data.rules import Rule
 from arith_jax.data.space import Space
@@ -56,7 +56,7 @@ class Experiment:
         A `run` may hold splits that came from files, and a pretrained model's description.
         """
         config_lib.check(config)
-        check_model_source(config)
+        source_of(config).check()
         task = find_piece("task", config.task, TASKS, Task)()
         text_format = find_piece("format", config.format.name, FORMATS, Format)(task, config.format)
         if config.format.markers != "none":
@@ -82,7 +82,7 @@ class Experiment:
             parts = (list(map(task.read_problem, stored[name])) for name in ("d1", "d2", "d3"))
             given = Splits(*parts), stored["report"]
         experiment = cls(config, task, text_format, shape, scheme, given)
-        if not config.pretrained.name:
+        if not experiment.source.pretrained:
             return experiment
         return experiment._on(find_checkpoint(config.pretrained, run.pretrained if run else None))
 
@@ -99,6 +99,10 @@ class Experiment:
             family.shape, vocabulary=rows, dtype=options.dtype, window=options.window
         )
         return dataclasses.replace(spelled, shape=shape, scheme=family.scheme)
+
+    @property
+    def source(self) -> ModelSource:
+        return source_of(self.config)
 
     def on_symbols(self) -> Self:
         """For a baseline, which has a token for each symbol whatever the model has."""

@@ -108,7 +108,7 @@ class Run:
             rule: "trained" for the rule that the training data implies, or "found" for the one
                 that `find_rule` found last. If it has not run, it does now.
         """
-        self._require_weights("The lattice")
+        self._subject.experiment.source.require_weights("The lattice")
         if rule not in ("trained", "found"):
             raise unknown("rule", str(rule), ("trained", "found"))
         lattice = Lattice(self._subject, found_rule(self._subject) if rule == "found" else None)
@@ -147,15 +147,8 @@ class Run:
             examples: Fresh problems on which the rule is tested.
             seed: Draws them, and the probes.
         """
-        self._require_weights("Finding a rule")
+        self._subject.experiment.source.require_weights("Finding a rule")
         return find_rule(self._subject, digits, examples, seed)
-
-    def _require_weights(self, purpose: str) -> None:
-        if self._subject.run.config.endpoint.url:
-            raise InputError(
-                f"{purpose} takes too many requests for an endpoint. Use `eval lengths` or `eval "
-                "file`."
-            )
 
     def _read(self, texts: Sequence[str]) -> list[Problem]:
         if not all(isinstance(text, str) for text in texts):

@@ -7,7 +7,6 @@ from absl import flags
 
 from arith_jax.cli.command import Command, Report, define_run_flags
 from arith_jax.cli.lattice import define_window_flags, read_window
-from arith_jax.config.model_source import require_own_model
 from arith_jax.errors import InputError
 
 
@@ -26,7 +25,7 @@ def _run(values: flags.FlagValues, texts: list[str]) -> Report:
     if windowed and texts:
         raise InputError("Give either problems, or a window with --a, --b and --sample.")
     subject = Subject.load(values.workdir, values.step)
-    require_own_model(subject.run.config, "`eval probs`")
+    subject.experiment.source.require_symbols("`eval probs`")
     settings: tuple[Any, ...] = a, b, values.sample, values.seed
     if windowed:
         result = probs.over_window(subject, *settings)

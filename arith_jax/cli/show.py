@@ -34,11 +34,11 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
         "loss_mask": [0] * length + mask.astype(int).tolist(),
     }
     text = experiment.format.join(symbols)
-    if values.config.pretrained.name or values.config.endpoint.url:
+    if not experiment.source.reads_symbols:
         text = "".join(map(Transcript(experiment.format).line, [*experiment.shots(), problem]))
         text = text.rstrip()
     content = {"text": text, **rows, "prompt_length": length}
-    tables = [] if values.config.endpoint.url else _tables(rows)  # Its tokens are the server's own.
+    tables = _tables(rows) if experiment.source.has_weights else []  # A server has its own tokens.
     return Report(content, "\n\n".join([text, *tables]))
 
 

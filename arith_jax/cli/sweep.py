@@ -6,6 +6,7 @@ from absl import flags
 
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys, given_keys
+from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import load_sweep
 from arith_jax.config.schema import flatten
 from arith_jax.errors import InputError
@@ -55,7 +56,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
             for name, settings, _ in planned
         ]
         for run, (_, _, config) in zip(runs, planned, strict=True):
-            if config.endpoint.url:
+            if not source_of(config).has_weights:
                 run["requests"] = train_run(config, str(run["workdir"]), dry_run=True)["requests"]
         return Report({"runs": runs}, "\n".join(map(_line, runs)))
 

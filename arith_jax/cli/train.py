@@ -11,6 +11,7 @@ from arith_jax.cli.command import Command, Report, program
 from arith_jax.cli.config_flags import define_config, define_config_keys
 from arith_jax.cli.lattice_text import describe_lattice
 from arith_jax.cli.requests import counted, define_dry_run, left_out
+from arith_jax.config.model_source import source_of
 from arith_jax.plots.percent import percent
 
 
@@ -28,14 +29,13 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     from arith_jax.data.own_splits import describe_data
 
-    data = config.data
+    data, source = config.data, source_of(config)
     resumed = f" (resumed from step {result['resumed_from']:,})" if result["resumed_from"] else ""
     longest, beyond = max(data.digits, data.b_digits or 0), f"problems of length {data.ood_digits}"
     if data.zero_digits:
         beyond = "with other digits where training had 0"
     if config.few_shot:
-        model = config.pretrained.name or config.endpoint.model
-        done, train = f"Prompted {model}, with no training.", "the prompt's own examples"
+        done, train = f"Prompted {source.name}, with no training.", "the prompt's own examples"
     else:
         done = f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
         done, train = f"{done}loss {result['loss']:.4f}.", "the problems that it saw"
@@ -60,7 +60,7 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     if "lengths" in result:
         lines += ["", *_by_length(result["lengths"]), *left_out(result["lengths"])]
     where = f"--workdir={result['workdir']}"
-    if config.format.name != "padded" or config.few_shot or config.pretrained.name:
+    if config.format.name != "padded" or not source.reads_symbols:
         lengths = config.test.lengths or f"{data.digits},{data.ood_digits}"
         command = [program(), "eval", "lengths", where, f"--lengths={lengths}"]
         return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])

@@ -1,6 +1,9 @@
-"""Checks the keys that say where a model comes from: scratch, pretrained weights or an endpoint."""
+"""Where a model comes from: trained from scratch, pretrained weights, or an endpoint."""
 
+import abc
+import dataclasses
 import urllib.parse
+from typing import ClassVar
 
 from ml_collections import ConfigDict
 
@@ -10,60 +13,132 @@ from arith_jax.errors import InputError
 _MOST_SHOTS = 1_000
 
 
-def check_model_source(config: ConfigDict) -> None:
-    pretrained, served = config.pretrained.name, config.endpoint.url
-    changed = changed_keys(config)
+@dataclasses.dataclass(frozen=True)
+class ModelSource(abc.ABC):
+    """It says what such a model is like, and refuses the keys that have no meaning for it."""
 
-    def forbid(keys: tuple[str, ...], reason: str) -> None:
-        if found := [key for key in changed if key.startswith(keys)]:
+    config: ConfigDict
+
+    has_weights: ClassVar[bool] = True
+    """Whether the model runs in this process. If not, it can only be sent requests."""
+    reads_symbols: ClassVar[bool] = False
+    """Whether each of the format's symbols is one token. If not, the model reads running text."""
+    pretrained: ClassVar[bool] = False
+    """Whether its weights come from a checkpoint. These are far larger than a processor's cache."""
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str: ...
+
+    @abc.abstractmethod
+    def check(self) -> None:
+        """Raises `InputError` for keys that do not go with this source."""
+
+    def require_symbols(self, purpose: str) -> None:
+        if not self.reads_symbols:
+            raise InputError(
+                f"{purpose} works on models with a token for each symbol, not on pretrained or "
+                "served ones."
+            )
+
+    def require_weights(self, purpose: str) -> None:
+        if not self.has_weights:
+            raise InputError(
+                f"{purpose} takes too many requests for an endpoint. Use `eval lengths` or `eval "
+                "file`."
+            )
+
+    def _forbid(self, keys: tuple[str, ...], reason: str) -> None:
+        if found := [key for key in changed_keys(self.config) if key.startswith(keys)]:
             raise InputError(f"Config key {found[0]} {reason}.")
 
-    if pretrained and served:
-        raise InputError("Set pretrained.name or endpoint.url, not both.")
-    if config.few_shot and not (pretrained or served):
-        raise InputError("few_shot needs a model: set endpoint.url, or pretrained.name.")
-    if not pretrained:
-        forbid(("pretrained.revision", "pretrained.single_tokens"), "needs pretrained.name")
-    if pretrained or served:
-        forbid(SHAPE_KEYS, "has no effect: this model brings its own shape. Leave it out")
-    if served:
-        _check_endpoint(config)
-        forbid(("model.", "lattice_sample"), "does not go with an endpoint")
-    else:
-        forbid(("endpoint.",), "needs endpoint.url, for which there is no default")
-    if config.few_shot:
-        if config.steps or config.data.train_size > _MOST_SHOTS:
+    def _forbid_pretrained_keys(self) -> None:
+        self._forbid(("pretrained.revision", "pretrained.single_tokens"), "needs pretrained.name")
+
+    def _forbid_endpoint_keys(self) -> None:
+        self._forbid(("endpoint.",), "needs endpoint.url, for which there is no default")
+
+    def _forbid_shape_keys(self) -> None:
+        self._forbid(SHAPE_KEYS, "has no effect: this model brings its own shape. Leave it out")
+
+    def _check_few_shot(self) -> None:
+        if self.config.steps or self.config.data.train_size > _MOST_SHOTS:
             raise InputError(
-                "few_shot trains nothing, and prompts with the train split. Set steps to 0, and "
-                f"data.train_size to at most {_MOST_SHOTS:,}, as the preset few_shot does."
+                "few_shot trains nothing, and puts the train split in the prompt. Set steps to 0, "
+                f"and data.train_size to at most {_MOST_SHOTS:,}, as the preset few_shot does."
             )
-        forbid(("pretrained.single_tokens", "early_stop."), "needs training, and few_shot has none")
-        forbid(("model.window",), "would hide the examples of few_shot")
+        trained = "pretrained.single_tokens", "early_stop."
+        self._forbid(trained, "needs training, and few_shot has none")
+        self._forbid(("model.window",), "would hide the examples of few_shot")
 
 
-def require_own_model(config: ConfigDict, purpose: str) -> None:
-    if config.pretrained.name or config.endpoint.url:
-        raise InputError(
-            f"{purpose} works on models with a token for each symbol, not on pretrained or served "
-            "ones."
-        )
+class FromScratch(ModelSource):
+    reads_symbols = True
+
+    @property
+    def name(self) -> str:
+        return self.config.model.architecture
+
+    def check(self) -> None:
+        if self.config.few_shot:
+            raise InputError("few_shot needs a model: set endpoint.url, or pretrained.name.")
+        self._forbid_pretrained_keys()
+        self._forbid_endpoint_keys()
 
 
-def _check_endpoint(config: ConfigDict) -> None:
+class Pretrained(ModelSource):
+    pretrained = True
+
+    @property
+    def name(self) -> str:
+        return self.config.pretrained.name
+
+    def check(self) -> None:
+        self._forbid_shape_keys()
+        self._forbid_endpoint_keys()
+        if self.config.few_shot:
+            self._check_few_shot()
+
+
+class Endpoint(ModelSource):
+    has_weights = False
+
+    @property
+    def name(self) -> str:
+        return self.config.endpoint.model
+
+    def check(self) -> None:
+        if self.config.pretrained.name:
+            raise InputError("Set pretrained.name or endpoint.url, not both.")
+        self._forbid_pretrained_keys()
+        self._forbid_shape_keys()
+        _check_url(self.config.endpoint.url)
+        if not self.name:
+            raise InputError("Name the model that the endpoint serves, with endpoint.model.")
+        if not self.config.few_shot:
+            raise InputError("An endpoint's model can only be prompted. Use the preset few_shot.")
+        self._forbid(("model.", "lattice_sample"), "does not go with an endpoint")
+        self._check_few_shot()
+
+
+def source_of(config: ConfigDict) -> ModelSource:
+    kind = (
+        Endpoint if config.endpoint.url else Pretrained if config.pretrained.name else FromScratch
+    )
+    return kind(config)
+
+
+def _check_url(text: str) -> None:
     """No message repeats the URL, which might hold a key."""
     try:
-        url = urllib.parse.urlsplit(config.endpoint.url)
+        url = urllib.parse.urlsplit(text)
         whole = url.scheme in ("http", "https") and url.hostname and url.port != 0
     except ValueError:
         whole = False
-    if not whole or not config.endpoint.url.isprintable():
+    if not whole or not text.isprintable():
         raise InputError("endpoint.url must be a base URL, such as http://127.0.0.1:8000/v1.")
     if "@" in url.netloc or url.query or url.fragment:
         raise InputError(
             "endpoint.url is stored with the run, so it may hold no user, password or query. Put "
             "the key in OPENAI_API_KEY."
         )
-    if not config.endpoint.model:
-        raise InputError("Name the model that the endpoint serves, with endpoint.model.")
-    if not config.few_shot:
-        raise InputError("An endpoint's model can only be prompted. Use the preset few_shot.")

@@ -100,7 +100,7 @@ def _complete(subject: Subject, problems: Sequence[Problem]) -> dict[Problem, Co
     done: dict[Problem, Completion] = {}
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.length)
     # Problems of one length may differ in their subwords.
-    kind = (lambda x: x) if subject.experiment.checkpoint else (lambda x: x.length)
+    kind = (lambda x: x) if subject.experiment.source.pretrained else (lambda x: x.length)
     samples = {kind(problem): problem for problem in ordered}
     fitting = {key for key, problem in samples.items() if _fits(subject, problem)}
     for _, group in itertools.groupby(ordered, lambda x: max(x.length, 8).bit_length()):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy.spatial import distance
 
-from arith_jax.config.model_source import require_own_model
 from arith_jax.data.space import Rng
 from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
@@ -21,7 +20,7 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
     """All get the same problems: half from the first run's training range, and half beyond it."""
     first = subjects[0].experiment
     for subject in subjects:
-        require_own_model(subject.run.config, "`eval repr`")
+        subject.experiment.source.require_symbols("`eval repr`")
     if len({subject.run.config.task for subject in subjects}) > 1:
         raise InputError("The runs have different tasks, so no problem suits them all.")
     if not (10 <= examples <= MOST_EXAMPLES and 0 <= seed < 2**32):

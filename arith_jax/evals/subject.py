@@ -57,7 +57,7 @@ class Subject:
 
 
 def _restore(run: RunDirectory, experiment: Experiment, step: int | None) -> tuple[int, Params]:
-    if run.config.endpoint.url:
+    if not experiment.source.has_weights:
         if step:
             raise InputError(f"The run in {run.path} has no step {step}: its model is served.")
         return 0, {}

@@ -79,7 +79,7 @@ class Predictor:
     def _batch_size(self, prompts_NxP: np.ndarray, budget: int) -> int:
         count, length = prompts_NxP.shape
         cache_bytes = self._model.cache_bytes(length, budget)
-        if self.experiment.checkpoint:
+        if self.experiment.source.pretrained:
             return devices.heavy_batch_size(count, cache_bytes)
         return devices.batch_size(count, length + budget, cache_bytes)
 

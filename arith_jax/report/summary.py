@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from arith_jax.config.model_source import source_of
 from arith_jax.config.schema import changed_keys
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
@@ -76,7 +77,7 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
 
 
 def _parameters(run: RunDirectory) -> int | None:
-    if run.config.endpoint.url:
+    if not source_of(run.config).has_weights:
         return None
     try:
         experiment = Experiment.from_config(run.config, run)

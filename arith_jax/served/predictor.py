@@ -99,4 +99,4 @@ def count_requests(predictor: Predictor, problems: Iterable[Problem]) -> dict[st
 
 
 def predictor_of(experiment: Experiment, run: RunDirectory) -> Predictor:
-    return Served(experiment, run) if experiment.config.endpoint.url else Predictor(experiment)
+    return Predictor(experiment) if experiment.source.has_weights else Served(experiment, run)

@@ -40,7 +40,7 @@ class Stepper:
     def __init__(self, experiment: Experiment, examples: Examples) -> None:
         self._experiment = experiment
         self._config = experiment.config
-        self._heavy = experiment.checkpoint is not None
+        self._heavy = experiment.source.pretrained
         self._packing = (Apart if self._heavy else Packing)(experiment.abstract_params())
         self._examples = devices.replicate(examples, self._heavy)
         self._compiled: jax.stages.Compiled | None = None

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from arith_jax.config.model_source import check_model_source
+from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import Examples
 from arith_jax.errors import InputError
@@ -54,7 +54,7 @@ def train_run(
         dry_run: For an endpoint: only counts the requests, and stores nothing.
     """
     settings = resolve_config(config, overrides)
-    check_model_source(settings)  # Before any message could quote a URL that holds a key.
+    source_of(settings).check()  # Before any message could quote a URL that holds a key.
     run = RunDirectory(paths.path_of(workdir), settings, {"kind": TRAINED})
     experiment = Experiment.from_config(settings, run if hosts.on_lead(run.exists) else None)
     check_trainable(experiment)
@@ -78,7 +78,7 @@ def _finish(experiment: Experiment, run: RunDirectory) -> tuple[dict[str, Any], 
     early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
     examples = None if config.few_shot else experiment.codec.encode(experiment.splits.train)
     pretrained = None
-    if config.endpoint.url:  # A client checks its extra and its environment variables.
+    if not experiment.source.has_weights:  # A client checks its extra and its environment.
         Client(config.endpoint, Replies(run.replies))
     if checkpoint:
         for problems in experiment.splits:

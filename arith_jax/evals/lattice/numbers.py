@@ -32,8 +32,8 @@ def problems_of(a_N: np.ndarray, b_N: np.ndarray) -> list[Problem]:
 
 def fixed_width(subject: Subject) -> Padded | None:
     """The format, if every prompt has the same number of tokens."""
-    text_format, checkpoint = subject.experiment.format, subject.experiment.checkpoint
-    return text_format if isinstance(text_format, Padded) and not checkpoint else None
+    text_format, source = subject.experiment.format, subject.experiment.source
+    return text_format if isinstance(text_format, Padded) and source.reads_symbols else None
 
 
 def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
