@@ -15,7 +15,7 @@ def _scores(setting: Setting) -> list[str]:
 
 
 def _rule(setting: Setting) -> str:
-    return f"`{Experiment.from_config(make_config(setting.runs[0]['settings'])).rule()}`"
+    return f"`{Experiment.from_config(make_config(setting.runs[0]['settings'])).data.rule()}`"
 
 
 def steps_to_learn(setting: Setting) -> list[int | None]:

@@ -51,7 +51,7 @@ def claims() -> Iterator[Claim]:
     yield Claim(
         "Training can stop once the classes have formed",
         "Section 7: no figure",
-        f"Saves {' / '.join(f'{x:,}' for x in saved)} steps, with {each(kept)}% of the test split correct "
+        f"Saves {' / '.join(f'{x:,}' for x in saved)} steps, with a test accuracy of {each(kept)}% "
         f"({size_of(stopped)})",
         [x > 0 and y >= ALL for x, y in zip(saved, kept, strict=True)],
         f"{add} --config.early_stop.enabled",

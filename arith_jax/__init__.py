@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from arith_jax.config.schema import default_config
-    from arith_jax.data.tfds import tfds_builder
     from arith_jax.errors import InputError
     from arith_jax.evals.lattice.result import LatticeResult
+    from arith_jax.exchange.datasets import tfds_builder
     from arith_jax.exchange.mingpt import import_mingpt
     from arith_jax.run import Run, load_run
     from arith_jax.training.train import train_run
@@ -36,7 +36,7 @@ _HOMES = {
     "default_config": "config.schema",
     "import_mingpt": "exchange.mingpt",
     "load_run": "run",
-    "tfds_builder": "data.tfds",
+    "tfds_builder": "exchange.datasets",
     "train_run": "training.train",
 }
 

@@ -7,6 +7,7 @@ from typing import Any, cast
 from ml_collections import ConfigDict
 
 from arith_jax.config.schema import make_config
+from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.lattice.result import LatticeResult
 from arith_jax.evals.lattice.score import Lattice
@@ -153,7 +154,7 @@ class Run:
     def _read(self, texts: Sequence[str]) -> list[Problem]:
         if not all(isinstance(text, str) for text in texts):
             raise InputError('Give each problem as a string of its own: ask("1+2", "3+4").')
-        return list(map(self._subject.experiment.read_problem, texts))
+        return [read_problem(self._subject.experiment.task, text) for text in texts]
 
 
 def load_run(workdir: PathLike, *, step: int | None = None) -> Run:

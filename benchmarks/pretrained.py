@@ -10,7 +10,7 @@ from arith_jax.config.schema import make_config
 from arith_jax.envs.empty import Empty
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor, bucketed
-from arith_jax.training.steps import Stepper
+from arith_jax.training.steps import Stepper, pretrained_params
 from benchmarks.stepping import Turns
 from benchmarks.timing import rate, take_turns
 
@@ -56,7 +56,7 @@ def _generate_as_usual(peer: Any, prompts_NxP: np.ndarray, budget: int) -> np.nd
 def _decoding(experiment: Experiment, peer: Any, digits: int, repeats: int) -> dict[str, Any]:
     problem_count, budget = DECODING[digits]
     experiment.codec.environment = Empty()  # Both sides write every token, past any end.
-    predictor, params = Predictor(experiment), experiment.pretrained_params()
+    predictor, params = Predictor(experiment), pretrained_params(experiment)
     rng = np.random.RandomState(0)
     problems = [experiment.task.draw(rng, [digits], 0.1) for _ in range(problem_count)]
     prompts, written = bucketed(experiment.codec.encode(problems).prompts_NxP), {}
@@ -81,9 +81,9 @@ def _decoding(experiment: Experiment, peer: Any, digits: int, repeats: int) -> d
 
 
 def _fine_tuning(experiment: Experiment, peer: Any, repeats: int) -> dict[str, Any]:
-    config, examples = experiment.config, experiment.codec.encode(experiment.splits.train)
+    config, examples = experiment.config, experiment.codec.encode(experiment.data.splits.train)
     stepper, losses = Stepper(experiment, examples), {}
-    ours = Turns(stepper, stepper.initial_state(experiment.pretrained_params()), STEPS_A_TURN)
+    ours = Turns(stepper, stepper.initial_state(pretrained_params(experiment)), STEPS_A_TURN)
     rng, weights = np.random.default_rng(0), list(peer.parameters())
     optimizer = torch.optim.AdamW(
         weights, config.optimizer.learning_rate, weight_decay=0, fused=True

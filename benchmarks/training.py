@@ -19,7 +19,7 @@ STEPS_A_TURN = {"equivalence_add": 100, "equivalence_mul": 10}
 def measure(preset: str, peak: float, repeats: int) -> dict[str, Any]:
     config, steps = load_config(preset), STEPS_A_TURN[preset]
     experiment = Experiment.from_config(config)
-    examples = encode(experiment.format, experiment.splits.train)
+    examples = encode(experiment.format, experiment.data.splits.train)
     stepper = Stepper(experiment, examples)
     ours = Turns(stepper, stepper.initial_state(), steps)
 

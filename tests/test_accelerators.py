@@ -35,7 +35,7 @@ def pretrained_program(kind, folder):
     experiment = experiment_with(on_model(folder, "add", "tutor"))
     ints = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
     if kind == "fine-tuning":
-        stepper = Stepper(experiment, experiment.codec.encode(experiment.splits.train))
+        stepper = Stepper(experiment, experiment.codec.encode(experiment.data.splits.train))
         plan = devices.replicate(np.zeros(3, np.int32), heavy=True)
         arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
         return devices.on_every_device(stepper._steps, heavy=True), arguments
@@ -53,7 +53,7 @@ def program(kind):
     experiment = Experiment.from_config(resolve_config(preset, FEW))
     ints = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
     if kind == "training":
-        stepper = Stepper(experiment, encode(experiment.format, experiment.splits.train))
+        stepper = Stepper(experiment, encode(experiment.format, experiment.data.splits.train))
         plan = devices.replicate(np.zeros(3, np.int32))
         arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
         return devices.on_every_device(stepper._steps), arguments

@@ -9,6 +9,7 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.served.predictor import Served
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
+from arith_jax.training.steps import pretrained_params
 from tests.helpers import experiment_with, hub
 from tests.servers import transformers_serve
 
@@ -51,7 +52,7 @@ def test_the_answers_are_the_models_greedy_ones_and_a_rerun_sends_nothing(url, l
     run = prompted(url, tmp_path, SMOL, api, **{"data.train_size": 4})
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
     peer = AutoModelForCausalLM.from_pretrained(SMOL, dtype="float32")
-    shots = [" ".join(x.operands[0]) for x in run._subject.experiment.splits.train]
+    shots = [" ".join(x.operands[0]) for x in run._subject.experiment.data.splits.train]
     turns = [text for x in shots for text in (f"copy: {x} result:", x)] + ["copy: 9 4 0 result:"]
     if api == "chat":
         chat = [{"role": ("user", "assistant")[i % 2], "content": x} for i, x in enumerate(turns)]
@@ -107,8 +108,8 @@ def test_a_served_gpt2_takes_the_same_turns_as_ours_in_process(url, tmp_path, ta
     served = experiment_with(
         config | {"endpoint.url": url, "endpoint.model": GPT2, "endpoint.api": "completions"}
     )
-    problems = [own.read_problem(problem)]
-    (ours,) = Predictor(own).complete(own.pretrained_params(), problems)
+    problems = [own.task.read_problem(problem)]
+    (ours,) = Predictor(own).complete(pretrained_params(own), problems)
     (theirs,) = Served(served, RunDirectory(Path(tmp_path), served.config, {})).complete(
         {}, problems
     )

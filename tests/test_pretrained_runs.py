@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import arith_jax
 from arith_jax.config.presets import load_config, preset_files
+from arith_jax.training.steps import pretrained_params
 from tests.helpers import config_flags, experiment_with, finish, hub, slow, start
 from tests.servers import free_port, scripted
 from tests.tiny_models import on_model
@@ -96,8 +97,8 @@ def test_added_tokens_leave_the_others_as_they_are(tiny_gpt2):
         on_model(tiny_gpt2, "copy", "tutor") | {"pretrained.single_tokens": True}
     )
     table = load_file(tiny_gpt2 / "model.safetensors")["wte.weight"]
-    old, new = np.split(experiment.pretrained_params()["tokens"]["rows"], [len(table)])
-    target = experiment.codec.encode([experiment.read_problem("1")]).targets_NxT[0]
+    old, new = np.split(pretrained_params(experiment)["tokens"]["rows"], [len(table)])
+    target = experiment.codec.encode([experiment.task.read_problem("1")]).targets_NxT[0]
     assert experiment.codec.names(target)[:4:2] == ("rmov", "=F")
     assert np.array_equal(old, table)
     assert new.std() == pytest.approx(table.std(), rel=0.2)

@@ -12,7 +12,7 @@ from arith_jax import train_run
 from arith_jax.inference.inspection import forced_logits
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
-from arith_jax.training.steps import Stepper
+from arith_jax.training.steps import Stepper, pretrained_params
 from tests.helpers import experiment_with, hub, slow
 from tests.tiny_models import on_model, some_problems, tiny_tokenizer
 
@@ -35,7 +35,7 @@ def compare(torch, experiment, their_logits, their_greedy=None, offset=1e-3):
 
     `offset` bounds what one position's logits have in common, which moves no probability.
     """
-    params, problems = experiment.pretrained_params(), some_problems(experiment.task, 3)
+    params, problems = pretrained_params(experiment), some_problems(experiment.task, 3)
     prompts, targets, _ = experiment.codec.encode(problems)
     forced = functools.partial(forced_logits, experiment.model(training_tokens=1))
     with jax.default_matmul_precision("highest"):
@@ -107,7 +107,7 @@ def test_examples_that_are_read_once_give_gpt2s_own_text(
     monkeypatch.setattr(backend, "platform", lambda: platform)  # It picks the kernel.
     experiment = experiment_with(on_model(tmp_path, few_shot=True, steps=0))
     problems = some_problems(experiment.task, 4)
-    completions = Predictor(experiment).complete(experiment.pretrained_params(), problems)
+    completions = Predictor(experiment).complete(pretrained_params(experiment), problems)
     prompts, targets, _ = experiment.codec.encode(problems)
     for prompt, target, done in zip(prompts, targets, completions, strict=True):
         budget = experiment.format.budget(len(real(target)))
@@ -207,9 +207,9 @@ def test_fine_tuning_takes_pytorchs_steps(torch, transformers, tmp_path):
     recipe = {"batch_size": 3, "data.train_size": 1, "model.dropout": 0.0}
     recipe |= {"optimizer.learning_rate": 1e-2, "optimizer.clip_norm": 0.5}
     experiment = experiment_with(on_model(tmp_path) | recipe)
-    examples = experiment.codec.encode(experiment.splits.train)
+    examples = experiment.codec.encode(experiment.data.splits.train)
     stepper = Stepper(experiment, examples)
-    placed = stepper.place(stepper.initial_state(experiment.pretrained_params()))
+    placed = stepper.place(stepper.initial_state(pretrained_params(experiment)))
     ours = stepper.fetch(stepper.advance(placed, 0, 4))
 
     named = dict(peer.named_parameters())

@@ -87,7 +87,9 @@ def test_a_runs_checkpoints_are_shown_problems_that_training_lacks(cli, workdir)
     result = cli("eval", "repr", f"--workdir={workdir}", "--examples=200", "--json")
     assert [panel["step"] for panel in result["panels"]] == [0, 150, 300, 400]
     experiment = arith_jax.load_run(workdir)._subject.experiment
-    assert not set(map(experiment.read_problem, result["problems"])) & set(experiment.splits.train)
+    assert not set(map(experiment.task.read_problem, result["problems"])) & set(
+        experiment.data.splits.train
+    )
     assert result["panels"][-1]["separation"] > result["panels"][0]["separation"]
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.evals import rule
 from arith_jax.evals.rule import counter_examples
+from arith_jax.evals.rule import find as rule
 from arith_jax.evals.subject import Subject
 from arith_jax.inference.predict import Predictor
 from arith_jax.storage.rundir import RunDirectory

@@ -68,13 +68,13 @@ def test_the_tokens_are_those_that_transformers_gives_the_papers_texts():
         ("add", "none", "11+25", "question: 1 1 + 2 5 result:", "3 6"),
     ]:
         experiment = experiment_with(on_model(T5, task, "plain", markers))
-        prompts, targets, _ = experiment.codec.encode([experiment.read_problem(problem)])
+        prompts, targets, _ = experiment.codec.encode([experiment.task.read_problem(problem)])
         assert real(prompts) == [*t5.encode(prompt), t5.pad_token_id]
         assert real(targets) == t5.encode(answer)
 
     for written in FORMATS:  # So a server that is sent the text reads the same tokens.
         experiment = experiment_with(on_model(GPT2, *written, few_shot=True, steps=0))
-        problems = [*experiment.shots(), some_problems(experiment.task, longest=3)[0]]
+        problems = [*experiment.data.shots(), some_problems(experiment.task, longest=3)[0]]
         prompts, targets, _ = experiment.codec.encode(problems[-1:])
         text = "".join(map(Transcript(experiment.format).line, problems))
         assert real(prompts) + real(targets) == gpt2.encode(text), written
@@ -86,13 +86,13 @@ def test_a_symbol_that_would_become_unk_is_refused_by_name_unless_it_gets_a_toke
     with pytest.raises(InputError, match=r"symbol '\{': it becomes '<unk>'.*single_tokens"):
         experiment_with(config)
     experiment = experiment_with(config | {"pretrained.single_tokens": True})
-    target = experiment.codec.encode([experiment.read_problem("{ 1")]).targets_NxT[0]
+    target = experiment.codec.encode([experiment.task.read_problem("{ 1")]).targets_NxT[0]
     assert experiment.codec.read(target) == ("{", "1", END)
 
 
 def test_no_written_token_goes_unseen(roomy):
     experiment = experiment_with(on_model(roomy))
-    one, two, end = real(experiment.codec.encode([experiment.read_problem("1 2")]).targets_NxT)
+    one, two, end = real(experiment.codec.encode([experiment.task.read_problem("1 2")]).targets_NxT)
     unnamed, attached = (
         experiment.shape.vocabulary - 1,
         experiment.checkpoint.tokenizer.token_to_id("2"),
@@ -163,4 +163,4 @@ def test_a_model_that_goes_astray_meets_the_same_environment_as_on_symbols(roomy
 def test_a_reference_that_begins_another_is_refused(roomy):
     experiment = experiment_with(on_model(roomy, "copy", "references") | {"format.max_length": 10})
     with pytest.raises(InputError, match="'@a1' also begin a longer symbol"):
-        experiment.codec.encode([experiment.read_problem("1 2")])
+        experiment.codec.encode([experiment.task.read_problem("1 2")])

@@ -21,7 +21,7 @@ def test_a_builder_holds_the_samplers_problems_in_order(tmp_path, task):
     settings = COPY | {"task": task, "data.train_size": 60, "data.test_size": 20}
     experiment = experiment_with(settings)
     builder = arith_jax.tfds_builder(make_config(settings), tmp_path)
-    for split, problems in zip(("train", "test", "ood"), experiment.splits, strict=True):
+    for split, problems in zip(("train", "test", "ood"), experiment.data.splits, strict=True):
         texts = [{k: x.decode() for k, x in row.items()} for row in builder.as_data_source(split)]
         assert [experiment.task.read_problem(x["problem"]) for x in texts] == problems
         if task in ("add", "multiply"):
@@ -35,7 +35,7 @@ def test_a_builder_holds_the_samplers_problems_in_order(tmp_path, task):
 def test_training_from_tfds_gives_the_same_bits(trained, tmp_path, monkeypatch):
     settings = SMALL | {"data.tfds_dir": str(tmp_path / "tfds")}
     arith_jax.tfds_builder(make_config(settings), tmp_path / "tfds")
-    monkeypatch.setattr("arith_jax.experiment.draw_splits", lambda *_: pytest.fail("drew again"))
+    monkeypatch.setattr("arith_jax.data.dataset.draw_splits", lambda *_: pytest.fail("drew again"))
     result = arith_jax.train_run(make_config(settings), tmp_path / "run")
     assert (result["loss"], result["id_accuracy"]) == (
         trained[1]["loss"],

@@ -8,7 +8,7 @@ import pytest
 
 import arith_jax
 from arith_jax.config.presets import resolve_config
-from arith_jax.evals import lattice
+from arith_jax.evals.lattice import score
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.multiply import Multiply
 from arith_jax.training.early_stop import EarlyStop
@@ -41,7 +41,7 @@ def test_the_lattice_holds_products_of_the_widest_variant(tmp_path, monkeypatch)
     assert [(x["true"], x["rule"]) for x in result.exceptions] == [
         (a * b, (a % 1_000) * (b % 1_000)) for a in side for b in side
     ]
-    monkeypatch.setattr(lattice, "SAMPLE_OF_A_VAST_WINDOW", 500)
+    monkeypatch.setattr(score, "SAMPLE_OF_A_VAST_WINDOW", 500)
     vast = run.score_lattice(range(10**7), range(10**7))
     assert (vast.pairs, vast.sample_seed) == (500, 0)
     assert vast.intervals["correct"][1] > 0
@@ -62,7 +62,11 @@ READINGS = {
 def test_each_variant_has_its_own_data_and_rule(variant):
     sizes = {} if variant in ("v1", "v2") else FEW
     experiment = Experiment.from_config(resolve_config(f"quickstart:variant={variant}", sizes))
-    (train, test, ood), read, rule = experiment.splits, READINGS[variant], experiment.rule()
+    (train, test, ood), read, rule = (
+        experiment.data.splits,
+        READINGS[variant],
+        experiment.data.rule(),
+    )
     assert len({*train, *test, *ood}) == len(train) + len(test) + len(ood)
     assert all(read(a, b) == (a, b) for a, b in numbers(train + test))
     assert all(x != y for pair in numbers(ood) for x, y in zip(read(*pair), pair, strict=True))
@@ -79,9 +83,9 @@ STOP = SMALL | {"early_stop.enabled": True, "early_stop.examples": 200}
 
 def test_the_early_stop_reads_no_test_problem():
     experiment = experiment_with(STOP)
-    stop, (train, test, ood) = EarlyStop(experiment), experiment.splits
+    stop, (train, test, ood) = EarlyStop(experiment), experiment.data.splits
     assert not {*stop.validation, *stop.probes} & {*train, *test, *ood}
-    assert not set(map(experiment.rule().representative, stop.probes)) & {*test, *ood}
+    assert not set(map(experiment.data.rule().representative, stop.probes)) & {*test, *ood}
 
 
 def test_training_stops_at_the_first_measurement_that_passes(cli, trained, tmp_path):

@@ -17,6 +17,7 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 def _run(values: flags.FlagValues, texts: list[str]) -> Report:
     from arith_jax.cli.stored import store
+    from arith_jax.data.reading import read_problem
     from arith_jax.evals import probs
     from arith_jax.evals.subject import Subject
     from arith_jax.plots.probs import distance_figure, probabilities_figure
@@ -31,7 +32,7 @@ def _run(values: flags.FlagValues, texts: list[str]) -> Report:
         result = probs.over_window(subject, *settings)
         figure, lines = distance_figure(result), _window_lines(result)
     else:
-        settings = (*map(subject.experiment.read_problem, texts),)
+        settings = tuple(read_problem(subject.experiment.task, text) for text in texts)
         result = probs.side_by_side(subject, settings or probs.papers_problems(subject))
         figure, lines = probabilities_figure(result), _problem_lines(result)
     stored = store(

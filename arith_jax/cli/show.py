@@ -15,12 +15,13 @@ _NAME_WIDTH = 10
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     import jax.numpy as jnp
 
+    from arith_jax.data.reading import read_problem
     from arith_jax.experiment import Experiment
     from arith_jax.formats.transcript import Transcript
     from arith_jax.inference.inspection import position_ids
 
     experiment = Experiment.from_config(values.config)
-    problem = experiment.read_problem(problems[0])
+    problem = read_problem(experiment.task, problems[0])
     prompt, target, mask = (array[0] for array in experiment.codec.encode([problem]))
     ids, length = jnp.concatenate([prompt, target]), len(prompt)
     model = experiment.model()
@@ -35,7 +36,7 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     }
     text = experiment.format.join(symbols)
     if not experiment.source.reads_symbols:
-        text = "".join(map(Transcript(experiment.format).line, [*experiment.shots(), problem]))
+        text = "".join(map(Transcript(experiment.format).line, [*experiment.data.shots(), problem]))
         text = text.rstrip()
     content = {"text": text, **rows, "prompt_length": length}
     tables = _tables(rows) if experiment.source.has_weights else []  # A server has its own tokens.

@@ -4,20 +4,20 @@ import copy
 from typing import Any
 
 from arith_jax.data.problem_files import ProblemFile
+from arith_jax.data.space import Space
 from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError, quoted
-from arith_jax.experiment import Experiment
 from arith_jax.tasks.base import Problem
 
 
-def read_splits(experiment: Experiment) -> tuple[Splits, dict[str, Any]]:
+def read_splits(space: Space, seed: int) -> tuple[Splits, dict[str, Any]]:
     """Duplicates stay, as weights. Test problems that training has are left out of the test."""
-    options = copy.deepcopy(experiment.config.data)
-    train, train_report = _read(experiment, options.train_file)
-    test, test_report = _read(experiment, options.test_file)
+    options = copy.deepcopy(space.options)
+    train, train_report = _read(space, options.train_file)
+    test, test_report = _read(space, options.test_file)
     if train:
         options.train_size = 0
-    drawn = draw_splits(experiment.task, options, experiment.config.seed)
+    drawn = draw_splits(space.task, options, seed)
     train, test = train or drawn.train, test or drawn.test
     trained = set(train)
     fresh = [problem for problem in test if problem not in trained]
@@ -40,16 +40,16 @@ def describe_data(report: dict[str, Any]) -> str:
     return "\n".join([*lines, overlap.format(**report)])
 
 
-def _read(experiment: Experiment, path: str) -> tuple[list[Problem], dict[str, Any] | None]:
+def _read(space: Space, path: str) -> tuple[list[Problem], dict[str, Any] | None]:
     if not path:
         return [], None
-    skip, longest = experiment.config.data.skip_bad_lines, max(experiment.space.widths)
-    file = ProblemFile(path, experiment, None if skip else "--config.data.skip_bad_lines")
+    skip, longest = space.options.skip_bad_lines, max(space.widths)
+    file = ProblemFile(path, space.task, None if skip else "--config.data.skip_bad_lines")
     problems = []
     for line, problem in file:
         if problem.length > longest:
             raise InputError(
-                f"{file.path}, line {line}: {quoted(experiment.task.write_problem(problem))} has a "
+                f"{file.path}, line {line}: {quoted(space.task.write_problem(problem))} has a "
                 f"length of {problem.length:,}, and data.digits is {longest}. Raise that key."
             )
         problems.append(problem)

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from arith_jax.data.problem_lines import DELIMITERS, Header, read_line, require_right
+from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError
-from arith_jax.experiment import Experiment
 from arith_jax.storage import paths
-from arith_jax.tasks.base import Problem
+from arith_jax.tasks.base import Problem, Task
 from arith_jax.types import PathLike
 
 MOST_BYTES = 2**28
@@ -30,9 +30,9 @@ class Entry(NamedTuple):
 class ProblemFile:
     """It may be read many times, and holds only the file's bytes."""
 
-    def __init__(self, path: PathLike, experiment: Experiment, skip_with: str | None) -> None:
+    def __init__(self, path: PathLike, task: Task, skip_with: str | None) -> None:
         """`skip_with` names the option that would skip bad lines. With None, they are skipped."""
-        self.path, self._experiment, self._skip_with = paths.path_of(path), experiment, skip_with
+        self.path, self._task, self._skip_with = paths.path_of(path), task, skip_with
         if not self.path.is_file():
             raise InputError(f"There is no problem file {self.path}.")
         self.content = b""
@@ -47,7 +47,7 @@ class ProblemFile:
         """What the last whole reading found beside problems."""
 
     def __iter__(self) -> Iterator[Entry]:
-        task, (header, start) = self._experiment.task, self._header()
+        task, (header, start) = self._task, self._header()
         problems, stated, skipped, examples = 0, 0, 0, []
         for number, line in self._lines():
             if number <= start:
@@ -56,7 +56,7 @@ class ProblemFile:
                 if len(line) > LONGEST_LINE:
                     raise InputError(f"It is past the limit of {LONGEST_LINE:,} characters.")
                 text, answer = read_line(line, header, task)
-                problem = self._experiment.read_problem(text)
+                problem = read_problem(task, text)
                 if answer:
                     require_right(task, problem, answer)
             except InputError as error:
@@ -87,7 +87,7 @@ class ProblemFile:
 
     def _header(self) -> tuple[Header | None, int]:
         """With its line's number. What stands above it is a title, unless that has a problem."""
-        task = self._experiment.task
+        task = self._task
         found: tuple[Header | None, int] = None, 0
         for number, line in itertools.islice(self._lines(), _MOST_TITLE_LINES):
             if len(line) > LONGEST_LINE or line.lstrip().startswith("{"):

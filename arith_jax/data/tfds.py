@@ -4,40 +4,27 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import filelock
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from arith_jax.config.presets import resolve_config
 from arith_jax.config.schema import changed_keys
-from arith_jax.data.splits import Splits
+from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError
-from arith_jax.experiment import Experiment
 from arith_jax.storage import paths
-from arith_jax.tasks.base import Problem
+from arith_jax.tasks.base import Problem, Task
 from arith_jax.types import PathLike
 
 SPLITS = "train", "test", "ood"
 
 
-def tfds_builder(
-    config: PathLike | ConfigDict,
-    data_dir: PathLike,
-    overrides: Mapping[str, Any] | None = None,
+def prepared_builder(
+    task: Task, config: ConfigDict, data_dir: PathLike
 ) -> tfds.core.DatasetBuilder:
-    """The builder of a config's task, data and seed. It writes its splits, unless they are there.
-
-    Read them with `as_data_source("train")`, `"test"` or `"ood"`. An example has the texts
-    `problem` and `answer`. The other arguments are those of `train_run`.
-    """
-    return prepared_builder(Experiment.from_config(resolve_config(config, overrides)), data_dir)
-
-
-def prepared_builder(experiment: Experiment, data_dir: PathLike) -> tfds.core.DatasetBuilder:
-    config, folder = experiment.config, paths.path_of(data_dir)
+    folder = paths.path_of(data_dir)
     if sys.platform != "linux" or paths.is_remote(folder):
         raise InputError("Without TensorFlow, TFDS needs Linux and a local data directory.")
     if config.data.train_file or config.data.test_file:
@@ -50,7 +37,7 @@ def prepared_builder(experiment: Experiment, data_dir: PathLike) -> tfds.core.Da
 
         class Builder(_Problems):
             name = "arith_jax_" + re.sub(r"\W", "_", config.task).lower()
-            source = experiment
+            source = task, config
 
     builder = Builder(
         data_dir=paths.absolute(folder),
@@ -67,13 +54,13 @@ def prepared_builder(experiment: Experiment, data_dir: PathLike) -> tfds.core.Da
     return builder
 
 
-def read_splits(experiment: Experiment) -> Splits:
-    builder = prepared_builder(experiment, experiment.config.data.tfds_dir)
+def read_splits(task: Task, config: ConfigDict) -> Splits:
+    builder = prepared_builder(task, config, config.data.tfds_dir)
 
     def read(split: str) -> list[Problem]:
         source = builder.as_data_source(split)
         examples = source.__getitems__(range(len(source)))
-        return [experiment.task.read_problem(x["problem"].decode()) for x in examples]
+        return [task.read_problem(x["problem"].decode()) for x in examples]
 
     return Splits(*map(read, SPLITS))
 
@@ -81,7 +68,7 @@ def read_splits(experiment: Experiment) -> Splits:
 class _Problems(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     # A seed's splits never change, so the version rises only with the features.
     VERSION = tfds.core.Version("1.0.0")
-    source: Experiment
+    source: tuple[Task, ConfigDict]
 
     def _info(self) -> tfds.core.DatasetInfo:
         text = tfds.features.Text
@@ -94,10 +81,12 @@ class _Problems(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # typ
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        return dict(zip(SPLITS, map(self._generate_examples, self.source.splits), strict=True))
+        task, config = self.source
+        splits = draw_splits(task, config.data, config.seed)
+        return dict(zip(SPLITS, map(self._generate_examples, splits), strict=True))
 
     def _generate_examples(self, problems: list[Problem]) -> Iterator[tuple[int, dict[str, str]]]:
-        task = self.source.task
+        task, _ = self.source
         for index, x in enumerate(problems):
             yield (
                 index,

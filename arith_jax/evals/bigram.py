@@ -1,11 +1,12 @@
 """Fits the bigram table to a run's training traces."""
 
+import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from arith_jax.data.encoding import encode
+from arith_jax.data.encoding import Codec, encode
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.models.bigram import Bigram
@@ -21,7 +22,8 @@ class Baseline(NamedTuple):
 
 
 def fit_bigram(experiment: Experiment, problems: Iterable[Problem]) -> Baseline:
-    experiment = experiment.on_symbols()
+    shape = dataclasses.replace(experiment.shape, vocabulary=len(experiment.format.vocabulary))
+    experiment = dataclasses.replace(experiment, shape=shape, codec=Codec(experiment.format))
     vocabulary = experiment.format.vocabulary
     prompts, targets, mask = encode(experiment.format, list(problems))
     previous = np.hstack([prompts[:, -1:], targets[:, :-1]])

@@ -17,7 +17,7 @@ def final_tests(subject: Subject) -> dict[str, Any]:
         scored = score_lengths(subject, plan)
         kept = "alphas", "accuracy", "carries", "unanswered"
         result["lengths"] = {key: scored[key] for key in kept if key in scored}
-    if report := experiment.data_report:
+    if report := experiment.data.report:
         result["data"] = report
     return result
 

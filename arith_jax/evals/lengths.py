@@ -29,7 +29,7 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
     started, run, experiment = time.perf_counter(), subject.run, subject.experiment
     on_tape = experiment.format.environment.has_tape
     trained: Set[Problem] = frozenset()
-    if on_tape or min(plan.lengths) <= max(experiment.space.widths):
+    if on_tape or min(plan.lengths) <= max(experiment.data.space.widths):
         trained = subject.trained_on()
     bigram = fit_bigram(experiment, trained) if on_tape and trained else None
     cells = score_cells(subject.predictor, subject.params, plan, trained, bigram)

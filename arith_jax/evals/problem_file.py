@@ -31,7 +31,7 @@ def score_file(
     skip: bool,
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    file = ProblemFile(source, subject.experiment, None if skip else "--skip_bad_lines")
+    file = ProblemFile(source, subject.experiment.task, None if skip else "--skip_bad_lines")
     digest = hashlib.sha256(file.content).hexdigest()
     hosts.require_same("problem file", digest)
     path = subject.result_path("files", digest)

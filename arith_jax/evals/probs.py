@@ -27,7 +27,7 @@ _CELLS_PER_SIDE = 40
 
 def papers_problems(subject: Subject) -> list[Problem]:
     """Those of Xu et al.'s Figure 3, moved to the lowest digit that this run's rule replaces."""
-    rule = subject.experiment.rule()
+    rule = subject.experiment.data.rule()
     papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
         reading.of_numbers(number) + np.array([0, digit * 10**power])
@@ -58,7 +58,7 @@ def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any
     result = {"vocabulary": text_format.vocabulary, "problems": shown, "rule": None}
     if not task.has_lattice:
         return result | {"distances": []}
-    rule, distances = subject.experiment.rule(), []
+    rule, distances = subject.experiment.data.rule(), []
     texts = _greedy(subject, list(map(rule.representative, problems)))
     along_NxTxV = _probabilities(subject, problems, texts)
     for i, j in itertools.combinations(range(len(problems)), 2):
@@ -73,7 +73,7 @@ def over_window(
     subject: Subject, a: range, b: range, sample: int | None, seed: int
 ) -> dict[str, Any]:
     """From each pair to its representative, at the position where they differ most."""
-    window, rule = Window.checked(a, b, subject.experiment.format), subject.experiment.rule()
+    window, rule = Window.checked(a, b, subject.experiment.format), subject.experiment.data.rule()
     if sample is None and window.pairs > MOST_ENUMERATED:
         sample = SAMPLE_OF_A_LARGE_WINDOW
     if sample is not None:

@@ -30,7 +30,7 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
     runs = {str(subject.run.path): subject for subject in subjects}
     trained = frozenset().union(*(subject.trained_on() for subject in runs.values()))
     rng, halves = Rng((seed, 4)), []
-    for draw in (first.space.in_range, first.space.beyond):
+    for draw in (first.data.space.in_range, first.data.space.beyond):
         fresh: dict[Problem, None] = {}
         for problem in map(draw, itertools.repeat(rng, _DRAWS_PER_EXAMPLE * examples)):
             if problem not in trained:

@@ -23,7 +23,7 @@ def score_splits(
         every += completions
         scores[name] = share(sum(done.correct for done in completions), completions)
     if isinstance(experiment.format, Padded):
-        rule = experiment.rule()
+        rule = experiment.data.rule()
         pairs = zip(completions, splits.ood[:limit], strict=True)
         ruled = sum(done.answer == rule.solve(problem) for done, problem in pairs)
         scores["rule_agreement"] = share(ruled, completions)

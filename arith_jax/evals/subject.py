@@ -48,7 +48,7 @@ class Subject:
 
     def trained_on(self) -> frozenset[Problem]:
         """Empty for imported weights, whose training set is unknown."""
-        return frozenset(self.experiment.splits.train if self.run.trained_here else ())
+        return frozenset(self.experiment.data.splits.train if self.run.trained_here else ())
 
     def result_path(self, kind: str, *settings: Any) -> Path:
         """The same settings give the same file again."""

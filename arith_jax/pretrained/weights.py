@@ -17,13 +17,15 @@ from arith_jax.types import Params
 _VOCABULARY_AXES = {"tokens/rows": 0, "tokens/table": 1, "head/kernel": 0, "head_bias": 0}
 
 
-def load_weights(checkpoint: Checkpoint, like: Params, added: int, seed: int) -> Params:
+def load_weights(checkpoint: Checkpoint, like: Params, seed: int) -> Params:
     """Added tokens are drawn with the mean and deviation that each feature has over the others.
 
     As the mean of its subwords, a token could never be likelier than all of them.
     """
     rng = np.random.RandomState((seed, 5))
     family, model = checkpoint.family, checkpoint.source.name
+    (embeddings,) = like["tokens"].values()
+    added = embeddings.size // family.shape.width - family.shape.vocabulary
     tensors = {k.removeprefix(family.prefix): x for k, x in _read(checkpoint.source).items()}
     params = {}
     for name, wanted in traverse_util.flatten_dict(like, sep="/").items():

@@ -12,7 +12,7 @@ class Requests:
     def __init__(self, experiment: Experiment) -> None:
         self._options = experiment.config.endpoint
         self.transcript = transcript = Transcript(experiment.format)
-        shots = experiment.shots()
+        shots = experiment.data.shots()
         self._lines = "".join(map(transcript.line, shots))
         self._messages = [self._message(turn) for x in shots for turn in transcript.turns(x)]
 

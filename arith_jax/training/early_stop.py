@@ -16,7 +16,7 @@ class EarlyStop:
 
     def __init__(self, experiment: Experiment) -> None:
         self._options = options = experiment.config.early_stop
-        space, rule, splits = experiment.space, experiment.rule(), experiment.splits
+        space, rule, splits = experiment.data.space, experiment.data.rule(), experiment.data.splits
         tested, rng = {*splits.test, *splits.ood}, Rng((experiment.config.seed, 3))
         used = {*splits.train, *tested}
         try:

@@ -30,7 +30,7 @@ def score_prompted(
     result: dict[str, Any] = {
         "step": 0,
         "loss": None,
-        **score_splits(subject.predictor, subject.params, experiment.splits),
+        **score_splits(subject.predictor, subject.params, experiment.data.splits),
         "seconds": time.perf_counter() - started,
         "timed_from": 0,
         "platform": backend.describe(),
@@ -47,7 +47,7 @@ def score_prompted(
 
 
 def count_requests_of_run(experiment: Experiment, run: RunDirectory) -> dict[str, Any]:
-    splits, plan = experiment.splits, LengthsPlan.from_config(experiment)
+    splits, plan = experiment.data.splits, LengthsPlan.from_config(experiment)
     tested = plan.problems(experiment.task, frozenset(splits.train)) if plan else []
     return count_requests(
         predictor_of(experiment, run), [*splits.train, *splits.test, *splits.ood, *tested]

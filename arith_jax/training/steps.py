@@ -10,6 +10,7 @@ import optax
 from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
 from arith_jax.nn.layers import Dropout
+from arith_jax.pretrained.weights import load_weights
 from arith_jax.runtime import devices, profiling
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.optimizer import make_optimizer
@@ -29,6 +30,12 @@ class TrainState(NamedTuple):
     steps: Any
     loss: Any
     """On the last step's batch, before its update."""
+
+
+def pretrained_params(experiment: Experiment) -> Params:
+    """The weights that a pretrained model starts from."""
+    assert experiment.checkpoint is not None
+    return load_weights(experiment.checkpoint, experiment.abstract_params(), experiment.config.seed)
 
 
 class Stepper:

@@ -28,8 +28,7 @@ from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
-from arith_jax.training.steps import Stepper, TrainState
-from arith_jax.training.training_data import store_training_data, with_training_data
+from arith_jax.training.steps import Stepper, TrainState, pretrained_params
 from arith_jax.types import Params, PathLike
 
 _MOST_STEPS_PER_DISPATCH = 100
@@ -59,11 +58,13 @@ def train_run(
     experiment = Experiment.from_config(settings, run if hosts.on_lead(run.exists) else None)
     check_trainable(experiment)
     if dry_run:
-        return count_requests_of_run(with_training_data(experiment, run), run)
+        experiment.data.read_for_training()
+        return count_requests_of_run(experiment, run)
     hosts.require_same("config", settings.to_dict())
     result = hosts.on_lead(lambda: _finished_result(run))
     if result is None:
-        result, resumed_from = _finish(with_training_data(experiment, run), run)
+        experiment.data.read_for_training()
+        result, resumed_from = _finish(experiment, run)
     else:
         resumed_from = result["step"]
     if "lattice" in result:
@@ -76,17 +77,17 @@ def _finish(experiment: Experiment, run: RunDirectory) -> tuple[dict[str, Any], 
     """The result, and the step that it started from. Bad input shows before the run is created."""
     config, checkpoint = experiment.config, experiment.checkpoint
     early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
-    examples = None if config.few_shot else experiment.codec.encode(experiment.splits.train)
+    examples = None if config.few_shot else experiment.codec.encode(experiment.data.splits.train)
     pretrained = None
     if not experiment.source.has_weights:  # A client checks its extra and its environment.
         Client(config.endpoint, Replies(run.replies))
     if checkpoint:
-        for problems in experiment.splits:
+        for problems in experiment.data.splits:
             experiment.codec.require_fitting(max(problems, key=lambda x: x.length))
         if not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
-            pretrained = experiment.pretrained_params()
+            pretrained = pretrained_params(experiment)
     with run.writing():
-        store_training_data(experiment, run)
+        experiment.data.store(run.problems)
         if checkpoint:
             checkpoint.store(run.pretrained)
         if examples is None:
@@ -108,7 +109,7 @@ def _finished_result(run: RunDirectory) -> dict[str, Any] | None:
 
 def check_trainable(experiment: Experiment) -> None:
     config, longest = experiment.config, experiment.format.layout.max_length
-    trained = max(experiment.space.widths)
+    trained = max(experiment.data.space.widths)
     if not trained < config.data.ood_digits <= longest:
         key = "operand_digits" if isinstance(experiment.format, Padded) else "max_length"
         raise InputError(
@@ -117,7 +118,7 @@ def check_trainable(experiment: Experiment) -> None:
         )
     LengthsPlan.from_config(experiment)
     if config.early_stop.enabled:
-        experiment.rule()
+        experiment.data.rule()
     if config.lattice_sample:
         side = range(10**config.data.ood_digits)
         Window.checked(side, side, experiment.format)
@@ -133,7 +134,7 @@ class _Trainer:
     ) -> None:
         self._early_stop = early_stop
         self._config = experiment.config
-        self._splits = experiment.splits
+        self._splits = experiment.data.splits
         self._last_row: dict[str, Any] = {}
         self._run = run
         self._stepper = Stepper(experiment, examples)

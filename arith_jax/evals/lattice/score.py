@@ -123,7 +123,7 @@ class Lattice:
 
     @property
     def _rule(self) -> Rule:
-        return self.found or self.subject.experiment.rule()
+        return self.found or self.subject.experiment.data.rule()
 
     def _results(self, directory: Path) -> Path:
         """Another rule has its own results, from the same tiles."""

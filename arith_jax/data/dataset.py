@@ -1,0 +1,107 @@
+"""A run's problems: from the built-in sampler, from TFDS, or from a user's files."""
+
+import functools
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from arith_jax.data import own_splits
+from arith_jax.data.rules import Rule
+from arith_jax.data.space import Space
+from arith_jax.data.splits import Splits, draw_splits
+from arith_jax.errors import InputError
+from arith_jax.runtime import hosts
+from arith_jax.runtime.progress import say
+from arith_jax.storage import files, paths
+from arith_jax.storage.paths import Path
+from arith_jax.tasks.base import Problem, Task
+
+_STORED_NAMES = "d1", "d2", "d3"
+
+_Loaded = tuple[Splits, dict[str, Any] | None]
+"""Splits, with what reading their files found."""
+
+
+class Dataset:
+    """Nothing is drawn or read until it is needed, and then only once."""
+
+    def __init__(self, task: Task, config: ConfigDict, copy: Path | None = None) -> None:
+        """`copy` is where a stored run keeps the problems that came from files."""
+        self._task, self._config, self._copy = task, config, copy
+        self._files = list(filter(None, (config.data.train_file, config.data.test_file)))
+        self._loaded: _Loaded | None = None
+
+    @functools.cached_property
+    def space(self) -> Space:
+        return Space.checked(self._task, self._config.data)
+
+    @property
+    def splits(self) -> Splits:
+        return self._load()[0]
+
+    @property
+    def report(self) -> dict[str, Any] | None:
+        """What reading the user's files found, if there are any."""
+        return self._load()[1] if self._files else None
+
+    def shots(self) -> list[Problem]:
+        """The worked problems in every few-shot prompt."""
+        if not self._config.few_shot:
+            return []
+        return (self._stored or self._from_files)[0].train if self._files else self.splits.train
+
+    def rule(self) -> Rule:
+        """What Xu et al. predict for a model that was trained on this data."""
+        if not self._task.has_lattice:
+            raise InputError(
+                f"There is a rule only for tasks on two numbers, not {self._config.task}."
+            )
+        return self.space.rule(self._task)
+
+    def read_for_training(self) -> None:
+        """Reads TFDS or the user's files. A run whose files have gone resumes from its copy."""
+        if self._config.data.tfds_dir:
+            from arith_jax.data import tfds  # Slow to import.
+
+            self._loaded = tfds.read_splits(self._task, self._config), None
+            return
+        gone = not all(paths.path_of(name).exists() for name in self._files)
+        if not self._files or (gone and self._stored):
+            return
+        splits, report = self._loaded = self._from_files
+        if self._stored and self._stored[0] != splits:
+            assert self._copy is not None
+            raise InputError(
+                f"The problems in {' and '.join(self._files)} have changed since the run in "
+                f"{self._copy.parent} began. Restore them, or choose another work directory."
+            )
+        hosts.require_same("problem files", report)
+        say(own_splits.describe_data(report))
+
+    def store(self, copy: Path) -> None:
+        """Keeps what came from files, since they may change or go."""
+        if self.report:
+            texts = ([*map(self._task.write_problem, problems)] for problems in self.splits)
+            named = dict(zip(_STORED_NAMES, texts, strict=True))
+            files.write_json(copy, {"report": self.report, **named})
+
+    def _load(self) -> _Loaded:
+        if self._loaded is None and not self._files:
+            self._loaded = draw_splits(self._task, self._config.data, self._config.seed), None
+        elif self._loaded is None:
+            if self._copy and not self._stored:
+                raise InputError("This run was trained on files, and has lost its problems.json.")
+            self._loaded = self._stored or self._from_files
+        return self._loaded
+
+    @functools.cached_property
+    def _from_files(self) -> tuple[Splits, dict[str, Any]]:
+        return own_splits.read_splits(self.space, self._config.seed)
+
+    @functools.cached_property
+    def _stored(self) -> _Loaded | None:
+        if not (self._copy and self._copy.exists()):
+            return None
+        stored = files.read_json(self._copy)
+        splits = ([*map(self._task.read_problem, stored[name])] for name in _STORED_NAMES)
+        return Splits(*splits), stored["report"]
