@@ -17,7 +17,7 @@ from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule.find import find_rule, found_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.inference.trace import trace_of
-from arith_jax.served.predictor import count_requests
+from arith_jax.served.endpoint import served_model
 from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem
 from arith_jax.types import PathLike
@@ -84,7 +84,7 @@ class Run:
         plan = LengthsPlan.checked(subject.experiment, lengths, alphas, examples, seed)
         if dry_run:
             problems = plan.problems(subject.experiment.task, subject.trained_on())
-            return count_requests(subject.predictor, problems)
+            return served_model(subject.experiment, subject.run).count(problems)
         return score_lengths(subject, plan)
 
     def score_lattice(

@@ -54,7 +54,7 @@ def _generate(peer: Any, prompts: torch.Tensor, budget: int) -> None:
 
 def _against_t5(size: str, length: int, repeats: int) -> dict[str, Any]:
     experiment, params = _endless_model(size)
-    predictor, shape = Predictor(experiment), experiment.shape
+    predictor, shape = Predictor.of(experiment, params), experiment.shape
     carries = experiment.task.worst_cases(length)
     plan = LengthsPlan((length,), (0.1,), PROBLEMS[length] - len(carries), seed=0)
     problems = plan.draw(experiment.task, length, 0.1, frozenset()) + carries
@@ -73,7 +73,7 @@ def _against_t5(size: str, length: int, repeats: int) -> dict[str, Any]:
     ).eval()
 
     def ours() -> int:
-        cells = score_cells(predictor, params, plan, frozenset())
+        cells = score_cells(experiment.format, predictor, plan, frozenset())
         assert all(cell["errors"] == {"out_of_tokens": cell["examples"]} for cell in cells)
         return sum(cell["examples"] for cell in cells)
 

@@ -56,13 +56,13 @@ def _generate_as_usual(peer: Any, prompts_NxP: np.ndarray, budget: int) -> np.nd
 def _decoding(experiment: Experiment, peer: Any, digits: int, repeats: int) -> dict[str, Any]:
     problem_count, budget = DECODING[digits]
     experiment.codec.environment = Empty()  # Both sides write every token, past any end.
-    predictor, params = Predictor(experiment), pretrained_params(experiment)
+    predictor = Predictor.of(experiment, pretrained_params(experiment))
     rng = np.random.RandomState(0)
     problems = [experiment.task.draw(rng, [digits], 0.1) for _ in range(problem_count)]
     prompts, written = bucketed(experiment.codec.encode(problems).prompts_NxP), {}
 
     def ours() -> int:
-        written["ours"] = predictor.outputs(params, prompts, budget)
+        written["ours"] = predictor.outputs(prompts, budget)
         return problem_count
 
     def theirs(batch: int, count: int = problem_count, generate: Any = _generate) -> int:

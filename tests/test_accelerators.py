@@ -13,6 +13,8 @@ from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
 from arith_jax.inference.decode import Generator
+from arith_jax.inference.policy import ModelPolicy
+from arith_jax.inference.prefix_reuse import generate_rounds
 from arith_jax.runtime import backend, devices
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.steps import Stepper
@@ -39,7 +41,9 @@ def pretrained_program(kind, folder):
         plan = devices.replicate(np.zeros(3, np.int32), heavy=True)
         arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
         return devices.on_every_device(stepper._steps, heavy=True), arguments
-    generator = Generator(experiment.model(), experiment.codec.environment, 64, shared=20)
+    generator = Generator(
+        ModelPolicy(experiment.model()), experiment.codec.environment, 64, shared=20
+    )
     return generator.roll_out, (
         experiment.abstract_params(),
         ints((52, 8)),
@@ -58,10 +62,14 @@ def program(kind):
         arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
         return devices.on_every_device(stepper._steps), arguments
     params, lanes = experiment.abstract_params(), devices.lanes()
-    generator = Generator(experiment.model(), experiment.format.environment, 6)
+    generator = Generator(ModelPolicy(experiment.model()), experiment.format.environment, 6)
     if kind == "rollout":
         return generator._replace(budget=400).roll_out, (params, ints((192, lanes)), ints((lanes,)))
-    return generator.generate_rounds, (params, ints((devices.most_rounds(), 10, lanes)), ints(()))
+    return functools.partial(generate_rounds, generator), (
+        params,
+        ints((devices.most_rounds(), 10, lanes)),
+        ints(()),
+    )
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +8,8 @@ import pytest
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.envs.empty import Empty
 from arith_jax.inference.decode import Generator
+from arith_jax.inference.policy import ModelPolicy
+from arith_jax.inference.prefix_reuse import generate_rounds
 from arith_jax.types import NO_TOKEN
 from tests.helpers import experiment_with, random_params
 
@@ -48,7 +52,9 @@ def test_the_loop_equals_plain_python(model_and_params, next_token, environment)
     model, params = model_and_params
     prompts = [RNG.integers(10, size=RNG.integers(1, 10)).tolist() for _ in range(40)]
     padded = np.array([[NO_TOKEN] * (9 - len(prompt)) + prompt for prompt in prompts])
-    outputs = jax.jit(Generator(model, environment, 6).generate)(params, padded.T).T.tolist()
+    outputs = jax.jit(Generator(ModelPolicy(model), environment, 6).generate)(
+        params, padded.T
+    ).T.tolist()
 
     echo = isinstance(environment, Echo)
     for prompt, output in zip(prompts, outputs, strict=True):
@@ -63,13 +69,15 @@ def test_the_loop_equals_plain_python(model_and_params, next_token, environment)
 
 def test_reusing_prefixes_is_exact_whatever_the_prompts_share(model_and_params):
     model, params = model_and_params
-    generator = Generator(model, Empty(), 6)
+    generator = Generator(ModelPolicy(model), Empty(), 6)
     rounds = [RNG.integers(10, size=(10, 16), dtype=np.int32)]
     for shared in [*range(11), *RNG.integers(11, size=20)]:
         prompts, lanes = rounds[-1].copy(), RNG.permutation(16)[: RNG.choice([1, 16])]
         prompts[shared:, lanes] = RNG.integers(10, size=(10 - shared, len(lanes)))
         rounds.append(prompts)
 
-    fast = jax.jit(generator.generate_rounds)(params, np.stack(rounds), len(rounds))
+    fast = jax.jit(functools.partial(generate_rounds, generator))(
+        params, np.stack(rounds), len(rounds)
+    )
     plain = jax.jit(generator.generate)
     np.testing.assert_array_equal(fast, [plain(params, prompts) for prompts in rounds])

@@ -6,7 +6,7 @@ import pytest
 
 import arith_jax
 from arith_jax.inference.predict import Predictor
-from arith_jax.served.predictor import Served
+from arith_jax.served.endpoint import Served
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.steps import pretrained_params
@@ -109,10 +109,8 @@ def test_a_served_gpt2_takes_the_same_turns_as_ours_in_process(url, tmp_path, ta
         config | {"endpoint.url": url, "endpoint.model": GPT2, "endpoint.api": "completions"}
     )
     problems = [own.task.read_problem(problem)]
-    (ours,) = Predictor(own).complete(pretrained_params(own), problems)
-    (theirs,) = Served(served, RunDirectory(Path(tmp_path), served.config, {})).complete(
-        {}, problems
-    )
+    (ours,) = Predictor.of(own, pretrained_params(own)).complete(problems)
+    (theirs,) = Served(served, RunDirectory(Path(tmp_path), served.config, {})).complete(problems)
     # A budget counts subwords in process and symbols on a server, so one may be cut off sooner.
     assert ours.cut_off == theirs.cut_off
     both = (

@@ -139,11 +139,11 @@ def test_a_window_makes_the_cache_independent_of_the_length():
 @pytest.mark.parametrize("name", ["tutor", "calls", "references"])
 def test_random_weights_fail_by_name_and_as_python_says(name):
     experiment = experiment_with(settings(name, "add"))
-    text_format, predictor = experiment.format, Predictor(experiment)
+    text_format, predictor = experiment.format, Predictor.of(experiment, {})
     problems = [experiment.task.read_problem(f"{7**n}+{n}") for n in range(7)]
     causes = set()
     for seed in range(12):
-        completions = predictor.complete(random_params(experiment, seed, 1.0), problems)
+        completions = predictor.with_params(random_params(experiment, seed, 1.0)).complete(problems)
         for problem, done in zip(problems, completions, strict=True):
             machine, tokens, broke = (
                 in_python(name, "add", text_format, problem),

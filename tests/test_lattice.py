@@ -195,9 +195,8 @@ def test_the_fast_path_equals_the_plain_loop_under_every_scheme(scheme, architec
         lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
         random_params(experiment, scale=0.5),
     )
-    predictor = Predictor(experiment)
     tile = Window(range(60, 140), range(75, 125))
-    subject = Subject(None, predictor, params, 0)
+    subject = Subject(None, experiment, Predictor.of(experiment, params), 0)
     fast = TileDecoder(subject).decode(tile, jax.devices()[0]).ravel()
     plain = answer_pairs(subject, *tile.operands())
     assert (fast != plain).mean() <= 1e-3

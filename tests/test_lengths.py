@@ -71,10 +71,10 @@ def test_an_answer_depends_on_neither_its_batch_nor_its_bucket(architecture, sch
     """The longest prompt also sends the others through the attention for long sequences."""
     settings = {"model.architecture": architecture, "model.position": scheme}
     experiment = experiment_with(COPY | TINY | settings | {"format.max_length": 70})
-    predictor, params = Predictor(experiment), random_params(experiment, scale=1.0)
+    predictor = Predictor.of(experiment, random_params(experiment, scale=1.0))
     problems = [experiment.task.read_problem(text) for text in ("31", "4159", "26535", "8" * 70)]
-    together = predictor.complete(params, problems)[:3]
-    assert together == [predictor.complete(params, [problem])[0] for problem in problems[:3]]
+    together = predictor.complete(problems)[:3]
+    assert together == [predictor.complete([problem])[0] for problem in problems[:3]]
     assert len({done.output for done in together}) == 3
     for done in together:
         spent = len(done.output) == len(done.wanted) + 5

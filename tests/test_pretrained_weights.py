@@ -40,7 +40,7 @@ def compare(torch, experiment, their_logits, their_greedy=None, offset=1e-3):
     forced = functools.partial(forced_logits, experiment.model(training_tokens=1))
     with jax.default_matmul_precision("highest"):
         logits_VxTxB = np.asarray(jax.jit(forced)(params, prompts.T, targets.T))
-    outputs = Predictor(experiment).outputs(params, prompts, TOKENS)
+    outputs = Predictor.of(experiment, params).outputs(prompts, TOKENS)
     with torch.inference_mode():
         for index, (prompt, target, output) in enumerate(
             zip(prompts, targets, outputs, strict=True)
@@ -107,7 +107,7 @@ def test_examples_that_are_read_once_give_gpt2s_own_text(
     monkeypatch.setattr(backend, "platform", lambda: platform)  # It picks the kernel.
     experiment = experiment_with(on_model(tmp_path, few_shot=True, steps=0))
     problems = some_problems(experiment.task, 4)
-    completions = Predictor(experiment).complete(pretrained_params(experiment), problems)
+    completions = Predictor.of(experiment, pretrained_params(experiment)).complete(problems)
     prompts, targets, _ = experiment.codec.encode(problems)
     for prompt, target, done in zip(prompts, targets, completions, strict=True):
         budget = experiment.format.budget(len(real(target)))

@@ -9,7 +9,6 @@ import arith_jax
 from arith_jax.evals.rule import counter_examples
 from arith_jax.evals.rule import find as rule
 from arith_jax.evals.subject import Subject
-from arith_jax.inference.predict import Predictor
 from arith_jax.storage.rundir import RunDirectory
 from tests.helpers import experiment_with, slow
 
@@ -28,7 +27,7 @@ def find(tmp_path, monkeypatch):
         monkeypatch.setattr(counter_examples, "EXHAUSTED_SUM", 20)
         experiment = experiment_with({"task": task, "format.operand_digits": 4})
         directory = RunDirectory(tmp_path, experiment.config, {})
-        return rule.find_rule(Subject(directory, Predictor(experiment), {}, 0), None, examples, 0)
+        return rule.find_rule(Subject(directory, experiment, None, 0), None, examples, 0)
 
     return run
 

@@ -1,35 +1,50 @@
-"""Fits the bigram table to a run's training traces."""
+"""A baseline: a table of which token follows which, fitted to a run's training traces."""
 
-import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from arith_jax.data.encoding import Codec, encode
-from arith_jax.experiment import Experiment
+from arith_jax.formats.base import Format
+from arith_jax.inference.answerer import Answerer
+from arith_jax.inference.batching import Weights
 from arith_jax.inference.predict import Predictor
-from arith_jax.models.bigram import Bigram
+from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem
 from arith_jax.types import Params
 
 
 class Baseline(NamedTuple):
-    predictor: Predictor
-    params: Params
+    answerer: Answerer
     table: dict[str, str]
     """The token that it writes after each one that it has seen the model's turn follow."""
 
 
-def fit_bigram(experiment: Experiment, problems: Iterable[Problem]) -> Baseline:
-    shape = dataclasses.replace(experiment.shape, vocabulary=len(experiment.format.vocabulary))
-    experiment = dataclasses.replace(experiment, shape=shape, codec=Codec(experiment.format))
-    vocabulary = experiment.format.vocabulary
-    prompts, targets, mask = encode(experiment.format, list(problems))
+class _Bigram:
+    """A `Policy` with no state. Its `counts` are indexed by the next token and then by the last."""
+
+    def start(self, params: Params, prompts_PxB: jax.Array, budget: int, shared: int) -> None:
+        return None
+
+    def step(
+        self, params: Params, state: None, tokens_B: jax.Array
+    ) -> tuple[None, jax.Array, jax.Array]:
+        return None, params["counts"][:, tokens_B], jnp.zeros(len(tokens_B), bool)
+
+    def batch_size(self, problems: int, prompt: int, budget: int) -> int:
+        return devices.batch_size(problems, prompt + budget, 0)
+
+
+def fit_bigram(text_format: Format, problems: Iterable[Problem]) -> Baseline:
+    """It has a token for each symbol, whatever the run's own model has."""
+    vocabulary = text_format.vocabulary
+    prompts, targets, mask = encode(text_format, list(problems))
     previous = np.hstack([prompts[:, -1:], targets[:, :-1]])
     counts = np.zeros((len(vocabulary),) * 2, np.float32)
     np.add.at(counts, (targets[mask], previous[mask]), 1)
     seen = np.flatnonzero(counts.any(axis=0))
     table = {vocabulary[last]: vocabulary[counts[:, last].argmax()] for last in seen}
-    predictor = Predictor(experiment, Bigram.beside(experiment.model()))
-    return Baseline(predictor, {"counts": counts}, table)
+    return Baseline(Predictor(Codec(text_format), _Bigram(), Weights({"counts": counts})), table)

@@ -11,14 +11,13 @@ from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake
 from arith_jax.evals.subject import Subject
-from arith_jax.formats.base import without_end
+from arith_jax.formats.base import Format, without_end
+from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion, unanswered
-from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, devices
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files
 from arith_jax.tasks.base import Problem
-from arith_jax.types import Params
 
 _SHOWN_PER_KIND = 2
 _SYMBOLS_AT_ONCE = 1_000_000
@@ -31,8 +30,8 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
     trained: Set[Problem] = frozenset()
     if on_tape or min(plan.lengths) <= max(experiment.data.space.widths):
         trained = subject.trained_on()
-    bigram = fit_bigram(experiment, trained) if on_tape and trained else None
-    cells = score_cells(subject.predictor, subject.params, plan, trained, bigram)
+    bigram = fit_bigram(experiment.format, trained) if on_tape and trained else None
+    cells = score_cells(experiment.format, subject.answerer, plan, trained, bigram)
 
     def by_length(alpha: float | None) -> dict[str, float]:
         return {str(cell["length"]): cell["accuracy"] for cell in cells if cell["alpha"] == alpha}
@@ -55,22 +54,22 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
 
 
 def score_cells(
-    predictor: Predictor,
-    params: Params,
+    text_format: Format,
+    answerer: Answerer,
     plan: LengthsPlan,
     trained: Set[Problem],
     bigram: Baseline | None = None,
 ) -> list[dict[str, Any]]:
     """A cell for each length and alpha. The worst-case carries have the alpha None."""
-    task, cells = predictor.experiment.task, []
+    task, cells = text_format.task, []
     with progress_bar("lengths", len(plan.lengths), "lengths") as bar:
         for length in plan.lengths:
             sets = plan.sets(task, length, trained)
             distinct = list(dict.fromkeys(x for problems in sets.values() for x in problems))
-            done = _complete(predictor, params, distinct)
-            by_table = bigram and _complete(bigram.predictor, bigram.params, distinct)
+            done = _complete(answerer, distinct)
+            by_table = bigram and _complete(bigram.answerer, distinct)
             for alpha, problems in sets.items():
-                counts = _count(predictor, problems, done, trained, sampled=alpha is not None)
+                counts = _count(text_format, problems, done, trained, sampled=alpha is not None)
                 if by_table:
                     answered = (x for x in problems if done[x].answered)
                     counts["bigram_correct"] = sum(by_table[x].correct for x in answered)
@@ -79,24 +78,21 @@ def score_cells(
     return cells
 
 
-def _complete(
-    predictor: Predictor, params: Params, problems: list[Problem]
-) -> dict[Problem, Completion]:
+def _complete(answerer: Answerer, problems: list[Problem]) -> dict[Problem, Completion]:
     done: dict[Problem, Completion] = {}
     size = max(_SYMBOLS_AT_ONCE // problems[0].length, devices.worker_count() * 8)
     for chunk in (problems[i : i + size] for i in range(0, len(problems), size)):
-        done.update(zip(chunk, predictor.complete(params, chunk), strict=True))
+        done.update(zip(chunk, answerer.complete(chunk), strict=True))
     return done
 
 
 def _count(
-    predictor: Predictor,
+    text_format: Format,
     problems: list[Problem],
     completions: dict[Problem, Completion],
     trained: Set[Problem],
     sampled: bool,
 ) -> dict[str, Any]:
-    text_format = predictor.experiment.format
     left_out = unanswered(map(completions.__getitem__, problems))
     problems = [problem for problem in problems if completions[problem].answered]
     wrong: dict[str, list[Problem]] = {kind: [] for kind in KINDS}

@@ -14,7 +14,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.inference.completion import UNANSWERED, Completion
 from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.progress import progress_bar
-from arith_jax.served.predictor import count_requests
+from arith_jax.served.endpoint import served_model
 from arith_jax.storage import files, paths
 from arith_jax.storage.csv_files import writing_csv
 from arith_jax.tasks.base import Problem
@@ -42,7 +42,7 @@ def score_file(
     total = sum(1 for _ in file)  # A bad line shows before any scoring.
     if dry_run:
         fitting = (entry.problem for entry in file if _fits(subject, entry.problem))
-        return count_requests(subject.predictor, fitting)
+        return served_model(subject.experiment, subject.run).count(fitting)
 
     text_format, task = subject.experiment.format, subject.experiment.task
     trained, known = subject.trained_on(), subject.run.trained_here

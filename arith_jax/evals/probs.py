@@ -14,6 +14,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import problems_of
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
+from arith_jax.inference.inspection import watch
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.tasks.base import Problem, Symbols
 
@@ -127,7 +128,7 @@ def _probabilities(
     lengths_N = np.array(list(map(len, texts)))
     if not lengths_N.all():
         raise InputError("A problem is longer than the model's position scheme can read.")
-    found_NxTxV = subject.predictor.watch(subject.params, problems, texts)[0]
+    found_NxTxV = watch(subject.experiment.model(), subject.predictor, problems, texts)[0]
     return found_NxTxV * (np.arange(lengths_N.max()) < lengths_N[:, None])[..., None]
 
 

@@ -10,6 +10,7 @@ from scipy.spatial import distance
 from arith_jax.data.space import Rng
 from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
+from arith_jax.inference.inspection import watch
 from arith_jax.tasks.base import Problem
 
 MOST_EXAMPLES = 5_000
@@ -74,7 +75,9 @@ def _panel(
     subject: Subject, problems: list[Problem], in_range: int, classes_N: np.ndarray
 ) -> dict[str, Any]:
     any_text = subject.experiment.format.vocabulary[:1]
-    states = subject.predictor.watch(subject.params, problems, [any_text] * len(problems))[1]
+    states = watch(
+        subject.experiment.model(), subject.predictor, problems, [any_text] * len(problems)
+    )[1]
     points, variance = principal_components(states)
     return {
         "workdir": str(subject.run.path),

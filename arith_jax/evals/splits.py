@@ -2,24 +2,23 @@
 
 from typing import Any
 
-from arith_jax.data.splits import Splits
+from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
+from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion, share, unanswered
-from arith_jax.inference.predict import Predictor
-from arith_jax.types import Params
 
 _NAMES = "train_accuracy", "id_accuracy", "ood_accuracy"
 
 
 def score_splits(
-    predictor: Predictor, params: Params, splits: Splits, limit: int | None = None
+    experiment: Experiment, answerer: Answerer, limit: int | None = None
 ) -> dict[str, Any]:
     """Scores the first `limit` problems of each split, which are a random sample of it."""
-    experiment = predictor.experiment
+    splits = experiment.data.splits
     scores: dict[str, Any] = {}
     every: list[Completion] = []
     for name, problems in zip(_NAMES, splits, strict=True):
-        completions = predictor.complete(params, problems[:limit])
+        completions = answerer.complete(problems[:limit])
         every += completions
         scores[name] = share(sum(done.correct for done in completions), completions)
     if isinstance(experiment.format, Padded):

@@ -7,10 +7,11 @@ from typing import Any, Self
 
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import hosts
-from arith_jax.served.predictor import predictor_of
+from arith_jax.served.endpoint import Served
 from arith_jax.storage import checkpoints, locks, paths
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
@@ -20,9 +21,11 @@ from arith_jax.types import Params, PathLike
 
 @dataclasses.dataclass(frozen=True)
 class Subject:
+    """A run's experiment, and what answers for it at one step."""
+
     run: RunDirectory
-    predictor: Predictor
-    params: Params
+    experiment: Experiment
+    answerer: Answerer
     step: int
 
     @classmethod
@@ -30,21 +33,36 @@ class Subject:
         """Without a step, the newest."""
         locks.require_shared(paths.path_of(workdir))
         run = RunDirectory.open(workdir)
-        experiment = Experiment.from_config(run.config, run)
+        return cls.of(run, Experiment.from_config(run.config, run), step)
+
+    @classmethod
+    def of(cls, run: RunDirectory, experiment: Experiment, step: int | None = None) -> Self:
+        if not experiment.source.has_weights:
+            if step:
+                raise InputError(f"The run in {run.path} has no step {step}: its model is served.")
+            return cls(run, experiment, Served(experiment, run), 0)
         step, params = _restore(run, experiment, step)
-        return cls(run, predictor_of(experiment, run), params, step)
+        return cls(run, experiment, Predictor.of(experiment, params), step)
 
     def at(self, step: int) -> Self:
         """Another checkpoint, which shares what has been compiled."""
+        predictor = self.predictor
         step, params = _restore(self.run, self.experiment, step)
-        return dataclasses.replace(self, params=params, step=step)
+        return dataclasses.replace(self, answerer=predictor.with_params(params), step=step)
 
     @property
-    def experiment(self) -> Experiment:
-        return self.predictor.experiment
+    def predictor(self) -> Predictor:
+        """The answerer, for work that needs more of a model than its answers."""
+        if not isinstance(self.answerer, Predictor):
+            raise InputError(f"The run in {self.run.path} has no weights: its model is served.")
+        return self.answerer
+
+    @property
+    def params(self) -> Params:
+        return self.predictor.weights.params
 
     def complete(self, problems: Sequence[Problem]) -> list[Completion]:
-        return self.predictor.complete(self.params, problems)
+        return self.answerer.complete(problems)
 
     def trained_on(self) -> frozenset[Problem]:
         """Empty for imported weights, whose training set is unknown."""
@@ -57,10 +75,6 @@ class Subject:
 
 
 def _restore(run: RunDirectory, experiment: Experiment, step: int | None) -> tuple[int, Params]:
-    if not experiment.source.has_weights:
-        if step:
-            raise InputError(f"The run in {run.path} has no step {step}: its model is served.")
-        return 0, {}
     like = experiment.abstract_params()
     if step is None:
         newest = checkpoints.restore_newest(run.checkpoints, params=like)

@@ -1,5 +1,6 @@
 """Runs a program on any number of examples, across all workers and hosts. It compiles each once."""
 
+import functools
 import threading
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -11,6 +12,14 @@ from arith_jax.runtime import backend, devices, hosts, profiling
 from arith_jax.types import Params
 
 
+class Weights:
+    """Parameters that are copied to each device once, when it first needs them."""
+
+    def __init__(self, params: Params) -> None:
+        self.params = params
+        self.on = functools.cache(lambda device: jax.device_put(params, device))
+
+
 class Batcher:
     """A program is known by its `name`, and by the shapes of its arguments after the weights."""
 
@@ -19,21 +28,25 @@ class Batcher:
         self._compiling = {device: threading.Lock() for device in backend.local_devices()}
 
     def map(
-        self, name: Hashable, program: Callable[..., Any], batch: int, params: Params, *rows: Any
+        self, name: Hashable, program: Callable[..., Any], batch: int, weights: Weights, *rows: Any
     ) -> Any:
         """Examples are the first axis of `rows` and of the result, and the last in the program."""
         count = len(rows[0])
-        placed = {device: jax.device_put(params, device) for device in backend.local_devices()}
 
         def one_batch(start: int, device: jax.Device) -> Any:
             chosen = np.minimum(np.arange(start, start + batch), count - 1)
-            result = self.run(name, program, device, placed[device], *(x[chosen].T for x in rows))
+            result = self.run(
+                name, program, device, weights.on(device), *(x[chosen].T for x in rows)
+            )
             return jax.tree.map(lambda x: x.T[: count - start], result)
 
         starts = range(0, count, batch)
         # A host with no batch of its own repeats the first, so that all know the result's form.
         results = list(devices.spread(one_batch, hosts.own(starts) or starts[:1]))
-        leaves, form = jax.tree.flatten(jax.tree.map(lambda *x: np.concatenate(x), *results))
+        joined = jax.tree.map(lambda *x: np.concatenate(x), *results)
+        if hosts.count() == 1:
+            return joined
+        leaves, form = jax.tree.flatten(joined)
         owners = np.arange(count) // batch % hosts.count()
         order = np.argsort(np.argsort(owners, kind="stable"))
         gathered = zip(*hosts.gather_arrays(leaves)[: len(starts)], strict=True)

@@ -1,4 +1,4 @@
-"""The one generation loop, and the two ways into it."""
+"""The one generation loop."""
 
 from typing import Any, NamedTuple
 
@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from arith_jax.envs.base import Environment, Reply
-from arith_jax.models.cache import Cache
-from arith_jax.models.decoder import Decoder
+from arith_jax.inference.policy import Policy
 from arith_jax.types import NO_TOKEN, Params
 
 OUT_OF_POSITIONS = -2
@@ -16,6 +15,8 @@ _LARGE_VOCABULARY = 4_096
 
 
 class Rollouts(NamedTuple):
+    """What followed each prompt of a batch."""
+
     tokens_TxB: Any
     stored_TxB: Any
     """What each step added to the output tape, if the environment has one."""
@@ -25,10 +26,9 @@ class Rollouts(NamedTuple):
 
 class _Rollout(NamedTuple):
     step: jax.Array
-    cache: Cache
+    policy_state: Any
     unread_B: jax.Array
-    """The newest token, which the cache does not hold yet."""
-    locator_state: Any
+    """The newest token, which the policy has not read yet."""
     environment_state: Any
     reply: Reply
     outputs: Rollouts
@@ -37,7 +37,7 @@ class _Rollout(NamedTuple):
 class Generator(NamedTuple):
     """Greedy decoding. Prompts are padded on the left and outputs on the right with `NO_TOKEN`."""
 
-    model: Decoder
+    policy: Policy
     environment: Environment
     budget: int
     shared: int = 0
@@ -55,95 +55,46 @@ class Generator(NamedTuple):
         questions_PxB: jax.Array | None = None,
     ) -> Rollouts:
         """A prompt may have a smaller budget of its own, and another form for the environment."""
-        locator_state, positions = self._locate(prompts_PxB)
-        _, last = jax.vmap(self.model.locator().advance)(locator_state, prompts_PxB[-1])
-        positions_PxB = jnp.concatenate([positions, last[None]])
-        read = prompts_PxB, positions_PxB, self.budget
-        if self.shared:
-            cache = self._apply(params, "start_shared", *read, self.shared)
-        else:
-            cache = self._apply(params, "start", *read)
-        return self._loop(params, cache, locator_state, prompts_PxB, budgets_B, questions_PxB)[0]
+        state = self.policy.start(params, prompts_PxB, self.budget, self.shared)
+        return self.resume(params, state, prompts_PxB, budgets_B, questions_PxB)[0]
 
-    def generate_rounds(
-        self, params: Params, prompts_RxPxB: jax.Array, rounds: jax.Array
-    ) -> jax.Array:
-        """`generate` on each of the first `rounds` batches, giving RxTxB.
-
-        In a decoder, a prefix that every lane shares with its own previous prompt stays in the
-        cache. So any prompts get the right answer, and those that count upwards cost about one
-        token each.
-        """
-        capacity, length, batch = prompts_RxPxB.shape
-        outputs = jnp.full((capacity, self.budget, batch), NO_TOKEN, jnp.int32)
-        if not self.model.causal_prompt:
-            return jax.lax.fori_loop(
-                0,
-                rounds,
-                lambda i, x: x.at[i].set(self.generate(params, prompts_RxPxB[i])),
-                outputs,
-            )
-
-        def one_round(index: jax.Array, carry: tuple[Cache, jax.Array]) -> tuple[Cache, jax.Array]:
-            cache, outputs = carry
-            prompts, previous = prompts_RxPxB[index], prompts_RxPxB[jnp.maximum(index - 1, 0)]
-            locator_state, positions = self._locate(prompts)
-            same = (prompts == previous)[:-1] & (positions == cache.positions_KxB[: length - 1])
-            shared = jnp.where(index > 0, jnp.cumprod(same.all(axis=1).astype(jnp.int32)).sum(), 0)
-
-            def read(slot: jax.Array, cache: Cache) -> Cache:
-                token, position = prompts[slot][None], positions[slot][None]
-                return self._apply(params, "extend", cache, token, position)[1]
-
-            cache = jax.lax.fori_loop(shared, length - 1, read, cache.rewind(shared))
-            rollouts, cache = self._loop(params, cache, locator_state, prompts)
-            return cache, outputs.at[index].set(rollouts.tokens_TxB)
-
-        cache = self.model.empty_cache(length + self.budget - 1, batch)
-        return jax.lax.fori_loop(0, rounds, one_round, (cache, outputs))[1]
-
-    def _loop(
+    def resume(
         self,
         params: Params,
-        cache: Cache,
-        locator_state: Any,
+        policy_state: Any,
         prompts_PxB: jax.Array,
         budgets_B: jax.Array | None = None,
         questions_PxB: jax.Array | None = None,
-    ) -> tuple[Rollouts, Cache]:
-        """Continues from a cache that is ready for the prompt's last token."""
+    ) -> tuple[Rollouts, Any]:
+        """Generates from a state that is ready for the prompt's last token. Gives the last too."""
 
         def unfinished(state: _Rollout) -> jax.Array:
             return (state.step < self.budget) & ~state.reply.done.all()
 
         def advance(state: _Rollout) -> _Rollout:
-            locator_state, position = jax.vmap(self.model.locator().advance)(
-                state.locator_state, state.unread_B
-            )
-            logits, cache = self._apply(
-                params, "extend", state.cache, state.unread_B[None], position[None]
+            policy_state, logits_VxB, out_of_positions_B = self.policy.step(
+                params, state.policy_state, state.unread_B
             )
             forced, done = state.reply.forced, state.reply.done
-            token = jnp.where(forced == NO_TOKEN, _likeliest(logits[:, 0]), forced)
+            token = jnp.where(forced == NO_TOKEN, _likeliest(logits_VxB), forced)
             environment_state, reply = jax.vmap(self.environment.step)(
                 state.environment_state, token
             )
-            stopped = done | reply.done | cache.out_of_positions_B
+            stopped = done | reply.done | out_of_positions_B
             if budgets_B is not None:
                 stopped |= state.step + 1 >= budgets_B
-            written = jnp.where(cache.out_of_positions_B, OUT_OF_POSITIONS, token)
+            written = jnp.where(out_of_positions_B, OUT_OF_POSITIONS, token)
             tokens, stored, faulted = state.outputs
             tokens = tokens.at[state.step].set(jnp.where(done, NO_TOKEN, written))
-            idle = done | cache.out_of_positions_B
+            idle = done | out_of_positions_B
             if reply.stored is not None:
                 stored = stored.at[state.step].set(jnp.where(idle, NO_TOKEN, reply.stored))
-            if faulted is not None:
+            if reply.faulted is not None:
                 faulted |= reply.faulted & ~idle
             return _Rollout(
                 step=state.step + 1,
-                cache=cache,
+                policy_state=policy_state,
                 unread_B=token,
-                locator_state=locator_state,
                 environment_state=environment_state,
                 reply=reply._replace(done=stopped),
                 outputs=Rollouts(tokens, stored, faulted),
@@ -154,24 +105,10 @@ class Generator(NamedTuple):
         blank = jnp.full((self.budget, prompts_PxB.shape[1]), NO_TOKEN, jnp.int32)
         outputs = Rollouts(blank, None if reply.stored is None else blank, reply.faulted)
         first = _Rollout(
-            jnp.int32(0), cache, prompts_PxB[-1], locator_state, environment_state, reply, outputs
+            jnp.int32(0), policy_state, prompts_PxB[-1], environment_state, reply, outputs
         )
         final = jax.lax.while_loop(unfinished, advance, first)
-        return final.outputs, final.cache
-
-    def _locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
-        """The locator's state before the prompt's last token, and the ids up to there."""
-        locator = self.model.locator()
-
-        def locate(prompt_P: jax.Array) -> tuple[Any, jax.Array]:
-            return locator.locate(locator.begin(prompt_P, None), prompt_P[:-1])
-
-        return jax.vmap(locate, in_axes=1, out_axes=(0, 1))(prompts_PxB)
-
-    def _apply(self, params: Params, method: str, *args: Any) -> Any:
-        # Accelerators would otherwise round float32 operands, which moves near ties.
-        with jax.default_matmul_precision("highest"):
-            return self.model.apply({"params": params}, *args, method=method)
+        return final.outputs, final.policy_state
 
 
 def _likeliest(logits_VxB: jax.Array) -> jax.Array:

@@ -7,8 +7,7 @@ from arith_jax.data.space import Rng
 from arith_jax.data.splits import distinct
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.predict import Predictor
-from arith_jax.types import Params
+from arith_jax.inference.answerer import Answerer
 
 
 class EarlyStop:
@@ -35,10 +34,10 @@ class EarlyStop:
             ) from error
         self._representatives = list(map(rule.representative, self.probes))
 
-    def measure(self, predictor: Predictor, params: Params) -> dict[str, float]:
+    def measure(self, answerer: Answerer) -> dict[str, float]:
         """Invariance compares the model with itself, so it needs no labels."""
         validated, probed, represented = (
-            predictor.complete(params, problems)
+            answerer.complete(problems)
             for problems in (self.validation, self.probes, self._representatives)
         )
         pairs = zip(probed, represented, strict=True)

@@ -10,8 +10,9 @@ from arith_jax.evals.splits import score_splits
 from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
 from arith_jax.inference.completion import FAILED
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
-from arith_jax.served.predictor import count_requests, predictor_of
+from arith_jax.served.endpoint import served_model
 from arith_jax.storage import checkpoints, files
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import Params
@@ -22,15 +23,15 @@ def score_prompted(
 ) -> dict[str, Any]:
     """Stores the result, and `params` if the run has no weights yet."""
     started = time.perf_counter()
-    if params is None:
-        subject = Subject.load(run.path)
-    else:
+    if params is not None:
         hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=params))
-        subject = Subject(run, predictor_of(experiment, run), params, 0)
+        subject = Subject(run, experiment, Predictor.of(experiment, params), 0)
+    else:
+        subject = Subject.of(run, experiment)
     result: dict[str, Any] = {
         "step": 0,
         "loss": None,
-        **score_splits(subject.predictor, subject.params, experiment.data.splits),
+        **score_splits(experiment, subject.answerer),
         "seconds": time.perf_counter() - started,
         "timed_from": 0,
         "platform": backend.describe(),
@@ -47,8 +48,7 @@ def score_prompted(
 
 
 def count_requests_of_run(experiment: Experiment, run: RunDirectory) -> dict[str, Any]:
+    answerer = served_model(experiment, run)
     splits, plan = experiment.data.splits, LengthsPlan.from_config(experiment)
     tested = plan.problems(experiment.task, frozenset(splits.train)) if plan else []
-    return count_requests(
-        predictor_of(experiment, run), [*splits.train, *splits.test, *splits.ood, *tested]
-    )
+    return answerer.count([*splits.train, *splits.test, *splits.ood, *tested])

@@ -134,21 +134,22 @@ class _Trainer:
     ) -> None:
         self._early_stop = early_stop
         self._config = experiment.config
-        self._splits = experiment.data.splits
+        self._experiment = experiment
         self._last_row: dict[str, Any] = {}
         self._run = run
         self._stepper = Stepper(experiment, examples)
-        self._predictor = Predictor(experiment)
+        self._predictor = Predictor.of(experiment, {})
 
     def finish(self, pretrained: Params | None) -> tuple[dict[str, Any], int]:
         """Trains to the last step and stores the result. Also gives the step it started from."""
         config, started = self._config, time.perf_counter()
         state, first = self._latest_state(pretrained)
         state, step = self._train(state, first)
+        predictor = self._predictor.with_params(state.params)
         result: dict[str, Any] = {
             "step": step,
             "loss": float(state.loss),
-            **score_splits(self._predictor, state.params, self._splits),
+            **score_splits(self._experiment, predictor),
             "seconds": time.perf_counter() - started,
             "timed_from": first,
             "platform": backend.describe(),
@@ -157,7 +158,7 @@ class _Trainer:
             last = self._last_row
             result["early_stop"] = {key: last[key] for key in ("validation_accuracy", "invariance")}
             result["early_stop"]["steps_saved"] = config.steps - step
-        result |= final_tests(Subject(self._run, self._predictor, state.params, step))
+        result |= final_tests(Subject(self._run, self._experiment, predictor, step))
         return files.write_json(self._run.result, result), first
 
     def _latest_state(self, pretrained: Params | None) -> tuple[TrainState, int]:
@@ -210,10 +211,10 @@ class _Trainer:
 
     def _measure(self, state: TrainState, step: int) -> None:
         """No score on a split decides anything about the run."""
-        limit = self._config.eval_examples
-        scores = score_splits(self._predictor, state.params, self._splits, limit)
+        predictor, limit = self._predictor.with_params(state.params), self._config.eval_examples
+        scores = score_splits(self._experiment, predictor, limit)
         if self._early_stop:
-            scores |= self._early_stop.measure(self._predictor, state.params)
+            scores |= self._early_stop.measure(predictor)
         loss = float(state.loss) if step else None
         self._last_row = {"step": step, "loss": loss, **scores}
         hosts.on_lead(lambda: self._run.append_metrics(self._last_row))

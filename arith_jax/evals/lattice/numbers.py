@@ -40,7 +40,7 @@ def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarr
     text_format = subject.experiment.format
     if padded := fixed_width(subject):
         prompts = padded.render_numbers(a_N, b_N)
-        outputs = subject.predictor.outputs(subject.params, prompts, padded.answer_digits)
+        outputs = subject.predictor.outputs(prompts, padded.answer_digits)
         return padded.parse_numbers(outputs)
     answers: list[int] = []
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):

@@ -58,7 +58,6 @@ class TileDecoder:
         row, column = np.divmod(np.arange(lanes * rounds, dtype=np.int64), padded_columns)
         prompts_NxP = text_format.render_numbers(tile.a.start + row, tile.b.start + column)
         outputs_BxRxT = self.subject.predictor.outputs_in_rounds(
-            self.subject.params,
             prompts_NxP.reshape(lanes, rounds, -1),
             text_format.answer_digits,
             device,

@@ -9,33 +9,31 @@ from typing import Any
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.inference.completion import FAILED, Completion
-from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.served.client import Client, Replies, Reply, Request, RequestError
 from arith_jax.served.dialogue import Dialogues
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
-from arith_jax.types import Params
 
 _MOST_WARNINGS = 3
 
 
-class Served(Predictor):
-    """It has no weights, so it can only complete problems."""
+class Served:
+    """An `Answerer` whose model is behind an OpenAI-compatible endpoint."""
 
     def __init__(self, experiment: Experiment, run: RunDirectory) -> None:
         if hosts.count() > 1:
             raise InputError("An endpoint needs one host alone. Leave out --distributed.")
-        super().__init__(experiment)
+        self._options = experiment.config.endpoint
         self._dialogues, self._replies = Dialogues(experiment), Replies(run.replies)
         self._warned: set[str] = set()
 
     @functools.cached_property
     def client(self) -> Client:
-        return Client(self.experiment.config.endpoint, self._replies)
+        return Client(self._options, self._replies)
 
-    def complete(self, params: Params, problems: Sequence[Problem]) -> list[Completion]:
+    def complete(self, problems: Sequence[Problem]) -> list[Completion]:
         client, over = self.client, threading.Event()
 
         def answer(request: Request) -> Reply | None:
@@ -92,11 +90,8 @@ class Served(Predictor):
             say(f"warning: A request failed. {cause}")
 
 
-def count_requests(predictor: Predictor, problems: Iterable[Problem]) -> dict[str, Any]:
-    if not isinstance(predictor, Served):
+def served_model(experiment: Experiment, run: RunDirectory) -> Served:
+    """For a dry run, which counts the requests that it would send."""
+    if experiment.source.has_weights:
         raise InputError("A dry run counts an endpoint's requests, and endpoint.url is not set.")
-    return predictor.count(problems)
-
-
-def predictor_of(experiment: Experiment, run: RunDirectory) -> Predictor:
-    return Predictor(experiment) if experiment.source.has_weights else Served(experiment, run)
+    return Served(experiment, run)

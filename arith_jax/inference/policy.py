@@ -1,0 +1,75 @@
+"""What chooses tokens in the generation loop."""
+
+import dataclasses
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+
+from arith_jax.models.cache import Cache
+from arith_jax.models.decoder import Decoder
+from arith_jax.runtime import devices
+from arith_jax.types import Params
+
+
+class Policy(Protocol):
+    """Pure functions on a batch, whose prompts are padded on the left."""
+
+    def start(self, params: Params, prompts_PxB: jax.Array, budget: int, shared: int) -> Any:
+        """The state before the prompts' last token. All prompts open with `shared` same tokens."""
+
+    def step(
+        self, params: Params, state: Any, tokens_B: jax.Array
+    ) -> tuple[Any, jax.Array, jax.Array]:
+        """The state after a token, the next logits (VxB), and who has run out of positions (B)."""
+
+    def batch_size(self, problems: int, prompt: int, budget: int) -> int:
+        """How many of these problems one worker should decode side by side."""
+
+
+class ModelState(NamedTuple):
+    cache: Cache
+    locator: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelPolicy:
+    """A transformer, with its key-value cache and its count of positions."""
+
+    model: Decoder
+    pretrained: bool = False
+
+    def start(self, params: Params, prompts_PxB: jax.Array, budget: int, shared: int) -> ModelState:
+        locator, positions = self.locate(prompts_PxB)
+        _, last = jax.vmap(self.model.locator().advance)(locator, prompts_PxB[-1])
+        prompt = prompts_PxB, jnp.concatenate([positions, last[None]]), budget
+        if shared:
+            return ModelState(self.apply(params, "start_shared", *prompt, shared), locator)
+        return ModelState(self.apply(params, "start", *prompt), locator)
+
+    def step(
+        self, params: Params, state: ModelState, tokens_B: jax.Array
+    ) -> tuple[ModelState, jax.Array, jax.Array]:
+        locator, positions_B = jax.vmap(self.model.locator().advance)(state.locator, tokens_B)
+        logits, cache = self.apply(params, "extend", state.cache, tokens_B[None], positions_B[None])
+        return ModelState(cache, locator), logits[:, 0], cache.out_of_positions_B
+
+    def batch_size(self, problems: int, prompt: int, budget: int) -> int:
+        cache_bytes = self.model.cache_bytes(prompt, budget)
+        if self.pretrained:
+            return devices.heavy_batch_size(problems, cache_bytes)
+        return devices.batch_size(problems, prompt + budget, cache_bytes)
+
+    def locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
+        """The locator's state before the prompt's last token, and the ids up to there."""
+        locator = self.model.locator()
+
+        def locate(prompt_P: jax.Array) -> tuple[Any, jax.Array]:
+            return locator.locate(locator.begin(prompt_P, None), prompt_P[:-1])
+
+        return jax.vmap(locate, in_axes=1, out_axes=(0, 1))(prompts_PxB)
+
+    def apply(self, params: Params, method: str, *args: Any) -> Any:
+        # Accelerators would otherwise round float32 operands, which moves near ties.
+        with jax.default_matmul_precision("highest"):
+            return self.model.apply({"params": params}, *args, method=method)
