@@ -15,7 +15,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.decode import Generator
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.inference.prefix_reuse import generate_rounds
-from arith_jax.runtime import backend, devices
+from arith_jax.runtime import backend, batch_sizes, devices
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.steps import Stepper
 from tests.helpers import SMALL, experiment_with, finish, slow, start, train_words
@@ -38,9 +38,9 @@ def pretrained_program(kind, folder):
     ints = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
     if kind == "fine-tuning":
         stepper = Stepper(experiment, experiment.codec.encode(experiment.data.splits.train))
-        plan = devices.replicate(np.zeros(3, np.int32), heavy=True)
+        plan = devices.replicate(np.zeros(3, np.int32), pretrained=True)
         arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
-        return devices.on_every_device(stepper._steps, heavy=True), arguments
+        return devices.on_every_device(stepper._steps, pretrained=True), arguments
     generator = Generator(
         ModelPolicy(experiment.model()), experiment.codec.environment, 64, shared=20
     )
@@ -61,13 +61,13 @@ def program(kind):
         plan = devices.replicate(np.zeros(3, np.int32))
         arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
         return devices.on_every_device(stepper._steps), arguments
-    params, lanes = experiment.abstract_params(), devices.lanes()
+    params, batch = experiment.abstract_params(), batch_sizes.decoding().batch
     generator = Generator(ModelPolicy(experiment.model()), experiment.format.environment, 6)
     if kind == "rollout":
-        return generator._replace(budget=400).roll_out, (params, ints((192, lanes)), ints((lanes,)))
+        return generator._replace(budget=400).roll_out, (params, ints((192, batch)), ints((batch,)))
     return functools.partial(generate_rounds, generator), (
         params,
-        ints((devices.most_rounds(), 10, lanes)),
+        ints((batch_sizes.decoding().most_rounds, 10, batch)),
         ints(()),
     )
 
@@ -89,7 +89,7 @@ def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(
     assert kind in ("training", "fine-tuning") or all(
         "precision = [HIGHEST, HIGHEST]" in x for x in products
     )
-    assert devices.lanes() % (128 if platform == "tpu" else 32) == 0
+    assert batch_sizes.decoding().batch % (128 if platform == "tpu" else 32) == 0
 
 
 def test_the_narrow_keys_give_jaxs_own_numbers():

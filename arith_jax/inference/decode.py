@@ -7,11 +7,11 @@ import jax.numpy as jnp
 
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.inference.policy import Policy
+from arith_jax.runtime import tuning
 from arith_jax.types import NO_TOKEN, Params
 
 OUT_OF_POSITIONS = -2
 """Ends an output at the point where the position scheme had no id left."""
-_LARGE_VOCABULARY = 4_096
 
 
 class Rollouts(NamedTuple):
@@ -113,7 +113,7 @@ class Generator(NamedTuple):
 
 def _likeliest(logits_VxB: jax.Array) -> jax.Array:
     """`argmax`, which XLA does not vectorise on a CPU, unlike these two reductions."""
-    if len(logits_VxB) < _LARGE_VOCABULARY:
+    if len(logits_VxB) < tuning.LARGE_VOCABULARY:
         return jnp.argmax(logits_VxB, axis=0)
     ids_Vx1 = jnp.arange(len(logits_VxB))[:, None]
     return jnp.where(logits_VxB < logits_VxB.max(axis=0), ids_Vx1[-1], ids_Vx1).min(axis=0)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
-from arith_jax.runtime import devices
+from arith_jax.runtime import batch_sizes
 from arith_jax.types import Params
 
 
@@ -57,8 +57,8 @@ class ModelPolicy:
     def batch_size(self, problems: int, prompt: int, budget: int) -> int:
         cache_bytes = self.model.cache_bytes(prompt, budget)
         if self.pretrained:
-            return devices.heavy_batch_size(problems, cache_bytes)
-        return devices.batch_size(problems, prompt + budget, cache_bytes)
+            return batch_sizes.pretrained_batch_size(problems, cache_bytes)
+        return batch_sizes.batch_size(problems, prompt + budget, cache_bytes)
 
     def locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
         """The locator's state before the prompt's last token, and the ids up to there."""

@@ -16,7 +16,7 @@ from arith_jax.inference.completion import Completion
 from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
 from arith_jax.inference.prefix_reuse import generate_rounds
-from arith_jax.runtime import devices
+from arith_jax.runtime import batch_sizes
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
 
@@ -76,9 +76,9 @@ class Predictor:
     def outputs_in_rounds(
         self, prompts_BxRxP: np.ndarray, budget: int, device: jax.Device
     ) -> np.ndarray:
-        """Token ids (BxRxT), from one worker. Fast if each lane's prompts share long prefixes."""
-        lanes, rounds, length = prompts_BxRxP.shape
-        prompts_RxPxB = np.zeros((devices.most_rounds(), length, lanes), np.int32)
+        """Token ids (BxRxT), from one worker. Fast if the R prompts of each row share long prefixes."""
+        batch, rounds, length = prompts_BxRxP.shape
+        prompts_RxPxB = np.zeros((batch_sizes.decoding().most_rounds, length, batch), np.int32)
         prompts_RxPxB[:rounds] = prompts_BxRxP.transpose(1, 2, 0)
         arguments = self.weights.on(device), prompts_RxPxB, np.int32(rounds)
         program = functools.partial(

@@ -8,18 +8,16 @@ import abc
 import jax
 import jax.numpy as jnp
 
+from arith_jax.runtime import tuning
+
 KEY_AXIS = 2
-_BLOCK = 16
-_WIDE_HEAD = 64
-_MOST_STAGES = 4
 _barrier = jax.lax.optimization_barrier
 
 
 class Kernel(abc.ABC):
     """A stored array keeps its keys along `KEY_AXIS`."""
 
-    most_queries = 128
-    query_chunk = 128
+    most_queries = query_chunk = tuning.MOST_QUERIES
     """More than `most_queries` are taken up to this many at a time."""
     one_by_one: "Kernel | None" = None
     """If set, it does those chunks, one example at a time."""
@@ -89,7 +87,7 @@ class _Single(Kernel):
     def softmax_and_mix(self, scores_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
         heads, queries, keys, _ = scores_HxQxKxB.shape
         # Blocks of keys stand in for the batch, so that maxima and sums run in vector registers.
-        blocks = heads, queries, -1, 1 if keys % _BLOCK else _BLOCK
+        blocks = heads, queries, -1, 1 if keys % tuning.SUM_BLOCK else tuning.SUM_BLOCK
         scores = _barrier(scores_HxQxKxB[..., 0])
         top = _barrier(_barrier(scores.reshape(blocks).max(KEY_AXIS)).max(KEY_AXIS))
         powers = _barrier(jnp.exp(scores - jax.lax.stop_gradient(top)[..., None]))
@@ -105,8 +103,8 @@ class Lanes(Kernel):
     their values afresh for every term of the sum.
     """
 
-    most_queries = 48
-    query_chunk = 512
+    most_queries = tuning.MOST_QUERIES_IN_LANES
+    query_chunk = tuning.QUERIES_OF_ONE_EXAMPLE
     one_by_one = _Single()
 
     def store(self, x_HxExKxB: jax.Array) -> jax.Array:
@@ -123,11 +121,11 @@ class Lanes(Kernel):
 
     def mix(self, weights_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
         # A pretrained model's wide heads outgrow the cache, and short sums then read memory better.
-        block = _BLOCK // 2 if values.shape[1] >= _WIDE_HEAD else _BLOCK
+        block = tuning.SUM_BLOCK // 2 if values.shape[1] >= tuning.WIDE_HEAD else tuning.SUM_BLOCK
         return _dot(_barrier(weights_HxQxKxB)[:, None], values[:, :, None], 3, block)
 
     def softmax_and_mix(self, scores_HxQxKxB: jax.Array, values: jax.Array) -> jax.Array:
-        if scores_HxQxKxB.shape[KEY_AXIS] <= 2 * _BLOCK:
+        if scores_HxQxKxB.shape[KEY_AXIS] <= 2 * tuning.SUM_BLOCK:
             return super().softmax_and_mix(scores_HxQxKxB, values)
         # Long sequences come in narrow batches, over which alone XLA would not vectorise exp.
         scores = _barrier(scores_HxQxKxB)
@@ -137,13 +135,13 @@ class Lanes(Kernel):
         return (mixed / powers.sum(KEY_AXIS)[:, None]).astype(values.dtype)
 
     def stages(self, slots: int) -> list[int]:
-        if slots <= 2 * _BLOCK:
+        if slots <= 2 * tuning.SUM_BLOCK:
             return [slots]
-        step = -(-slots // (_MOST_STAGES * _BLOCK)) * _BLOCK
+        step = -(-slots // (tuning.MOST_STAGES * tuning.SUM_BLOCK)) * tuning.SUM_BLOCK
         return [*range(step, slots, step), slots]
 
 
-def _dot(a: jax.Array, b: jax.Array, axis: int, block: int = _BLOCK) -> jax.Array:
+def _dot(a: jax.Array, b: jax.Array, axis: int, block: int = tuning.SUM_BLOCK) -> jax.Array:
     """XLA fuses and vectorises only a short sum, so a long one goes block by block."""
     if a.shape[axis] <= 2 * block or a.shape[axis] % block:
         return _barrier((a * b).sum(axis))
@@ -153,4 +151,4 @@ def _dot(a: jax.Array, b: jax.Array, axis: int, block: int = _BLOCK) -> jax.Arra
 
 def round_slots(slots: int) -> int:
     """The size of a cache for this many tokens, on which `_dot` is fast."""
-    return slots if slots <= 2 * _BLOCK else slots + -slots % _BLOCK
+    return slots if slots <= 2 * tuning.SUM_BLOCK else slots + -slots % tuning.SUM_BLOCK

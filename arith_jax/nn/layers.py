@@ -15,9 +15,9 @@ from flax import linen as nn
 from flax import struct
 
 from arith_jax.nn.shapes import Style
+from arith_jax.runtime import tuning
 
 INIT_STD = 0.02
-_ONE_HOT_LIMIT = 128
 
 
 def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
@@ -93,7 +93,7 @@ class Embedding(nn.Module):
     def __call__(self, ids: jax.Array) -> jax.Array:
         init = nn.initializers.normal(INIT_STD)
         table = self.param("table", init, (self.features, self.entries))
-        if self.entries <= _ONE_HOT_LIMIT:
+        if self.entries <= tuning.MOST_ONE_HOT:
             # A small product beats a gather, and its gradient beats a scatter.
             one_hot = jax.nn.one_hot(ids.reshape(-1), self.entries, axis=0)
             vectors = jnp.matmul(table, one_hot, precision="highest")

@@ -11,8 +11,8 @@ import jax
 
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
+from arith_jax.runtime.tuning import MOST_CPU_DEVICES
 
-MOST_CPU_DEVICES = 4  # A batch of 64 then still fills each device's vector registers.
 _CACHE_BYTES = 2**31
 before_compiling: list[Callable[[], None]] = []
 """Each is called once. By then the input has been checked."""

@@ -1,4 +1,4 @@
-"""What suits each platform, and the only place that spreads work over devices."""
+"""Compiles programs, and is the only place that spreads work over devices."""
 
 import collections
 import functools
@@ -9,63 +9,20 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from arith_jax.runtime import backend
+from arith_jax.runtime import backend, tuning
 from arith_jax.runtime.backend import cores, local_devices, on_cpu
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _AXIS = "replicas"
-_SMALL_BATCH = 8
-_LONG_TEXT = 256
-# Lanes and rounds. On a CPU, 13 x 16 lanes stay near the cache, where a power of two makes rows
-# collide. Accelerators get the least multiple of their vector width that holds a lattice column.
-_TILES = {"cpu": (208, 500), "gpu": (313 * 32, 100), "tpu": (79 * 128, 100)}
-_LONGEST_TRAINED_IN_LANES = 48
-_LONGEST_IN_TPU_LANES = 32
-
-
-def lanes() -> int:
-    """How many problems one worker decodes side by side."""
-    return _TILES[backend.platform()][0]
 
 
 def attends_in_lanes(training_tokens: int, longest_text: Callable[[], int]) -> bool:
     """Whether attention runs across the batch, and not as small matrix products."""
     if backend.platform() == "tpu":  # Its matrix unit would pad a head of 16 features to 128.
-        return longest_text() <= _LONGEST_IN_TPU_LANES
-    return on_cpu() and training_tokens <= _LONGEST_TRAINED_IN_LANES
-
-
-def batch_size(problems: int, tokens: int, cache_bytes: int) -> int:
-    """As `lanes`, but fewer if each problem has a large cache, or the problems are few."""
-    if on_cpu():
-        sizes = [n for n in (lanes(), 80, 48) if n * cache_bytes <= 2**23]
-        sizes.append(max(1, min(16, 2**28 // max(cache_bytes, 1))))
-    else:
-        most = max(1, min(lanes(), 2**32 // max(cache_bytes, 1), 2**27 // tokens))
-        sizes = [most, *(n for n in (2_048, 256) if n < most)]
-    if problems <= _SMALL_BATCH:
-        return min(sizes[0], _SMALL_BATCH)
-    if tokens < _LONG_TEXT:  # Idle lanes then cost less than compiling for another size.
-        return sizes[0]
-    if on_cpu() and sizes[0] == lanes() < problems:  # The size that ends every core's work first.
-        return min(lanes(), 176, key=lambda n: -(-problems // (n * worker_count())) * n)
-    return min((n for n in sizes if n * worker_count() >= problems), default=sizes[0])
-
-
-def heavy_batch_size(problems: int, cache_bytes: int) -> int:
-    """For weights that no cache holds. Each step reads them all, so a batch should share that."""
-    lanes, room = (128, 2**30) if on_cpu() else (1_024, 2**32)
-    most = max(1, min(lanes, room // max(cache_bytes, 1)))
-    rounds = -(-problems // (most * worker_count()))
-    even = -(-problems // (rounds * worker_count()))
-    return even if even < _SMALL_BATCH else even + -even % _SMALL_BATCH
-
-
-def most_rounds() -> int:
-    """How many batches of `lanes` one dispatch may hold. It bounds the size of a lattice tile."""
-    return _TILES[backend.platform()][1]
+        return longest_text() <= tuning.LONGEST_IN_TPU_LANES
+    return on_cpu() and training_tokens <= tuning.LONGEST_TRAINED_IN_LANES
 
 
 def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Compiled:
@@ -112,16 +69,16 @@ def _known(option: str, value: Any) -> bool:
     return True
 
 
-def _everywhere(heavy: bool) -> jax.NamedSharding:
-    """The devices of a CPU share its memory. With `heavy` weights, each would repeat the
-    optimiser's work there, so each host has one replica, on all its cores."""
-    chosen = jax.devices()[:: len(local_devices())] if on_cpu() and heavy else jax.devices()
+def _everywhere(pretrained: bool) -> jax.NamedSharding:
+    """The devices of a CPU share its memory. Each would repeat the optimiser's work on a
+    pretrained model's many weights, so for those a host has one replica, on all its cores."""
+    chosen = jax.devices()[:: len(local_devices())] if on_cpu() and pretrained else jax.devices()
     return jax.NamedSharding(jax.sharding.Mesh(chosen, _AXIS), jax.P())
 
 
-def replicate(tree: T, heavy: bool = False) -> T:
+def replicate(tree: T, pretrained: bool = False) -> T:
     """Every host gives the same values."""
-    put = functools.partial(jax.make_array_from_process_local_data, _everywhere(heavy))
+    put = functools.partial(jax.make_array_from_process_local_data, _everywhere(pretrained))
     return jax.tree.map(lambda x: put(np.asarray(x), np.shape(x)), tree)
 
 
@@ -131,21 +88,21 @@ def unreplicate(tree: T) -> T:
 
 
 def data_parallel(
-    function: Callable[..., Any], *replicated: Any, heavy: bool = False
+    function: Callable[..., Any], *replicated: Any, pretrained: bool = False
 ) -> jax.stages.Compiled:
     """Compiles `function` to run on every replica, for arguments like these."""
-    copies = len(_everywhere(heavy).addressable_devices)
-    return compile_program(on_every_device(function, heavy).lower(*replicated), copies)
+    copies = len(_everywhere(pretrained).addressable_devices)
+    return compile_program(on_every_device(function, pretrained).lower(*replicated), copies)
 
 
-def on_every_device(function: Callable[..., Any], heavy: bool = False) -> Any:
+def on_every_device(function: Callable[..., Any], pretrained: bool = False) -> Any:
     """What `pmap` does, in the form that can be compiled ahead of time for several hosts.
 
-    A `heavy` first argument gives its memory to the result.
+    With `pretrained`, the first argument gives its memory to the result.
     """
-    mesh, whole = _everywhere(heavy).mesh, jax.P()
+    mesh, whole = _everywhere(pretrained).mesh, jax.P()
     mapped = jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    return jax.jit(mapped, donate_argnums=(0,) * heavy)
+    return jax.jit(mapped, donate_argnums=(0,) * pretrained)
 
 
 def own_share(x_B: jax.Array) -> jax.Array:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from arith_jax.runtime.backend import MOST_CPU_DEVICES, cores, local_devices, on_cpu
+from arith_jax.runtime.backend import cores, local_devices, on_cpu
+from arith_jax.runtime.tuning import MOST_CPU_DEVICES
 
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 

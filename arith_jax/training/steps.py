@@ -47,9 +47,9 @@ class Stepper:
     def __init__(self, experiment: Experiment, examples: Examples) -> None:
         self._experiment = experiment
         self._config = experiment.config
-        self._heavy = experiment.source.pretrained
-        self._packing = (Apart if self._heavy else Packing)(experiment.abstract_params())
-        self._examples = devices.replicate(examples, self._heavy)
+        self._pretrained = experiment.source.pretrained
+        self._packing = (Apart if self._pretrained else Packing)(experiment.abstract_params())
+        self._examples = devices.replicate(examples, self._pretrained)
         self._compiled: jax.stages.Compiled | None = None
 
     def initial_state(self, pretrained: Params | None = None) -> TrainState:
@@ -62,7 +62,9 @@ class Stepper:
 
     def place(self, state: TrainState) -> Placed:
         """Packs the state, and copies it to every device."""
-        return devices.replicate((*map(self._packing.pack, state[:3]), *state[3:]), self._heavy)
+        return devices.replicate(
+            (*map(self._packing.pack, state[:3]), *state[3:]), self._pretrained
+        )
 
     def fetch(self, placed: Placed) -> TrainState:
         params, mu, nu, steps, loss = devices.unreplicate(placed)
@@ -75,10 +77,14 @@ class Stepper:
 
     def advance(self, placed: Placed, start: int, stop: int) -> Placed:
         """Runs steps `start` to `stop - 1` in one dispatch. It may use up `placed`."""
-        plan = devices.replicate(np.array([self._config.seed, start, stop], np.int32), self._heavy)
+        plan = devices.replicate(
+            np.array([self._config.seed, start, stop], np.int32), self._pretrained
+        )
         arguments = placed, self._examples, plan
         if self._compiled is None:
-            self._compiled = devices.data_parallel(self._steps, *arguments, heavy=self._heavy)
+            self._compiled = devices.data_parallel(
+                self._steps, *arguments, pretrained=self._pretrained
+            )
         with profiling.traced("training"):
             return jax.block_until_ready(self._compiled(*arguments))
 

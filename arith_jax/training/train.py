@@ -21,7 +21,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.inference.predict import Predictor
-from arith_jax.runtime import backend, hosts, interrupts
+from arith_jax.runtime import backend, hosts, interrupts, tuning
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.served.client import Client, Replies
 from arith_jax.storage import checkpoints, files, paths
@@ -30,11 +30,6 @@ from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
 from arith_jax.training.steps import Stepper, TrainState, pretrained_params
 from arith_jax.types import Params, PathLike
-
-_MOST_STEPS_PER_DISPATCH = 100
-_FIRST_DISPATCH = 5
-_SECONDS_PER_DISPATCH = 2  # A pre-empted machine has about 30 to save.
-_SECONDS_PER_HEAVY_DISPATCH = 12  # Each one allocates gigabytes afresh.
 
 
 def train_run(
@@ -177,8 +172,10 @@ class _Trainer:
         return state, 0
 
     def _train(self, state: TrainState, step: int) -> tuple[TrainState, int]:
-        config, placed, stride = self._config, self._stepper.place(state), _FIRST_DISPATCH
-        seconds = _SECONDS_PER_HEAVY_DISPATCH if config.pretrained.name else _SECONDS_PER_DISPATCH
+        config, placed, stride = self._config, self._stepper.place(state), tuning.FIRST_DISPATCH
+        seconds = tuning.SECONDS_PER_DISPATCH
+        if self._experiment.source.pretrained:
+            seconds = tuning.SECONDS_PER_PRETRAINED_DISPATCH
         periods = config.eval_every, config.checkpoint_every
         with (
             interrupts.deferred() as signal,
@@ -193,7 +190,7 @@ class _Trainer:
                 if stop % config.eval_every == 0 or stop == config.steps:
                     self._measure(state, stop)
                 signals, strides = zip(*hosts.gather([signal(), int(fitting)]), strict=True)
-                stride = max(1, min(_MOST_STEPS_PER_DISPATCH, *strides))
+                stride = max(1, min(tuning.MOST_STEPS_PER_DISPATCH, *strides))
                 # Saved after the metrics, so that a checkpoint implies every row up to it.
                 last = stop == config.steps or self._formed() or any(signals)
                 if last or stop % config.checkpoint_every == 0:

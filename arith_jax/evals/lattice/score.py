@@ -20,7 +20,7 @@ from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally
 from arith_jax.evals.lattice.tiles import TileDecoder, TileStore, tiles_of, write_array
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
-from arith_jax.runtime import backend, devices, hosts
+from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, locks, paths
 from arith_jax.storage.paths import Path
@@ -30,7 +30,6 @@ MOST_PAIRS = 10**10
 SAMPLE_OF_A_VAST_WINDOW = 200_000
 _CELLS_PER_SIDE = 200
 _SAMPLES_PER_CELL = 20
-_SAMPLE_CHUNK = 50_000
 
 Timing = tuple[float | None, float | None]
 """Seconds, and pairs a second."""
@@ -82,12 +81,14 @@ class Lattice:
         trained, seen = self._training_pairs(), 0
 
         # Compiles for every device, so that the timing leaves that out.
-        warm_up = np.zeros(min(size, devices.lanes() * len(backend.local_devices())), np.int64)
+        warm_up = np.zeros(
+            min(size, batch_sizes.decoding().batch * len(backend.local_devices())), np.int64
+        )
         self._decode_pairs(warm_up + a[-1], warm_up + b[-1])
         started = time.perf_counter()
         with progress_bar("lattice sample", size, "pairs") as bar:
-            for start in range(0, size, _SAMPLE_CHUNK):
-                count = min(_SAMPLE_CHUNK, size - start)
+            for start in range(0, size, tuning.SAMPLED_AT_ONCE):
+                count = min(tuning.SAMPLED_AT_ONCE, size - start)
                 a_N, b_N = window.sample(rng, count)
                 tally.add(a_N, b_N, self._decode_pairs(a_N, b_N))
                 if trained:

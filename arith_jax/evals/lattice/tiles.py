@@ -12,22 +12,20 @@ import numpy as np
 from arith_jax.evals.lattice.numbers import answer_pairs, fixed_width
 from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.subject import Subject
-from arith_jax.runtime import backend, devices, hosts
+from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 
 _RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
-_FEWEST_ROUNDS = 50
-_TILES_IN_A_SMALL_WINDOW = 32
 
 
 def tiles_of(window: Window) -> Iterator[Window]:
     """Tiles that each fill one dispatch, but smaller where too few would leave workers idle."""
-    lanes = devices.lanes()
-    runs = math.ceil(window.pairs / (lanes * _TILES_IN_A_SMALL_WINDOW * _RUN))
-    rounds = min(max(runs * _RUN, _FEWEST_ROUNDS), devices.most_rounds())
-    rows = min(len(window.a), lanes)
-    return window.split(rows, rounds * (lanes // rows))
+    batch = batch_sizes.decoding().batch
+    runs = math.ceil(window.pairs / (batch * tuning.TILES_IN_A_SMALL_WINDOW * _RUN))
+    rounds = min(max(runs * _RUN, tuning.FEWEST_ROUNDS), batch_sizes.decoding().most_rounds)
+    rows = min(len(window.a), batch)
+    return window.split(rows, rounds * (batch // rows))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,27 +40,27 @@ class TileDecoder:
     def decode(self, tile: Window, device: jax.Device) -> np.ndarray:
         """The model's answers, rows by columns.
 
-        Rows are cut into runs of ten, and each lane takes consecutive runs. So all lanes change
-        their tens digit in the same round, and in the other nine they keep their whole prefix.
+        Rows are cut into runs of ten, and each place in the batch takes consecutive runs. So the
+        whole batch changes its tens digit in one round, and keeps its prefix in the other nine.
         """
         text_format = fixed_width(self.subject)
         if text_format is None:  # Only prompts of one length can share a cache.
             with hosts.alone():
                 return answer_pairs(self.subject, *tile.operands()).reshape(tile.shape)
-        (rows, columns), lanes = tile.shape, devices.lanes()
+        (rows, columns), batch = tile.shape, batch_sizes.decoding().batch
         run = min(_RUN, columns)
         padded_columns = math.ceil(columns / run) * run
-        rounds = math.ceil(rows * padded_columns / (lanes * run)) * run
+        rounds = math.ceil(rows * padded_columns / (batch * run)) * run
 
         # Places past the tile's edge are decoded and dropped.
-        row, column = np.divmod(np.arange(lanes * rounds, dtype=np.int64), padded_columns)
+        row, column = np.divmod(np.arange(batch * rounds, dtype=np.int64), padded_columns)
         prompts_NxP = text_format.render_numbers(tile.a.start + row, tile.b.start + column)
         outputs_BxRxT = self.subject.predictor.outputs_in_rounds(
-            prompts_NxP.reshape(lanes, rounds, -1),
+            prompts_NxP.reshape(batch, rounds, -1),
             text_format.answer_digits,
             device,
         )
-        answers = text_format.parse_numbers(outputs_BxRxT.reshape(lanes * rounds, -1))
+        answers = text_format.parse_numbers(outputs_BxRxT.reshape(batch * rounds, -1))
         return answers[: rows * padded_columns].reshape(rows, -1)[:, :columns]
 
 

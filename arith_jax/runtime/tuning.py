@@ -1,0 +1,72 @@
+"""Every number that was chosen for speed. None changes a result by more than rounding."""
+
+from typing import NamedTuple
+
+
+class Decoding(NamedTuple):
+    """How much one worker, which is a core or an accelerator, decodes at once."""
+
+    batch: int
+    """Short problems that are decoded side by side."""
+    smaller_batches: tuple[int, ...]
+    """For long or few problems. Each size is compiled anew, so there are only a few."""
+    most_rounds: int
+    """Batches in one dispatch. It bounds the size of a lattice tile."""
+    pretrained_batch: int
+    """Each step reads all of a pretrained model's weights, so a large batch should share that."""
+    most_bytes: int
+    """For the key-value cache of one batch."""
+
+
+DECODING = {
+    # 13 vectors of 16 stay near the processor's cache, where a power of two makes rows collide.
+    "cpu": Decoding(208, (80, 48), 500, 128, 2**30),
+    # Accelerators get the least multiple of their vector width that holds a lattice column.
+    "gpu": Decoding(313 * 32, (2_048, 256), 100, 1_024, 2**32),
+    "tpu": Decoding(79 * 128, (2_048, 256), 100, 1_024, 2**32),
+}
+SMALLEST_BATCH = 8
+LONG_TEXT = 256
+"""From this many tokens, unused places in a batch cost more than compiling for another size."""
+CPU_CACHE_BYTES = 2**23
+"""A batch whose key-value cache is no larger stays in the processor's own cache."""
+CPU_UNCACHED_BATCH, CPU_UNCACHED_BYTES = 16, 2**28
+"""The limits of a batch that does not."""
+CPU_SECOND_BATCH = 176
+"""Replaces the usual batch where it divides long problems more evenly between the cores."""
+MOST_CPU_DEVICES = 4
+"""A training batch of 64 then still fills each device's vector registers."""
+
+# Attention
+LONGEST_TRAINED_IN_LANES = 48
+"""A CPU trains on longer texts with matrix products."""
+LONGEST_IN_TPU_LANES = 32
+MOST_QUERIES = 128
+"""More queries than this attend a chunk at a time, so that memory stays linear in the length."""
+MOST_QUERIES_IN_LANES = 48
+QUERIES_OF_ONE_EXAMPLE = 512
+"""The chunk when a CPU takes one example at a time."""
+SUM_BLOCK = 16
+"""On a CPU, XLA vectorises a sum only if it is short, so longer ones go in blocks of this size."""
+WIDE_HEAD = 64
+"""Heads this wide outgrow a CPU's cache, and half blocks then read memory better."""
+MOST_STAGES = 4
+"""The sizes of a filling cache for which a step of decoding is compiled."""
+
+# Vocabularies
+MOST_ONE_HOT = 128
+"""Up to this many entries, a matrix product looks embeddings up faster than a gather."""
+LARGE_VOCABULARY = 4_096
+"""From this size, two reductions find the likeliest token faster than `argmax`."""
+
+# Training
+FIRST_DISPATCH, MOST_STEPS_PER_DISPATCH = 5, 100
+SECONDS_PER_DISPATCH = 2
+"""A pre-empted machine has about 30 seconds in which to save."""
+SECONDS_PER_PRETRAINED_DISPATCH = 12
+"""Each of these allocates gigabytes afresh."""
+
+# The lattice
+FEWEST_ROUNDS = 50
+TILES_IN_A_SMALL_WINDOW = 32
+SAMPLED_AT_ONCE = 50_000
