@@ -12,7 +12,6 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from arith_jax.errors import InputError, quoted, unknown
-from arith_jax.nn.shapes import SIZES
 
 T = TypeVar("T")
 
@@ -20,6 +19,11 @@ _INT32_MAX = 2**31 - 1
 MOST_SAMPLED_PAIRS = 10**7
 MOST_SYMBOLS = 10_000
 MOST_EXAMPLES = 10**6
+SIZES: dict[str, dict[str, int]] = {
+    "nano": {"layers": 3, "heads": 3, "width": 48},
+    "micro": {"layers": 4, "heads": 4, "width": 128},
+    "mini": {"layers": 6, "heads": 6, "width": 192},
+}
 
 
 def default_config() -> ConfigDict:

@@ -7,10 +7,9 @@ import numpy as np
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from arith_jax.config.schema import make_config
+from arith_jax.config.schema import SIZES, make_config
 from arith_jax.errors import InputError, look_up, quoted
 from arith_jax.experiment import Experiment
-from arith_jax.nn.shapes import SIZES
 from arith_jax.pretrained.family import Tensors
 from arith_jax.pretrained.gpt2 import FUSED, gpt2_name
 from arith_jax.pretrained.torch_files import NoStateDictError, read_state_dict

@@ -76,7 +76,7 @@ class Predictor:
     def outputs_in_rounds(
         self, prompts_BxRxP: np.ndarray, budget: int, device: jax.Device
     ) -> np.ndarray:
-        """Token ids (BxRxT), from one worker. Fast if the R prompts of each row share long prefixes."""
+        """Token ids (BxRxT), from one worker. Fast if a row's prompts share long prefixes."""
         batch, rounds, length = prompts_BxRxP.shape
         prompts_RxPxB = np.zeros((batch_sizes.decoding().most_rounds, length, batch), np.int32)
         prompts_RxPxB[:rounds] = prompts_BxRxP.transpose(1, 2, 0)

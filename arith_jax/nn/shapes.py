@@ -7,12 +7,6 @@ N examples     R rounds of a tile
 
 import dataclasses
 
-SIZES: dict[str, dict[str, int]] = {
-    "nano": {"layers": 3, "heads": 3, "width": 48},
-    "micro": {"layers": 4, "heads": 4, "width": 128},
-    "mini": {"layers": 6, "heads": 6, "width": 192},
-}
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Style:
