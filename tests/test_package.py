@@ -1,10 +1,11 @@
-import ast
 import inspect
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -75,25 +76,21 @@ def test_released_calls_keep_their_arguments(name, positional, keywords):
     assert bound.arguments == {key: key for key in positional + keywords}
 
 
-LAYERS = [
-    ["tasks"],
-    ["positions", "envs"],
-    ["models", "formats"],
-    ["decode", "data"],
-    ["served"],
-    ["train", "few_shot", "evals"],
-    ["sweep", "report"],
-    ["cli"],
-]
-
-
-def test_imports_run_one_way():
-    rank = {name: index for index, names in enumerate(LAYERS) for name in names}
-    edges = {
-        (path.relative_to(ROOT).with_suffix("").parts[1], node.module.split(".")[1])
-        for path in (ROOT / "arith_jax").rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("arith_jax.")
-    }
-    assert ("models", "positions") in edges
-    assert [(a, b) for a, b in edges if a in rank and b in rank and rank[a] < rank[b]] == []
+@pytest.mark.parametrize(
+    ("file", "text", "complaint"),
+    [
+        ("types.py", "", None),
+        ("unranked.py", "", "arith_jax.unranked"),
+        ("data/splits.py", "import arith_jax.experiment", "arith_jax.data is not allowed"),
+    ],
+)
+def test_imports_run_one_way(tmp_path, file, text, complaint):
+    """The contract is in pyproject.toml. It must also notice a new module, and a cycle."""
+    shutil.copytree(ROOT / "arith_jax", tmp_path / "arith_jax")
+    with open(tmp_path / "arith_jax" / file, "a") as changed:
+        changed.write(text)
+    linter = Path(sys.executable).with_name("lint-imports")
+    command = [linter, "--no-cache", f"--config={ROOT / 'pyproject.toml'}"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == bool(complaint), done.stdout
+    assert (complaint or " 0 broken") in done.stdout

@@ -1,6 +1,7 @@
 """The flags that say where a command runs, and what they do round it."""
 
 import os
+import pathlib
 import sys
 
 from absl import flags
@@ -36,7 +37,7 @@ def run_on_machine(command: Command, values: flags.FlagValues, arguments: list[s
         backend.require_platform(values.require_platform)
     backend.before_compiling[:] = [lambda: say(backend.in_words(backend.describe()))]
     try:
-        with profiling.profiling(values.profile if "profile" in values else None):
+        with profiling.profiling(_profile_directory(values)):
             report = command.run(values, arguments)
         for announce in backend.before_compiling:
             announce()
@@ -44,6 +45,16 @@ def run_on_machine(command: Command, values: flags.FlagValues, arguments: list[s
         backend.before_compiling.clear()
     report.content.setdefault("platform", backend.describe())
     return report
+
+
+def _profile_directory(values: flags.FlagValues) -> pathlib.Path | None:
+    from arith_jax.storage import paths
+
+    if "profile" not in values or values.profile is None:
+        return None
+    if paths.is_remote(values.profile):
+        raise InputError("--profile takes a local directory.")
+    return pathlib.Path(paths.path_of(values.profile))
 
 
 def _join(values: flags.FlagValues, arguments: list[str]) -> None:
