@@ -21,7 +21,8 @@ from arith_jax.inference.inspection import forced_logits, position_ids
 from arith_jax.inference.trace import replay
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
-from arith_jax.models.kernels import Lanes, Matmul
+from arith_jax.models.kernels.lanes import Lanes
+from arith_jax.models.transformer import attend
 from arith_jax.positions.none import NoPositions
 from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem
@@ -111,13 +112,13 @@ def _check_model(experiment: Experiment, examples: Examples) -> list[str]:
     shape = dataclasses.replace(experiment.shape, dtype="float32")
     experiment = dataclasses.replace(experiment, shape=shape)
     prompts, targets = examples.prompts_NxP.T, examples.targets_NxT.T
-    real_TxB = targets != NO_TOKEN
-    model, params = experiment.model().clone(kernel=Matmul()), _random_params(experiment)
+    unpadded_TxB = targets != NO_TOKEN
+    model, params = experiment.model().clone(kernel=attend), _random_params(experiment)
     full = devices.compile_once(functools.partial(forced_logits, model), params, prompts, targets)
     logits = np.asarray(full(params, prompts, targets))
     _require(np.isfinite(logits).all(), "The logits are not finite.")
 
-    def same(other_VxTxB: jax.Array, where_TxB: np.ndarray = real_TxB) -> bool:
+    def same(other_VxTxB: jax.Array, where_TxB: np.ndarray = unpadded_TxB) -> bool:
         return np.allclose(
             np.asarray(other_VxTxB)[:, where_TxB], logits[:, where_TxB], 0, _TOLERANCE
         )
@@ -128,9 +129,9 @@ def _check_model(experiment: Experiment, examples: Examples) -> list[str]:
     steps_Tx1 = np.arange(len(targets))[:, None]
     for first in range(len(targets) - 1):
         changed = np.where(
-            real_TxB & (steps_Tx1 >= first), (targets + 1) % shape.vocabulary, targets
+            unpadded_TxB & (steps_Tx1 >= first), (targets + 1) % shape.vocabulary, targets
         )
-        earlier = real_TxB & (steps_Tx1 <= first)
+        earlier = unpadded_TxB & (steps_Tx1 <= first)
         _require(same(full(params, prompts, changed), earlier), "A token sees a later one.")
     passed = ["no look-ahead"]
 

@@ -18,14 +18,13 @@ from arith_jax.formats.base import Format
 from arith_jax.formats.markers import Marked
 from arith_jax.models import ARCHITECTURES
 from arith_jax.models.decoder import Decoder
-from arith_jax.models.kernels import Lanes, Matmul
+from arith_jax.models.kernels.choice import kernel_for
 from arith_jax.models.prefix_decoder import PrefixDecoder
 from arith_jax.nn.shapes import ModelShape, Style
 from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
 from arith_jax.pretrained.subwords import Subwords
-from arith_jax.runtime import backend, devices
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.base import Task
@@ -71,15 +70,15 @@ class Experiment:
     def model(self, training_tokens: int = 0) -> Decoder:
         """With the kernel that is fastest for decoding, or for training on this many tokens."""
         layout = self.format.layout
-        in_lanes = devices.attends_in_lanes(training_tokens, lambda: layout.extents.tokens[-1])
-        if self.source.pretrained:
-            in_lanes = backend.on_cpu() and not training_tokens
-        kernel = Lanes() if in_lanes else Matmul()
+        kernel = kernel_for(
+            training_tokens, lambda: layout.extents.tokens[-1], self.source.pretrained
+        )
         return self.architecture(self.shape, self.scheme, layout, kernel)
 
     def initial_params(self, key: jax.Array) -> Params:
         tokens = jnp.zeros((1, 1), jnp.int32)
-        return self.model().init(key, tokens, tokens, 1)["params"]
+        model = self.architecture(self.shape, self.scheme, self.format.layout)
+        return model.init(key, tokens, tokens, 1)["params"]
 
     def abstract_params(self) -> Params:
         """The weights' structure and shapes."""

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from arith_jax.models.attention import Attention, Tokens
-from arith_jax.models.kernels import Matmul
+from arith_jax.models.context import Context, no_hooks
+from arith_jax.models.kernels.matmul import Matmul
+from arith_jax.models.tokens import Mask, Tokens
+from arith_jax.models.transformer import Attention
 from arith_jax.nn.layers import NO_DROPOUT
 from tests.helpers import experiment_with, require
 
@@ -35,11 +37,11 @@ def ours(scheme, kind, projections, positions=None):
         @nn.compact
         def __call__(self, x):
             piece = experiment.scheme(experiment.shape, experiment.format.layout, name="positions")
-            attention = Attention(experiment.shape, Matmul(), kind, 0, 1.0, name="attention")
             slots = jnp.arange(LENGTH)
             tokens = Tokens(slots, jnp.tile(slots[:, None], 2), jnp.ones((LENGTH, 2), bool))
-            memory = attention.memorize(x, tokens.positions_LxB, piece)
-            return attention(x, tokens, memory, tokens, piece, NO_DROPOUT)
+            mask = Mask(causal=kind == "decoder")
+            context = Context(kind, 0, piece, Matmul(), NO_DROPOUT, no_hooks, mask, tokens, tokens)
+            return Attention(experiment.shape, name="attention")(x, context)
 
     attention = dict(zip(["query", "key", "value", "output"], projections, strict=True))
     params = {"attention": attention, "positions": positions or {}}

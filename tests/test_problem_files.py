@@ -19,7 +19,7 @@ PAIRS = [(1_500, 20), (7, 0), (12, 345)]
 
 def read(path, task="add", skip_with="--skip"):
     experiment = experiment_with({"task": task, "format.name": "plain"})
-    file = ProblemFile(path, experiment, skip_with)
+    file = ProblemFile(path, experiment.task, skip_with)
     return [experiment.task.write_problem(entry.problem) for entry in file], file.report
 
 
@@ -152,7 +152,8 @@ def shared():
 
 
 def test_other_peoples_files_read_as_they_are(shared):
-    for path in shared.iterdir():
+    names = "527_test_dollar.txt", "four_digit_addition.jsonl", "test_multiplication_1000.txt"
+    for path in (shared / name for name in (*names, "test_10000.txt", "train_3digit_10000.txt")):
         task, sign = ("multiply", "*") if "multiplication" in path.name else ("add", "+")
         lines = path.read_text().splitlines()
         expected = [sign.join(re.findall(r"\d+", line)[:2]) for line in lines]

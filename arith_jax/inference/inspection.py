@@ -1,7 +1,7 @@
 """A teacher-forced pass over worked problems: its position ids, logits and attention."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 from arith_jax.data.encoding import encode_prompts
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
+from arith_jax.models.context import Hook, hooked
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.runtime import devices
@@ -36,14 +37,34 @@ def forced_logits(
     return cast(jax.Array, model.apply({"params": params}, *inputs))
 
 
+def logits_and_activations(
+    model: Decoder,
+    params: Params,
+    prompts_PxB: jax.Array,
+    targets_TxB: jax.Array,
+    wanted: Callable[[str], bool],
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """`forced_logits`, and the activations whose names are `wanted`."""
+    found = {}
+
+    def record(name: str, x: jax.Array) -> jax.Array:
+        found[name] = hooked(model.hooks, name, x)
+        return found[name]
+
+    def hooks(name: str) -> Hook | None:
+        return functools.partial(record, name) if wanted(name) else model.hooks(name)
+
+    with jax.default_matmul_precision("highest"):
+        return forced_logits(model.clone(hooks=hooks), params, prompts_PxB, targets_TxB), found
+
+
 def probabilities_and_state(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Of each target token (VxTxB), and what the head reads at the prompt's last token (DxB)."""
-    inputs = _inputs(model, prompts_PxB, targets_TxB)
-    with jax.default_matmul_precision("highest"):
-        logits, watched = model.apply({"params": params}, *inputs, mutable="states")
-    return jax.nn.softmax(logits, axis=0), watched["states"]["hidden"][0][:, 0]
+    text = prompts_PxB, targets_TxB
+    logits, found = logits_and_activations(model, params, *text, lambda name: name == "final")
+    return jax.nn.softmax(logits, axis=0), found["final"][:, 0]
 
 
 def watch(
@@ -64,24 +85,24 @@ def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> 
     prompt, target = (experiment.codec.names(row[0]) for row in (prompts, targets))
     model = experiment.model()
 
-    def attend(params: Params) -> Params:
-        inputs = _inputs(model, jnp.array(prompts.T), jnp.array(targets.T))
-        return model.apply({"params": params}, *inputs, mutable="intermediates")[1]["intermediates"]
+    def patterns(params: Params) -> dict[str, jax.Array]:
+        text = jnp.array(prompts.T), jnp.array(targets.T)
+        return logits_and_activations(model, params, *text, lambda x: x.endswith("/pattern"))[1]
 
-    watched = jax.device_get(devices.run_once(attend, params))
-    asking = (prompt[-1], *target[:-1])
-    sites = [("block", "attention", "decoder", asking, (*prompt, *target[:-1]))]
+    found = jax.device_get(devices.run_once(patterns, params))
+    predicting = (prompt[-1], *target[:-1])
+    sites = [("block", "attention", "decoder", predicting, (*prompt, *target[:-1]))]
     if isinstance(model, EncoderDecoder):
         sites = [
             ("encoder", "attention", "encoder", prompt, prompt),
-            ("block", "attention", "decoder", asking, asking),
-            ("block", "cross", "cross", asking, prompt),
+            ("block", "attention", "decoder", predicting, predicting),
+            ("block", "cross", "cross", predicting, prompt),
         ]
     return [
         AttentionMap(f"{kind} {layer + 1}", weights[:, -len(queries) :, :, 0], queries, keys)
         for stack, module, kind, queries, keys in sites
-        for layer in range(model.shape.layers)
-        for weights in watched[f"{stack}_{layer}"][module]["weights"]
+        for layer in range(model.shape.depth)
+        for weights in [found[f"{stack}_{layer}/{module}/pattern"]]
     ]
 
 

@@ -44,5 +44,5 @@ def generate_rounds(
         rollouts, state = generator.resume(params, ModelState(cache, locator), prompts)
         return state.cache, outputs.at[index].set(rollouts.tokens_TxB)
 
-    cache = policy.model.empty_cache(length + generator.budget - 1, batch)
+    cache = Cache.empty(policy.model.shape, length + generator.budget - 1, batch)
     return jax.lax.fori_loop(0, rounds, one_round, (cache, outputs))[1]

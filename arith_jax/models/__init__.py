@@ -1,4 +1,4 @@
-"""The transformer: one attention, one block, and the architectures built from them."""
+"""The transformer. Start with `transformer.py`, which holds all of its equations."""
 
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder

@@ -1,48 +1,31 @@
-"""The decoder-only transformer."""
+"""The decoder-only model: a `Transformer` that reads its text through a key-value cache."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import chex
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.models.block import Block
-from arith_jax.models.cache import Cache, write
-from arith_jax.models.kernels import Kernel, round_slots
-from arith_jax.models.reading import Tokens
-from arith_jax.nn.layers import NO_DROPOUT, Dense, Dropout, Embedding, TiedEmbedding, norm_of
-from arith_jax.nn.shapes import ModelShape
-from arith_jax.positions.base import Locator, PositionScheme
-from arith_jax.positions.layout import Layout
+from arith_jax.models.cache import Cache
+from arith_jax.models.context import Context, hooked
+from arith_jax.models.kernels.blocks import round_slots
+from arith_jax.models.tokens import Mask, Tokens
+from arith_jax.models.transformer import Transformer
+from arith_jax.nn.layers import NO_DROPOUT, Dropout
+from arith_jax.positions.base import Kind, Locator
 from arith_jax.types import NO_TOKEN
 
 
-class Decoder(nn.Module):
-    shape: ModelShape
-    scheme: type[PositionScheme]
-    layout: Layout
-    kernel: Kernel
+class Decoder(Transformer):
+    """Call it for a pass over a whole text. To generate, `start` a cache and `extend` it."""
 
     causal_prompt: ClassVar[bool] = True
     """Whether prompts that share a prefix share its keys and values."""
 
-    def setup(self) -> None:
-        shape = self.shape
-        embedding = TiedEmbedding if shape.style.tied_head else Embedding
-        self.tokens = embedding(shape.vocabulary, shape.width, shape.dtype)
-        self.positions = self.scheme(shape, self.layout)
-        self.block = [Block(shape, self.kernel, "decoder", i) for i in range(shape.layers)]
-        self.final_norm = norm_of(shape.style)
-        self.head = Dense(shape.vocabulary, use_bias=False)
-
     @nn.nowrap
     def locator(self) -> Locator:
         return self.scheme(self.shape, self.layout, parent=None).locator()
-
-    @nn.nowrap
-    def empty_cache(self, slots: int, batch: int) -> Cache:
-        return Cache.empty(self.shape, self.kernel, slots, batch)
 
     @nn.nowrap
     def cache_bytes(self, prompt: int, budget: int) -> int:
@@ -50,14 +33,8 @@ class Decoder(nn.Module):
         shape, slots = self.shape, prompt + budget
         if shape.window:
             slots = min(slots, shape.window + (0 if self.causal_prompt else prompt))
-        return (
-            2
-            * shape.layers
-            * shape.heads
-            * shape.head_width
-            * slots
-            * jnp.dtype(shape.dtype).itemsize
-        )
+        numbers = 2 * shape.depth * shape.heads * shape.head_width * slots
+        return numbers * jnp.dtype(shape.dtype).itemsize
 
     @nn.nowrap
     def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:
@@ -72,25 +49,24 @@ class Decoder(nn.Module):
         dropout: Dropout = NO_DROPOUT,
     ) -> jax.Array:
         """The full pass: logits (V x last x B) after the prompt's last token and each later one."""
-        cache = self._opened(self.empty_cache(*tokens_LxB.shape), len(tokens_LxB) - last)
+        length, batch = tokens_LxB.shape
+        cache = self._empty_cache(length, batch, prompt=length - last)
         return self.extend(cache, tokens_LxB, positions_LxB, last, dropout)[0]
 
     def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
         """A cache that is ready for the prompt's last token, and `budget - 1` more."""
         (length, batch), window = prompts_PxB.shape, self.shape.window
         if not 0 < window < length + budget - 1:
-            cache = self._opened(
-                self.empty_cache(round_slots(length + budget - 1), batch), length - 1
-            )
+            cache = self._empty_cache(round_slots(length + budget - 1), batch, prompt=length - 1)
             return self.extend(cache, prompts_PxB[:-1], positions_PxB[:-1])[1]
 
-        # Each layer reaches less than a window back, so earlier tokens cannot matter.
-        slots = min(self.shape.layers, -(-length // window)) * window
+        # Each block reaches less than a window back, so earlier tokens cannot matter.
+        slots = min(self.shape.depth, -(-length // window)) * window
         tokens, positions = (
             jnp.pad(x[:-1], ((slots, 0), (0, 0)), constant_values=blank)[-slots:]
             for x, blank in ((prompts_PxB, NO_TOKEN), (positions_PxB, 0))
         )
-        cache = self.extend(self.empty_cache(slots, batch), tokens, positions)[1]
+        cache = self.extend(Cache.empty(self.shape, slots, batch), tokens, positions)[1]
         prompt = Tokens(jnp.arange(length), positions_PxB, prompts_PxB != NO_TOKEN)
         return cache.as_ring(window).replace(out_of_positions_B=self._beyond_capacity(prompt))
 
@@ -98,19 +74,10 @@ class Decoder(nn.Module):
         self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int, shared: int
     ) -> Cache:
         """`start`, for prompts whose first tokens are the same. It reads those once."""
-        (length, batch), kernel = prompts_PxB.shape, self.kernel
-        cache = self.empty_cache(round_slots(length + budget - 1), 1)
+        length, batch = prompts_PxB.shape
+        cache = Cache.empty(self.shape, round_slots(length + budget - 1), 1)
         cache = self.extend(cache, prompts_PxB[:shared, :1], positions_PxB[:shared, :1])[1]
-
-        def repeated(x: jax.Array) -> jax.Array:
-            return jnp.repeat(x, batch, axis=-1)
-
-        cache = cache.replace(
-            layers=jax.tree.map(lambda x: kernel.store(repeated(kernel.load(x))), cache.layers),
-            positions_KxB=repeated(cache.positions_KxB),
-            real_KxB=repeated(cache.real_KxB),
-        )
-        return self.extend(cache, prompts_PxB[shared:-1], positions_PxB[shared:-1])[1]
+        return self.extend(cache.repeat(batch), prompts_PxB[shared:-1], positions_PxB[shared:-1])[1]
 
     def extend(
         self,
@@ -122,57 +89,42 @@ class Decoder(nn.Module):
     ) -> tuple[jax.Array, Cache]:
         """Reads more tokens, and gives the logits (V x last x B) after each of the last ones."""
         chex.assert_equal_shape([tokens_LxB, positions_LxB])
-        if cache.source is not None:
-            positions_LxB = self.decoder_positions(positions_LxB, cache.source.positions_PxB[-1])
-        count = len(tokens_LxB)
+        count, encoded = len(tokens_LxB), cache.encoded
+        if encoded is not None:
+            positions_LxB = self.decoder_positions(positions_LxB, encoded.tokens.positions_LxB[-1])
         new = Tokens(cache.length + jnp.arange(count), positions_LxB, tokens_LxB != NO_TOKEN)
-        slot = cache.length % len(cache.real_KxB)
-        known = Tokens(
-            cache.places(),
-            write(cache.positions_KxB, positions_LxB, slot, axis=0),
-            write(cache.real_KxB, new.real_LxB, slot, axis=0),
-        )
+        keys, mask = cache.tokens_with(new), Mask(True, self.shape.window, cache.prefix)
 
-        x = dropout("embedding", self._embed(tokens_LxB, positions_LxB))
-        layers = []
-        for block, memory in zip(self.block, cache.layers, strict=True):
-            # Earlier tokens leave only their keys and values in the top layer.
-            kept = last if block.layer == self.shape.layers - 1 else count
-            x, memory = block(
-                x, new, memory, known, self.positions, dropout, kept, cache.source, cache.prefix
-            )
-            layers.append(memory)
+        contexts = self._contexts("decoder", dropout, mask=mask, queries=new, keys=keys)
+        for context, cached in zip(contexts, cache.layers, strict=True):
+            context.cached = cached
+            if encoded is not None:
+                context.encoded = encoded.layers[context.layer], encoded.tokens
+        contexts[-1].last = last
 
-        x = self._finish(x.astype(jnp.float32))
+        x = dropout("embedding", self.embed(tokens_LxB, positions_LxB))
+        x = self.finish(self.stack(self.block, x, contexts).astype(jnp.float32))
         if self.shape.style.inner_dropout:
             x = dropout("final", x)
-        if not self.is_initializing():
-            self.sow("states", "hidden", x)
-        return self._logits(x), cache.replace(
-            layers=tuple(layers),
-            positions_KxB=known.positions_LxB,
-            real_KxB=known.real_LxB,
+        return self.unembed(hooked(self.hooks, "final", x)), cache.replace(
+            layers=tuple(context.joined or context.cached for context in contexts),
+            positions_KxB=keys.positions_LxB,
+            padding_mask_KxB=keys.padding_mask_LxB,
             length=cache.length + count,
             out_of_positions_B=cache.out_of_positions_B | self._beyond_capacity(new),
         )
 
-    def _opened(self, cache: Cache, prompt: int) -> Cache:
-        """An empty cache, whose first slots will hold this much of the prompt."""
-        return cache
+    def _contexts(self, kind: Kind, dropout: Dropout, **tokens: Any) -> list[Context]:
+        """One for each application of a block in a stack."""
+        shared = self.positions, self.kernel, dropout, self.hooks
+        return [Context(kind, depth, *shared, **tokens) for depth in range(self.shape.depth)]
 
-    def _embed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
-        return self.positions.embed(self.tokens(tokens_LxB), positions_LxB)
-
-    def _finish(self, x_DxLxB: jax.Array) -> jax.Array:
-        return self.final_norm(x_DxLxB)
-
-    def _logits(self, x_DxLxB: jax.Array) -> jax.Array:
-        if isinstance(self.tokens, TiedEmbedding):
-            return self.tokens.logits(x_DxLxB * self.shape.style.head_scale)
-        return self.head(x_DxLxB)
+    def _empty_cache(self, slots: int, batch: int, prompt: int) -> Cache:
+        """Its first slots will hold this much of the prompt."""
+        return Cache.empty(self.shape, slots, batch)
 
     def _beyond_capacity(self, tokens: Tokens) -> jax.Array:
         capacity = self.positions.capacity()
         if capacity is None:
-            return jnp.zeros_like(tokens.real_LxB[0])
-        return (tokens.real_LxB & (tokens.positions_LxB >= capacity)).any(axis=0)
+            return jnp.zeros_like(tokens.padding_mask_LxB[0])
+        return (tokens.padding_mask_LxB & (tokens.positions_LxB >= capacity)).any(axis=0)

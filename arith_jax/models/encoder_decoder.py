@@ -1,13 +1,15 @@
 """The decoder, with an encoder of as many layers in front of it."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.models.block import Block
-from arith_jax.models.cache import Cache, Source
+from arith_jax.models.cache import Cache, Encoded
+from arith_jax.models.context import hooked
 from arith_jax.models.decoder import Decoder
-from arith_jax.models.reading import Tokens
+from arith_jax.models.tokens import Mask, Tokens
 from arith_jax.nn.layers import NO_DROPOUT, Dropout, norm_of
 from arith_jax.types import NO_TOKEN
 
@@ -20,7 +22,7 @@ class EncoderDecoder(Decoder):
     def setup(self) -> None:
         super().setup()
         shape = self.shape
-        self.encoder = [Block(shape, self.kernel, "encoder", i) for i in range(shape.layers)]
+        self.encoder = [self.block_class(shape) for _ in range(shape.layers)]
         self.encoder_norm = norm_of(shape.style)
 
     @nn.nowrap
@@ -48,18 +50,18 @@ class EncoderDecoder(Decoder):
     def _encode(
         self, prompts_PxB: jax.Array, positions_PxB: jax.Array, slots: int, dropout: Dropout
     ) -> Cache:
-        (length, batch), scheme = prompts_PxB.shape, self.positions
+        length, batch = prompts_PxB.shape
         if self.shape.style.start_token:
             prompts_PxB = jnp.asarray(prompts_PxB).at[-1].set(NO_TOKEN)
         prompt = Tokens(jnp.arange(length), positions_PxB, prompts_PxB != NO_TOKEN)
-        x = dropout("encoder_embedding", self._embed(prompts_PxB, positions_PxB))
-        for block in self.encoder:
-            x, _ = block(x, prompt, None, prompt, scheme, dropout, length)
-        x = self.encoder_norm(x)
+        contexts = self._contexts("encoder", dropout, mask=Mask(), queries=prompt, keys=prompt)
+        x = dropout("encoder_embedding", self.embed(prompts_PxB, positions_PxB))
+        x = self.encoder_norm(self.stack(self.encoder, x, contexts))
         if self.shape.style.inner_dropout:
             x = dropout("encoder_final", x)
-        layers = tuple(block.cross.memorize(x, positions_PxB, scheme) for block in self.block)
-        return self.empty_cache(slots, batch).replace(
-            source=Source(layers, positions_PxB, prompt.real_LxB),
+        x = hooked(self.hooks, "encoder_final", x)
+        across = dataclasses.replace(contexts[0], kind="cross")
+        return Cache.empty(self.shape, slots, batch).replace(
+            encoded=Encoded(tuple(block.cross.project(x, across) for block in self.block), prompt),
             out_of_positions_B=self._beyond_capacity(prompt),
         )

@@ -22,14 +22,14 @@ class PrefixDecoder(Decoder):
         self.transform = Dense(self.shape.width)
         self.head_bias = self.param("head_bias", nn.initializers.zeros, (self.shape.vocabulary,))
 
-    def _opened(self, cache: Cache, prompt: int) -> Cache:
-        return cache.replace(prefix=prompt)
+    def _empty_cache(self, slots: int, batch: int, prompt: int) -> Cache:
+        return Cache.empty(self.shape, slots, batch).replace(prefix=prompt)
 
-    def _embed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
-        return self.embedding_norm(super()._embed(tokens_LxB, positions_LxB))
+    def embed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        return self.embedding_norm(super().embed(tokens_LxB, positions_LxB))
 
-    def _finish(self, x_DxLxB: jax.Array) -> jax.Array:
+    def finish(self, x_DxLxB: jax.Array) -> jax.Array:
         return self.final_norm(ACTIVATIONS[self.shape.style.activation](self.transform(x_DxLxB)))
 
-    def _logits(self, x_DxLxB: jax.Array) -> jax.Array:
-        return super()._logits(x_DxLxB) + self.head_bias[:, None, None]
+    def unembed(self, x_DxLxB: jax.Array) -> jax.Array:
+        return super().unembed(x_DxLxB) + self.head_bias[:, None, None]

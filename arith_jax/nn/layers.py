@@ -14,10 +14,9 @@ import jax.numpy as jnp
 from flax import linen as nn
 from flax import struct
 
-from arith_jax.nn.shapes import Style
+from arith_jax.nn.shapes import INIT_STD, Style
 from arith_jax.runtime import tuning
-
-INIT_STD = 0.02
+from arith_jax.runtime.backend import cpu_barrier
 
 
 def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
@@ -25,6 +24,8 @@ def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
 
 
 class Dense(nn.Module):
+    """A linear layer on the first axis. Its kernel is outputs by inputs, as in PyTorch."""
+
     features: int
     init_std: float = INIT_STD
     use_bias: bool = True
@@ -41,19 +42,26 @@ class Dense(nn.Module):
 
 
 class LayerNorm(nn.Module):
+    """Centres and rescales the first axis (Ba et al. 2016)."""
+
     epsilon: float = 1e-5
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         scale = self.param("scale", nn.initializers.ones, x.shape[:1])
-        bias = self.param("bias", nn.initializers.zeros, x.shape[:1])
         y = x.astype(jnp.float32)
         y -= y.mean(axis=0)
         y *= jax.lax.rsqrt(jnp.square(y).mean(axis=0) + self.epsilon)
-        return (y * _per_feature(scale, y) + _per_feature(bias, y)).astype(x.dtype)
+        y *= _per_feature(scale, y)
+        if self.use_bias:
+            y += _per_feature(self.param("bias", nn.initializers.zeros, x.shape[:1]), y)
+        return y.astype(x.dtype)
 
 
 class RmsNorm(nn.Module):
+    """Rescales the first axis without centring it (Zhang and Sennrich 2019)."""
+
     epsilon: float
 
     @nn.compact
@@ -64,8 +72,14 @@ class RmsNorm(nn.Module):
         return (y * _per_feature(scale, y)).astype(x.dtype)
 
 
-def norm_of(style: Style) -> LayerNorm | RmsNorm:
-    return RmsNorm(style.epsilon) if style.rms_norm else LayerNorm(style.epsilon)
+def norm_of(style: Style) -> Callable[[jax.Array], jax.Array]:
+    match style.norm:
+        case "layer":
+            return LayerNorm(style.epsilon, style.biases)
+        case "rms":
+            return RmsNorm(style.epsilon)
+        case _:
+            return lambda x: x
 
 
 def gelu(x: jax.Array) -> jax.Array:
@@ -76,27 +90,33 @@ def gelu(x: jax.Array) -> jax.Array:
 
 
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
-    "gelu_new": gelu,
-    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+    "gelu": gelu,
+    "exact_gelu": functools.partial(jax.nn.gelu, approximate=False),
     "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
 }
 
 
+def _by_one_hot(table_DxV: jax.Array, ids: jax.Array) -> jax.Array:
+    """A small product beats a gather, and its gradient beats a scatter."""
+    one_hot = jax.nn.one_hot(ids.reshape(-1), table_DxV.shape[1], axis=0)
+    return jnp.matmul(table_DxV, one_hot, precision="highest")
+
+
 class Embedding(nn.Module):
-    """Ids outside the table, such as padding, get a vector of zeros."""
+    """A learned vector for each id. Ids outside the table, such as padding, get zeros."""
 
     entries: int
     features: int
     dtype: str
+    init_std: float = INIT_STD
 
     @nn.compact
     def __call__(self, ids: jax.Array) -> jax.Array:
-        init = nn.initializers.normal(INIT_STD)
+        init = nn.initializers.normal(self.init_std)
         table = self.param("table", init, (self.features, self.entries))
         if self.entries <= tuning.MOST_ONE_HOT:
-            # A small product beats a gather, and its gradient beats a scatter.
-            one_hot = jax.nn.one_hot(ids.reshape(-1), self.entries, axis=0)
-            vectors = jnp.matmul(table, one_hot, precision="highest")
+            vectors = _by_one_hot(table, ids)
         else:
             columns = jnp.asarray(table).at[:, ids.reshape(-1)]
             vectors = columns.get(mode="fill", fill_value=0, wrap_negative_indices=False)
@@ -109,12 +129,15 @@ class TiedEmbedding(nn.Module):
     entries: int
     features: int
     dtype: str
+    init_std: float = INIT_STD
 
     def setup(self) -> None:
-        init = nn.initializers.normal(INIT_STD)
+        init = nn.initializers.normal(self.init_std)
         self.rows = jnp.asarray(self.param("rows", init, (self.entries, self.features)))
 
     def __call__(self, ids: jax.Array) -> jax.Array:
+        if self.entries <= tuning.MOST_ONE_HOT:
+            return _by_one_hot(self.rows.T, ids).reshape(-1, *ids.shape).astype(self.dtype)
         vectors = self.rows.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
         return jnp.moveaxis(vectors, -1, 0).astype(self.dtype)
 
@@ -148,7 +171,7 @@ class Dropout(struct.PyTreeNode):
             return x
         scale = jnp.where(self.keep(site, x.shape[:-1]), 1 / (1 - self.rate), 0).astype(x.dtype)
         # Without the barrier, XLA hashes again inside every operation that reads the result.
-        return x * jax.lax.optimization_barrier(scale)
+        return x * cpu_barrier(scale)
 
 
 NO_DROPOUT = Dropout()

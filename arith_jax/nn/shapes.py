@@ -6,19 +6,27 @@ N examples     R rounds of a tile
 """
 
 import dataclasses
+import math
+
+INIT_STD = 0.02
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Style:
-    """Where a pretrained family departs from minGPT, which the defaults describe."""
+    """The choices within a block, from the config or a pretrained family. Defaults are minGPT's."""
 
-    rms_norm: bool = False
+    norm: str = "layer"
     epsilon: float = 1e-5
-    norm_after: bool = False
-    """Whether a block normalises each residual sum, and not each branch's input."""
+    norm_position: str = "before"
+    """On each branch's input, "after" each residual sum, or "both"."""
     biases: bool = True
-    activation: str = "gelu_new"
+    activation: str = "gelu"
     gated: bool = False
+    init_std: float = INIT_STD
+    embedding_std: float = INIT_STD
+    loops: int = 1
+    input_injection: bool = False
+    """Whether the embedded input is added again at the start of each later loop."""
     mlp_width: int = 0
     head_width: int = 0
     """With 0, both follow from the width."""
@@ -35,6 +43,8 @@ class Style:
 
 @dataclasses.dataclass(frozen=True)
 class ModelShape:
+    """All that decides the shapes of a model's weights and what is computed with them."""
+
     vocabulary: int
     layers: int
     heads: int
@@ -50,3 +60,17 @@ class ModelShape:
     @property
     def head_width(self) -> int:
         return self.style.head_width or self.width // self.heads
+
+    @property
+    def mlp_width(self) -> int:
+        return self.style.mlp_width or 4 * self.width
+
+    @property
+    def depth(self) -> int:
+        """How many blocks a token passes in one stack."""
+        return self.layers * self.style.loops
+
+    @property
+    def residual_std(self) -> float:
+        """As in GPT-2, layers that write to the stream start smaller the more of them there are."""
+        return self.style.init_std / math.sqrt(2 * self.depth)

@@ -37,9 +37,9 @@ class Locator:
 
         def skipping_padding(state: Any, token: jax.Array) -> tuple[Any, jax.Array]:
             advanced, position = self.advance(state, token)
-            real = token != NO_TOKEN
-            state = jax.tree.map(lambda new, old: jnp.where(real, new, old), advanced, state)
-            return state, jnp.where(real, position, 0)
+            is_token = token != NO_TOKEN
+            state = jax.tree.map(lambda new, old: jnp.where(is_token, new, old), advanced, state)
+            return state, jnp.where(is_token, position, 0)
 
         return jax.lax.scan(skipping_padding, state, tokens_L)
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.nn.layers import INIT_STD
+from arith_jax.nn.shapes import INIT_STD
 from arith_jax.positions.base import PositionScheme, Site
 from arith_jax.positions.counting import NO_COLUMNS, ItemCounter
 

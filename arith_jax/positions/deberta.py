@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.nn.layers import INIT_STD, Dense
+from arith_jax.nn.layers import Dense
+from arith_jax.nn.shapes import INIT_STD
 from arith_jax.positions.base import PositionScheme, Site
+from arith_jax.runtime.backend import cpu_barrier
 
 
 class Deberta(PositionScheme):
@@ -29,11 +31,13 @@ class Deberta(PositionScheme):
             return vectors.T[index_QxK].reshape(*index_QxK.shape, shape.heads, -1)
 
         content_to_position = jnp.einsum("heqb,qkhe->hqkb", queries_HxExQxB, project("key"))
-        asking_QxKxHxE = project("query")
-        if len(asking_QxKxHxE) > 1:
-            position_to_content = jnp.einsum("qkhe,hekb->hqkb", asking_QxKxHxE, keys_HxExKxB)
+        relative_queries_QxKxHxE = project("query")
+        if len(relative_queries_QxKxHxE) > 1:
+            position_to_content = jnp.einsum(
+                "qkhe,hekb->hqkb", relative_queries_QxKxHxE, keys_HxExKxB
+            )
         else:  # The same sum. As a matrix product, each step of decoding would transpose the cache.
-            asking = jax.lax.optimization_barrier(asking_QxKxHxE[0].transpose(1, 2, 0))
-            position_to_content = (asking[..., None] * keys_HxExKxB).sum(axis=1)[:, None]
+            relative = cpu_barrier(relative_queries_QxKxHxE[0].transpose(1, 2, 0))
+            position_to_content = (relative[..., None] * keys_HxExKxB).sum(axis=1)[:, None]
         both = (content_to_position + position_to_content).astype(jnp.float32)
         return both / math.sqrt(shape.head_width)

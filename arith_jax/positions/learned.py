@@ -10,9 +10,9 @@ class LearnedTable(PositionScheme):
     """The table has `capacity()` vectors, and serves both encoder and decoder."""
 
     def setup(self) -> None:
-        entries = self.capacity()
+        shape, entries = self.shape, self.capacity()
         assert entries is not None
-        self.embedding = Embedding(entries, self.shape.width, self.shape.dtype)
+        self.embedding = Embedding(entries, shape.width, shape.dtype, shape.style.embedding_std)
 
     def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
         return x_DxLxB + self.embedding(positions_LxB)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
-from arith_jax.nn.layers import INIT_STD
+from arith_jax.nn.shapes import INIT_STD
 from arith_jax.positions.base import PositionScheme, Site
 
 _BUCKETS = 32

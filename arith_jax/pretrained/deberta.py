@@ -45,7 +45,7 @@ class Deberta(Family):
         )
         style = Style(
             epsilon=config.get("layer_norm_eps", 1e-7),
-            norm_after=True,
+            norm_position="after",
             activation=activation_of(config.get("hidden_act", "gelu")),
             mlp_width=config["intermediate_size"],
             tied_head=True,

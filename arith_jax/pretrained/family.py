@@ -8,7 +8,6 @@ import numpy as np
 
 from arith_jax.errors import InputError
 from arith_jax.models.decoder import Decoder
-from arith_jax.nn.layers import ACTIVATIONS
 from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.base import PositionScheme
 
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 Tensors = Mapping[str, np.ndarray]
+# From their names to ours.
+_ACTIVATIONS = {"gelu_new": "gelu", "gelu": "exact_gelu", "relu": "relu"}
 
 
 class Family(abc.ABC):
@@ -49,9 +50,9 @@ def require_settings(config: Mapping[str, Any], **supported: Any) -> None:
 
 
 def activation_of(name: str) -> str:
-    if name not in ACTIVATIONS:
-        raise InputError(f"its activation is {name!r}, which is none of {', '.join(ACTIVATIONS)}")
-    return name
+    if name not in _ACTIVATIONS:
+        raise InputError(f"its activation is {name!r}, which is none of {', '.join(_ACTIVATIONS)}")
+    return _ACTIVATIONS[name]
 
 
 def torch_name(module: str, leaf: str) -> str:

@@ -28,7 +28,7 @@ class T5(Family):
         # Later configs call every head tied, and tell the two kinds apart by their scaling.
         tied = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
         style = Style(
-            rms_norm=True,
+            norm="rms",
             epsilon=config.get("layer_norm_epsilon", 1e-6),
             biases=False,
             activation=activation_of(activation),

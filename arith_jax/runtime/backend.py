@@ -61,6 +61,11 @@ def on_cpu() -> bool:
     return platform() == "cpu"
 
 
+def cpu_barrier(x: jax.Array) -> jax.Array:
+    """Makes a CPU compute `x` once and store it. Accelerators are faster when XLA may fuse."""
+    return jax.lax.optimization_barrier(x) if on_cpu() else x
+
+
 def describe() -> dict[str, Any]:
     return {
         "backend": platform(),

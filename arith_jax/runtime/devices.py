@@ -9,20 +9,13 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from arith_jax.runtime import backend, tuning
+from arith_jax.runtime import backend
 from arith_jax.runtime.backend import cores, local_devices, on_cpu
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 _AXIS = "replicas"
-
-
-def attends_in_lanes(training_tokens: int, longest_text: Callable[[], int]) -> bool:
-    """Whether attention runs across the batch, and not as small matrix products."""
-    if backend.platform() == "tpu":  # Its matrix unit would pad a head of 16 features to 128.
-        return longest_text() <= tuning.LONGEST_IN_TPU_LANES
-    return on_cpu() and training_tokens <= tuning.LONGEST_TRAINED_IN_LANES
 
 
 def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Compiled:
