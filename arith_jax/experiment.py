@@ -20,6 +20,7 @@ from arith_jax.models import ARCHITECTURES
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.choice import kernel_for
 from arith_jax.models.prefix_decoder import PrefixDecoder
+from arith_jax.models.transformer import Block
 from arith_jax.nn.shapes import ModelShape, Style
 from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
@@ -44,8 +45,9 @@ class Experiment:
     architecture: type[Decoder]
     shape: ModelShape
     scheme: type[PositionScheme]
+    block: type[Block] = Block
     checkpoint: Checkpoint | None = None
-    """A pretrained model's description, which gave the four pieces above."""
+    """A pretrained model's description, which gave the model's pieces."""
 
     @classmethod
     def from_config(cls, config: ConfigDict, run: RunDirectory | None = None) -> Self:
@@ -64,8 +66,11 @@ class Experiment:
         pieces = config, source, task, text_format, data
         if source.pretrained:
             checkpoint = find_checkpoint(config.pretrained, run.pretrained if run else None)
-            return cls(*pieces, *_pretrained(config, text_format, data, checkpoint), checkpoint)
-        return cls(*pieces, *_from_scratch(config, text_format))
+            return cls(
+                *pieces, *_pretrained(config, text_format, data, checkpoint), checkpoint=checkpoint
+            )
+        block = find_piece("block", config.model.block, {"standard": Block}, Block)
+        return cls(*pieces, *_from_scratch(config, text_format), block)
 
     def model(self, training_tokens: int = 0) -> Decoder:
         """With the kernel that is fastest for decoding, or for training on this many tokens."""
@@ -73,11 +78,13 @@ class Experiment:
         kernel = kernel_for(
             training_tokens, lambda: layout.extents.tokens[-1], self.source.pretrained
         )
-        return self.architecture(self.shape, self.scheme, layout, kernel)
+        return self.architecture(self.shape, self.scheme, layout, kernel, self.block)
 
     def initial_params(self, key: jax.Array) -> Params:
         tokens = jnp.zeros((1, 1), jnp.int32)
-        model = self.architecture(self.shape, self.scheme, self.format.layout)
+        model = self.architecture(
+            self.shape, self.scheme, self.format.layout, block_class=self.block
+        )
         return model.init(key, tokens, tokens, 1)["params"]
 
     def abstract_params(self) -> Params:
@@ -88,6 +95,23 @@ class Experiment:
 _ModelPieces = tuple[Codec, type[Decoder], ModelShape, type[PositionScheme]]
 
 
+def _style(options: ConfigDict) -> Style:
+    gates = {"geglu": "gelu", "swiglu": "silu"}
+    return Style(
+        norm=options.norm,
+        norm_position=options.norm_position,
+        biases=options.biases,
+        activation=gates.get(options.activation, options.activation),
+        gated=options.activation in gates,
+        init_std=options.init_std,
+        embedding_std=options.embedding_std,
+        loops=options.loops,
+        input_injection=options.input_injection,
+        mlp_width=options.mlp_width or 0,
+        tied_head=options.tied_head,
+    )
+
+
 def _from_scratch(config: ConfigDict, text_format: Format) -> _ModelPieces:
     options = config.model
     shape = ModelShape(
@@ -95,7 +119,7 @@ def _from_scratch(config: ConfigDict, text_format: Format) -> _ModelPieces:
         max_distance=options.max_distance,
         dtype=options.dtype,
         window=options.window,
-        style=Style(),
+        style=_style(options),
         **schema.dimensions(options),
     )
     scheme = find_piece("position scheme", options.position, POSITIONS, PositionScheme)

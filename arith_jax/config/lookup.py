@@ -1,4 +1,4 @@
-"""Finds the task, format or scheme that a config names: ours by name, a user's by import."""
+"""Finds the piece that a config names: ours by name, a user's by import."""
 
 import importlib
 import inspect

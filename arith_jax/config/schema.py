@@ -19,6 +19,7 @@ _INT32_MAX = 2**31 - 1
 MOST_SAMPLED_PAIRS = 10**7
 MOST_SYMBOLS = 10_000
 MOST_EXAMPLES = 10**6
+MOST_BLOCKS = 256
 SIZES: dict[str, dict[str, int]] = {
     "nano": {"layers": 3, "heads": 3, "width": 48},
     "micro": {"layers": 4, "heads": 4, "width": 128},
@@ -94,6 +95,17 @@ def default_config() -> ConfigDict:
                 "window": 0,
                 "dropout": 0.1,
                 "dtype": "float32",
+                "norm": "layer",
+                "norm_position": "before",
+                "activation": "gelu",
+                "mlp_width": placeholder(int),
+                "biases": True,
+                "tied_head": False,
+                "embedding_std": 0.02,
+                "init_std": 0.02,
+                "loops": 1,
+                "input_injection": False,
+                "block": "standard",
             },
             "optimizer": {
                 "learning_rate": 5e-4,
@@ -130,13 +142,20 @@ _INTEGER_RANGES = {
     "endpoint.spare_tokens": (0, 10**6),
     "model.max_distance": (1, 2**16),
     "model.window": (0, 2**16),
-    "model.layers": (1, 256),
+    "model.layers": (1, MOST_BLOCKS),
     "model.heads": (1, 256),
     "model.width": (1, 16_384),
+    "model.mlp_width": (1, 2**17),
+    "model.loops": (1, MOST_BLOCKS),
     "optimizer.warmup_steps": (0, _INT32_MAX),
 }
 _FRACTIONS = ("model.dropout", "optimizer.beta1", "optimizer.beta2")
-_POSITIVE = ("optimizer.learning_rate", "optimizer.clip_norm")
+_POSITIVE = (
+    "optimizer.learning_rate",
+    "optimizer.clip_norm",
+    "model.embedding_std",
+    "model.init_std",
+)
 CHOICES = {
     "data.sampling": ("uniform", "lengths"),
     "endpoint.api": ("chat", "completions"),
@@ -144,11 +163,13 @@ CHOICES = {
     "model.architecture": ("decoder", "encoder_decoder"),
     "model.size": tuple(SIZES),
     "model.dtype": ("float32", "bfloat16"),
+    "model.norm": ("layer", "rms", "none"),
+    "model.norm_position": ("before", "after", "both"),
+    "model.activation": ("gelu", "relu", "geglu", "swiglu"),
     "optimizer.schedule": ("constant", "cosine"),
 }
 SHAPE_KEYS = tuple(
-    f"model.{key}"
-    for key in ("architecture", "size", "layers", "heads", "width", "position", "max_distance")
+    f"model.{key}" for key in default_config().model if key not in ("window", "dropout", "dtype")
 )
 """A pretrained or served model brings its own."""
 
@@ -244,6 +265,13 @@ def check(config: ConfigDict) -> None:
     for key, choices in CHOICES.items():
         if flat[key] not in choices:
             raise unknown(key, flat[key], choices)
+    model = config.model
+    if model.loops == 1:
+        require("model.input_injection", not model.input_injection, "False unless the model loops")
+    if model.norm == "none":
+        require("model.norm_position", model.norm_position == "before", "left out without a norm")
+    most = MOST_BLOCKS // (model.layers or SIZES[model.size]["layers"])
+    require("model.loops", model.loops <= most, f"at most {most}, for {MOST_BLOCKS} blocks in all")
 
 
 def dimensions(model: ConfigDict) -> dict[str, int]:
