@@ -1,4 +1,4 @@
-"""What every task, format and position scheme must do, ours as well as a user's."""
+"""What every task, format, position scheme and block must do, ours as well as a user's."""
 
 import dataclasses
 import functools
@@ -22,7 +22,7 @@ from arith_jax.inference.trace import replay
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.lanes import Lanes
-from arith_jax.models.transformer import attend
+from arith_jax.models.transformer import Block, attend
 from arith_jax.positions.none import NoPositions
 from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem
@@ -37,7 +37,7 @@ _PADDING = 3
 def check_conformance(
     config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
 ) -> list[str]:
-    """Tests a config's task, format and scheme on random weights, and names what held.
+    """Tests a config's task, format, scheme and block on random weights, and names what held.
 
     Raises `AssertionError`, with the cause, at the first check that fails. The arguments are those
     of `train_run`.
@@ -145,8 +145,17 @@ def _check_model(experiment: Experiment, examples: Examples) -> list[str]:
     passed.append("cached decoding equals the full pass")
 
     if "positions" in params:
-        _check_gradients(model, params, prompts, targets)
+        _check_gradients("scheme", "positions", model, params, prompts, targets)
         passed.append("the scheme's parameters get gradients")
+    if experiment.block is not Block:
+        other = prompts.copy()
+        other[-2, 0] = (other[-2, 0] + 1) % shape.vocabulary
+        moved, first_TxB = full(params, other, targets), np.arange(_MODELLED) == 0
+        _require(same(moved, unpadded_TxB & ~first_TxB), "The block mixes a batch's examples.")
+        _require(not same(moved), "The block does not attend: the prompt has no effect.")
+        passed.append("a prompt moves the logits of its own example alone")
+        _check_gradients("block", "block_0", model, params, prompts, targets)
+        passed.append("the block's parameters get gradients")
     if experiment.scheme is not NoPositions:
         plain = pass_of(model.clone(scheme=NoPositions), params, prompts)
         _require(not same(plain), "The scheme has no effect: its logits are those of `none`.")
@@ -183,14 +192,20 @@ def _cached_logits(
 
 
 def _check_gradients(
-    model: Decoder, params: Params, prompts_PxB: np.ndarray, targets_TxB: np.ndarray
+    piece: str,
+    module: str,
+    model: Decoder,
+    params: Params,
+    prompts_PxB: np.ndarray,
+    targets_TxB: np.ndarray,
 ) -> None:
     def loss(own: Params, params: Params) -> jax.Array:
         text = jnp.array(prompts_PxB), jnp.array(targets_TxB)
-        logits = forced_logits(model, params | {"positions": own}, *text)
+        logits = forced_logits(model, params | {module: own}, *text)
         return jnp.where(targets_TxB != NO_TOKEN, jnp.sin(logits), 0).sum()
 
-    gradients = devices.run_once(jax.grad(loss), params["positions"], params)
+    gradients = devices.run_once(jax.grad(loss), params[module], params)
     for name, gradient in traverse_util.flatten_dict(jax.device_get(gradients), sep="/").items():
-        useful = np.isfinite(gradient).all() and gradient.any()
-        _require(useful, f"The scheme's parameter {name} gets no usable gradient.")
+        # Softmax cancels the keys' bias.
+        useful = np.isfinite(gradient).all() and (gradient.any() or name.endswith("key/bias"))
+        _require(useful, f"The {piece}'s parameter {name} gets no usable gradient.")
