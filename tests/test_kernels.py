@@ -1,0 +1,94 @@
+"""Every kernel equals the plain `attend`, on both sides of each size at which it changes method."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from arith_jax.models.kernels.lanes import Lanes
+from arith_jax.models.kernels.matmul import Matmul
+from arith_jax.models.tokens import Heads, Mask, Tokens
+from arith_jax.models.transformer import attend
+from arith_jax.runtime import tuning
+
+KERNELS = [Lanes(), Matmul()]
+CAUSAL, BLOCK = Mask(causal=True), tuning.SUM_BLOCK
+
+
+def case(queries, keys, width=8, mask=CAUSAL, bias="shared", newest=None, on_weights=None):
+    """`newest` is the slot of the last query. The slots after it are still empty."""
+    name = f"{queries}x{keys}x{width},{tuple(mask)},{bias},{newest},{bool(on_weights)}"
+    return pytest.param(queries, keys, width, mask, bias, newest, on_weights, id=name)
+
+
+def around(size):
+    return size, size + 1
+
+
+CASES = [
+    case(5, 5, bias=None),
+    case(5, 9, mask=Mask(), bias="each"),
+    case(9, 9, mask=Mask(True, window=3)),
+    case(1, 64, mask=Mask(True, prefix=40), newest=10),
+    *(case(1, n) for n in (*around(2 * BLOCK), 3 * BLOCK)),
+    *(case(1, 128, newest=n) for n in (*around(128 // tuning.MOST_STAGES - 1), 127)),
+    *(case(2, 3 * BLOCK, width=n) for n in (2 * BLOCK, *around(3 * BLOCK), tuning.WIDE_HEAD)),
+    *(case(n, n) for n in around(tuning.MOST_QUERIES_IN_LANES)),
+    *(case(n, n, bias="each") for n in around(tuning.MOST_QUERIES)),
+    *(case(n, n, mask=Mask(True, window=70)) for n in around(tuning.QUERIES_OF_ONE_EXAMPLE)),
+    *(case(n, n, on_weights=jnp.square) for n in (4, tuning.MOST_QUERIES + 1)),
+]
+
+
+def bias_of(kind, slopes_H):
+    def shared(queries, keys):
+        return (
+            slopes_H[:, None, None, None]
+            * jnp.sin(queries.tokens.distances_to(keys.tokens))[..., None]
+        )
+
+    def each(queries, keys):
+        apart = queries.tokens.positions_LxB[:, None] - keys.tokens.positions_LxB
+        return shared(queries, keys) * jnp.cos(apart) * queries.vectors_HxExLxB[:, 0, :, None]
+
+    return {None: None, "shared": shared, "each": each}[kind]
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "width", "mask", "bias", "newest", "on_weights"), CASES
+)
+def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weights):
+    rng, heads, batch = np.random.default_rng(0), 2, 3
+    slots, stop = np.arange(keys), keys if newest is None else newest + 1
+    unpadded = (slots[:, None] >= np.arange(batch)) & (slots[:, None] < max(stop, mask.prefix))
+    tokens = Tokens(*map(jnp.array, (slots, rng.integers(50, size=(keys, batch)), unpadded)))
+    asking = tokens.pick(slice(stop - queries, stop))
+    shapes = [(heads, width, n, batch) for n in (queries, keys, keys)]
+    inputs = [rng.normal(size=shape).astype(np.float32) for shape in (*shapes, heads)]
+
+    def loss(kernel, inputs):
+        q, k, v, slopes = inputs
+        mixed = kernel(
+            Heads(q, asking),
+            Heads(k, tokens),
+            v,
+            bias_of(bias, slopes),
+            mask,
+            width**-0.5,
+            on_weights,
+        )
+        mixed *= asking.padding_mask_LxB  # Nothing reads what a padding query finds.
+        return jnp.sin(mixed).sum(), mixed
+
+    def results(kernel):
+        program = jax.grad(functools.partial(loss, kernel), has_aux=True)
+        return jax.tree.leaves(jax.jit(program)(inputs))
+
+    expected = results(attend)
+    for kernel in KERNELS:
+        for found, wanted in zip(results(kernel), expected, strict=True):
+            np.testing.assert_allclose(
+                found, wanted, atol=3e-5 * abs(wanted).max(), err_msg=str(kernel)
+            )
