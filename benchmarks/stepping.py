@@ -1,6 +1,7 @@
 """Our side of a training benchmark."""
 
-from arith_jax.training.steps import Stepper, TrainState
+from arith_jax.training.state import TrainState
+from arith_jax.training.steps import Stepper
 
 
 class Turns:

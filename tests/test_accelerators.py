@@ -39,7 +39,7 @@ def pretrained_program(kind, folder):
     if kind == "fine-tuning":
         stepper = Stepper(experiment, experiment.codec.encode(experiment.data.splits.train))
         plan = devices.replicate(np.zeros(3, np.int32), pretrained=True)
-        arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
+        arguments = stepper.place(stepper.updater.blank()), stepper._examples, plan
         return devices.on_every_device(stepper._steps, pretrained=True), arguments
     generator = Generator(
         ModelPolicy(experiment.model()), experiment.codec.environment, 64, shared=20
@@ -59,7 +59,7 @@ def program(kind):
     if kind == "training":
         stepper = Stepper(experiment, encode(experiment.format, experiment.data.splits.train))
         plan = devices.replicate(np.zeros(3, np.int32))
-        arguments = stepper.place(stepper.blank_state()), stepper._examples, plan
+        arguments = stepper.place(stepper.updater.blank()), stepper._examples, plan
         return devices.on_every_device(stepper._steps), arguments
     params, batch = experiment.abstract_params(), batch_sizes.decoding().batch
     generator = Generator(ModelPolicy(experiment.model()), experiment.format.environment, 6)

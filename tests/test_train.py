@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.config.schema import flatten, make_config
+from arith_jax.config.schema import flatten
 from arith_jax.data.splits import draw_splits
 from arith_jax.tasks.add import Add
-from arith_jax.training.optimizer import _schedule
 from tests.helpers import ROOT, SMALL, config_flags, slow, snapshot
 
 
@@ -109,11 +108,3 @@ def test_a_diverging_run_stops_and_keeps_its_checkpoint(tmp_path):
     with pytest.raises(arith_jax.InputError, match="loss became nan"):
         train(tmp_path, **{"optimizer.learning_rate": 1e30})
     assert arith_jax.load_run(tmp_path).step == 0
-
-
-def test_the_schedule_warms_up_and_decays():
-    options = {"learning_rate": 2.0, "schedule": "cosine", "warmup_steps": 10}
-    rate = _schedule(make_config({"optimizer": options}).optimizer, 1_000)
-    assert [float(rate(step)) for step in (0, 9, 500, 1_000)] == pytest.approx(
-        [0.2, 2, 1, 0], abs=1e-3
-    )

@@ -108,6 +108,7 @@ def default_config() -> ConfigDict:
                 "block": "standard",
             },
             "optimizer": {
+                "name": "adamw",
                 "learning_rate": 5e-4,
                 "schedule": "constant",
                 "warmup_steps": 0,
@@ -166,7 +167,7 @@ CHOICES = {
     "model.norm": ("layer", "rms", "none"),
     "model.norm_position": ("before", "after", "both"),
     "model.activation": ("gelu", "relu", "geglu", "swiglu"),
-    "optimizer.schedule": ("constant", "cosine"),
+    "optimizer.schedule": ("constant", "cosine", "linear"),
 }
 SHAPE_KEYS = tuple(
     f"model.{key}" for key in default_config().model if key not in ("window", "dropout", "dtype")

@@ -15,18 +15,22 @@ from arith_jax.models.context import Hook, hooked
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.runtime import devices
+from arith_jax.runtime.keys import key_of
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import AttentionMap, Params
 
 
-def position_ids(model: Decoder, tokens_LxB: jax.Array, prompt_length: int) -> jax.Array:
-    """The locator's ids at test time."""
+def position_ids(
+    model: Decoder, tokens_LxB: jax.Array, prompt_length: int, seeds_B: jax.Array | None = None
+) -> jax.Array:
+    """The locator's ids. Training gives each example a seed, for schemes that draw theirs."""
     locator = model.locator()
 
-    def locate(tokens_L: jax.Array) -> jax.Array:
-        return locator.locate(locator.begin(tokens_L[:prompt_length], None), tokens_L)[1]
+    def locate(tokens_L: jax.Array, seed: jax.Array | None) -> jax.Array:
+        key = None if seed is None else key_of(seed)
+        return locator.locate(locator.begin(tokens_L[:prompt_length], key), tokens_L)[1]
 
-    return jax.vmap(locate, in_axes=1, out_axes=1)(tokens_LxB)
+    return jax.vmap(locate, in_axes=-1, out_axes=-1)(tokens_LxB, seeds_B)
 
 
 def forced_logits(

@@ -1,33 +1,103 @@
-"""AdamW with clipping and a learning-rate schedule."""
+"""The optimizer that a config names, with clipping and a learning-rate schedule."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
-from ml_collections import ConfigDict
+from flax import traverse_util
 
-from arith_jax.training.packing import Apart
+from arith_jax.config.lookup import import_named
+from arith_jax.errors import InputError, look_up
+from arith_jax.training.packing import Unflattened
+
+Options = Any
+"""`config.optimizer`, or an object with the same attributes."""
 
 
-def make_optimizer(options: ConfigDict, steps: int, packing: Apart) -> optax.GradientTransformation:
-    """For packed weights. Embeddings, biases and norms do not decay."""
+def make_optimizer(
+    options: Options, steps: int, packing: Unflattened
+) -> optax.GradientTransformationExtraArgs:
+    """Its `update` also takes the `step`'s number and the loss, as `value`."""
+    name = options.name
+    build = _users if ":" in name else look_up("optimizer", name, _BUILT_IN)
     return optax.chain(
-        packing.clip(options.clip_norm),
-        optax.adamw(
-            _schedule(options, steps),
-            b1=options.beta1,
-            b2=options.beta2,
-            **packing.decay(options.weight_decay),
-        ),
+        packing.clip(options.clip_norm), build(options, schedule(options, steps), packing)
     )
 
 
-def _schedule(options: ConfigDict, steps: int) -> optax.Schedule:
+def schedule(options: Options, steps: int) -> optax.Schedule:
+    """The learning rate at each step."""
     if options.schedule == "cosine":
         rate = optax.cosine_decay_schedule(options.learning_rate, max(steps, 1))
+    elif options.schedule == "linear":
+        rate = optax.linear_schedule(options.learning_rate, 0, max(steps, 1))
     else:
         rate = optax.constant_schedule(options.learning_rate)
 
     def warmed_up(step: jax.Array) -> jax.Array:
-        return rate(step) * jnp.minimum(1, (step + 1) / max(options.warmup_steps, 1))
+        return rate(step) * jnp.minimum(1, (step + 1) / jnp.maximum(options.warmup_steps, 1))
 
     return warmed_up
+
+
+def _adamw(
+    options: Options, rate: optax.Schedule, packing: Unflattened
+) -> optax.GradientTransformation:
+    """`optax.adamw`, but without the schedule's own count, which stored runs do not hold."""
+
+    def descend(updates: Any, state: Any, params: Any, step: jax.Array, **_: Any) -> Any:
+        return optax.tree.scale(-rate(step), updates), state
+
+    return optax.chain(
+        optax.scale_by_adam(options.beta1, options.beta2),
+        packing.decay(options.weight_decay),
+        optax.GradientTransformationExtraArgs(lambda _: optax.EmptyState(), descend),
+    )
+
+
+def _muon(
+    options: Options, rate: optax.Schedule, packing: Unflattened
+) -> optax.GradientTransformation:
+    """Muon (Jordan et al. 2024) for the blocks' linear layers, and AdamW for the other weights."""
+
+    def axes(path: tuple[str, ...], _: Any) -> optax.contrib.MuonDimensionNumbers | None:
+        hidden = path[0].startswith(("block_", "encoder_")) and path[-1] == "kernel"
+        return optax.contrib.MuonDimensionNumbers(1, 0) if hidden else None
+
+    return optax.contrib.muon(
+        rate,
+        weight_decay=options.weight_decay,
+        adam_b1=options.beta1,
+        adam_b2=options.beta2,
+        muon_weight_dimension_numbers=functools.partial(traverse_util.path_aware_map, axes),
+        # Updates then have the size of AdamW's, whose rates carry over (Liu et al. 2025).
+        consistent_rms=0.2,
+    )
+
+
+def _users(
+    options: Options, rate: optax.Schedule, packing: Unflattened
+) -> optax.GradientTransformation:
+    function = import_named("optimizer", options.name)
+    offered = {
+        "b1": options.beta1,
+        "b2": options.beta2,
+        "weight_decay": options.weight_decay,
+        "mask": packing.linear,
+        "weight_decay_mask": packing.linear,
+    }
+    named = inspect.signature(function).parameters
+    made = function(rate, **{name: x for name, x in offered.items() if name in named})
+    if not isinstance(made, optax.GradientTransformation):
+        raise InputError(
+            f"The optimizer {options.name} must return an optax.GradientTransformation, not "
+            f"{type(made).__name__}."
+        )
+    return made
+
+
+_BUILT_IN: dict[str, Callable[..., optax.GradientTransformation]] = {"adamw": _adamw, "muon": _muon}

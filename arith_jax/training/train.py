@@ -28,7 +28,8 @@ from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
-from arith_jax.training.steps import Stepper, TrainState, pretrained_params
+from arith_jax.training.state import TrainState, Updater
+from arith_jax.training.steps import Stepper, pretrained_params
 from arith_jax.types import Params, PathLike
 
 
@@ -112,6 +113,8 @@ def check_trainable(experiment: Experiment) -> None:
             f"({trained}) and at most format.{key} ({longest})."
         )
     LengthsPlan.from_config(experiment)
+    if config.optimizer.name != "adamw":
+        Updater(experiment)
     if config.early_stop.enabled:
         experiment.data.rule()
     if config.lattice_sample:
@@ -157,13 +160,13 @@ class _Trainer:
         return files.write_json(self._run.result, result), first
 
     def _latest_state(self, pretrained: Params | None) -> tuple[TrainState, int]:
-        like = _items(self._stepper.blank_state())
+        like = _items(self._stepper.updater.blank())
         step, items = checkpoints.restore_newest(self._run.checkpoints, **like) or (-1, {})
         hosts.require_same("newest checkpoint", step)
         self._last_row = hosts.on_lead(lambda: [{}, *self._run.keep_metrics_up_to(step)][-1])
         if items:
-            training = items["training"]
-            return TrainState(items["params"], steps=training.pop("count"), **training), step
+            loss = items["training"].pop("loss")
+            return TrainState(items["params"], items["training"], loss), step
         state = self._stepper.initial_state(pretrained)
         if self._config.steps == 0:
             state = self._stepper.with_first_loss(state)
@@ -221,7 +224,7 @@ class _Trainer:
 
 
 def _require_finite(state: TrainState, step: int) -> TrainState:
-    if not all(np.isfinite(x).all() for x in jax.tree.leaves(state)):
+    if not all(np.isfinite(x).all() for x in jax.tree.leaves((state.params, state.loss))):
         what = "weights overflowed" if math.isfinite(state.loss) else f"loss became {state.loss}"
         raise InputError(
             f"The {what} by step {step}. Earlier checkpoints stand; try a lower "
@@ -232,5 +235,4 @@ def _require_finite(state: TrainState, step: int) -> TrainState:
 
 def _items(state: TrainState) -> dict[str, Any]:
     """What a checkpoint holds."""
-    training = {"count": state.steps, "mu": state.mu, "nu": state.nu, "loss": state.loss}
-    return {"params": state.params, "training": training}
+    return {"params": state.params, "training": {**state.optimizer, "loss": state.loss}}

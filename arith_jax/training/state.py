@@ -1,0 +1,126 @@
+"""What a run carries from one step to the next, whatever its optimizer."""
+
+import collections
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import traverse_util
+
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.training.optimizer import Options, make_optimizer
+from arith_jax.training.packing import Packing, Unflattened
+from arith_jax.types import Params
+
+
+class TrainState(NamedTuple):
+    """As a checkpoint holds it, or with its trees of weights packed, as the devices do."""
+
+    params: Any
+    optimizer: dict[str, Any]
+    """The optimizer's state as plain arrays, under the names that optax gives them."""
+    loss: Any
+    """On the last step's batch, before its update."""
+
+
+class Updater:
+    """Makes and updates a `TrainState`. It knows none of the optimizer's fields."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        """Raises `InputError` unless the config's optimizer can make a step on this model."""
+        self._config, self._like = experiment.config, experiment.abstract_params()
+        name = self._config.optimizer.name
+        flat = name == "adamw" and not experiment.source.pretrained
+        self.packing = (Packing if flat else Unflattened)(self._like)
+        weights = jax.eval_shape(self.packing.pack, self._like)
+        try:
+            self._form = jax.eval_shape(lambda x: self._optimizer().init(x), weights)
+            self._names = _names(self._form)
+            self.abstract = jax.eval_shape(self.initial, self._like)
+            jax.eval_shape(self._trial, self.abstract)
+        except InputError:
+            raise
+        except Exception as error:  # It may be the user's code, which can raise anything.
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            raise InputError(f"The optimizer {name} cannot make a step: {cause}") from error
+        # Only AdamW's weights are packed, and its vectors hold one number for each weight.
+        self._packed = {key for key, x in self.abstract.optimizer.items() if flat and x.ndim}
+
+    def initial(self, params: Params) -> TrainState:
+        """Packed."""
+        weights = self.packing.pack(params)
+        return TrainState(weights, self._named(self._optimizer().init(weights)), jnp.float32(0))
+
+    def update(
+        self,
+        state: TrainState,
+        gradient: Any,
+        loss: jax.Array,
+        step: jax.Array,
+        options: Options = None,
+    ) -> TrainState:
+        """One step on a packed state."""
+        updates, held = self._optimizer(options).update(
+            gradient, self._unnamed(state.optimizer), state.params, step=step, value=loss
+        )
+        return TrainState(optax.apply_updates(state.params, updates), self._named(held), loss)
+
+    def blank(self) -> TrainState:
+        """Unpacked zeros, to restore a checkpoint into."""
+        return self.unpack(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.abstract))
+
+    def pack(self, state: TrainState) -> TrainState:
+        return self._convert(self.packing.pack, state)
+
+    def unpack(self, state: TrainState) -> TrainState:
+        return self._convert(self.packing.unpack, state)
+
+    def _convert(self, convert: Any, state: TrainState) -> TrainState:
+        held = {key: convert(x) if key in self._packed else x for key, x in state.optimizer.items()}
+        return TrainState(convert(state.params), held, state.loss)
+
+    def _optimizer(self, options: Options = None) -> optax.GradientTransformationExtraArgs:
+        return make_optimizer(options or self._config.optimizer, self._config.steps, self.packing)
+
+    def _trial(self, state: TrainState) -> TrainState:
+        return jax.lax.fori_loop(0, 1, lambda i, x: self.update(x, x.params, x.loss, i), state)
+
+    def _named(self, held: optax.OptState) -> dict[str, Any]:
+        leaves = [jax.random.key_data(x) if _is_key(x) else x for x in jax.tree.leaves(held)]
+        return traverse_util.unflatten_dict(dict(zip(self._names, leaves, strict=True)))
+
+    def _unnamed(self, named: dict[str, Any]) -> optax.OptState:
+        flat, (likes, structure) = traverse_util.flatten_dict(named), jax.tree.flatten(self._form)
+        return structure.unflatten(
+            jax.random.wrap_key_data(flat[name]) if _is_key(like) else flat[name]
+            for name, like in zip(self._names, likes, strict=True)
+        )
+
+
+def _is_key(x: Any) -> bool:
+    return hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+
+def _names(held: optax.OptState) -> list[tuple[str, ...]]:
+    """A path for each leaf, from its first named field on, since optax may change its nesting.
+
+    Where two parts of a chain have a field of one name, the second is `count_1`, say.
+    """
+    uses: collections.Counter[str] = collections.Counter()
+
+    @functools.cache
+    def label(owner: tuple[Any, ...], field: str) -> str:
+        uses[field] += 1
+        return field if uses[field] == 1 else f"{field}_{uses[field] - 1}"
+
+    uses["loss"] = 1  # A checkpoint keeps the loss beside these.
+    names = []
+    for path, _ in jax.tree.leaves_with_path(held):
+        words = [jax.tree_util.keystr((key,), simple=True) for key in path]
+        first = next((n for n, word in enumerate(words) if not word.isdecimal()), len(words) - 1)
+        names.append((label(path[: first + 1], words[first]), *words[first + 1 :]))
+    return names
