@@ -45,14 +45,15 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
             axes[key] = [flatten(values.config)[key]]
     planned = plan_runs(values.config, preset, axes)
 
-    pending = {run.name for run in pending_runs(planned, workdir)}
+    pending = pending_runs(planned, workdir)
     if values.require_platform or not values.dry_run:
         # Not by the pending runs: a resumed run must get as many devices as it had.
         parts, platform = probe(len(planned), values.runs_per_gpu, values.require_platform)
     if values.dry_run:
+        unfinished = {run.name for run in pending}
         runs = [
             {"name": name, "settings": settings, "workdir": str(workdir / name)}
-            | {"status": "pending" if name in pending else "finished"}
+            | {"status": "pending" if name in unfinished else "finished"}
             for name, settings, _ in planned
         ]
         for run, (_, _, config) in zip(runs, planned, strict=True):
@@ -62,7 +63,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
     with locks.writing(workdir):
         say(in_words(platform))
-        runs = run_sweep(planned, workdir, parts)
+        runs = run_sweep(planned, pending, workdir, parts)
         failed = sum(run["status"] == "failed" for run in runs)
         content = {"runs": runs, "failed": failed, "report": None, "platform": platform}
         lines = [*map(_line, runs), "", f"{len(runs) - failed} of {len(runs)} runs finished."]

@@ -26,12 +26,12 @@ def pending_runs(runs: Sequence[PlannedRun], workdir: Path) -> list[PlannedRun]:
 
 
 def run_sweep(
-    runs: Sequence[PlannedRun], workdir: Path, parts: Sequence[Share]
+    runs: Sequence[PlannedRun], pending: Sequence[PlannedRun], workdir: Path, parts: Sequence[Share]
 ) -> list[dict[str, Any]]:
     """Each run's name, settings and status, with its result or the cause of its failure."""
     jobs = [
         Job(run.config.to_dict(), str(workdir / run.name), str(workdir / f"{run.name}.log"))
-        for run in pending_runs(runs, workdir)
+        for run in pending
     ]
     listed = [{"name": run.name, "settings": run.settings} for run in runs]
     files.write_json(workdir / _RECORD, {"runs": listed})
