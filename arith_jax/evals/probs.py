@@ -60,10 +60,11 @@ def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any
     if not task.has_lattice:
         return result | {"distances": []}
     rule, distances = subject.experiment.data.rule(), []
-    texts = _greedy(subject, list(map(rule.representative, problems)))
+    classes = list(map(rule.representative, problems))
+    texts = _greedy(subject, classes)
     along_NxTxV = _probabilities(subject, problems, texts)
     for i, j in itertools.combinations(range(len(problems)), 2):
-        if rule.representative(problems[i]) == rule.representative(problems[j]):
+        if classes[i] == classes[j]:
             by_position = _variation(along_NxTxV[i], along_NxTxV[j])[: len(texts[i])].tolist()
             pair = {"problems": [names[i], names[j]], "by_position": by_position}
             distances.append(pair | {"distance": max(by_position, default=0.0)})
@@ -92,12 +93,12 @@ def over_window(
         for start in range(0, len(a_N), _CHUNK):
             chunk = a_N[start : start + _CHUNK], b_N[start : start + _CHUNK]
             representatives = problems_of(*rule.operands(*chunk))
-            texts = _greedy(subject, representatives)
-            both = (
-                _probabilities(subject, x, texts) for x in (problems_of(*chunk), representatives)
-            )
-            distances.append(_variation(*both).max(axis=1))
-            bar.update(len(texts))
+            classes = {x: n for n, x in enumerate(dict.fromkeys(representatives))}
+            index, texts = [classes[x] for x in representatives], _greedy(subject, list(classes))
+            theirs = _probabilities(subject, list(classes), texts)[index]
+            own = _probabilities(subject, problems_of(*chunk), [texts[n] for n in index])
+            distances.append(_variation(own, theirs).max(axis=1))
+            bar.update(len(index))
 
     found = np.concatenate(distances).astype(np.float64)
     mean, margin, worst = found.mean(), 1.96 * found.std() / len(found) ** 0.5, found.argmax()
