@@ -4,7 +4,6 @@ from typing import Any
 
 from absl import flags
 
-import arith_jax
 from arith_jax.cli.command import Command, Report, define_run_flags
 from arith_jax.cli.trace_text import describe_trace
 
@@ -15,16 +14,25 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
-    run = arith_jax.load_run(values.workdir, step=values.step)
-    content: dict[str, Any] = {"problems": problems, "answers": run.ask(*problems)}
+    from arith_jax.data.reading import read_problem
+    from arith_jax.evals.subject import Subject
+    from arith_jax.inference.completion import FAILED
+    from arith_jax.inference.trace import trace_of
+
+    subject = Subject.load(values.workdir, values.step)
+    text_format = subject.experiment.format
+    read = [read_problem(text_format.task, text) for text in problems]
+    completions = subject.complete(read)
+    answers = [done.as_text(text_format) for done in completions]
+    content: dict[str, Any] = {"problems": problems, "answers": answers}
     lines = [
         f"{' '.join(problem.split()).rstrip('= ')} = {answer}"
-        for problem, answer in zip(problems, content["answers"], strict=True)
+        for problem, answer in zip(problems, answers, strict=True)
     ]
-    failed = any(answer.startswith("(request failed") for answer in content["answers"])
+    failed = any(done.cut_off == FAILED for done in completions)
     if failed or not values.trace:
         return Report(content, "\n".join(lines), failed)
-    content["traces"] = list(map(run.trace, problems))
+    content["traces"] = [trace_of(text_format, *x) for x in zip(read, completions, strict=True)]
     pairs = zip(map(describe_trace, content["traces"]), lines, strict=True)
     return Report(content, "\n\n".join(map("\n".join, pairs)))
 
