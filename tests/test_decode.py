@@ -72,8 +72,8 @@ def test_reusing_prefixes_is_exact_whatever_the_prompts_share(model_and_params):
     generator = Generator(ModelPolicy(model), Empty(), 6)
     rounds = [RNG.integers(10, size=(10, 16), dtype=np.int32)]
     for shared in [*range(11), *RNG.integers(11, size=20)]:
-        prompts, lanes = rounds[-1].copy(), RNG.permutation(16)[: RNG.choice([1, 16])]
-        prompts[shared:, lanes] = RNG.integers(10, size=(10 - shared, len(lanes)))
+        prompts, changed = rounds[-1].copy(), RNG.permutation(16)[: RNG.choice([1, 16])]
+        prompts[shared:, changed] = RNG.integers(10, size=(10 - shared, len(changed)))
         rounds.append(prompts)
 
     fast = jax.jit(functools.partial(generate_rounds, generator))(

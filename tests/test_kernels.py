@@ -64,14 +64,14 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
     slots, stop = np.arange(keys), keys if newest is None else newest + 1
     unpadded = (slots[:, None] >= np.arange(batch)) & (slots[:, None] < max(stop, mask.prefix))
     tokens = Tokens(*map(jnp.array, (slots, rng.integers(50, size=(keys, batch)), unpadded)))
-    asking = tokens.pick(slice(stop - queries, stop))
+    query_tokens = tokens.pick(slice(stop - queries, stop))
     shapes = [(heads, width, n, batch) for n in (queries, keys, keys)]
     inputs = [rng.normal(size=shape).astype(np.float32) for shape in (*shapes, heads)]
 
     def loss(kernel, inputs):
         q, k, v, slopes = inputs
         mixed = kernel(
-            Heads(q, asking),
+            Heads(q, query_tokens),
             Heads(k, tokens),
             v,
             bias_of(bias, slopes),
@@ -79,7 +79,7 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
             width**-0.5,
             on_weights,
         )
-        mixed *= asking.padding_mask_LxB  # Nothing reads what a padding query finds.
+        mixed *= query_tokens.padding_mask_LxB  # Nothing reads what a padding query finds.
         return jnp.sin(mixed).sum(), mixed
 
     def results(kernel):

@@ -11,6 +11,8 @@ from absl import flags
 
 
 class Report(NamedTuple):
+    """What a command prints."""
+
     content: dict[str, Any]
     """Printed with `--json`."""
     text: str
@@ -20,6 +22,8 @@ class Report(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Command:
+    """One sub-command: its flags, its argument and the function that runs it."""
+
     run: Callable[[flags.FlagValues, list[str]], Report]
     examples: tuple[str, ...]
     define_flags: Callable[[flags.FlagValues], None] = lambda values: None

@@ -73,6 +73,8 @@ class ModelSource(abc.ABC):
 
 
 class FromScratch(ModelSource):
+    """A model whose shape the config sets, with a token for each symbol."""
+
     reads_symbols = True
 
     @property
@@ -87,6 +89,8 @@ class FromScratch(ModelSource):
 
 
 class Pretrained(ModelSource):
+    """T5, GPT-2 or DeBERTa, from a folder or the Hugging Face Hub."""
+
     pretrained = True
 
     @property
@@ -101,6 +105,8 @@ class Pretrained(ModelSource):
 
 
 class Endpoint(ModelSource):
+    """A model behind an OpenAI-compatible URL."""
+
     has_weights = False
 
     @property

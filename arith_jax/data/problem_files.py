@@ -23,6 +23,8 @@ _BLANK = f'{DELIMITERS}"\N{ZERO WIDTH NO-BREAK SPACE}\N{NO-BREAK SPACE}\x1a \n'
 
 
 class Entry(NamedTuple):
+    """A problem, and the line of its file on which it stands."""
+
     line: int
     problem: Problem
 

@@ -32,6 +32,8 @@ Stated = tuple[str, str]
 
 @dataclasses.dataclass(frozen=True)
 class Header:
+    """A table's first line, which says what each column holds."""
+
     delimiter: str
     fields: tuple[str | None, ...]
 

@@ -64,6 +64,8 @@ class Reading:
 
 @dataclasses.dataclass(frozen=True)
 class Rule:
+    """The answer of a model that ignores some digits: the task, on its readings of a and b."""
+
     task: Task
     a: Reading
     b: Reading

@@ -19,6 +19,8 @@ Rng = np.random.RandomState
 
 @dataclasses.dataclass(frozen=True)
 class Space:
+    """Draws and counts problems, within the training range and beyond it."""
+
     task: Task
     options: ConfigDict
     zeros: tuple[int, ...]

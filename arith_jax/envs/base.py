@@ -13,6 +13,8 @@ STRAY = NO_TOKEN
 
 
 class Reply(NamedTuple):
+    """What an environment makes of the latest token."""
+
     forced: jax.Array
     """The next token if the environment writes it, otherwise `NO_TOKEN`."""
     done: jax.Array
@@ -23,6 +25,8 @@ class Reply(NamedTuple):
 
 
 class Environment(abc.ABC):
+    """Watches each generated token. It may write the next one, or end the rollout."""
+
     fault: ClassVar[str | None] = None
     """The name of the failure that `Reply.faulted` stands for."""
     has_tape: ClassVar[bool] = False

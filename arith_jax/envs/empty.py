@@ -6,6 +6,8 @@ from arith_jax.envs.base import Environment, Reply
 
 
 class Empty(Environment):
+    """Never writes a token, and never ends a rollout."""
+
     def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:
         return self.step(None, prompt_P[-1])
 

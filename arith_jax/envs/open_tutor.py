@@ -14,6 +14,8 @@ WORDS = "rmov", "lmov", BLANK, *NOTES
 
 
 class OpenTutor(TapeMachine):
+    """Shows the digits under its heads, and stores the digits that the model writes."""
+
     def step(self, state: Tapes, token: jax.Array) -> tuple[Tapes, Reply]:
         right, left = token == self.ids["rmov"], token == self.ids["lmov"]
         noted = (token == self.ids[NOTES[0]]) | (token == self.ids[NOTES[1]])

@@ -35,6 +35,8 @@ class _State(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Programs(Environment):
+    """Runs the calls that the model writes."""
+
     fault = "malformed_call"
 
     ids: Mapping[str, int]

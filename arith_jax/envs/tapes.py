@@ -12,6 +12,8 @@ from arith_jax.types import NO_TOKEN
 
 
 class Tapes(NamedTuple):
+    """A tape machine's state."""
+
     prompt_P: jax.Array
     ends: jax.Array
     """Where in the prompt each operand's last item lies."""

@@ -11,6 +11,8 @@ WORDS = "rmov", "lmov", "cpy", "add", "end", "=F", "=T"
 
 
 class Tutor(TapeMachine):
+    """Carries out the model's actions on the tapes."""
+
     def step(self, state: Tapes, token: jax.Array) -> tuple[Tapes, Reply]:
         right, left, copies, adds, asks = (token == self.ids[word] for word in WORDS[:5])
         # A last carry counts as one more column.

@@ -10,6 +10,8 @@ from arith_jax.envs.base import Environment, Reply
 
 @dataclasses.dataclass(frozen=True)
 class UntilEnd(Environment):
+    """Ends a rollout at the token `end`, or at any of several."""
+
     end: int | tuple[int, ...]
 
     def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:

@@ -18,6 +18,8 @@ from arith_jax.types import Params
 
 
 class Baseline(NamedTuple):
+    """A bigram table, which shows how much of a task needs no transformer."""
+
     answerer: Answerer
     table: dict[str, str]
     """The token that it writes after each one that it has seen the model's turn follow."""

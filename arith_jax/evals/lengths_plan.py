@@ -19,6 +19,8 @@ _DRAWS_PER_EXAMPLE = 50
 
 @dataclasses.dataclass(frozen=True)
 class LengthsPlan:
+    """The problems of a test by length: `examples` for each length and alpha."""
+
     lengths: tuple[int, ...]
     alphas: tuple[float, ...]
     examples: int

@@ -13,6 +13,8 @@ _BLANK = "_"
 
 
 class Aligned(Format):
+    """Pads operands with zeros to the longest of them, so that their columns line up."""
+
     def __init__(self, task: Task, options: ConfigDict) -> None:
         if not task.has_lattice:
             raise InputError("The aligned format writes numbers. For this task, use `plain`.")

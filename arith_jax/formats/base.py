@@ -31,6 +31,8 @@ class Writer(enum.Enum):
 
 
 class Span(NamedTuple):
+    """Consecutive symbols that have one writer."""
+
     writer: Writer
     symbols: Symbols
     columns: tuple[int | None, ...] = ()

@@ -11,6 +11,8 @@ from arith_jax.tasks.base import Problem, Symbols
 
 
 class Calls(Worked):
+    """Worked steps, in which the model calls programs for the arithmetic."""
+
     tasks: ClassVar = {"add": Add}
 
     def _words(self) -> Symbols:

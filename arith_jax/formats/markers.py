@@ -18,6 +18,8 @@ _UNSEEN = "^"
 
 
 class Marked(Format):
+    """Another format's text, with positional markers."""
+
     def __init__(self, inner: Format) -> None:
         super().__init__(inner.task, inner.options)
         self._inner = inner

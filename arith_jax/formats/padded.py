@@ -17,6 +17,8 @@ NOT_A_NUMBER = -1
 
 
 class Padded(Format):
+    """Pads every number with zeros to a fixed width, so that all texts have one length."""
+
     def __init__(self, task: Task, options: ConfigDict) -> None:
         if not task.has_lattice:
             raise InputError(

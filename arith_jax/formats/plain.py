@@ -10,6 +10,8 @@ from arith_jax.tasks.base import Problem, Symbols
 
 
 class Plain(Format):
+    """The question and then the answer, with no padding and no steps."""
+
     @functools.cached_property
     def vocabulary(self) -> Symbols:
         task = self.task

@@ -17,6 +17,8 @@ from arith_jax.tasks.reverse import Reverse
 
 
 class Referenced(Worked):
+    """The model writes markers, and the environment writes the items that they refer to."""
+
     tasks: ClassVar = {"copy": Copy, "reverse": Reverse, "add": Add}
 
     @functools.cached_property

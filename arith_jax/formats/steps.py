@@ -36,6 +36,8 @@ class _Steps(Worked):
 
 
 class CoarseSteps(_Steps):
+    """A short step for each column."""
+
     tasks: ClassVar = {"add": Add}
 
     def _words(self) -> Symbols:
@@ -49,6 +51,8 @@ class CoarseSteps(_Steps):
 
 
 class FineSteps(_Steps):
+    """A detailed step for each column."""
+
     tasks: ClassVar = {"add": Add, "reverse": Reverse}
 
     def _words(self) -> Symbols:

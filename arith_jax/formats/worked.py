@@ -45,6 +45,8 @@ def after_result(output: Symbols) -> Symbols:
 
 
 class Column(NamedTuple):
+    """One column of a written addition."""
+
     x: str
     y: str
     carry_in: str

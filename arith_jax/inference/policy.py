@@ -28,6 +28,8 @@ class Policy(Protocol):
 
 
 class ModelState(NamedTuple):
+    """What a transformer carries from one generated token to the next."""
+
     cache: Cache
     locator: Any
 

@@ -25,6 +25,8 @@ _SELF_EVIDENT = (
 
 @dataclasses.dataclass(frozen=True)
 class Setting:
+    """Runs that differ only in their seed. Index it with a config key."""
+
     runs: Sequence[Summary]
 
     def __getitem__(self, key: str) -> Any:
@@ -52,6 +54,8 @@ class Setting:
 
 @dataclasses.dataclass(frozen=True)
 class Panel:
+    """The settings that share one pair of axes, by their labels."""
+
     title: str
     lines: Mapping[str, Setting]
 

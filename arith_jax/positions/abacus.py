@@ -10,6 +10,8 @@ from arith_jax.positions.learned import LearnedTable
 
 
 class Abacus(LearnedTable):
+    """Training adds a random offset to the places, so that short numbers train every vector."""
+
     shares_ids = True
 
     @nn.nowrap

@@ -7,6 +7,8 @@ from arith_jax.positions.base import PositionScheme, Site
 
 
 class Alibi(PositionScheme):
+    """Each head has a slope of its own, and nothing is learned."""
+
     def score(self, site: Site, queries_HxExQxB: jax.Array, keys_HxExKxB: jax.Array) -> jax.Array:
         slopes_H = jnp.array(_slopes(self.shape.heads), jnp.float32)
         return -slopes_H[:, None, None, None] * abs(site.distances_QxK[..., None]).astype("float32")

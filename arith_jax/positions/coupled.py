@@ -7,6 +7,8 @@ from arith_jax.positions.learned import LearnedTable
 
 
 class Coupled(LearnedTable):
+    """Training adds a random offset to the columns, so that short numbers train every vector."""
+
     shares_ids = True
 
     @nn.nowrap

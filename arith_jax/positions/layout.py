@@ -12,6 +12,8 @@ import numpy as np
 
 
 class Role(enum.IntEnum):
+    """What a token is, for schemes that count digits."""
+
     OTHER = 0
     ITEM = 1
     """A digit, or one of a list's items."""
@@ -42,6 +44,8 @@ class Extents(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
+    """Enough about a text to find its numbers and columns from token ids alone."""
+
     roles: tuple[Role, ...]
     """Of each token id."""
     operand_count: int

@@ -28,6 +28,8 @@ class _Identity(Locator):
 
 
 class Marker(LearnedTable):
+    """It needs a format with markers."""
+
     shares_ids = True
 
     @nn.nowrap

@@ -4,4 +4,6 @@ from arith_jax.positions.base import PositionScheme
 
 
 class NoPositions(PositionScheme):
+    """Overrides no hook."""
+
     pass

@@ -54,6 +54,8 @@ class _SortedSample(Locator):
 
 
 class Randomized(Sinusoidal):
+    """Training then sees every position that a longer text will use."""
+
     shares_ids = True
 
     @nn.nowrap

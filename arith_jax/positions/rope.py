@@ -9,6 +9,8 @@ from arith_jax.positions.base import PositionScheme
 
 
 class Rope(PositionScheme):
+    """Rotates queries and keys, so that their product depends on their distance."""
+
     @nn.nowrap
     def refusal(self) -> str | None:
         if self.shape.head_width % 2:

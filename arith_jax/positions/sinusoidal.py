@@ -10,6 +10,8 @@ from arith_jax.positions.base import PositionScheme
 
 
 class Sinusoidal(PositionScheme):
+    """It learns nothing, and has no longest text."""
+
     def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
         width = self.shape.width
         feature = np.arange(width)[:, None, None]

@@ -24,6 +24,8 @@ FAMILIES: dict[str, type[Family]] = {"t5": T5, "gpt2": Gpt2, "deberta": Deberta}
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
+    """All that is needed to build a pretrained model and spell its text."""
+
     source: Source
     config: dict[str, Any]
     tokenizer: "Tokenizer"

@@ -25,6 +25,8 @@ _BLOCK_PARTS = {
 
 
 class Deberta(Family):
+    """An encoder, which generates as a `PrefixDecoder`."""
+
     architecture = PrefixDecoder
     scheme = deberta.Deberta
     prefix = "deberta."

@@ -20,6 +20,8 @@ _ACTIVATIONS = {"gelu_new": "gelu", "gelu": "exact_gelu", "relu": "relu"}
 
 
 class Family(abc.ABC):
+    """Maps one kind of checkpoint's config and tensors onto our transformer."""
+
     architecture: ClassVar[type[Decoder]]
     scheme: ClassVar[type[PositionScheme]]
     prefix: ClassVar[str] = ""

@@ -32,6 +32,8 @@ _OTHER_PARTS = {
 
 
 class Gpt2(Family):
+    """A decoder with learned positions."""
+
     architecture = Decoder
     scheme = Absolute
     prefix = "transformer."

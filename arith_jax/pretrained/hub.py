@@ -11,6 +11,8 @@ _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 @dataclasses.dataclass(frozen=True)
 class Source:
+    """A local folder, or a repository's name on the Hub."""
+
     name: str
     revision: str | None
 

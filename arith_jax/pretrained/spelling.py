@@ -16,6 +16,8 @@ _ANCHOR = "end"  # Tokenizers treat the start of a text in ways of their own.
 
 
 class Spelling:
+    """The tokens of each symbol, in a tokenizer's vocabulary or added to it."""
+
     def __init__(
         self, tokenizer: "Tokenizer", rows: int, transcript: Transcript, single_tokens: bool
     ) -> None:

@@ -27,6 +27,8 @@ from arith_jax.types import NO_TOKEN
 
 
 class Subwords(Codec):
+    """A `Codec` in which one symbol may take several tokens."""
+
     def __init__(
         self,
         text_format: Format,

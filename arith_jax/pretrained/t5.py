@@ -17,6 +17,8 @@ _ATTENTIONS = {"attention": "SelfAttention", "cross": "EncDecAttention"}
 
 
 class T5(Family):
+    """An encoder-decoder with relative position biases."""
+
     architecture = EncoderDecoder
     scheme = t5.T5
 

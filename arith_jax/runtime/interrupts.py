@@ -12,6 +12,8 @@ _unsaved = threading.Lock()
 
 
 class Interrupted(KeyboardInterrupt):
+    """A signal ended the command, after it saved `saved_step` if it was training."""
+
     def __init__(self, number: int, saved_step: int | None = None) -> None:
         super().__init__()
         self.number, self.saved_step = number, saved_step

@@ -26,6 +26,8 @@ Request = dict[str, Any]
 
 
 class Reply(NamedTuple):
+    """An endpoint's text, and whether it ended before the limit on tokens."""
+
     text: str
     whole: bool
 

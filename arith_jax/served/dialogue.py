@@ -22,6 +22,8 @@ _LAST_WORD = 8
 
 
 class Dialogues:
+    """Passes each problem's turns between the endpoint and the environment."""
+
     def __init__(self, experiment: Experiment) -> None:
         self._format, self._requests = experiment.format, Requests(experiment)
         self._transcript, environment = self._requests.transcript, experiment.format.environment

@@ -9,6 +9,8 @@ from arith_jax.served.client import Request
 
 
 class Requests:
+    """Builds a request's body, for the chat or the completions API."""
+
     def __init__(self, experiment: Experiment) -> None:
         self._options = experiment.config.endpoint
         self.transcript = transcript = Transcript(experiment.format)

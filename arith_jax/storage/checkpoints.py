@@ -30,6 +30,8 @@ _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class DamagedError(InputError):
+    """A checkpoint cannot be read. An earlier one may still serve."""
+
     pass
 
 

@@ -124,6 +124,8 @@ def read_json(path: PathLike) -> dict[str, Any]:
 
 
 class NewerFormatError(InputError):
+    """A later release wrote the file, so it must not be treated as damaged."""
+
     pass
 
 

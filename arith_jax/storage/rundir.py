@@ -27,6 +27,8 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 @dataclasses.dataclass(frozen=True)
 class RunDirectory:
+    """Where one run is stored. docs/run-directory.md lists its files."""
+
     path: Path
     config: ConfigDict
     origin: dict[str, Any]

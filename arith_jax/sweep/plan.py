@@ -20,6 +20,8 @@ Settings = Mapping[str, Any]
 
 
 class PlannedRun(NamedTuple):
+    """One run of a sweep, with the keys that the grid set and its whole config."""
+
     name: str
     """Its directory within the sweep. It depends on the run's own settings alone."""
     settings: Settings

@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 
 class Job(NamedTuple):
+    """A run, as plain values that can be sent to a worker process."""
+
     config: dict[str, Any]
     workdir: str
     log: str

@@ -10,6 +10,8 @@ _PASSING_ON = [(x, y) for x in range(10) for y in range(9 - x, 10)]
 
 
 class Add(Arithmetic):
+    """a + b. It also draws the long carries on which models fail first."""
+
     sign = "+"
     other_signs = ("plus",)
 

@@ -4,6 +4,8 @@ from arith_jax.tasks.base import Problem, Symbols, Task
 
 
 class Copy(Task):
+    """The answer is the question."""
+
     instruction = "copy:"
     alignment = "same"
 

@@ -7,6 +7,8 @@ from arith_jax.tasks.base import Problem, Symbols
 
 
 class Multiply(Arithmetic):
+    """a times b."""
+
     sign = "*"
     other_signs = "x", "X", "\N{MULTIPLICATION SIGN}", "times"
 

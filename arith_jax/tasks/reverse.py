@@ -10,6 +10,8 @@ door egg fish fox hat horse house key lamp map moon pen pig ring shoe star sun t
 
 
 class Reverse(Task):
+    """The answer is the list, last item first."""
+
     symbols = tuple(_NOUNS.split())
     instruction = "reverse the list:"
     separator = ","

@@ -14,6 +14,8 @@ from arith_jax.formats.base import Format
 
 @dataclasses.dataclass(frozen=True)
 class Window:
+    """Every pair of an a and a b from these ranges."""
+
     a: range
     b: range
 
