@@ -25,6 +25,8 @@ from arith_jax.pretrained.spelling import WAY_OUT, Spelling
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import NO_TOKEN
 
+_REMEMBERED_PROBLEMS = 2**16
+
 
 class Subwords(Codec):
     """A `Codec` in which one symbol may take several tokens."""
@@ -49,6 +51,8 @@ class Subwords(Codec):
         self._of = spelling.of | {END: newline or [family.end]}
         self._between = newline
         self._beginnings = {tuple(x[:n]) for x in self._of.values() for n in range(len(x))}
+        # A file's problems are spelled to see whether they fit, and then again to pose them.
+        self._turns = functools.lru_cache(_REMEMBERED_PROBLEMS)(self._spell_turns)
         self.environment = UntilEnd(self._ends)
         if self._transcript.interactive:
             table = stack_rows([[*self._of[symbol], NO_TOKEN] for symbol in symbols], NO_TOKEN)
@@ -85,7 +89,7 @@ class Subwords(Codec):
             opening += self._line(text[:-1]) + self._between
         return opening
 
-    def _turns(self, problem: Problem) -> list[tuple[Writer, list[int]]]:
+    def _spell_turns(self, problem: Problem) -> list[tuple[Writer, list[int]]]:
         """The opening, the question, and what follows."""
         question, *turns = self._transcript.turns(problem)
         for turn, following in itertools.pairwise(turns):
