@@ -10,7 +10,11 @@ from pathlib import Path
 import pytest
 
 import arith_jax.extend
+from arith_jax.config.presets import load_config, load_sweep
+from arith_jax.config.schema import flatten, make_config
 from tests.helpers import ROOT, SMALL, config_flags, slow
+
+RELEASED_PRESETS = ROOT / "tests" / "fixtures" / "presets_v1"
 
 
 @slow
@@ -74,6 +78,15 @@ def test_released_calls_keep_their_arguments(name, positional, keywords):
         function = getattr(function, part)
     bound = inspect.signature(function).bind(*positional, **{key: key for key in keywords})
     assert bound.arguments == {key: key for key in positional + keywords}
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED_PRESETS.glob("*.py")), ids=lambda x: x.stem)
+def test_a_copy_of_a_released_preset_gives_the_presets_recipe(file):
+    def recipes(name):
+        base = load_config(name)
+        return [flatten(make_config(base, settings)) for settings in load_sweep(name)]
+
+    assert recipes(str(file)) == recipes(file.stem)
 
 
 @pytest.mark.parametrize(
