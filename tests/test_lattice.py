@@ -14,14 +14,21 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.data.rules import Reading, Rule
 from arith_jax.data.splits import draw_splits
+from arith_jax.evals.lattice.counting import TileCounter
+from arith_jax.evals.lattice.decoding import PairDecoder
+from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import answer_pairs
-from arith_jax.evals.lattice.tiles import TileDecoder, TileStore, tiles_of
+from arith_jax.evals.lattice.tally import Tally, TileCounts
+from arith_jax.evals.lattice.tiles import TileStore, tiles_of
 from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.subject import Subject
+from arith_jax.inference.batching import Batcher
 from arith_jax.inference.predict import Predictor
 from arith_jax.positions import POSITIONS
 from arith_jax.tasks.add import Add
+from arith_jax.tasks.multiply import Multiply
 from tests.helpers import ROOT, SMALL, TINY, experiment_with, random_params, slow
 
 COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
@@ -113,9 +120,49 @@ def test_tiles_cover_a_window_once_and_do_not_grow_with_it():
 
 @pytest.mark.parametrize("largest", [-1, 0, 126, 127, 128, 32_767, 32_768, 2**31, 10**18 - 1])
 def test_a_stored_tile_keeps_every_answer(tmp_path, largest):
-    store, tile = TileStore(tmp_path), Window(range(1), range(2))
-    store.store(tile, np.array([[-1, largest]]))
-    assert store.load(tile).tolist() == [[-1, largest]]
+    rule = experiment_with().data.rule()
+    for width in (2, 100):  # All answers are stored, and then only the exceptions.
+        tile, answers = Window(range(1005, 1006), range(width)), 5 + np.arange(width)[None]
+        answers[0, :2] = -1, largest
+        TileStore(tmp_path, rule).store(TileCounts(tile, None, None, np.arange(2), answers))
+        other_rule = experiment_with(SMALL | {"data.zero_digits": "0"}).data.rule()
+        assert TileStore(tmp_path, other_rule).load(tile).tolist() == answers.tolist()
+
+
+class Larger(Multiply):
+    """Its `apply` needs NumPy, so the host computes its results."""
+
+    def apply(self, a, b):
+        return np.maximum(a, b)
+
+
+@pytest.mark.parametrize(
+    ("task", "start"), [(Add(), 10**17 - 200), (Multiply(), 10**9 - 200), (Larger(), 2**32 - 50)]
+)
+def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
+    window = Window(range(start, start + 90), range(950, 1061))
+    rule, rng = Rule(task, Reading(None, {1: 0}), Reading(3, {})), np.random.default_rng(0)
+    on_host, on_device = Tally(window, rule, 7), Tally(window, rule, 7)
+    tiles = list(window.split(40, 50))
+    counter = TileCounter(on_device, tiles[0], Batcher())
+    for tile in tiles:
+        a, b = tile.operands()
+        choices = rule.apply(a, b), task.apply(a, b), task.apply(a, b) + 2**32, 0 * a - 1
+        answers = np.choose(rng.integers(4, size=len(a)) * (tile != tiles[1]), choices)
+        on_host.add(a, b, answers)
+        on_device.add_tile(counter.count(tile, Int64.of(answers), len(tile.b), jax.devices()[0]))
+    assert on_device.regions() == on_host.regions()
+    assert all(counts["pairs"] for counts in on_host.regions().values())
+    assert on_device.exceptions.tolist() == on_host.exceptions.tolist()
+    for name, cells in on_host.cells().items():
+        np.testing.assert_allclose(on_device.cells()[name], cells, rtol=1e-5)
+
+
+def test_a_sorted_sample_gets_the_answers_of_the_plain_loop(run):
+    a, b = Window(range(90, 400), range(1000)).sample(np.random.RandomState(0), 3_000)
+    a[:100] = 7  # More than one place in the batch can take.
+    fast = PairDecoder(run._subject).answer_sample(a, b)
+    assert fast.tolist() == plain_answers(run, zip(a, b, strict=True))
 
 
 def test_tiles_are_reused_unless_damaged(run):
@@ -197,7 +244,7 @@ def test_the_fast_path_equals_the_plain_loop_under_every_scheme(scheme, architec
     )
     tile = Window(range(60, 140), range(75, 125))
     subject = Subject(None, experiment, Predictor.of(experiment, params), 0)
-    fast = TileDecoder(subject).decode(tile, jax.devices()[0]).ravel()
+    fast = PairDecoder(subject).answer_tile(tile, jax.devices()[0])[0].to_numpy()[: tile.pairs]
     plain = answer_pairs(subject, *tile.operands())
     assert (fast != plain).mean() <= 1e-3
     assert len(set(plain)) > 3

@@ -59,11 +59,12 @@ def test_array_and_symbol_forms_of_a_format_agree(text_format):
     problems = [ADD.read_problem(f"{x}+{y}") for x, y in zip(a, b, strict=True)]
     prompts, targets, _ = encode(text_format, problems)
     assert prompts.shape[1] + targets.shape[1] - 1 == text_format.layout.extents.tokens[-1]
-    np.testing.assert_array_equal(text_format.render_numbers(a, b), prompts)
-    np.testing.assert_array_equal(text_format.parse_numbers(targets), a + b)
+    np.testing.assert_array_equal(text_format.render_numbers(a, b), prompts.T)
+    np.testing.assert_array_equal(text_format.parse_numbers(targets.T, 0)[0], a + b)
 
     outputs = rng.integers(len(text_format.vocabulary), size=(300, 6))
     parsed = [text_format.parse(symbols_of(text_format, output)) for output in outputs]
     expected = [-1 if answer is None else int("".join(answer)) for answer in parsed]
-    assert text_format.parse_numbers(outputs).tolist() == expected
+    numbers, is_number = text_format.parse_numbers(outputs.T, 0)
+    assert np.where(is_number, numbers, -1).tolist() == expected
     assert (-1 in expected) == text_format.signs

@@ -95,6 +95,11 @@ class Rule:
     def apply(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
         return self.task.apply(*self.operands(a_N, b_N))
 
+    def apply_to_grid(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """For each a with each b, as int64."""
+        grids = np.meshgrid(*self.operands(a, b), indexing="ij")
+        return self.task.apply(*map(np.ravel, grids)).astype(np.int64).reshape(len(a), len(b))
+
     def words(self) -> str:
         a, b = self.a.words(), self.b.words()
         operands = f"{a} in both operands" if a == b else f"{a} in a, and {b} in b"

@@ -1,8 +1,9 @@
 """Fixed-width numbers, as in Xu et al.: 349 + 705 is 0034900705450100."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.envs.base import Environment
@@ -78,21 +79,25 @@ class Padded(Format):
             return None
         return number(output[::-1] if self.reverse_answer else output)
 
-    def render_numbers(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
-        """The token ids (NxP) of the prompts that `render` gives, for the lattice."""
-        columns, powers = [], range(self.operand_digits)[:: -self._operand_order]
-        for operand, sign in ((a_N, self.task.sign), (b_N, "=")):
-            columns += [operand // 10**power % 10 for power in powers]
+    def render_numbers(self, a: Any, b: Any, divide: Callable[..., Any] = divmod) -> list[Any]:
+        """`render` on arrays of operands, for the lattice: the ids of each token of the prompt."""
+        tokens = []
+        for operand, sign in ((a, self.task.sign), (b, "=")):
+            digits = []
+            for _ in range(self.operand_digits):
+                operand, digit = divide(operand, len(DIGITS))
+                digits.append(digit)
+            tokens += digits[:: -self._operand_order]
             if self.signs:
-                columns.append(np.full_like(operand, self.vocabulary.index(sign)))
-        return np.stack(columns, axis=1, dtype=np.int32)
+                tokens.append(0 * digit + self.ids[sign])
+        return tokens
 
-    def parse_numbers(self, outputs_NxT: np.ndarray) -> np.ndarray:
-        """`parse` on an array of token ids, for the lattice. Answers must fit in int64."""
-        powers = 10 ** np.arange(self.answer_digits, dtype=np.int64)
-        numbers = outputs_NxT @ (powers if self.reverse_answer else powers[::-1])
-        digits = (outputs_NxT >= 0) & (outputs_NxT < len(DIGITS))
-        return np.where(digits.all(axis=1), numbers, NOT_A_NUMBER)
+    def parse_numbers(self, outputs_TxN: Any, zero: Any) -> tuple[Any, Any]:
+        """`parse` on token ids: the numbers, in the type of `zero`, and which outputs are any."""
+        numbers = zero
+        for digit in outputs_TxN[:: -1 if self.reverse_answer else 1]:
+            numbers = numbers * len(DIGITS) + digit
+        return numbers, ((outputs_TxN >= 0) & (outputs_TxN < len(DIGITS))).all(axis=0)
 
     def join(self, symbols: Symbols) -> str:
         return "".join(symbols)

@@ -31,13 +31,12 @@ class Batcher:
         self, name: Hashable, program: Callable[..., Any], batch: int, weights: Weights, *rows: Any
     ) -> Any:
         """Examples are the first axis of `rows` and of the result, and the last in the program."""
-        count = len(rows[0])
+        count = len(jax.tree.leaves(rows)[0])
 
         def one_batch(start: int, device: jax.Device) -> Any:
             chosen = np.minimum(np.arange(start, start + batch), count - 1)
-            result = self.run(
-                name, program, device, weights.on(device), *(x[chosen].T for x in rows)
-            )
+            columns = jax.tree.map(lambda x: x[chosen].T, rows)
+            result = jax.device_get(self.run(name, program, device, weights.on(device), *columns))
             return jax.tree.map(lambda x: x.T[: count - start], result)
 
         starts = range(0, count, batch)
@@ -57,11 +56,12 @@ class Batcher:
     def run(
         self, name: Hashable, program: Callable[..., Any], device: jax.Device, *arguments: Any
     ) -> Any:
+        """The result stays on the device."""
         placed = jax.device_put(arguments, device)
-        key = name, device, *(x.shape for x in placed[1:])
+        key = name, device, *(x.shape for x in jax.tree.leaves(placed[1:]))
         with self._compiling[device]:
             if key not in self._programs:
                 lowered = jax.jit(lambda *x: program(*x)).lower(*placed)
                 self._programs[key] = devices.compile_program(lowered, devices.worker_count())
         with profiling.traced("decoding"):
-            return jax.device_get(self._programs[key](*placed))
+            return jax.block_until_ready(self._programs[key](*placed))

@@ -1,11 +1,9 @@
 """Runs the generation loop on any number of prompts, across all workers."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Self
 
-import jax
 import numpy as np
 
 from arith_jax.data.encoding import Codec, require_within_limit, symbols_of
@@ -15,8 +13,6 @@ from arith_jax.inference.batching import Batcher, Weights
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
-from arith_jax.inference.prefix_reuse import generate_rounds
-from arith_jax.runtime import batch_sizes
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
 
@@ -72,20 +68,6 @@ class Predictor:
         program = Generator(self.policy, self.codec.environment, budget, shared).roll_out
         batch = self.policy.batch_size(len(prompts_NxP), prompts_NxP.shape[1], budget)
         return self.batcher.map((budget, shared), program, batch, self.weights, prompts_NxP, *rows)
-
-    def outputs_in_rounds(
-        self, prompts_BxRxP: np.ndarray, budget: int, device: jax.Device
-    ) -> np.ndarray:
-        """Token ids (BxRxT), from one worker. Fast if a row's prompts share long prefixes."""
-        batch, rounds, length = prompts_BxRxP.shape
-        prompts_RxPxB = np.zeros((batch_sizes.decoding().most_rounds, length, batch), np.int32)
-        prompts_RxPxB[:rounds] = prompts_BxRxP.transpose(1, 2, 0)
-        arguments = self.weights.on(device), prompts_RxPxB, np.int32(rounds)
-        program = functools.partial(
-            generate_rounds, Generator(self.policy, self.codec.environment, budget)
-        )
-        outputs_RxTxB = self.batcher.run(("rounds", budget), program, device, *arguments)
-        return outputs_RxTxB[:rounds].transpose(2, 0, 1)
 
     def _completion(
         self,

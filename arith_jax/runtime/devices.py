@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from arith_jax.runtime import backend
+from arith_jax.runtime import backend, tuning
 from arith_jax.runtime.backend import cores, local_devices, on_cpu
 
 T = TypeVar("T")
@@ -120,7 +120,10 @@ def spread(work: Callable[[T, jax.Device], U], items: Iterable[T]) -> Iterator[U
 
     Only a few items are in flight, so memory does not grow with their number.
     """
-    devices, workers = local_devices(), worker_count()
+    devices, workers = (
+        local_devices(),
+        worker_count() * (1 if on_cpu() else tuning.BATCHES_IN_FLIGHT),
+    )
     pending: collections.deque[Future[U]] = collections.deque()
     pool = ThreadPoolExecutor(workers)
     try:

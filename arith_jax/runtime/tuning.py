@@ -69,4 +69,10 @@ SECONDS_PER_PRETRAINED_DISPATCH = 12
 # The lattice
 FEWEST_ROUNDS = 50
 TILES_IN_A_SMALL_WINDOW = 32
-SAMPLED_AT_ONCE = 50_000
+SAMPLED_AT_ONCE = 250_000
+ROUNDS_OF_A_SAMPLE = 32
+"""The most sampled pairs that share one reading of their first operand."""
+DENSE_TILE = 1 / 16
+"""If a larger share of a tile breaks the rule, storing all its answers takes less room."""
+BATCHES_IN_FLIGHT = 3
+"""On each accelerator, so that it decodes one batch or tile while the host handles another."""

@@ -39,9 +39,10 @@ def fixed_width(subject: Subject) -> Padded | None:
 def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
     text_format = subject.experiment.format
     if padded := fixed_width(subject):
-        prompts = padded.render_numbers(a_N, b_N)
+        prompts = np.stack(padded.render_numbers(a_N, b_N), axis=1, dtype=np.int32)
         outputs = subject.predictor.outputs(prompts, padded.answer_digits)
-        return padded.parse_numbers(outputs)
+        numbers, is_number = padded.parse_numbers(outputs.T, np.int64(0))
+        return np.where(is_number, numbers, NOT_A_NUMBER)
     answers: list[int] = []
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):
         problems = problems_of(*(x[start : start + _RENDERED_AT_ONCE] for x in (a_N, b_N)))

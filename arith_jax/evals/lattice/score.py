@@ -1,6 +1,7 @@
 """Scores a window of the operand lattice: every pair, or a uniform sample."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import math
@@ -14,10 +15,13 @@ from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.lattice.counting import TileCounter
+from arith_jax.evals.lattice.decoding import RUN, PairDecoder
+from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import answer_pairs
 from arith_jax.evals.lattice.result import RESULT_FILE, LatticeResult, write_result
-from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally
-from arith_jax.evals.lattice.tiles import TileDecoder, TileStore, tiles_of, write_array
+from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally, TileCounts
+from arith_jax.evals.lattice.tiles import TileStore, tiles_of, write_array
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
 from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
@@ -56,13 +60,16 @@ class Lattice:
             )
         array_path = None if save is None else files.writable(save, ".npy")
         directory = self._directory(window.name)
-        store, tally = TileStore(directory / "tiles"), Tally(window, self._rule, _CELLS_PER_SIDE)
+        store = TileStore(directory / "tiles", self._rule)
+        tally = Tally(window, self._rule, _CELLS_PER_SIDE)
+        counter = TileCounter(tally, next(tiles_of(window)), self.subject.predictor.batcher)
         trained = self._training_pairs()
         seen = None if trained is None else sum(x in a and y in b for x, y in trained)
         with locks.writing(directory):
-            missing = _tally_stored_tiles(hosts.own(list(tiles_of(window))), store, tally)
+            missing = _tally_stored_tiles(hosts.own(list(tiles_of(window))), store, counter, tally)
             reused = sum(hosts.gather(tally.totals()["pairs"]))
-            seconds = max(hosts.gather(self._decode_tiles(missing, store, tally) if missing else 0))
+            taken = self._decode_tiles(missing, store, counter, tally) if missing else 0
+            seconds = max(hosts.gather(taken))
             tally.merge(hosts.gather_arrays(tally.arrays()))
             decoded = window.pairs - reused
             timing = (seconds, decoded / seconds) if decoded else _earlier_timing(directory)
@@ -77,47 +84,46 @@ class Lattice:
         directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
         cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
         tally = Tally(window, self._rule, cells)
-        rng = np.random.RandomState(seed)
-        trained, seen = self._training_pairs(), 0
+        decoder, trained, seen = PairDecoder(self.subject), self._training_pairs(), 0
+        shared = min(size, tuning.SAMPLED_AT_ONCE) >= 2 * len(a)
+        answer = decoder.answer_sample if shared else functools.partial(answer_pairs, self.subject)
 
         # Compiles for every device, so that the timing leaves that out.
-        warm_up = np.zeros(
-            min(size, batch_sizes.decoding().batch * len(backend.local_devices())), np.int64
-        )
-        self._decode_pairs(warm_up + a[-1], warm_up + b[-1])
+        warm_up = np.arange(min(size, batch_sizes.decoding().batch * len(backend.local_devices())))
+        answer(a[-1] - warm_up % len(a), np.full_like(warm_up, b[-1]))
         started = time.perf_counter()
         with progress_bar("lattice sample", size, "pairs") as bar:
-            for start in range(0, size, tuning.SAMPLED_AT_ONCE):
-                count = min(tuning.SAMPLED_AT_ONCE, size - start)
-                a_N, b_N = window.sample(rng, count)
-                tally.add(a_N, b_N, self._decode_pairs(a_N, b_N))
+            for a_N, b_N in window.samples(seed, size, tuning.SAMPLED_AT_ONCE):
+                tally.add(a_N, b_N, answer(a_N, b_N))
                 if trained:
                     seen += sum(p in trained for p in zip(a_N.tolist(), b_N.tolist(), strict=True))
-                bar.update(count)
+                bar.update(len(a_N))
         seconds = time.perf_counter() - started
         timing = seconds, size / seconds
         return self._finish(directory, tally, timing, seen if trained else None, sample_seed=seed)
 
-    def _decode_tiles(self, tiles: list[Window], store: TileStore, tally: Tally) -> float:
+    def _decode_tiles(
+        self, tiles: list[Window], store: TileStore, counter: TileCounter, tally: Tally
+    ) -> float:
         """Gives the seconds taken, compilation left out."""
-        decoder = TileDecoder(self.subject)
-        decoder.compile(tiles[-1])
-        done = tally.totals()["pairs"]
+        decoder, done = PairDecoder(self.subject), tally.totals()["pairs"]
 
-        def decode(tile: Window, device: jax.Device) -> tuple[Window, np.ndarray]:
-            answers = decoder.decode(tile, device)
-            store.store(tile, answers)
-            return tile, answers
+        def count(tile: Window, device: jax.Device) -> TileCounts:
+            return counter.count(tile, *decoder.answer_tile(tile, device), device)
 
+        def count_and_store(tile: Window, device: jax.Device) -> TileCounts:
+            counted = count(tile, device)
+            store.store(counted)
+            return counted
+
+        corner = Window(tiles[-1].a[-RUN:], tiles[-1].b[-RUN:])
+        list(devices.spread(count, [corner] * len(backend.local_devices())))
         started = time.perf_counter()
         with progress_bar("lattice", done + sum(x.pairs for x in tiles), "pairs", done) as bar:
-            for tile, answers in devices.spread(decode, tiles):
-                tally.add(*tile.operands(), answers.ravel())
-                bar.update(tile.pairs)
+            for counted in devices.spread(count_and_store, tiles):
+                tally.add_tile(counted)
+                bar.update(counted.tile.pairs)
         return time.perf_counter() - started
-
-    def _decode_pairs(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
-        return answer_pairs(self.subject, a_N, b_N)
 
     def _window(self, a: range, b: range) -> Window:
         return Window.checked(a, b, self.subject.experiment.format)
@@ -194,21 +200,26 @@ def _earlier_timing(directory: Path) -> Timing:
     return earlier.get("seconds"), earlier.get("pairs_per_second")
 
 
-def _tally_stored_tiles(tiles: Sequence[Window], store: TileStore, tally: Tally) -> list[Window]:
+def _tally_stored_tiles(
+    tiles: Sequence[Window], store: TileStore, counter: TileCounter, tally: Tally
+) -> list[Window]:
     """Gives the tiles that are still to decode."""
-    present = set(paths.children(store.directory))
-    stored = [tile for tile in tiles if store.path(tile) in present]
-    if not stored:
-        return list(tiles)
-    counted = set()
-    with progress_bar("reading stored tiles", len(stored), "tiles") as bar:
-        for tile in stored:
-            answers = store.load(tile)
-            if answers is not None:
-                tally.add(*tile.operands(), answers.ravel())
-                counted.add(tile)
-            bar.update()
-    return [tile for tile in tiles if tile not in counted]
+
+    def count(tile: Window, device: jax.Device) -> TileCounts | None:
+        answers = store.load(tile)
+        if answers is None:
+            return None
+        return counter.count(tile, Int64.of(answers.ravel()), len(tile.b), device)
+
+    present, whole = set(paths.children(store.directory)), set()
+    if stored := [tile for tile in tiles if store.path(tile) in present]:
+        with progress_bar("reading stored tiles", len(stored), "tiles") as bar:
+            for counted in devices.spread(count, stored):
+                if counted is not None:
+                    tally.add_tile(counted)
+                    whole.add(counted.tile)
+                bar.update()
+    return [tile for tile in tiles if tile not in whole]
 
 
 def _stored_tiles(window: Window, store: TileStore) -> Iterator[tuple[Window, np.ndarray]]:

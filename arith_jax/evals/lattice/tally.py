@@ -1,7 +1,8 @@
 """Running totals over scored pairs, in memory that does not grow with their number."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,49 +17,79 @@ COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
 _SUMS = "pairs", "numbers", "exceptions", "true", "rule", "model"
 
 
+class TileCounts(NamedTuple):
+    """What a device has counted in one tile."""
+
+    tile: Window
+    counts: np.ndarray
+    """`REGIONS` by `COUNTS`."""
+    sums: dict[str, np.ndarray]
+    """For the figure's cells, from the one in the tile's corner on."""
+    places_N: np.ndarray
+    """The pairs that break the rule, as indices into the flattened tile."""
+    answers: np.ndarray | None
+    """Rows by columns. None if every answer is the rule's."""
+
+
+def facts_of(
+    true: Any, ruled: Any, model: Any, to_float: Callable[[Any], Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """What each pair adds to the `COUNTS` of its region, and to the sums of its cell."""
+    correct, matches, is_number = model == true, model == ruled, model != NOT_A_NUMBER
+    every = is_number | True
+    means = to_float(true), to_float(ruled), to_float(model) * is_number
+    sums = dict(zip(_SUMS, (every, is_number, ~matches, *means), strict=True))
+    return [every, correct, matches, ~correct & ~matches, ~is_number], sums
+
+
 class Tally:
+    """Counts by region, the first exceptions to the rule, and sums for the figure's cells."""
+
     def __init__(self, window: Window, rule: Rule, cells_per_side: int) -> None:
         self.window = window
         self.rule = rule
         self.exceptions = np.zeros((0, len(EXCEPTION_COLUMNS)), np.int64)
         self._counts = np.zeros((len(REGIONS), len(COUNTS)), np.int64)
-        self._cell_size = [math.ceil(side / cells_per_side) for side in window.shape]
+        self.cell_size = [-(-side // cells_per_side) for side in window.shape]
         self._edges = [
             np.append(np.arange(span.start, span.stop, size, dtype=np.int64), span.stop)
-            for span, size in zip((window.a, window.b), self._cell_size, strict=True)
+            for span, size in zip((window.a, window.b), self.cell_size, strict=True)
         ]
         self._grid = tuple(len(edges) - 1 for edges in self._edges)
         self._sums = {name: np.zeros(self._grid) for name in _SUMS}
 
+    def cell_of(self, values: Any, axis: int) -> Any:
+        """The figure's row for values of a, on axis 0, or its column for values of b."""
+        return (values - self._edges[axis][0]) // self.cell_size[axis]
+
     def add(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
+        """Counts any pairs, on the host."""
         read_a, read_b = self.rule.operands(a_N, b_N)
         true_N, rule_N = self.rule.task.apply(a_N, b_N), self.rule.task.apply(read_a, read_b)
-        correct, matches, is_number = model_N == true_N, model_N == rule_N, model_N != NOT_A_NUMBER
-
+        counted, summed = facts_of(true_N, rule_N, model_N, np.float64)
         region = (read_a != a_N) + 2 * (read_b != b_N)
-        selections = slice(None), correct, matches, ~correct & ~matches, ~is_number
-        for column, selected in enumerate(selections):
+        for column, selected in enumerate(counted):
             self._counts[:, column] += np.bincount(region[selected], minlength=len(REGIONS))
+        cell = self.cell_of(a_N, 0) * self._grid[1] + self.cell_of(b_N, 1)
+        for name, values in summed.items():
+            self._sums[name] += np.bincount(cell, values, math.prod(self._grid)).reshape(self._grid)
+        self._list(*(x[summed["exceptions"]] for x in (a_N, b_N, model_N)))
 
-        listed = ~matches
-        if len(self.exceptions) == MOST_EXCEPTIONS:
-            listed &= a_N <= self.exceptions[-1, 0]  # Spares sorting what cannot make the list.
-        found = np.stack([x[listed] for x in (a_N, b_N, model_N, rule_N, true_N)], axis=1)
+    def add_tile(self, counted: TileCounts) -> None:
+        tile = counted.tile
+        self._counts += counted.counts
+        corner = self.cell_of(tile.a.start, 0), self.cell_of(tile.b.start, 1)
+        for name, sums in counted.sums.items():
+            cells = self._sums[name][corner[0] :, corner[1] :][: len(sums), : sums.shape[1]]
+            cells += sums[: len(cells), : cells.shape[1]]
+        if counted.answers is not None:
+            rows, columns = np.divmod(counted.places_N[:MOST_EXCEPTIONS], len(tile.b))
+            self._list(tile.a.start + rows, tile.b.start + columns, counted.answers[rows, columns])
+
+    def _list(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
+        results = self.rule.apply(a_N, b_N), self.rule.task.apply(a_N, b_N)
+        found = np.stack([a_N, b_N, model_N, *results], axis=1)
         self.exceptions = _first([self.exceptions, found])
-
-        row = (a_N - self.window.a.start) // self._cell_size[0]
-        column_N = (b_N - self.window.b.start) // self._cell_size[1]
-        cell = row * self._grid[1] + column_N
-        for name, values in {
-            "pairs": None,
-            "numbers": is_number,
-            "exceptions": ~matches,
-            "true": true_N,
-            "rule": rule_N,
-            "model": model_N * is_number,
-        }.items():
-            sums = np.bincount(cell, values, math.prod(self._grid)).reshape(self._grid)
-            self._sums[name] += sums
 
     def arrays(self) -> list[np.ndarray]:
         return [self.exceptions, self._counts, *self._sums.values()]

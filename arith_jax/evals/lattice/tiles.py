@@ -1,90 +1,69 @@
-"""A window's answers, decoded and stored one tile at a time."""
+"""A window's answers, stored one tile at a time."""
 
 import dataclasses
+import json
 import math
 import zipfile
 import zlib
 from collections.abc import Iterator
 
-import jax
 import numpy as np
 
-from arith_jax.evals.lattice.numbers import answer_pairs, fixed_width
+from arith_jax.data.rules import Rule
+from arith_jax.evals.lattice.decoding import RUN
+from arith_jax.evals.lattice.tally import TileCounts
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.subject import Subject
-from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
+from arith_jax.runtime import batch_sizes, hosts, tuning
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
-
-_RUN = 10  # Consecutive values of b, whose prompts differ in the last digit alone.
 
 
 def tiles_of(window: Window) -> Iterator[Window]:
     """Tiles that each fill one dispatch, but smaller where too few would leave workers idle."""
     batch = batch_sizes.decoding().batch
-    runs = math.ceil(window.pairs / (batch * tuning.TILES_IN_A_SMALL_WINDOW * _RUN))
-    rounds = min(max(runs * _RUN, tuning.FEWEST_ROUNDS), batch_sizes.decoding().most_rounds)
+    runs = math.ceil(window.pairs / (batch * tuning.TILES_IN_A_SMALL_WINDOW * RUN))
+    rounds = min(max(runs * RUN, tuning.FEWEST_ROUNDS), batch_sizes.decoding().most_rounds)
     rows = min(len(window.a), batch)
     return window.split(rows, rounds * (batch // rows))
 
 
 @dataclasses.dataclass(frozen=True)
-class TileDecoder:
-    subject: Subject
-
-    def compile(self, like: Window) -> None:
-        """Compiles for every device, so that a timing can leave that out."""
-        corner = Window(like.a[-_RUN:], like.b[-_RUN:])
-        list(devices.spread(self.decode, [corner] * len(backend.local_devices())))
-
-    def decode(self, tile: Window, device: jax.Device) -> np.ndarray:
-        """The model's answers, rows by columns.
-
-        Rows are cut into runs of ten, and each place in the batch takes consecutive runs. So the
-        whole batch changes its tens digit in one round, and keeps its prefix in the other nine.
-        """
-        text_format = fixed_width(self.subject)
-        if text_format is None:  # Only prompts of one length can share a cache.
-            with hosts.alone():
-                return answer_pairs(self.subject, *tile.operands()).reshape(tile.shape)
-        (rows, columns), batch = tile.shape, batch_sizes.decoding().batch
-        run = min(_RUN, columns)
-        padded_columns = math.ceil(columns / run) * run
-        rounds = math.ceil(rows * padded_columns / (batch * run)) * run
-
-        # Places past the tile's edge are decoded and dropped.
-        row, column = np.divmod(np.arange(batch * rounds, dtype=np.int64), padded_columns)
-        prompts_NxP = text_format.render_numbers(tile.a.start + row, tile.b.start + column)
-        outputs_BxRxT = self.subject.predictor.outputs_in_rounds(
-            prompts_NxP.reshape(batch, rounds, -1),
-            text_format.answer_digits,
-            device,
-        )
-        answers = text_format.parse_numbers(outputs_BxRxT.reshape(batch * rounds, -1))
-        return answers[: rows * padded_columns].reshape(rows, -1)[:, :columns]
-
-
-@dataclasses.dataclass(frozen=True)
 class TileStore:
-    """The caller names the directory after the weights, so other weights never see these tiles."""
+    """The caller names the directory after the weights, so other weights never see these tiles.
+
+    A tile that mostly follows the rule is stored as that rule and its exceptions.
+    """
 
     directory: Path
+    rule: Rule
 
     def path(self, tile: Window) -> Path:
         return self.directory / f"{tile.name}.npz"
 
     def load(self, tile: Window) -> np.ndarray | None:
-        """None if the tile is missing or fails its checksum."""
+        """Every answer, rows by columns. None if the tile is missing or fails its checksum."""
         try:
-            answers = files.read_arrays(self.path(tile))["answers"]
+            stored = files.read_arrays(self.path(tile))
+            if "rule" in stored:
+                rule = Rule.from_dict(self.rule.task, json.loads(stored["rule"].item()))
+                stored["answers"] = rule.apply_to_grid(*tile.sides())
+                stored["answers"].flat[stored["places"]] = stored["exceptions"]
+            answers = stored["answers"]
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
             return None
         return answers.astype(np.int64) if answers.shape == tile.shape else None
 
-    def store(self, tile: Window, answers: np.ndarray) -> None:
-        narrowest = np.min_scalar_type(-int(answers.max()) - 2)  # Signed, with room for -1.
+    def store(self, counted: TileCounts) -> None:
+        places, answers = counted.places_N, counted.answers
+        if answers is not None and len(places) > tuning.DENSE_TILE * answers.size:
+            narrowest = np.min_scalar_type(min(int(answers.min()), -int(answers.max()) - 2))
+            arrays = {"answers": answers.astype(narrowest)}
+        else:
+            rule = np.array(json.dumps(self.rule.to_dict()))
+            exceptions = places if answers is None else answers.flat[places]
+            arrays = {"rule": rule, "places": places, "exceptions": exceptions}
         with hosts.alone():  # Each host stores its own.
-            files.write_arrays(self.path(tile), {"answers": answers.astype(narrowest)})
+            files.write_arrays(self.path(counted.tile), arrays)
 
 
 def write_array(path: Path, window: Window, tiles: Iterator[tuple[Window, np.ndarray]]) -> None:

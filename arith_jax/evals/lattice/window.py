@@ -11,6 +11,8 @@ from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import INT64_DIGITS, lattice_task
 from arith_jax.formats.base import Format
 
+_DRAWN_AT_ONCE = 50_000  # Which pairs a seed gives depends on it.
+
 
 @dataclasses.dataclass(frozen=True)
 class Window:
@@ -54,15 +56,26 @@ class Window:
     def name(self) -> str:
         return f"a{self.a.start}-{self.a.stop}_b{self.b.start}-{self.b.stop}"
 
+    def sides(self) -> tuple[np.ndarray, np.ndarray]:
+        a, b = (np.arange(span.start, span.stop, dtype=np.int64) for span in (self.a, self.b))
+        return a, b
+
     def operands(self) -> tuple[np.ndarray, np.ndarray]:
         """Every pair, ordered by a and then by b."""
-        a, b = (np.arange(span.start, span.stop, dtype=np.int64) for span in (self.a, self.b))
+        a, b = self.sides()
         return np.repeat(a, len(b)), np.tile(b, len(a))
 
     def sample(self, rng: np.random.RandomState, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Independent, uniform pairs."""
         a_N, b_N = (rng.randint(x.start, x.stop, size, np.int64) for x in (self.a, self.b))
         return a_N, b_N
+
+    def samples(self, seed: int, size: int, at_once: int) -> Iterator[list[np.ndarray]]:
+        """One sample, as the a and the b of about `at_once` pairs at a time."""
+        rng, draws = np.random.RandomState(seed), range(0, size, _DRAWN_AT_ONCE)
+        for part in np.array_split(draws, -(-size // at_once)):
+            drawn = [self.sample(rng, min(_DRAWN_AT_ONCE, size - start)) for start in part]
+            yield [np.concatenate(side) for side in zip(*drawn, strict=True)]
 
     def split(self, rows: int, columns: int) -> Iterator["Window"]:
         for row in range(0, len(self.a), rows):

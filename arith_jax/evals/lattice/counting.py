@@ -1,0 +1,106 @@
+"""Compares a tile's answers with the true results and the rule's, on the device."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arith_jax.evals.lattice.int64 import Int64
+from arith_jax.evals.lattice.tally import Tally, TileCounts, facts_of
+from arith_jax.evals.lattice.window import Window
+from arith_jax.inference.batching import Batcher
+from arith_jax.tasks.base import Task
+
+
+class _Side(NamedTuple):
+    """The values of a or of b in a tile, padded to those of the window's largest."""
+
+    values: Any
+    read: Any
+    """As the rule reads them."""
+    cells: Any
+    """The figure's row or column, counted from the tile's first. It is -1 for padding."""
+
+
+class TileCounter:
+    """One program serves all tiles of a window. The host gives it only each tile's two sides."""
+
+    def __init__(self, tally: Tally, largest: Window, batcher: Batcher) -> None:
+        self._tally, self._shape, self._batcher = tally, largest.shape, batcher
+        self._task = tally.rule.task
+        self._applies = _applies_on_device(self._task)
+        sides = zip(self._shape, tally.cell_size, strict=True)
+        self._cells = tuple((length - 1) // size + 2 for length, size in sides)
+
+    def count(self, tile: Window, answers: Int64, stride: int, device: jax.Device) -> TileCounts:
+        """The rows of `answers` start `stride` apart."""
+        if isinstance(answers.low, np.ndarray):  # Each other length would be compiled anew.
+            answers = answers.map(lambda x: np.pad(x, (0, math.prod(self._shape) - len(x))))
+        a, b = (self._side(tile, axis) for axis in range(2))
+        results = None if self._applies else self._results_on_host(a, b)
+        a, b = (_Side(Int64.of(x.values), Int64.of(x.read), x.cells) for x in (a, b))
+        program = functools.partial(_count, self._task, self._cells)
+        arguments = np.int32(stride), answers, a, b, results
+        counts, sums, grid, broken = self._batcher.run(
+            ("count", self._cells), program, device, *arguments
+        )
+        counted = TileCounts(tile, *jax.device_get((counts, sums)), np.zeros(0, int), None)
+        if not counted.sums["exceptions"].any():  # The rule then gives back every answer.
+            return counted
+        inside = slice(len(tile.a)), slice(len(tile.b))
+        places_N = np.flatnonzero(np.asarray(broken)[inside])
+        return counted._replace(places_N=places_N, answers=grid.to_numpy()[inside])
+
+    def _side(self, tile: Window, axis: int) -> _Side:
+        span, rule = (tile.a, tile.b)[axis], self._tally.rule
+        offsets = np.arange(self._shape[axis], dtype=np.int64)
+        values = span.start + np.minimum(offsets, len(span) - 1)
+        cells = self._tally.cell_of(values, axis)
+        cells = np.where(offsets < len(span), cells - cells[0], -1).astype(np.int32)
+        return _Side(values, (rule.a, rule.b)[axis].of_numbers(values), cells)
+
+    def _results_on_host(self, a: _Side, b: _Side) -> list[Int64]:
+        grids = (np.meshgrid(x, y, indexing="ij") for x, y in zip(a[:2], b[:2], strict=True))
+        results = (self._task.apply(x.ravel(), y.ravel()) for x, y in grids)
+        return [Int64.of(x.reshape(self._shape)) for x in results]
+
+
+def _applies_on_device(task: Task) -> bool:
+    """It does if the task's `apply` uses no more than `Int64` has."""
+    operand: Any = Int64.of(np.zeros(1, np.int64))
+    try:
+        return isinstance(jax.eval_shape(task.apply, operand, operand), Int64)
+    except Exception:  # It may be the user's code, which can raise anything.
+        return False
+
+
+def _count(
+    task: Task,
+    cells: tuple[int, ...],
+    stride: jax.Array,
+    answers: Int64,
+    a: _Side,
+    b: _Side,
+    results: list[Any] | None,
+) -> tuple[jax.Array, dict[str, jax.Array], Int64, jax.Array]:
+    """Counts by region, sums by cell, the answers as a grid, and which of them break the rule."""
+    to_cells = [jax.nn.one_hot(x.cells, count) for x, count in zip((a, b), cells, strict=True)]
+    a = jax.tree.map(lambda x: x[:, None], a)
+    places = jnp.arange(len(a.cells))[:, None] * stride + jnp.arange(len(b.cells))
+    model = answers.map(lambda x: x[places])
+    true, ruled = results or (task.apply(a.values, b.values), task.apply(a.read, b.read))
+    counted, summed = facts_of(true, ruled, model, Int64.to_float)
+
+    inside = (a.cells >= 0) & (b.cells >= 0)
+    regions = jnp.where(inside, (a.read != a.values) + 2 * (b.read != b.values), -1)
+    in_region = regions == jnp.arange(4)[:, None, None]
+    counts = jnp.stack([(in_region & fact).sum(axis=(1, 2)) for fact in counted], axis=1)
+    # A tile has under 2**24 pairs, so float32 counts them exactly.
+    sums = {
+        name: jnp.einsum("ar,ab,bc->rc", to_cells[0], inside * x, to_cells[1], precision="highest")
+        for name, x in summed.items()
+    }
+    return counts, sums, model, summed["exceptions"]
