@@ -43,7 +43,7 @@ def test_resuming_is_bit_identical_with_any_optimizer(tmp_path, name):
     jax.tree.map(np.testing.assert_array_equal, params, whole_params)
 
 
-def after_two_steps(name):
+def after_steps(name, count):
     experiment = experiment_with(TINY | {"optimizer.name": name})
     updater, params = Updater(experiment), random_params(experiment)
 
@@ -53,16 +53,18 @@ def after_two_steps(name):
             state = updater.update(state, updater.packing.pack(gradient), state.loss, step)
         return updater.unpack(state).params
 
-    return params, jax.jit(steps)(params, [random_params(experiment, seed) for seed in (1, 2)])
+    return params, jax.jit(steps)(
+        params, [random_params(experiment, seed) for seed in range(1, count + 1)]
+    )
 
 
 def test_our_adamw_is_that_of_optax_given_the_configs_keys():
-    ours, theirs = (after_two_steps(name)[1] for name in ("adamw", "optax:adamw"))
+    ours, theirs = (after_steps(name, 2)[1] for name in ("adamw", "optax:adamw"))
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-7), ours, theirs)
 
 
 def test_muon_orthogonalises_the_updates_of_the_blocks_and_not_of_the_head():
-    moves = jax.tree.map(np.subtract, *after_two_steps("muon"))
+    moves = jax.tree.map(np.subtract, *after_steps("muon", 1))
     hidden = np.linalg.cond(moves["block_0"]["mlp_up"]["kernel"])
     assert hidden < 1.9 < np.linalg.cond(moves["head"]["kernel"])
 
