@@ -10,7 +10,7 @@ from arith_jax.config.schema import make_config
 from arith_jax.envs.empty import Empty
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor, bucketed
-from arith_jax.training.steps import Stepper, pretrained_params
+from arith_jax.training.train import pretrained_params
 from benchmarks.stepping import Turns
 from benchmarks.timing import rate, take_turns
 
@@ -82,8 +82,7 @@ def _decoding(experiment: Experiment, peer: Any, digits: int, repeats: int) -> d
 
 def _fine_tuning(experiment: Experiment, peer: Any, repeats: int) -> dict[str, Any]:
     config, examples = experiment.config, experiment.codec.encode(experiment.data.splits.train)
-    stepper, losses = Stepper(experiment, examples), {}
-    ours = Turns(stepper, stepper.initial_state(pretrained_params(experiment)), STEPS_A_TURN)
+    ours, losses = Turns([experiment], STEPS_A_TURN, pretrained_params(experiment)), {}
     rng, weights = np.random.default_rng(0), list(peer.parameters())
     optimizer = torch.optim.AdamW(
         weights, config.optimizer.learning_rate, weight_decay=0, fused=True

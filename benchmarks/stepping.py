@@ -1,18 +1,25 @@
 """Our side of a training benchmark."""
 
-from arith_jax.training.state import TrainState
+from arith_jax.experiment import Experiment
+from arith_jax.training.state import Updater
 from arith_jax.training.steps import Stepper
+from arith_jax.types import Params
 
 
 class Turns:
-    """Each call trains for the same number of steps more, and gives that number."""
+    """Each call trains every run for the same number of steps more, and gives their total."""
 
-    def __init__(self, stepper: Stepper, state: TrainState, steps: int) -> None:
-        self._stepper, self._placed, self._steps = stepper, stepper.place(state), steps
-        self.step, self.loss = 0, float("nan")
+    def __init__(
+        self, experiments: list[Experiment], steps: int, params: Params | None = None
+    ) -> None:
+        updater = Updater(experiments[0])
+        examples = [x.codec.encode(x.data.splits.train) for x in experiments]
+        self._stepper, self._steps = Stepper(updater, experiments, examples), steps
+        self._placed = self._stepper.place([updater.first_state(x, params) for x in experiments])
+        self._runs, self.step, self.loss = len(experiments), 0, float("nan")
 
     def __call__(self) -> int:
-        self._placed = self._stepper.advance(self._placed, self.step, self.step + self._steps)
-        self.step += self._steps
-        self.loss = float(self._stepper.fetch(self._placed).loss)
-        return self._steps
+        starts = [self.step] * self._runs
+        self._placed, healths = self._stepper.advance(self._placed, starts, self._steps)
+        self.step, self.loss = self.step + self._steps, float(healths[0].loss)
+        return self._runs * self._steps

@@ -8,7 +8,6 @@ import torch
 from arith_jax.config.presets import load_config
 from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
-from arith_jax.training.steps import Stepper
 from benchmarks.stepping import Turns
 from benchmarks.timing import flops_per_token, rate, take_turns
 from benchmarks.torch_peer import Peer
@@ -20,8 +19,7 @@ def measure(preset: str, peak: float, repeats: int) -> dict[str, Any]:
     config, steps = load_config(preset), STEPS_A_TURN[preset]
     experiment = Experiment.from_config(config)
     examples = encode(experiment.format, experiment.data.splits.train)
-    stepper = Stepper(experiment, examples)
-    ours = Turns(stepper, stepper.initial_state(), steps)
+    ours = Turns([experiment], steps)
 
     torch.manual_seed(0)
     text = torch.as_tensor(np.hstack([examples.prompts_NxP, examples.targets_NxT])).long()

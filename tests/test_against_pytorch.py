@@ -9,6 +9,7 @@ import pytest
 import arith_jax
 from arith_jax.data.encoding import encode
 from arith_jax.exchange.mingpt import _map_weights
+from arith_jax.training.state import Updater
 from arith_jax.training.steps import Stepper
 from tests.helpers import experiment_with, snapshot
 
@@ -57,13 +58,14 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
         tensors = {name: tensor.numpy().copy() for name, tensor in peer.state_dict().items()}
         return _map_weights("peer", tensors, experiment.abstract_params())
 
-    stepper = Stepper(experiment, examples)
-    state = stepper.place(stepper.initial_state()._replace(params=peers_params()))
+    updater = Updater(experiment)
+    stepper = Stepper(updater, [experiment], [examples])
+    state = stepper.place([updater.first_state(experiment, peers_params())])
     for step in range(20):
-        state = stepper.advance(state, step, step + 1)
+        state, (health,) = stepper.advance(state, [step], 1)
         loss = peer.train_step(optimizer, torch.tensor(np.hstack(examples[:2])).long())
-        assert stepper.fetch(state).loss == pytest.approx(float(loss), rel=1e-4)
-    ours, theirs = map(jax.tree.leaves, (stepper.fetch(state).params, peers_params()))
+        assert health.loss == pytest.approx(float(loss), rel=1e-4)
+    ours, theirs = map(jax.tree.leaves, (stepper.fetch(state)[0].params, peers_params()))
     for mine, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(mine, expected, atol=2e-5)
 

@@ -12,7 +12,9 @@ from arith_jax import train_run
 from arith_jax.inference.inspection import forced_logits
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
-from arith_jax.training.steps import Stepper, pretrained_params
+from arith_jax.training.state import Updater
+from arith_jax.training.steps import Stepper
+from arith_jax.training.train import pretrained_params
 from tests.helpers import experiment_with, hub, slow
 from tests.tiny_models import on_model, some_problems, tiny_tokenizer
 
@@ -208,9 +210,10 @@ def test_fine_tuning_takes_pytorchs_steps(torch, transformers, tmp_path):
     recipe |= {"optimizer.learning_rate": 1e-2, "optimizer.clip_norm": 0.5}
     experiment = experiment_with(on_model(tmp_path) | recipe)
     examples = experiment.codec.encode(experiment.data.splits.train)
-    stepper = Stepper(experiment, examples)
-    placed = stepper.place(stepper.initial_state(pretrained_params(experiment)))
-    ours = stepper.fetch(stepper.advance(placed, 0, 4))
+    updater = Updater(experiment)
+    stepper = Stepper(updater, [experiment], [examples])
+    placed = stepper.place([updater.first_state(experiment, pretrained_params(experiment))])
+    (ours,) = stepper.fetch(stepper.advance(placed, [0], 4)[0])
 
     named = dict(peer.named_parameters())
     spared = {k for k in named if any(x in k for x in ("shared", "layer_norm", "relative"))}

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from flax import struct
 
@@ -154,6 +155,12 @@ class Dropout(struct.PyTreeNode):
 
     rate: float = struct.field(pytree_node=False, default=0.0)
     seeds_B: jax.Array | None = None
+    threshold: jax.Array | None = None
+    """Takes the place of `rate`, where runs with different rates share a program."""
+
+    @staticmethod
+    def threshold_of(rate: float) -> np.uint32:
+        return np.uint32(rate * 2**32)
 
     def keep(self, site: str, shape: tuple[int, ...]) -> jax.Array:
         """A mask of `shape` for each example, with the batch last."""
@@ -164,12 +171,13 @@ class Dropout(struct.PyTreeNode):
             along_axis = jax.lax.broadcasted_iota(jnp.uint32, (*shape, 1), axis)
             index = index * jnp.uint32(size) + along_axis
         bits = mix_bits(index * jnp.uint32(0x9E3779B9) + seeds_B)
-        return bits >= jnp.uint32(int(self.rate * 2**32))
+        return bits >= (self.threshold_of(self.rate) if self.threshold is None else self.threshold)
 
     def __call__(self, site: str, x: jax.Array) -> jax.Array:
         if self.rate == 0:
             return x
-        scale = jnp.where(self.keep(site, x.shape[:-1]), 1 / (1 - self.rate), 0).astype(x.dtype)
+        rate = self.rate if self.threshold is None else self.threshold / 2.0**32
+        scale = jnp.where(self.keep(site, x.shape[:-1]), 1 / (1 - rate), 0).astype(x.dtype)
         # Without the barrier, XLA hashes again inside every operation that reads the result.
         return x * cpu_barrier(scale)
 

@@ -52,6 +52,12 @@ def local_devices() -> list[jax.Device]:
         raise InputError(f"JAX cannot start: {' '.join(str(error).split())}") from error
 
 
+def all_devices() -> list[jax.Device]:
+    """Those of every host."""
+    local_devices()
+    return jax.devices()
+
+
 def platform() -> str:
     """cpu, gpu or tpu."""
     return local_devices()[0].platform

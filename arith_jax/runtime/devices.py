@@ -1,4 +1,4 @@
-"""Compiles programs, and is the only place that spreads work over devices."""
+"""Compiles programs, and spreads independent batches over the devices."""
 
 import collections
 import functools
@@ -7,15 +7,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
-import numpy as np
 
 from arith_jax.runtime import backend, tuning
 from arith_jax.runtime.backend import cores, local_devices, on_cpu
 
 T = TypeVar("T")
 U = TypeVar("U")
-
-_AXIS = "replicas"
 
 
 def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Compiled:
@@ -60,54 +57,6 @@ def _known(option: str, value: Any) -> bool:
     except jax.errors.JaxRuntimeError:
         return False
     return True
-
-
-def _everywhere(pretrained: bool) -> jax.NamedSharding:
-    """The devices of a CPU share its memory. Each would repeat the optimiser's work on a
-    pretrained model's many weights, so for those a host has one replica, on all its cores."""
-    chosen = jax.devices()[:: len(local_devices())] if on_cpu() and pretrained else jax.devices()
-    return jax.NamedSharding(jax.sharding.Mesh(chosen, _AXIS), jax.P())
-
-
-def replicate(tree: T, pretrained: bool = False) -> T:
-    """Every host gives the same values."""
-    put = functools.partial(jax.make_array_from_process_local_data, _everywhere(pretrained))
-    return jax.tree.map(lambda x: put(np.asarray(x), np.shape(x)), tree)
-
-
-def unreplicate(tree: T) -> T:
-    """One replica, as NumPy arrays."""
-    return jax.tree.map(lambda x: np.asarray(x.addressable_data(0)), tree)
-
-
-def data_parallel(
-    function: Callable[..., Any], *replicated: Any, pretrained: bool = False
-) -> jax.stages.Compiled:
-    """Compiles `function` to run on every replica, for arguments like these."""
-    copies = len(_everywhere(pretrained).addressable_devices)
-    return compile_program(on_every_device(function, pretrained).lower(*replicated), copies)
-
-
-def on_every_device(function: Callable[..., Any], pretrained: bool = False) -> Any:
-    """What `pmap` does, in the form that can be compiled ahead of time for several hosts.
-
-    With `pretrained`, the first argument gives its memory to the result.
-    """
-    mesh, whole = _everywhere(pretrained).mesh, jax.P()
-    mapped = jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    return jax.jit(mapped, donate_argnums=(0,) * pretrained)
-
-
-def own_share(x_B: jax.Array) -> jax.Array:
-    """Inside `data_parallel`: this device's part of a global batch, padded with zeros."""
-    count = jax.lax.axis_size(_AXIS)
-    padded = jax.numpy.pad(x_B, (0, -len(x_B) % count))
-    return padded.reshape(count, -1)[jax.lax.axis_index(_AXIS)]
-
-
-def total(tree: T) -> T:
-    """Inside `data_parallel`: the sum over devices."""
-    return jax.lax.psum(tree, _AXIS) if jax.lax.axis_size(_AXIS) > 1 else tree
 
 
 def worker_count() -> int:

@@ -65,6 +65,9 @@ SECONDS_PER_DISPATCH = 2
 """A pre-empted machine has about 30 seconds in which to save."""
 SECONDS_PER_PRETRAINED_DISPATCH = 12
 """Each of these allocates gigabytes afresh."""
+MOST_RUNS_ON_A_DEVICE = 32
+GROUP_ACTIVATIONS = 2**25
+"""Numbers in the residual streams of one device's runs. Their activations then take about 4 GB."""
 
 # The lattice
 FEWEST_ROUNDS = 50

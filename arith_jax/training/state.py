@@ -12,6 +12,7 @@ from flax import traverse_util
 
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.runtime import devices
 from arith_jax.training.optimizer import Options, make_optimizer
 from arith_jax.training.packing import Packing, Unflattened
 from arith_jax.types import Params
@@ -33,6 +34,7 @@ class Updater:
     def __init__(self, experiment: Experiment) -> None:
         """Raises `InputError` unless the config's optimizer can make a step on this model."""
         self._config, self._like = experiment.config, experiment.abstract_params()
+        self._initializers: dict[Any, jax.stages.Compiled] = {}
         name = self._config.optimizer.name
         flat = name == "adamw" and not experiment.source.pretrained
         self.packing = (Packing if flat else Unflattened)(self._like)
@@ -49,6 +51,18 @@ class Updater:
             raise InputError(f"The optimizer {name} cannot make a step: {cause}") from error
         # Only AdamW's weights are packed, and its vectors hold one number for each weight.
         self._packed = {key for key, x in self.abstract.optimizer.items() if flat and x.ndim}
+
+    def first_state(self, experiment: Experiment, params: Params | None = None) -> TrainState:
+        """Unpacked, from these weights or from those that the experiment's seed draws."""
+
+        def initialize(seed: jax.Array, params: Params | None) -> TrainState:
+            init_key, _ = jax.random.split(jax.random.key(seed))
+            return self.initial(params or experiment.initial_params(init_key))
+
+        arguments, kind = (experiment.config.seed, params), (experiment.shape, params is None)
+        if kind not in self._initializers:
+            self._initializers[kind] = devices.compile_once(initialize, *arguments)
+        return self.unpack(jax.device_get(self._initializers[kind](*arguments)))
 
     def initial(self, params: Params) -> TrainState:
         """Packed."""

@@ -1,6 +1,9 @@
 """Training on the devices: many steps to a dispatch, with no host work between them."""
 
-from typing import Any
+import functools
+import types
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,97 +14,122 @@ from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
 from arith_jax.inference.inspection import position_ids
 from arith_jax.nn.layers import Dropout
-from arith_jax.pretrained.weights import load_weights
-from arith_jax.runtime import devices, profiling
+from arith_jax.runtime import mesh, profiling
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.state import TrainState, Updater
-from arith_jax.types import Params
 
 
-def pretrained_params(experiment: Experiment) -> Params:
-    """The weights that a pretrained model starts from."""
-    assert experiment.checkpoint is not None
-    return load_weights(experiment.checkpoint, experiment.abstract_params(), experiment.config.seed)
+class Health(NamedTuple):
+    """All that the host needs to know after most dispatches."""
+
+    loss: Any
+    finite: Any
+    """Whether the loss and every weight are."""
+
+
+class _Inputs(NamedTuple):
+    """What sets one run apart from the others of its group."""
+
+    examples: Examples
+    """Padded to as many as any run has."""
+    example_count: Any
+    seed: Any
+    dropout_threshold: Any
+    """None if all runs have one rate."""
+    options: dict[str, Any]
+    """The optimizer's keys in which the runs differ."""
 
 
 class Stepper:
-    """Each step's batch and dropout are a function of the seed and the step's number alone.
+    """Trains one run, or a group whose configs differ only in `groups.SCALAR_KEYS`.
 
-    So neither the dispatch boundaries, nor a restart, nor the number of devices changes them.
+    Each step's batch and dropout are a function of the seed and the step's number alone. So
+    neither the dispatch boundaries, a restart, the number of devices nor the group changes them.
     """
 
-    def __init__(self, experiment: Experiment, examples: Examples) -> None:
-        self._experiment = experiment
-        self._config = experiment.config
-        self._pretrained = experiment.source.pretrained
-        self.updater = Updater(experiment)
-        self._examples = devices.replicate(examples, self._pretrained)
-        self._compiled: jax.stages.Compiled | None = None
-
-    def initial_state(self, params: Params | None = None) -> TrainState:
-        """From these weights, or from random ones."""
-        state = devices.run_once(self._initialize, self._config.seed, params)
-        return self.updater.unpack(jax.device_get(state))
-
-    def place(self, state: TrainState) -> TrainState:
-        """Packs the state, and copies it to every device."""
-        # A pretrained model's step overwrites its input, which on a CPU could be these arrays.
-        state = jax.tree.map(np.array, self.updater.pack(state))
-        return devices.replicate(state, self._pretrained)
-
-    def fetch(self, placed: TrainState) -> TrainState:
-        return self.updater.unpack(devices.unreplicate(placed))
-
-    def with_first_loss(self, state: TrainState) -> TrainState:
-        """The same weights, with their loss on the first batch."""
-        return state._replace(loss=self.fetch(self.advance(self.place(state), 0, 1)).loss)
-
-    def advance(self, placed: TrainState, start: int, stop: int) -> TrainState:
-        """Runs steps `start` to `stop - 1` in one dispatch. It may use up `placed`."""
-        plan = devices.replicate(
-            np.array([self._config.seed, start, stop], np.int32), self._pretrained
-        )
-        arguments = placed, self._examples, plan
-        if self._compiled is None:
-            self._compiled = devices.data_parallel(
-                self._steps, *arguments, pretrained=self._pretrained
+    def __init__(
+        self, updater: Updater, experiments: Sequence[Experiment], examples: Sequence[Examples]
+    ) -> None:
+        self._updater, self._experiment = updater, experiments[0]
+        self._mesh = mesh.TrainingMesh(len(experiments), self._experiment.source.pretrained)
+        configs = [experiment.config for experiment in experiments]
+        rates = {config.model.dropout for config in configs}
+        self._dropout, self._config = max(rates), configs[0]
+        varied = [
+            key
+            for key, value in self._config.optimizer.items()
+            if any(config.optimizer[key] != value for config in configs)
+        ]
+        most = max(len(x.prompts_NxP) for x in examples)
+        self._inputs = [
+            _Inputs(
+                jax.tree.map(lambda x: np.pad(x, ((0, most - len(x)), (0, 0))), own),
+                np.int32(len(own.prompts_NxP)),
+                np.int32(config.seed),
+                Dropout.threshold_of(config.model.dropout) if len(rates) > 1 else None,
+                {key: np.float32(config.optimizer[key]) for key in varied},
             )
+            for config, own in zip(configs, examples, strict=True)
+        ]
+
+    def place(self, states: Sequence[TrainState]) -> TrainState:
+        """Packs each run's state, and copies it to its devices."""
+        return self._mesh.place(list(map(self._updater.pack, states)))
+
+    def fetch(self, placed: TrainState) -> list[TrainState]:
+        return list(map(self._updater.unpack, self._mesh.fetch(placed)))
+
+    def advance(
+        self, placed: TrainState, starts: Sequence[int], count: int
+    ) -> tuple[TrainState, list[Health]]:
+        """Makes `count` steps in one dispatch, each run from its start. It may use up `placed`."""
+        program, inputs = self._compiled, self._placed_inputs
+        first = self._mesh.place(np.array(starts, np.int32))
         with profiling.traced("training"):
-            return jax.block_until_ready(self._compiled(*arguments))
+            placed, health = program(np.int32(count), placed, inputs, first)
+            return placed, self._mesh.fetch(health)
 
-    def _initialize(self, seed: jax.Array, params: Params | None) -> TrainState:
-        init_key, _ = jax.random.split(jax.random.key(seed))
-        return self.updater.initial(params or self._experiment.initial_params(init_key))
+    def trace(self) -> jax.stages.Traced:
+        return self._mesh.trace(self._steps, self._updater.abstract, self._inputs[0], np.int32(0))
 
-    def _steps(self, placed: TrainState, examples: Examples, plan: jax.Array) -> TrainState:
-        seed, start, stop = plan
-        _, step_key = jax.random.split(key_of(seed))
+    @functools.cached_property
+    def _compiled(self) -> jax.stages.Compiled:
+        return self._mesh.compile(self.trace())
 
-        def step(index: jax.Array, placed: TrainState) -> TrainState:
-            key = jax.random.fold_in(step_key, index)
-            share = jax.value_and_grad(self._loss)(placed.params, examples, key)
-            loss, gradient = devices.total(share)
-            return self.updater.update(placed, gradient, loss, index)
+    @functools.cached_property
+    def _placed_inputs(self) -> _Inputs:
+        return self._mesh.place(self._inputs)
 
-        return jax.lax.fori_loop(start, stop, step, placed)
+    def _steps(
+        self, count: jax.Array, state: TrainState, inputs: _Inputs, start: jax.Array
+    ) -> tuple[TrainState, Health]:
+        _, step_key = jax.random.split(key_of(inputs.seed))
+        options = types.SimpleNamespace(**self._config.optimizer.to_dict() | inputs.options)
 
-    def _loss(self, weights: Any, examples: Examples, key: jax.Array) -> jax.Array:
-        """This device's share of the mean loss over the tokens of the global batch."""
-        batch_size, params = self._config.batch_size, self.updater.packing.unpack(weights)
-        examples = jax.tree.map(jnp.asarray, examples)
-        draw_key, seed_key = jax.random.split(key)
-        drawn = jax.random.randint(draw_key, (batch_size,), 0, len(examples.prompts_NxP))
-        seeds_B = devices.own_share(jax.random.bits(seed_key, (batch_size,), jnp.uint32))
-        in_batch_B = devices.own_share(jnp.ones(batch_size, bool))
-        prompts, targets, mask = (array[devices.own_share(drawn)].T for array in examples)
+        def step(done: jax.Array, state: TrainState) -> TrainState:
+            key = jax.random.fold_in(step_key, start + done)
+            loss, gradient = mesh.total(jax.value_and_grad(self._loss)(state.params, inputs, key))
+            return self._updater.update(state, gradient, loss, start + done, options)
+
+        state = jax.lax.fori_loop(0, count, step, state)
+        finite = [jnp.isfinite(x).all() for x in jax.tree.leaves((state.params, state.loss))]
+        return state, Health(state.loss, jnp.stack(finite).all())
+
+    def _loss(self, weights: Any, inputs: _Inputs, key: jax.Array) -> jax.Array:
+        """This device's share of the mean loss over the tokens of the run's batch."""
+        batch_size, params = self._config.batch_size, self._updater.packing.unpack(weights)
+        examples, (draw_key, seed_key) = inputs.examples, jax.random.split(key)
+        drawn = jax.random.randint(draw_key, (batch_size,), 0, inputs.example_count)
+        seeds_B = mesh.own_share(jax.random.bits(seed_key, (batch_size,), jnp.uint32))
+        in_batch_B = mesh.own_share(jnp.ones(batch_size, bool))
+        prompts, targets, mask = (array[mesh.own_share(drawn)].T for array in examples)
 
         tokens_LxB = jnp.concatenate([prompts, targets[:-1]])
         model = self._experiment.model(len(tokens_LxB))
         positions_LxB = position_ids(model, tokens_LxB, len(prompts), seeds_B)
-        dropout = Dropout(self._config.model.dropout, seeds_B)
+        dropout = Dropout(self._dropout, seeds_B, inputs.dropout_threshold)
         logits = model.apply({"params": params}, tokens_LxB, positions_LxB, len(targets), dropout)
         labels = jax.nn.one_hot(targets, model.shape.vocabulary, axis=0)
         losses_TxB = optax.softmax_cross_entropy(logits, labels, axis=0)
-        return (
-            jnp.where(mask & in_batch_B, losses_TxB, 0).sum() / examples.loss_mask_NxT[drawn].sum()
-        )
+        scored = examples.loss_mask_NxT[drawn].sum()
+        return jnp.where(mask & in_batch_B, losses_TxB, 0).sum() / scored

@@ -1,0 +1,39 @@
+"""Which runs can train in one program, and how many of them should."""
+
+from ml_collections import ConfigDict
+
+from arith_jax.config.model_source import source_of
+from arith_jax.config.schema import flatten
+from arith_jax.experiment import Experiment
+from arith_jax.runtime import tuning
+
+SCALAR_KEYS = (
+    "seed",
+    "data.train_size",
+    "data.alpha",
+    "data.carry_share",
+    "model.dropout",
+    "model.embedding_std",
+    "model.init_std",
+)
+_OPTIMIZER_SCALARS = "learning_rate", "warmup_steps", "beta1", "beta2", "weight_decay", "clip_norm"
+
+
+def group_key(config: ConfigDict) -> str:
+    """Runs with the same key can train together."""
+    scalars = set(SCALAR_KEYS if source_of(config).reads_symbols else ())
+    if scalars and ":" not in config.optimizer.name:  # A user's function may need plain numbers.
+        scalars |= {f"optimizer.{key}" for key in _OPTIMIZER_SCALARS}
+    return repr([item for item in flatten(config).items() if item[0] not in scalars])
+
+
+def best_group_size(config: ConfigDict, platform: str, devices: int) -> int:
+    """A small model leaves most of an accelerator idle. A CPU gets a run on each core."""
+    if platform == "cpu" or not source_of(config).reads_symbols:
+        return 1
+    experiment = Experiment.from_config(config)
+    shape, longest = experiment.shape, max(experiment.data.space.widths)
+    tokens = int(experiment.format.layout.extents.tokens[longest - 1])
+    stream = config.batch_size * tokens * shape.depth * (shape.width + shape.heads * tokens // 4)
+    on_each = min(tuning.MOST_RUNS_ON_A_DEVICE, tuning.GROUP_ACTIVATIONS // stream)
+    return max(1, on_each * devices)

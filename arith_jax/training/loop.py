@@ -1,0 +1,113 @@
+"""The one training loop. A run that trains alone is a group of one."""
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from arith_jax.errors import InputError
+from arith_jax.inference.predict import Predictor
+from arith_jax.runtime import hosts, interrupts, tuning
+from arith_jax.runtime.progress import progress_bar
+from arith_jax.training.state import TrainState, Updater
+from arith_jax.training.steps import Health, Stepper
+from arith_jax.training.trainee import Trainee
+
+_States = Callable[[], dict[int, TrainState]]
+"""Fetches the runs' states from the devices, the first time that it is called."""
+
+
+class Trainer:
+    """Gives each trainee its `result`, or its `error`. One that fails does not stop the others."""
+
+    def __init__(self, trainees: Sequence[Trainee]) -> None:
+        self._trainees, self._experiment = trainees, trainees[0].experiment
+        self._updater = Updater(self._experiment)
+        self._predictor = Predictor.of(self._experiment, {})
+        self._states: dict[int, TrainState] = {}
+        """Of each run that is about to start, or has ended."""
+
+    def run(self) -> None:
+        started, everyone = time.perf_counter(), range(len(self._trainees))
+
+        def resume(index: int, trainee: Trainee) -> None:
+            self._states[index] = trainee.resume(self._updater, self._predictor)
+
+        def finish(index: int, trainee: Trainee) -> None:
+            trainee.finish(self._states.pop(index), self._predictor, started, len(everyone))
+
+        self._each(everyone, resume)
+        if running := self._running(everyone):
+            self._train(running)
+        self._each(everyone, finish)
+
+    def _train(self, members: list[int]) -> None:
+        """A run that has ended or failed keeps its place in the program, and is ignored."""
+        trainees = [self._trainees[index] for index in members]
+        stepper = Stepper(
+            self._updater, [x.experiment for x in trainees], [x.examples for x in trainees]
+        )
+        placed = stepper.place([self._states.pop(index) for index in members])
+        stride, seconds = tuning.FIRST_DISPATCH, tuning.SECONDS_PER_DISPATCH
+        if self._experiment.source.pretrained:
+            seconds = tuning.SECONDS_PER_PRETRAINED_DISPATCH
+        steps, first = self._experiment.config.steps, min(x.step for x in trainees)
+        with (
+            interrupts.deferred() as signal,
+            progress_bar("training", steps, "steps", first) as bar,
+        ):
+            while running := self._running(members):
+                count = min(stride, *(self._trainees[i].steps_to_next_record for i in running))
+                started = time.perf_counter()
+                placed, healths = stepper.advance(placed, [x.step for x in trainees], count)
+                fitting = int(seconds * count / (time.perf_counter() - started))
+                health = dict(zip(members, healths, strict=True))
+                states = functools.cache(functools.partial(_fetch, stepper, placed, members))
+                self._measure(running, count, health, states)
+                signals, strides = zip(*hosts.gather([signal(), fitting]), strict=True)
+                stride = max(1, min(tuning.MOST_STEPS_PER_DISPATCH, *strides))
+                # Saved after the metrics, so that a checkpoint implies every row up to it.
+                self._save(running, any(signals), states)
+                del states  # On a CPU they could keep the next dispatch from reusing their memory.
+
+                shown = self._trainees[running[0]]
+                accuracy, loss = shown.row.get("id_accuracy", math.nan), health[running[0]].loss
+                bar.set_postfix(loss=f"{loss:.4f}", test=f"{accuracy:.1%}", refresh=False)
+                bar.update(count)
+                if any(signals):
+                    raise interrupts.Interrupted(max(signals), saved_step=shown.step)
+
+    def _measure(
+        self, running: list[int], count: int, health: dict[int, Health], states: _States
+    ) -> None:
+        def measure(index: int, trainee: Trainee) -> None:
+            trainee.count_steps(count, health[index])
+            if trainee.due_to_measure:
+                trainee.measure(states()[index], self._predictor)
+
+        self._each(running, measure)
+
+    def _save(self, running: list[int], interrupted: bool, states: _States) -> None:
+        def save(index: int, trainee: Trainee) -> None:
+            if interrupted or trainee.due_to_save:
+                trainee.save(states()[index])
+            if trainee.at_end:
+                self._states[index] = states()[index]
+
+        self._each(running, save)
+
+    def _running(self, indices: Iterable[int]) -> list[int]:
+        return [i for i in indices if not (self._trainees[i].error or self._trainees[i].at_end)]
+
+    def _each(self, indices: Iterable[int], work: Callable[[int, Trainee], None]) -> None:
+        for index in indices:
+            trainee = self._trainees[index]
+            try:
+                if trainee.error is None:
+                    work(index, trainee)
+            except InputError as error:
+                trainee.error = error
+
+
+def _fetch(stepper: Stepper, placed: TrainState, members: list[int]) -> dict[int, TrainState]:
+    return dict(zip(members, stepper.fetch(placed), strict=True))

@@ -1,0 +1,124 @@
+"""The host's side of one run in training: its measurements, checkpoints and result."""
+
+import dataclasses
+import math
+import time
+from typing import Any
+
+from arith_jax.data.encoding import Examples
+from arith_jax.errors import InputError
+from arith_jax.evals.final import final_tests
+from arith_jax.evals.splits import score_splits
+from arith_jax.evals.subject import Subject
+from arith_jax.experiment import Experiment
+from arith_jax.inference.predict import Predictor
+from arith_jax.runtime import backend, hosts
+from arith_jax.storage import checkpoints, files
+from arith_jax.storage.rundir import RunDirectory
+from arith_jax.training.early_stop import EarlyStop
+from arith_jax.training.state import TrainState, Updater
+from arith_jax.training.steps import Health, Stepper
+from arith_jax.types import Params
+
+
+@dataclasses.dataclass
+class Trainee:
+    """One run, whether it trains alone or in a group."""
+
+    experiment: Experiment
+    run: RunDirectory
+    examples: Examples
+    early_stop: EarlyStop | None
+    first_weights: Params | None
+    """If it does not start from random ones."""
+    step: int = 0
+    first_step: int = 0
+    """Where this call took it up."""
+    row: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The latest measurement."""
+    result: dict[str, Any] = dataclasses.field(default_factory=dict)
+    error: Exception | None = None
+
+    @property
+    def at_end(self) -> bool:
+        stopped = self.early_stop is not None and self.early_stop.passed(self.row)
+        return stopped or self.step >= self.experiment.config.steps
+
+    @property
+    def steps_to_next_record(self) -> int:
+        config = self.experiment.config
+        periods = config.eval_every, config.checkpoint_every
+        return min(config.steps - self.step, *(x - self.step % x for x in periods))
+
+    @property
+    def due_to_measure(self) -> bool:
+        config = self.experiment.config
+        return self.step % config.eval_every == 0 or self.step == config.steps
+
+    @property
+    def due_to_save(self) -> bool:
+        return self.step % self.experiment.config.checkpoint_every == 0 or self.at_end
+
+    def resume(self, updater: Updater, predictor: Predictor) -> TrainState:
+        """The newest checkpoint's state. A new run measures and saves its first."""
+        like = _items(updater.blank())
+        step, items = checkpoints.restore_newest(self.run.checkpoints, **like) or (-1, {})
+        hosts.require_same("newest checkpoint", step)
+        self.row = hosts.on_lead(lambda: [{}, *self.run.keep_metrics_up_to(step)][-1])
+        if items:
+            self.step = self.first_step = step
+            loss = items["training"].pop("loss")
+            return TrainState(items["params"], items["training"], loss)
+        state = updater.first_state(self.experiment, self.first_weights)
+        if self.experiment.config.steps == 0:  # Its loss is that of the first batch.
+            stepper = Stepper(updater, [self.experiment], [self.examples])
+            state = state._replace(loss=stepper.advance(stepper.place([state]), [0], 1)[1][0].loss)
+        self.measure(state, predictor)
+        self.save(state)
+        return state
+
+    def count_steps(self, count: int, health: Health) -> None:
+        self.step += count
+        if not health.finite:
+            loss = float(health.loss)
+            what = "weights overflowed" if math.isfinite(loss) else f"loss became {loss}"
+            raise InputError(
+                f"The {what} by step {self.step}. Earlier checkpoints stand; try a lower "
+                "optimizer.learning_rate in a new work directory."
+            )
+
+    def measure(self, state: TrainState, predictor: Predictor) -> None:
+        """No score on a split decides anything about the run."""
+        predictor = predictor.with_params(state.params)
+        scores = score_splits(self.experiment, predictor, self.experiment.config.eval_examples)
+        if self.early_stop:
+            scores |= self.early_stop.measure(predictor)
+        self.row = {"step": self.step, "loss": float(state.loss) if self.step else None, **scores}
+        hosts.on_lead(lambda: self.run.append_metrics(self.row))
+
+    def save(self, state: TrainState) -> None:
+        hosts.on_lead(lambda: checkpoints.save(self.run.checkpoints, self.step, **_items(state)))
+
+    def finish(self, state: TrainState, predictor: Predictor, started: float, group: int) -> None:
+        """Scores the whole splits, runs the final tests and stores the result."""
+        predictor = predictor.with_params(state.params)
+        result: dict[str, Any] = {
+            "step": self.step,
+            "loss": float(state.loss),
+            **score_splits(self.experiment, predictor),
+            "seconds": time.perf_counter() - started,
+            "timed_from": self.first_step,
+            "platform": backend.describe(),
+            **({"group": group} if group > 1 else {}),
+        }
+        if self.early_stop:
+            measured = {key: self.row[key] for key in ("validation_accuracy", "invariance")}
+            saved = self.experiment.config.steps - self.step
+            result["early_stop"] = measured | {"steps_saved": saved}
+        result |= final_tests(Subject(self.run, self.experiment, predictor, self.step))
+        self.result = files.write_json(self.run.result, result)
+
+
+def _items(state: TrainState) -> dict[str, Any]:
+    """What a checkpoint holds."""
+    return {"params": state.params, "training": {**state.optimizer, "loss": state.loss}}
