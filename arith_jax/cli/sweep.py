@@ -22,17 +22,20 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("grid", [], text, flag_values=values)
     flags.DEFINE_string("seeds", None, "Seeds, between commas.", flag_values=values)
     flags.DEFINE_bool("dry_run", False, "Check and list the runs; train none.", flag_values=values)
-    text = "Runs that share each GPU. A small model leaves most of one idle."
+    text = "The most runs that train in one program. Default: 1 on a CPU, and more elsewhere."
+    flags.DEFINE_integer("group", None, text, 1, flag_values=values)
+    text = "Processes that share each GPU, for runs that cannot be grouped."
     flags.DEFINE_integer("runs_per_gpu", 1, text, 1, 64, flag_values=values)
     text = "End with a report in WORKDIR/report; --noreport skips it."
     flags.DEFINE_bool("report", True, text, flag_values=values)
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    from arith_jax.runtime.backend import in_words
-    from arith_jax.sweep.plan import plan_runs, read_axes
+    from arith_jax.runtime.backend import in_words, require_platform
+    from arith_jax.sweep.plan import plan_groups, plan_runs, read_axes
     from arith_jax.sweep.runner import pending_runs, run_sweep
-    from arith_jax.sweep.workers import probe
+    from arith_jax.sweep.shares import shares
+    from arith_jax.sweep.workers import apart
     from arith_jax.training.train import train_run
 
     workdir, preset = paths.path_of(values.workdir), load_sweep(values.config_source)
@@ -45,12 +48,14 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
             axes[key] = [flatten(values.config)[key]]
     planned = plan_runs(values.config, preset, axes)
 
-    pending = pending_runs(planned, workdir)
+    unfinished = {run.name for run in pending_runs(planned, workdir)}
     if values.require_platform or not values.dry_run:
-        # Not by the pending runs: a resumed run must get as many devices as it had.
-        parts, platform = probe(len(planned), values.runs_per_gpu, values.require_platform)
+        with apart() as worker:  # This process must leave accelerators free.
+            platform = worker.call(require_platform, values.require_platform)
+            # Not of the pending runs alone: a resumed run must get as many devices as it had.
+            groups = plan_groups(planned, values.group, platform)
+            parts = worker.call(shares, len(groups), values.runs_per_gpu)
     if values.dry_run:
-        unfinished = {run.name for run in pending}
         runs = [
             {"name": name, "settings": settings, "workdir": str(workdir / name)}
             | {"status": "pending" if name in unfinished else "finished"}
@@ -63,7 +68,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
     with locks.writing(workdir):
         say(in_words(platform))
-        runs = run_sweep(planned, pending, workdir, parts)
+        groups = [[run for run in group if run.name in unfinished] for group in groups]
+        runs = run_sweep(planned, list(filter(None, groups)), workdir, parts)
         failed = sum(run["status"] == "failed" for run in runs)
         content = {"runs": runs, "failed": failed, "report": None, "platform": platform}
         lines = [*map(_line, runs), "", f"{len(runs) - failed} of {len(runs)} runs finished."]

@@ -1,16 +1,19 @@
 """The runs of a sweep: a grid of settings, times seeds."""
 
+import collections
 import hashlib
 import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.config.schema import flatten, make_config, parse_value, short_key
 from arith_jax.errors import InputError, quoted
 from arith_jax.experiment import Experiment
+from arith_jax.training.groups import best_group_size, group_key
 from arith_jax.training.train import check_trainable
 
 MOST_RUNS = 10_000
@@ -71,6 +74,24 @@ def plan_runs(
         runs.setdefault(repr(flatten(config)), PlannedRun(name, settings, config))
     # A sweep that is stopped early then has a first seed of as many settings as it can.
     return sorted(runs.values(), key=lambda run: run.config.seed)
+
+
+def plan_groups(
+    runs: Sequence[PlannedRun], size: int | None, platform: Mapping[str, Any]
+) -> list[list[PlannedRun]]:
+    """Runs that train in one program: at most `size`, or as many as suit the platform."""
+    alike = collections.defaultdict(list)
+    for run in runs:
+        alike[group_key(run.config)].append(run)
+    # Each GPU may get a process of its own, but a TPU's chips all belong to one.
+    devices = platform["devices"] if platform["backend"] == "tpu" else 1
+    groups = []
+    for members in alike.values():
+        most = size or best_group_size(members[0].config, platform["backend"], devices)
+        parts = np.array_split(range(len(members)), -(-len(members) // most))
+        groups += [[members[index] for index in part] for part in parts]
+    order = {run.name: index for index, run in enumerate(runs)}
+    return sorted(groups, key=lambda group: order[group[0].name])
 
 
 def _name(settings: Settings) -> str:

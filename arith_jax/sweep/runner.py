@@ -26,26 +26,26 @@ def pending_runs(runs: Sequence[PlannedRun], workdir: Path) -> list[PlannedRun]:
 
 
 def run_sweep(
-    runs: Sequence[PlannedRun], pending: Sequence[PlannedRun], workdir: Path, parts: Sequence[Share]
+    runs: Sequence[PlannedRun],
+    groups: Sequence[Sequence[PlannedRun]],
+    workdir: Path,
+    parts: Sequence[Share],
 ) -> list[dict[str, Any]]:
-    """Each run's name, settings and status, with its result or the cause of its failure."""
-    jobs = [
-        Job(run.config.to_dict(), str(workdir / run.name), str(workdir / f"{run.name}.log"))
-        for run in pending
-    ]
+    """Trains the groups. Gives each run's name, settings and status, and its result or error."""
+    jobs = [Job({str(workdir / x.name): x.config.to_dict() for x in group}) for group in groups]
     listed = [{"name": run.name, "settings": run.settings} for run in runs]
     files.write_json(workdir / _RECORD, {"runs": listed})
 
     errors: dict[str, str] = {}
     with (
-        progress_bar("sweep", len(runs), "runs", len(runs) - len(jobs)) as bar,
+        progress_bar("sweep", len(runs), "runs", len(runs) - sum(map(len, groups))) as bar,
         contextlib.closing(train_all(jobs, parts)) as outcomes,
     ):
-        for job, error in outcomes:
-            if error is not None:
-                errors[job.workdir] = error
+        for job, failed in outcomes:
+            if failed:
+                errors |= failed
                 bar.set_postfix(failed=len(errors), refresh=False)
-            bar.update()
+            bar.update(len(job.configs))
 
     def outcome(path: Path) -> dict[str, Any]:
         if str(path) in errors:

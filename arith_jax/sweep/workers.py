@@ -1,4 +1,4 @@
-"""Processes that train one run at a time, each on its own cores or accelerator."""
+"""Processes that train one job at a time, each on its own cores or accelerator."""
 
 import contextlib
 import multiprocessing
@@ -19,27 +19,19 @@ from tqdm import tqdm
 
 from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError
-from arith_jax.runtime import backend, interrupts
+from arith_jax.runtime import interrupts
 from arith_jax.storage import files, paths
-from arith_jax.sweep.shares import Share, shares
-from arith_jax.training.train import train_run
+from arith_jax.sweep.shares import Share
+from arith_jax.training.train import train_group
 
 T = TypeVar("T")
 
 
 class Job(NamedTuple):
-    """A run, as plain values that can be sent to a worker process."""
+    """Runs that train together, as plain values that can be sent to a worker process."""
 
-    config: dict[str, Any]
-    workdir: str
-    log: str
-
-
-def probe(runs: int, per_gpu: int, platform: str | None) -> tuple[list[Share], dict[str, Any]]:
-    """Another process looks at the machine, since this one must leave accelerators free."""
-    with apart() as worker:
-        described = worker.call(backend.require_platform, platform)
-        return worker.call(shares, runs, per_gpu), described
+    configs: dict[str, dict[str, Any]]
+    """By work directory."""
 
 
 @contextlib.contextmanager
@@ -53,20 +45,21 @@ def apart() -> Iterator["Worker"]:
 
 def train_all(
     jobs: Sequence[Job], parts: Sequence[Share]
-) -> Generator[tuple[Job, str | None], None, None]:
-    """Each job as it ends, with the cause if it failed."""
+) -> Generator[tuple[Job, dict[str, str]], None, None]:
+    """Each job as it ends, with the cause for each work directory whose run failed."""
     workers = list(map(Worker, parts))
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def attempt(job: Job) -> tuple[Job, str | None]:
+    def attempt(job: Job) -> tuple[Job, dict[str, str]]:
         worker = idle.get()
         try:
             return job, worker.call(_train, job)
         except BrokenProcessPool:
             worker.stop()
-            return job, "Its process died, as happens when memory runs out."
+            cause = "Its process died, as happens when memory runs out."
+            return job, dict.fromkeys(job.configs, cause)
         finally:
             idle.put(worker)
 
@@ -122,17 +115,24 @@ def _set_up(share: Share, lifeline: Any) -> None:
     threading.Thread(target=end_with_the_sweep, daemon=True).start()
 
 
-def _train(job: Job) -> str | None:
-    with _logging_to(paths.path_of(job.log)):
+def _train(job: Job) -> dict[str, str]:
+    first, *others = (paths.path_of(f"{workdir}.log") for workdir in job.configs)
+    for log in others:
+        paths.make_directory(log.parent)
+        files.append(log, f"This run trains in a group, whose output is in {first}.\n".encode())
+    with _logging_to(first):
         try:
-            train_run(make_config(job.config), job.workdir)
-        except Exception as error:  # Whatever one run raises, the others go on.
-            traceback.print_exc()
-            known = isinstance(error, InputError)
-            return str(error) if known else f"{type(error).__name__}: {error}"
+            errors = train_group({name: make_config(x) for name, x in job.configs.items()})
+        except Exception as error:  # Whatever one job raises, the others go on.
+            errors = dict.fromkeys(job.configs, error)
         finally:
             jax.clear_caches()
-    return None
+        for raised in set(errors.values()):
+            traceback.print_exception(raised)
+    return {
+        workdir: str(x) if isinstance(x, InputError) else f"{type(x).__name__}: {x}"
+        for workdir, x in errors.items()
+    }
 
 
 @contextlib.contextmanager

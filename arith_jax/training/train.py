@@ -67,10 +67,14 @@ def train_group(runs: Mapping[str, ConfigDict]) -> dict[str, Exception]:
         for workdir, config in runs.items():
             try:
                 experiment, run = _open(config, workdir)
-                if _finished_result(run) is None:
-                    trainee = locks.enter_context(_begun(experiment, run))
-                    # Dropout masks depend on the longest text, which a seed may not have drawn.
-                    by_shape[tuple(x.shape[1] for x in trainee.examples)][workdir] = trainee
+                if _finished_result(run) is not None:
+                    continue
+                if config.few_shot:
+                    _finish(experiment, run)
+                    continue
+                trainee = locks.enter_context(_begun(experiment, run))
+                # Dropout masks depend on the longest text, which a seed may not have drawn.
+                by_shape[tuple(x.shape[1] for x in trainee.examples)][workdir] = trainee
             except InputError as error:
                 errors[workdir] = error
         for trainees in by_shape.values():
