@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
-from arith_jax.runtime import batch_sizes
+from arith_jax.runtime import backend, batch_sizes
 from arith_jax.types import Params
 
 
@@ -57,10 +57,12 @@ class ModelPolicy:
         return ModelState(cache, locator), logits[:, 0], cache.out_of_positions_B
 
     def batch_size(self, problems: int, prompt: int, budget: int) -> int:
-        cache_bytes = self.model.cache_bytes(prompt, budget)
+        bytes_each = self.model.cache_bytes(prompt, budget)
+        if not backend.on_cpu():  # A CPU holds a long prompt's scores for one example at a time.
+            bytes_each += self.model.score_bytes(prompt, budget)
         if self.pretrained:
-            return batch_sizes.pretrained_batch_size(problems, cache_bytes)
-        return batch_sizes.batch_size(problems, prompt + budget, cache_bytes)
+            return batch_sizes.pretrained_batch_size(problems, bytes_each)
+        return batch_sizes.batch_size(problems, prompt + budget, bytes_each)
 
     def locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
         """The locator's state before the prompt's last token, and the ids up to there."""

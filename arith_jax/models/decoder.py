@@ -14,6 +14,7 @@ from arith_jax.models.tokens import Mask, Tokens
 from arith_jax.models.transformer import Transformer
 from arith_jax.nn.layers import NO_DROPOUT, Dropout
 from arith_jax.positions.base import Kind, Locator
+from arith_jax.runtime.tuning import MOST_QUERIES
 from arith_jax.types import NO_TOKEN
 
 
@@ -35,6 +36,14 @@ class Decoder(Transformer):
             slots = min(slots, shape.window + (0 if self.causal_prompt else prompt))
         numbers = 2 * shape.depth * shape.heads * shape.head_width * slots
         return numbers * jnp.dtype(shape.dtype).itemsize
+
+    @nn.nowrap
+    def score_bytes(self, prompt: int, budget: int) -> int:
+        """Of the float32 products, biases and weights of one chunk of a prompt's attention."""
+        shape, keys = self.shape, prompt + budget
+        if shape.window and self.causal_prompt:
+            keys = min(keys, shape.depth * shape.window)
+        return 3 * 4 * shape.heads * min(prompt, keys, MOST_QUERIES) * keys
 
     @nn.nowrap
     def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:

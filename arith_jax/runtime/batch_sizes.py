@@ -9,31 +9,31 @@ def decoding() -> tuning.Decoding:
     return tuning.DECODING[backend.platform()]
 
 
-def batch_size(problems: int, tokens: int, cache_bytes: int) -> int:
-    """The platform's batch, or less if each problem has a large cache or the problems are few."""
-    tuned, workers, cache_bytes = decoding(), worker_count(), max(cache_bytes, 1)
-    if backend.on_cpu():
-        sizes = [tuned.batch, *tuned.smaller_batches]
-        sizes = [n for n in sizes if n * cache_bytes <= tuning.CPU_CACHE_BYTES]
-        fitting = tuning.CPU_UNCACHED_BYTES // cache_bytes
-        sizes.append(max(1, min(tuning.CPU_UNCACHED_BATCH, fitting)))
-    else:
-        most = max(1, min(tuned.batch, tuned.most_bytes // cache_bytes, 2**27 // tokens))
-        sizes = [most, *(n for n in tuned.smaller_batches if n < most)]
+def batch_size(problems: int, tokens: int, bytes_each: int) -> int:
+    """The platform's batch, or less if each problem takes much memory or the problems are few."""
+    tuned, workers = decoding(), worker_count()
+    if not backend.on_cpu():
+        fitting = max(1, min(tuned.most_bytes // max(bytes_each, 1), 2**27 // tokens))
+        enough = (n for n in tuned.smaller_batches if n * workers >= problems)
+        return min(tuned.batch, fitting, *enough)
+    sizes = [tuned.batch, *tuned.smaller_batches]
+    sizes = [n for n in sizes if n * bytes_each <= tuning.CPU_CACHE_BYTES]
+    uncached = tuning.CPU_UNCACHED_BYTES // max(bytes_each, 1)
+    sizes.append(max(1, min(tuning.CPU_UNCACHED_BATCH, uncached)))
     if problems <= tuning.SMALLEST_BATCH:
         return min(sizes[0], tuning.SMALLEST_BATCH)
     if tokens < tuning.LONG_TEXT:
         return sizes[0]
-    if backend.on_cpu() and sizes[0] == tuned.batch < problems:
+    if sizes[0] == tuned.batch < problems:
         choices = tuned.batch, tuning.CPU_SECOND_BATCH
         return min(choices, key=lambda n: -(-problems // (n * workers)) * n)
     return min((n for n in sizes if n * workers >= problems), default=sizes[0])
 
 
-def pretrained_batch_size(problems: int, cache_bytes: int) -> int:
+def pretrained_batch_size(problems: int, bytes_each: int) -> int:
     """As large as memory allows, and then evened out between the workers."""
     tuned, workers, least = decoding(), worker_count(), tuning.SMALLEST_BATCH
-    most = max(1, min(tuned.pretrained_batch, tuned.most_bytes // max(cache_bytes, 1)))
+    most = max(1, min(tuned.pretrained_batch, tuned.most_bytes // max(bytes_each, 1)))
     rounds = -(-problems // (most * workers))
     even = -(-problems // (rounds * workers))
     return even if even < least else even + -even % least

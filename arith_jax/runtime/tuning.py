@@ -15,15 +15,15 @@ class Decoding(NamedTuple):
     pretrained_batch: int
     """Each step reads all of a pretrained model's weights, so a large batch should share that."""
     most_bytes: int
-    """For the key-value cache of one batch."""
+    """For the key-value cache and attention scores of one batch."""
 
 
 DECODING = {
     # 13 vectors of 16 stay near the processor's cache, where a power of two makes rows collide.
     "cpu": Decoding(208, (80, 48), 500, 128, 2**30),
     # Accelerators get the least multiple of their vector width that holds a lattice column.
-    "gpu": Decoding(313 * 32, (2_048, 256), 100, 1_024, 2**32),
-    "tpu": Decoding(79 * 128, (2_048, 256), 100, 1_024, 2**32),
+    "gpu": Decoding(313 * 32, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32),
+    "tpu": Decoding(79 * 128, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32),
 }
 SMALLEST_BATCH = 8
 LONG_TEXT = 256
