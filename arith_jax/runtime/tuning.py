@@ -44,6 +44,8 @@ LONGEST_IN_TPU_LANES = 32
 MOST_QUERIES = 128
 """More queries than this attend a chunk at a time, so that memory stays linear in the length."""
 MOST_QUERIES_IN_LANES = 48
+FEWEST_FLASH_QUERIES, MOST_FLASH_QUERIES = 32, 1_024
+"""Flash attention gains nothing on fewer, and for more its mask would take too much memory."""
 QUERIES_OF_ONE_EXAMPLE = 512
 """The chunk when a CPU takes one example at a time."""
 SUM_BLOCK = 16
