@@ -78,7 +78,8 @@ class Experiment:
         kernel = kernel_for(
             training_tokens, lambda: layout.extents.tokens[-1], self.source.pretrained
         )
-        return self.architecture(self.shape, self.scheme, layout, kernel, self.block)
+        remat = self.config.model.remat and training_tokens > 0
+        return self.architecture(self.shape, self.scheme, layout, kernel, self.block, remat=remat)
 
     def initial_params(self, key: jax.Array) -> Params:
         tokens = jnp.zeros((1, 1), jnp.int32)

@@ -210,3 +210,19 @@ def test_check_finds_a_faulty_block(block, fault):
 def test_a_combination_without_meaning_is_refused(refused, tmp_path, settings, cause):
     assert cause in refused(*train_words(tmp_path / "run", settings))
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("architecture", ["decoder", "encoder_decoder"])
+def test_remat_computes_again_and_gives_the_same_gradient(architecture):
+    keys = {"architecture": architecture, "position": "t5", "loops": 2, "layers": 1}
+
+    def gradient_and_products(remat):
+        experiment = experiment_with(TINY | {"model": keys | {"remat": remat}})
+        model, params = experiment.model(len(TOKENS)), random_params(experiment)
+        inputs = TOKENS, TOKENS, 4, Dropout(0.2, np.arange(3, dtype=np.uint32))
+        program = jax.jit(jax.grad(lambda x: model.apply({"params": x}, *inputs).var()))
+        return program(params), program.lower(params).as_text().count("dot_general")
+
+    (plain, few), (again, more) = map(gradient_and_products, (False, True))
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-6), plain, again)
+    assert more > 1.15 * few

@@ -95,6 +95,7 @@ def default_config() -> ConfigDict:
                 "window": 0,
                 "dropout": 0.1,
                 "dtype": "float32",
+                "remat": False,
                 "norm": "layer",
                 "norm_position": "before",
                 "activation": "gelu",
@@ -169,9 +170,8 @@ CHOICES = {
     "model.activation": ("gelu", "relu", "geglu", "swiglu"),
     "optimizer.schedule": ("constant", "cosine", "linear"),
 }
-SHAPE_KEYS = tuple(
-    f"model.{key}" for key in default_config().model if key not in ("window", "dropout", "dtype")
-)
+_FOR_ANY_WEIGHTS = "window", "dropout", "dtype", "remat"
+SHAPE_KEYS = tuple(f"model.{key}" for key in default_config().model if key not in _FOR_ANY_WEIGHTS)
 """A pretrained or served model brings its own."""
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 import jax
+from flax import linen as nn
 
 from arith_jax.models.cache import KeyValues, write
 from arith_jax.models.tokens import KEY_AXIS, Attend, Bias, Heads, Mask, Tokens
@@ -46,6 +47,8 @@ class Context:
     """The prompt, as this block's cross-attention reads it."""
     last: int | None = None
     """If set, only this many last tokens need an output."""
+    remat: bool = False
+    """If so, the gradient computes the block's activations again, and they need no memory."""
     joined: KeyValues | None = None
     """The cache with the stream's own keys and values, once the block has attended."""
     _has_attended: bool = False
@@ -107,8 +110,10 @@ class Context:
             scale /= self.scheme.score_divisor
         return self.kernel(queries, keys, values, bias, self.mask, scale, self._on_weights())
 
-    def apply(self, block: Callable[[jax.Array, "Context"], jax.Array], x: jax.Array) -> jax.Array:
+    def apply(self, block: nn.Module, x: jax.Array) -> jax.Array:
         """The block's output, for all tokens or the `last` ones."""
+        if self.remat:
+            return self._rematerialized(block, x)
         output = block(x, self)
         if self.last in (None, x.shape[1]):
             return output
@@ -117,6 +122,17 @@ class Context:
         last = slice(-self.last, None)
         trimmed = dataclasses.replace(self, queries=self.queries.pick(last), _has_attended=False)
         return block(x[:, last], trimmed)
+
+    def _rematerialized(self, block: nn.Module, x: jax.Array) -> jax.Array:
+        """It leaves nothing in the cache, so it is for training alone."""
+        # Flax lets no bound module into a transformation.
+        (block, weights), (scheme, scheme_weights) = block.unbind(), self.scheme.unbind()
+
+        def forward(x: jax.Array) -> jax.Array:
+            inner = dataclasses.replace(self, scheme=scheme.bind(scheme_weights), remat=False)
+            return inner.apply(block.bind(weights), x)
+
+        return jax.checkpoint(forward)(x)
 
     @property
     def _sees_positions(self) -> bool:

@@ -126,7 +126,8 @@ class Decoder(Transformer):
     def _contexts(self, kind: Kind, dropout: Dropout, **tokens: Any) -> list[Context]:
         """One for each application of a block in a stack."""
         shared = self.positions, self.kernel, dropout, self.hooks
-        return [Context(kind, depth, *shared, **tokens) for depth in range(self.shape.depth)]
+        depths = range(self.shape.depth)
+        return [Context(kind, depth, *shared, remat=self.remat, **tokens) for depth in depths]
 
     def _empty_cache(self, slots: int, batch: int, prompt: int) -> Cache:
         """Its first slots will hold this much of the prompt."""

@@ -150,6 +150,7 @@ class Transformer(nn.Module):
     kernel: Attend = attend
     block_class: type[Block] = Block
     hooks: Hooks = no_hooks
+    remat: bool = False
 
     def setup(self) -> None:
         shape, style = self.shape, self.shape.style
