@@ -157,6 +157,9 @@ class Run:
         return [read_problem(self._subject.experiment.task, text) for text in texts]
 
 
-def load_run(workdir: PathLike, *, step: int | None = None) -> Run:
-    """Loads a run's newest checkpoint, or the one saved at `step`."""
-    return Run(Subject.load(workdir, step))
+def load_run(workdir: PathLike, *, step: int | None = None, precision: str = "highest") -> Run:
+    """Loads a run's newest checkpoint, or the one saved at `step`.
+
+    A `precision` of "high" or "default" lets an accelerator multiply faster, and less exactly.
+    """
+    return Run(Subject.load(workdir, step, precision))

@@ -11,6 +11,8 @@ Params = dict[str, Any]
 PathLike = str | os.PathLike[str]
 NO_TOKEN = -1
 """Padding in a token array, and "the model's turn" in an environment's reply."""
+PRECISIONS = "highest", "high", "default"
+"""Of matrix products in evaluation, as JAX names them."""
 
 
 class AttentionMap(NamedTuple):

@@ -148,3 +148,17 @@ def test_a_profile_is_captured_and_compilations_are_kept(tmp_path):
     for kind in ("training", "decoding"):
         assert list((tmp_path / "trace" / kind).rglob("*.xplane.pb"))
     assert list((tmp_path / "arith_jax").glob("*-cache"))
+
+
+def test_a_lower_precision_is_recorded_and_shares_no_tile(cli, workdir):
+    words = "eval", "lattice", f"--workdir={workdir}", "--a=0:9", "--b=0:9", "--json"
+    exact, fast = cli(*words), cli(*words, "--precision=default")
+    assert (exact["precision"], fast["precision"], fast["reused_pairs"]) == (
+        "highest",
+        "default",
+        0,
+    )
+    subject = arith_jax.load_run(workdir, precision="default")._subject
+    program = Generator(subject.predictor.policy, subject.experiment.format.environment, 4).generate
+    text = jax.jit(program).lower(subject.params, np.zeros((6, 2), np.int32)).as_text()
+    assert text.count("[DEFAULT, DEFAULT]") > text.count("[HIGHEST, HIGHEST]")

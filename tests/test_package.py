@@ -67,6 +67,7 @@ RELEASED = [
     ("train_run", ["config", "workdir"], ["dry_run"]),
     ("Run.score_lengths", ["self", "lengths"], ["dry_run"]),
     ("Run.score_file", ["self", "problems"], ["dry_run"]),
+    ("load_run", ["workdir"], ["precision"]),
     ("extend.check_conformance", ["config", "overrides"], []),
 ]
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from absl import flags
 
-from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.command import Command, Report, define_scoring_flags
 from arith_jax.cli.trace_text import describe_trace
 
 
 def _define_flags(values: flags.FlagValues) -> None:
-    define_run_flags(values)
+    define_scoring_flags(values)
     flags.DEFINE_bool("trace", False, "Print each rollout step by step.", flag_values=values)
 
 
@@ -19,12 +19,13 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     from arith_jax.inference.completion import FAILED
     from arith_jax.inference.trace import trace_of
 
-    subject = Subject.load(values.workdir, values.step)
+    subject = Subject.load(values.workdir, values.step, values.precision)
     text_format = subject.experiment.format
     read = [read_problem(text_format.task, text) for text in problems]
     completions = subject.complete(read)
     answers = [done.as_text(text_format) for done in completions]
     content: dict[str, Any] = {"problems": problems, "answers": answers}
+    content |= subject.provenance()
     lines = [
         f"{' '.join(problem.split()).rstrip('= ')} = {answer}"
         for problem, answer in zip(problems, answers, strict=True)

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from absl import flags
 
+from arith_jax.types import PRECISIONS
+
 
 class Report(NamedTuple):
     """What a command prints."""
@@ -41,6 +43,12 @@ class Command:
 def define_run_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=values)
     flags.DEFINE_integer("step", None, "A checkpoint. Default: the newest.", flag_values=values)
+
+
+def define_scoring_flags(values: flags.FlagValues) -> None:
+    define_run_flags(values)
+    text = "Of matrix products. An accelerator is faster at `high` or `default`."
+    flags.DEFINE_enum("precision", "highest", PRECISIONS, text, flag_values=values)
 
 
 def program() -> str:

@@ -5,13 +5,13 @@ import re
 from absl import flags
 
 import arith_jax
-from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.command import Command, Report, define_scoring_flags
 from arith_jax.cli.lattice_text import describe_lattice
 from arith_jax.errors import InputError, quoted
 
 
 def _define_flags(values: flags.FlagValues) -> None:
-    define_run_flags(values)
+    define_scoring_flags(values)
     define_window_flags(values)
     flags.DEFINE_string("save", None, "A .npy file for all the answers.", flag_values=values)
     text = "Or `found`, for the rule that `eval rule` finds."
@@ -39,7 +39,7 @@ def _range(name: str, text: str) -> range:
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     a, b = read_window(values)
-    run = arith_jax.load_run(values.workdir, step=values.step)
+    run = arith_jax.load_run(values.workdir, step=values.step, precision=values.precision)
     result = run.score_lattice(
         a, b, save=values.save, sample=values.sample, seed=values.seed, rule=values.rule
     )

@@ -6,7 +6,7 @@ from typing import Any
 from absl import flags
 
 import arith_jax
-from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.command import Command, Report, define_scoring_flags
 from arith_jax.cli.requests import any_failed, counted, define_dry_run, left_out
 from arith_jax.config.schema import comma_list
 from arith_jax.errors import InputError, printable
@@ -16,7 +16,7 @@ _WIDTH = 90
 
 
 def _define_flags(values: flags.FlagValues) -> None:
-    define_run_flags(values)
+    define_scoring_flags(values)
     text = "Lengths, between commas. Default: the run's test.lengths."
     flags.DEFINE_string("lengths", None, text, flag_values=values)
     flags.DEFINE_integer("examples", 200, "Problems for each length and alpha.", flag_values=values)
@@ -28,7 +28,7 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     alphas = comma_list("--alpha", values.alpha, float)
-    run = arith_jax.load_run(values.workdir, step=values.step)
+    run = arith_jax.load_run(values.workdir, step=values.step, precision=values.precision)
     text = run.config.test.lengths if values.lengths is None else values.lengths
     if not text:
         raise InputError("Name the lengths to score, as in --lengths=5,30,80.")

@@ -5,13 +5,13 @@ from typing import Any
 from absl import flags
 
 import arith_jax
-from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.command import Command, Report, define_scoring_flags
 from arith_jax.cli.requests import any_failed, counted, define_dry_run, left_out
 from arith_jax.plots.percent import percent
 
 
 def _define_flags(values: flags.FlagValues) -> None:
-    define_run_flags(values)
+    define_scoring_flags(values)
     flags.DEFINE_string("problems", None, "Text, CSV, TSV or JSON Lines.", flag_values=values)
     text = "A .csv file for the answers. Default: one in the run."
     flags.DEFINE_string("out", None, text, flag_values=values)
@@ -21,7 +21,7 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    run = arith_jax.load_run(values.workdir, step=values.step)
+    run = arith_jax.load_run(values.workdir, step=values.step, precision=values.precision)
     result = run.score_file(
         values.problems,
         out=values.out,

@@ -5,12 +5,12 @@ from typing import Any
 from absl import flags
 
 import arith_jax
-from arith_jax.cli.command import Command, Report, define_run_flags
+from arith_jax.cli.command import Command, Report, define_scoring_flags
 from arith_jax.plots.percent import percent
 
 
 def _define_flags(values: flags.FlagValues) -> None:
-    define_run_flags(values)
+    define_scoring_flags(values)
     text = "The operands' width. Default: the widest that a rule explains."
     flags.DEFINE_integer("digits", None, text, flag_values=values)
     flags.DEFINE_integer("examples", 10_000, "Fresh problems to test it on.", flag_values=values)
@@ -18,7 +18,7 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    run = arith_jax.load_run(values.workdir, step=values.step)
+    run = arith_jax.load_run(values.workdir, step=values.step, precision=values.precision)
     result = run.find_rule(digits=values.digits, examples=values.examples, seed=values.seed)
     lines = ["Answers that stay the same when one digit changes, from the units up:"]
     for tried in result["tried"]:

@@ -14,7 +14,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format, without_end
 from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion, unanswered
-from arith_jax.runtime import backend, devices
+from arith_jax.runtime import devices
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files
 from arith_jax.tasks.base import Problem
@@ -45,7 +45,7 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
         "bigram_table": bigram and bigram.table,
         "training_set_known": run.trained_here,
         "seconds": time.perf_counter() - started,
-        "platform": backend.describe(),
+        **subject.provenance(),
     }
     left_out = sum((Counter(x.get("unanswered")) for x in cells), Counter[str]())
     result |= {"unanswered": dict(left_out)} if left_out else {}

@@ -12,7 +12,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.mistakes import kind_of_mistake
 from arith_jax.evals.subject import Subject
 from arith_jax.inference.completion import UNANSWERED, Completion
-from arith_jax.runtime import backend, hosts
+from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.served.endpoint import served_model
 from arith_jax.storage import files, paths
@@ -78,7 +78,7 @@ def score_file(
         "errors": dict(outcomes),
         "trained_on": seen.total() if known else None,
         "trained_on_correct": seen["correct"] if known else None,
-        "platform": backend.describe(),
+        **subject.provenance(),
     }
     return {**files.write_json(path, result), "file": str(path), "csv": str(table)}
 

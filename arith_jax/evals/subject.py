@@ -5,18 +5,18 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, Self
 
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, unknown
 from arith_jax.experiment import Experiment
 from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.predict import Predictor
-from arith_jax.runtime import hosts
+from arith_jax.runtime import backend, hosts
 from arith_jax.served.endpoint import Served
 from arith_jax.storage import checkpoints, locks, paths
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
-from arith_jax.types import Params, PathLike
+from arith_jax.types import PRECISIONS, Params, PathLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,22 +27,31 @@ class Subject:
     experiment: Experiment
     answerer: Answerer
     step: int
+    precision: str = "highest"
 
     @classmethod
-    def load(cls, workdir: PathLike, step: int | None = None) -> Self:
+    def load(cls, workdir: PathLike, step: int | None = None, precision: str = "highest") -> Self:
         """Without a step, the newest."""
+        if precision not in PRECISIONS:
+            raise unknown("precision", str(precision), PRECISIONS)
         locks.require_shared(paths.path_of(workdir))
         run = RunDirectory.open(workdir)
-        return cls.of(run, Experiment.from_config(run.config, run), step)
+        return cls.of(run, Experiment.from_config(run.config, run), step, precision)
 
     @classmethod
-    def of(cls, run: RunDirectory, experiment: Experiment, step: int | None = None) -> Self:
+    def of(
+        cls,
+        run: RunDirectory,
+        experiment: Experiment,
+        step: int | None = None,
+        precision: str = "highest",
+    ) -> Self:
         if not experiment.source.has_weights:
             if step:
                 raise InputError(f"The run in {run.path} has no step {step}: its model is served.")
             return cls(run, experiment, Served(experiment, run), 0)
         step, params = _restore(run, experiment, step)
-        return cls(run, experiment, Predictor.of(experiment, params), step)
+        return cls(run, experiment, Predictor.of(experiment, params, precision), step, precision)
 
     def at(self, step: int) -> Self:
         """Another checkpoint, which shares what has been compiled."""
@@ -68,10 +77,20 @@ class Subject:
         """Empty for imported weights, whose training set is unknown."""
         return frozenset(self.experiment.data.splits.train if self.run.trained_here else ())
 
+    @property
+    def folder(self) -> Path:
+        """Where its results go. Those at a lower precision never mix with the run's own."""
+        lowered = self.precision != "highest"
+        return self.run.path / f"precision_{self.precision}" if lowered else self.run.path
+
+    def provenance(self) -> dict[str, Any]:
+        """What every result records of how it was computed."""
+        return {"platform": backend.describe(), "precision": self.precision}
+
     def result_path(self, kind: str, *settings: Any) -> Path:
         """The same settings give the same file again."""
         name = hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
-        return self.run.path / kind / f"step{self.step}_{name}.json"
+        return self.folder / kind / f"step{self.step}_{name}.json"
 
 
 def _restore(run: RunDirectory, experiment: Experiment, step: int | None) -> tuple[int, Params]:

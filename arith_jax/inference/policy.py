@@ -40,6 +40,8 @@ class ModelPolicy:
 
     model: Decoder
     pretrained: bool = False
+    precision: str = "highest"
+    """Of matrix products. Below the highest, accelerators round operands, which moves near ties."""
 
     def start(self, params: Params, prompts_PxB: jax.Array, budget: int, shared: int) -> ModelState:
         locator, positions = self.locate(prompts_PxB)
@@ -74,6 +76,5 @@ class ModelPolicy:
         return jax.vmap(locate, in_axes=1, out_axes=(0, 1))(prompts_PxB)
 
     def apply(self, params: Params, method: str, *args: Any) -> Any:
-        # Accelerators would otherwise round float32 operands, which moves near ties.
-        with jax.default_matmul_precision("highest"):
+        with jax.default_matmul_precision(self.precision):
             return self.model.apply({"params": params}, *args, method=method)

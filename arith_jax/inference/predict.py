@@ -27,8 +27,8 @@ class Predictor:
     batcher: Batcher = dataclasses.field(default_factory=Batcher)
 
     @classmethod
-    def of(cls, experiment: Experiment, params: Params) -> Self:
-        policy = ModelPolicy(experiment.model(), experiment.source.pretrained)
+    def of(cls, experiment: Experiment, params: Params, precision: str = "highest") -> Self:
+        policy = ModelPolicy(experiment.model(), experiment.source.pretrained, precision)
         return cls(experiment.codec, policy, Weights(params))
 
     def with_params(self, params: Params) -> Self:

@@ -111,10 +111,6 @@ class RunDirectory:
         return self.path / "checkpoints"
 
     @property
-    def lattices(self) -> Path:
-        return self.path / "lattice"
-
-    @property
     def lengths(self) -> Path:
         return self.path / "lengths"
 

@@ -34,6 +34,7 @@ class LatticeResult:
     seconds: float | None
     pairs_per_second: float | None
     platform: dict[str, Any]
+    precision: str
     directory: str
     figure: str
 

@@ -149,7 +149,7 @@ class Lattice:
         digest = hashlib.sha256(json.dumps([settings, backend.platform()], sort_keys=True).encode())
         for weights in jax.tree.leaves(self.subject.params):
             digest.update(np.asarray(weights).tobytes())
-        return self.subject.run.lattices / f"{name}_{digest.hexdigest()[:16]}"
+        return self.subject.folder / "lattice" / f"{name}_{digest.hexdigest()[:16]}"
 
     def _training_pairs(self) -> set[tuple[int, ...]] | None:
         """None for imported weights, whose training set is unknown."""
@@ -186,7 +186,7 @@ class Lattice:
             reused_pairs=reused,
             seconds=timing[0],
             pairs_per_second=timing[1],
-            platform=backend.describe(),
+            **self.subject.provenance(),
             directory=str(directory),
             figure=str(directory / "lattice.png"),
         )

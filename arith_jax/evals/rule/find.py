@@ -44,7 +44,12 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
             rule = candidate
             break
 
-    result: dict[str, Any] = {"step": subject.step, "seed": seed, "explained": rule is not None}
+    result: dict[str, Any] = {
+        "step": subject.step,
+        **subject.provenance(),
+        "seed": seed,
+        "explained": rule is not None,
+    }
     result |= {key: tried[-1 if rule else 0][key] for key in ("digits", "ignored_digits")}
     result |= dict.fromkeys(("rule", "words", "readings", "agreement", "interval"))
     result |= {"examples": 0, "counter_examples": [], "exhausted_sum": 0, "tried": tried}
@@ -64,7 +69,7 @@ def found_rule(subject: Subject) -> Rule:
 
 
 def _path(subject: Subject) -> Path:
-    return subject.run.path / "rule" / f"step{subject.step}.json"
+    return subject.folder / "rule" / f"step{subject.step}.json"
 
 
 def _probe(
