@@ -9,8 +9,9 @@ import pytest
 import arith_jax
 from arith_jax.cli.main import COMMANDS, main
 from arith_jax.config.presets import load_config
+from arith_jax.config.schema import flatten
 from arith_jax.plots.percent import percent
-from tests.helpers import SMALL, config_flags, snapshot
+from tests.helpers import SMALL, config_flags, finish, slow, snapshot, start, train_words
 
 
 def test_list(cli):
@@ -225,3 +226,28 @@ def test_a_damaged_or_newer_run_is_refused_by_name(workdir, monkeypatch, capsys)
     assert "format version 99" in refusal(capsys, ask)
     Path("run.json").write_text("{")
     assert "run.json is damaged" in refusal(capsys, ask)
+
+
+def test_absl_habits(cli, refused, workdir):
+    keys = flatten(arith_jax.default_config())
+    full = cli("train", "--helpfull")
+    assert all(f"--config.{key}=" in full for key in keys)
+    assert all(flag in full for flag in ("--jax_debug_nans", "--log_dir", "--coordinator"))
+
+    config = json.loads(cli("--config=quickstart", "--config.seed=7", "train", "--print_config"))
+    assert (config["seed"], config["model"]["heads"], set(flatten(config))) == (7, 12, set(keys))
+    for flags in (
+        [f"--workdir={workdir}", "--print_config"],
+        ["--workdir", workdir, "--print_config"],
+    ):
+        assert json.loads(cli("eval", *flags, "lattice"))["steps"] == 400
+    assert "Did you mean 'eval lattice'" in refused("eval", f"--workdir={workdir}", "latice")
+
+
+@slow
+def test_jaxs_and_absls_own_flags_act(tmp_path):
+    words = train_words(tmp_path / "run", SMALL | {"optimizer.learning_rate": 1e30})
+    status, _, err = finish(start(*words, "--jax_debug_nans", f"--log_dir={tmp_path / 'logs'}"))
+    assert status == 1
+    assert "FloatingPointError: invalid value (nan)" in err
+    assert "platform cpu" in (tmp_path / "logs" / "arith-jax.INFO").read_text()

@@ -12,12 +12,14 @@ from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
 
 _OF_A_HOST = "coordinator", "hosts", "host_id"
-NAMES = "require_platform", "profile", "distributed", *_OF_A_HOST
+NAMES = "require_platform", "deterministic", "profile", "distributed", *_OF_A_HOST
 
 
 def define_flags(command: Command, values: flags.FlagValues) -> None:
     platforms = ["cpu", "gpu", "cuda", "tpu"]
     flags.DEFINE_enum("require_platform", None, platforms, "Fails on another.", flag_values=values)
+    text = "Makes a GPU give the same bits every time, at some cost in speed."
+    flags.DEFINE_bool("deterministic", False, text, flag_values=values)
     if command.backend == "hosts":
         flags.DEFINE_string("profile", None, "A directory for traces.", flag_values=values)
         flags.DEFINE_bool("distributed", False, "Joins other hosts.", flag_values=values)
@@ -27,6 +29,9 @@ def define_flags(command: Command, values: flags.FlagValues) -> None:
 
 
 def run_on_machine(command: Command, values: flags.FlagValues, arguments: list[str]) -> Report:
+    if values.deterministic:  # XLA reads it when it starts, here and in a sweep's workers.
+        earlier = os.environ.get("XLA_FLAGS", "")
+        os.environ["XLA_FLAGS"] = f"{earlier} --xla_gpu_deterministic_ops=true"
     if command.backend == "workers" or (command.backend == "none" and not values.require_platform):
         return command.run(values, arguments)
     from arith_jax.runtime import backend, profiling
@@ -69,7 +74,7 @@ def _join(values: flags.FlagValues, arguments: list[str]) -> None:
     # The library that connects CPUs writes to standard output, which is kept for the result.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    own = *NAMES, "workdir", "json", "config"
+    own = *NAMES, "workdir", "json", "config", "log_dir"
     shared = {name: str(values[name].value) for name in values if name not in own}
     hosts.require_same("command line", [shared, arguments])
     hosts.require_same("number of devices", len(backend.local_devices()))

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from absl import flags, logging
 
 from arith_jax import __version__
-from arith_jax.cli import machine
+from arith_jax.cli import library_flags, machine
 from arith_jax.cli.command import Command, Report, program
+from arith_jax.cli.help import command_help, full_help, overview
 from arith_jax.errors import InputError, quoted, unknown
 from arith_jax.runtime import hosts, interrupts
 
@@ -65,12 +66,11 @@ def _failed(message: str, status: int) -> int:
 def _run(words: list[str]) -> Report:
     if words == ["--version"]:
         return Report({}, f"arith-jax {__version__}")
-    length = 2 if words[:1] == ["eval"] else 1
-    name = " ".join(word for word in words[:length] if not word.startswith("-"))
+    name, rest = _command_in(words)
     wants_help = bool(_HELP_FLAGS.intersection(words))
     if name in ("", "eval", "help"):
         if wants_help or name == "help" or not words:
-            return Report({}, _overview())
+            return Report({}, overview(COMMANDS))
         raise InputError(f"Name a command first: {', '.join(COMMANDS)}.")
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
@@ -81,20 +81,69 @@ def _run(words: list[str]) -> Report:
     command.define_flags(values)
     flags.DEFINE_bool("json", False, "Print one JSON object instead of text.", flag_values=values)
     machine.define_flags(command, values)
+    if {"config", "workdir"} & set(values):
+        text = "Print the config with every key resolved, and do nothing else."
+        flags.DEFINE_bool("print_config", False, text, flag_values=values)
     if wants_help:
-        return Report({}, _help(name, summary, command, values))
-    report = machine.run_on_machine(command, values, _parse(name, command, values, words[length:]))
+        text = command_help(name, summary, command, values)
+        return Report({}, text + full_help(values) if "--helpfull" in words else text)
+    arguments = _parse(name, command, values, rest)
+    if "print_config" in values and values.print_config:
+        return _resolved_config(values)
+    _require_arguments(name, command, values, arguments)
+    logging.info("arith-jax %s: %s", __version__, name)
+    report = machine.run_on_machine(command, values, arguments)
     return report._replace(text=json.dumps(report.content)) if values.json else report
+
+
+def _command_in(words: list[str]) -> tuple[str, list[str]]:
+    """The command's name, and the other words. Flags may come before either word of the name."""
+    parts, rest = [], list(words)
+    for _ in range(2):
+        names = {
+            name.split()[len(parts)] for name in COMMANDS if name.split()[: len(parts)] == parts
+        }
+        bare = [index for index, word in enumerate(rest) if not word.startswith("-")]
+        known = [index for index in bare if rest[index] in names]
+        # A word after `--flag` is that flag's value, unless no other word names a command.
+        sure = [i for i in bare if i == 0 or "=" in rest[i - 1] or not rest[i - 1].startswith("-")]
+        chosen = [i for i in sure[:1] if i in known or i == 0] or known[-1:] or sure[:1]
+        parts += [rest.pop(index) for index in chosen]
+        if parts != ["eval"]:
+            break
+    return " ".join(parts), rest
+
+
+def _resolved_config(values: flags.FlagValues) -> Report:
+    from arith_jax.storage.rundir import RunDirectory
+
+    given = values.config if "config" in values else None
+    if given is None and not values.workdir:
+        raise InputError("--print_config needs --workdir.")
+    config = (RunDirectory.open(values.workdir).config if given is None else given).to_dict()
+    return Report(config, json.dumps(config, indent=2))
 
 
 def _parse(name: str, command: Command, values: flags.FlagValues, words: list[str]) -> list[str]:
     """Sets the flags, and gives the other arguments."""
     words = values.read_flags_from_files(words, force_gnu=True)
     command.define_more_flags(values, words)
+    borrowed = library_flags.define_flags(values, words, every=False)
     try:
         arguments = values([name, *words])[1:]
     except flags.UnrecognizedFlagError as error:
-        raise unknown("flag", f"--{error.flagname}", (f"--{flag}" for flag in values)) from error
+        raise unknown(
+            "flag",
+            f"--{error.flagname}",
+            (f"--{flag}" for flag in values if flag not in borrowed or "jax" in error.flagname),
+        ) from error
+    library_flags.apply(values, borrowed)
+    return arguments
+
+
+def _require_arguments(
+    name: str, command: Command, values: flags.FlagValues, arguments: list[str]
+) -> None:
     for flag in command.required:
         if not values[flag].value:
             raise InputError(f"`{name}` needs --{flag}. For example: {command.examples[0]}")
@@ -105,40 +154,3 @@ def _parse(name: str, command: Command, values: flags.FlagValues, words: list[st
         raise InputError(
             f"Unexpected argument {quoted(arguments[allowed])}. For example: {command.examples[0]}"
         )
-    return arguments
-
-
-def _overview() -> str:
-    commands = [f"  {name:<15}{summary}" for name, (_, summary) in COMMANDS.items()]
-    return "\n".join(
-        [
-            "usage: arith-jax COMMAND [flags]\n",
-            *commands,
-            "\n`arith-jax COMMAND --help` gives a command's flags.",
-            "\nExample:\n  arith-jax train --config=quickstart --workdir=runs/quickstart",
-        ]
-    )
-
-
-def _help(name: str, summary: str, command: Command, values: flags.FlagValues) -> str:
-    argument = command.argument + "..." * command.repeated
-    usage = [name, *(f"--{flag}=..." for flag in command.required), "[flags]"]
-    usage.append(f"[{argument}]" if command.optional else argument)
-    rows = [
-        (f"--{flag}", values[flag].help + (f" Default: {default}." if default else ""))
-        for flag in values
-        if flag not in machine.NAMES
-        for default in [values[flag].default]
-    ]
-    if "config" in values:
-        rows.insert(1, ("--config.KEY", "Sets one config key, such as seed or model.position."))
-    return "\n".join(
-        [
-            f"usage: arith-jax {' '.join(usage).strip()}",
-            f"\n{summary}\n",
-            *(f"  {flag:<20}{text}" for flag, text in rows),
-            "  Where it runs: " + " ".join(f"--{x}" for x in machine.NAMES if x in values),
-            "\nExample:",
-            *(f"  {example}" for example in command.examples),
-        ]
-    )

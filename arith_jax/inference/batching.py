@@ -24,7 +24,9 @@ class Batcher:
     """A program is known by its `name`, and by the shapes of its arguments after the weights."""
 
     def __init__(self) -> None:
-        self._programs: dict[Hashable, jax.stages.Compiled] = {}
+        self._programs: dict[Hashable, Callable[..., Any]] = {}
+        self._jitted: dict[Hashable, Any] = {}
+        self._tracing = threading.Lock()
         self._compiling = {device: threading.Lock() for device in backend.local_devices()}
 
     def map(
@@ -61,7 +63,11 @@ class Batcher:
         key = name, device, *(x.shape for x in jax.tree.leaves(placed[1:]))
         with self._compiling[device]:
             if key not in self._programs:
-                lowered = jax.jit(lambda *x: program(*x)).lower(*placed)
-                self._programs[key] = devices.compile_program(lowered, devices.worker_count())
+                with self._tracing:  # A second device then finds the first one's trace.
+                    jitted = self._jitted.setdefault(name, jax.jit(lambda *x: program(*x)))
+                    jitted.trace(*placed)
+                self._programs[key] = devices.compile_program(
+                    devices.Program(jitted, placed), devices.worker_count()
+                )
         with profiling.traced("decoding"):
             return jax.block_until_ready(self._programs[key](*placed))

@@ -2,9 +2,9 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 
@@ -15,8 +15,21 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 
-def compile_program(lowered: jax.stages.Lowered, copies: int) -> jax.stages.Compiled:
+class Program(NamedTuple):
+    """A jitted function, and arguments or the shapes of some, for which it can be compiled."""
+
+    function: Any
+    arguments: Sequence[Any]
+
+    def lower(self) -> jax.stages.Lowered:
+        return self.function.lower(*self.arguments)
+
+
+def compile_program(program: Program, copies: int) -> Callable[..., Any]:
     """Compiles a program of which `copies` run at once."""
+    if any(jax.config.values[f"jax_{x}"] for x in ("debug_nans", "debug_infs", "disable_jit")):
+        return program.function  # JAX can then run it again, one operation at a time.
+    lowered = program.lower()
     if not on_cpu():
         return _compile(lowered, {})
     skipped_passes = ["cse_barrier_expander"]  # It removes barriers before they stop any fusion.

@@ -44,7 +44,7 @@ class TrainingMesh:
         stacked = jax.tree.map(np.asarray, placed)
         return [jax.tree.map(lambda x, run=run: x[run, ...], stacked) for run in range(self._runs)]
 
-    def trace(self, function: Callable[..., Any], *arguments: Any) -> jax.stages.Traced:
+    def program(self, function: Callable[..., Any], *arguments: Any) -> devices.Program:
         """`function` takes a number of steps, and then one run's arguments, which are like these.
 
         For a pretrained model, the first of those gives its memory to the result.
@@ -66,20 +66,19 @@ class TrainingMesh:
             on_a_row, mesh=self._mesh, in_specs=specs, out_specs=by_run, check_vma=False
         )
         count = jax.ShapeDtypeStruct((), np.int32, sharding=self._sharding.update(spec=jax.P()))
-        return jax.jit(mapped, donate_argnums=self._donated).trace(
-            count, *jax.tree.map(like, arguments)
-        )
+        jitted = jax.jit(mapped, donate_argnums=self._donated)
+        return devices.Program(jitted, (count, *jax.tree.map(like, arguments)))
 
-    def compile(self, traced: jax.stages.Traced) -> jax.stages.Compiled:
-        return devices.compile_program(traced.lower(), len(self._mesh.local_devices))
+    def compile(self, program: devices.Program) -> Callable[..., Any]:
+        return devices.compile_program(program, len(self._mesh.local_devices))
 
 
 def own_share(x_B: jax.Array) -> jax.Array:
-    """Within a traced function: this device's part of its run's batch, padded with zeros."""
+    """Within a `program`: this device's part of its run's batch, padded with zeros."""
     count = jax.lax.axis_size(_REPLICAS)
     return jnp.pad(x_B, (0, -len(x_B) % count)).reshape(count, -1)[jax.lax.axis_index(_REPLICAS)]
 
 
 def total(tree: T) -> T:
-    """Within a traced function: the sum over a run's devices."""
+    """Within a `program`: the sum over a run's devices."""
     return jax.lax.psum(tree, _REPLICAS) if jax.lax.axis_size(_REPLICAS) > 1 else tree

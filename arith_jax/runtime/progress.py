@@ -2,6 +2,7 @@
 
 import sys
 
+from absl import logging
 from tqdm import tqdm
 
 
@@ -21,4 +22,5 @@ def progress_bar(title: str, total: int, unit: str, done: int = 0, leave: bool =
 
 
 def say(text: str) -> None:
+    logging.info(text)
     tqdm.write(f"arith-jax: {text}", sys.stderr)

@@ -2,7 +2,7 @@
 
 import functools
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,7 @@ from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
 from arith_jax.inference.inspection import position_ids
 from arith_jax.nn.layers import Dropout
-from arith_jax.runtime import mesh, profiling
+from arith_jax.runtime import devices, mesh, profiling
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.state import TrainState, Updater
 
@@ -89,12 +89,12 @@ class Stepper:
             placed, health = program(np.int32(count), placed, inputs, first)
             return placed, self._mesh.fetch(health)
 
-    def trace(self) -> jax.stages.Traced:
-        return self._mesh.trace(self._steps, self._updater.abstract, self._inputs[0], np.int32(0))
+    def program(self) -> devices.Program:
+        return self._mesh.program(self._steps, self._updater.abstract, self._inputs[0], np.int32(0))
 
     @functools.cached_property
-    def _compiled(self) -> jax.stages.Compiled:
-        return self._mesh.compile(self.trace())
+    def _compiled(self) -> Callable[..., Any]:
+        return self._mesh.compile(self.program())
 
     @functools.cached_property
     def _placed_inputs(self) -> _Inputs:

@@ -46,7 +46,6 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
 
     result: dict[str, Any] = {
         "step": subject.step,
-        **subject.provenance(),
         "seed": seed,
         "explained": rule is not None,
     }
@@ -55,6 +54,7 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
     result |= {"examples": 0, "counter_examples": [], "exhausted_sum": 0, "tried": tried}
     if rule:
         result |= _test(subject, rule, window, examples, np.random.RandomState((seed, 1)))
+    result |= subject.provenance()
     path = _path(subject)
     return {**files.write_json(path, result), "file": str(path)}
 

@@ -1,0 +1,59 @@
+"""What `--help` and `--helpfull` print."""
+
+from collections.abc import Mapping
+
+from absl import flags
+
+from arith_jax.cli import library_flags, machine
+from arith_jax.cli.command import Command
+from arith_jax.config.schema import CHOICES, default_config, flatten
+
+
+def overview(summaries: Mapping[str, tuple[str, str]]) -> str:
+    commands = [f"  {name:<15}{summary}" for name, (_, summary) in summaries.items()]
+    return "\n".join(
+        [
+            "usage: arith-jax COMMAND [flags]\n",
+            *commands,
+            "\n`arith-jax COMMAND --help` gives a command's flags, and --helpfull all of them.",
+            "\nExample:\n  arith-jax train --config=quickstart --workdir=runs/quickstart",
+        ]
+    )
+
+
+def command_help(name: str, summary: str, command: Command, values: flags.FlagValues) -> str:
+    argument = command.argument + "..." * command.repeated
+    usage = [name, *(f"--{flag}=..." for flag in command.required), "[flags]"]
+    usage.append(f"[{argument}]" if command.optional else argument)
+    rows = [
+        (f"--{flag}", values[flag].help + (f" Default: {default}." if default else ""))
+        for flag in values
+        if flag not in machine.NAMES
+        for default in [values[flag].default]
+    ]
+    if "config" in values:
+        rows.insert(1, ("--config.KEY", "Sets one config key, such as seed or model.position."))
+    return "\n".join(
+        [
+            f"usage: arith-jax {' '.join(usage).strip()}",
+            f"\n{summary}\n",
+            *(f"  {flag:<20}{text}" for flag, text in rows),
+            "  Where it runs: " + " ".join(f"--{x}" for x in machine.NAMES if x in values),
+            "\nExample:",
+            *(f"  {example}" for example in command.examples),
+        ]
+    )
+
+
+def full_help(values: flags.FlagValues) -> str:
+    lines = []
+    if "config" in values:
+        lines += ["", "Config keys, with their defaults. docs/configuration.md explains them."]
+        for key, default in flatten(default_config()).items():
+            choices = f"  ({', '.join(CHOICES[key])})" if key in CHOICES else ""
+            lines.append(f"  --config.{key}={default}{choices}")
+    lines += ["", "Where it runs, absl's logging, and JAX:"]
+    for name in [*machine.NAMES, *library_flags.define_flags(values, [], every=True)]:
+        if name in values:
+            lines.append(f"  --{name}: {' '.join(values[name].help.split())}")
+    return "\n".join(["", *lines])
