@@ -1,7 +1,6 @@
 """Rows of metrics as TensorBoard events."""
 
-import pathlib
-import tempfile
+import io
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,16 +10,15 @@ EVENTS_FILE = "events.out.tfevents.arith_jax"
 
 def as_events(rows: Iterable[Mapping[str, Any]]) -> bytes:
     """They may be appended to earlier ones."""
-    from tensorboardX.event_file_writer import EventsWriter
-    from tensorboardX.proto.event_pb2 import Event
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.summary.writer.record_writer import RecordWriter
 
-    with tempfile.TemporaryDirectory() as folder:
-        writer = EventsWriter(f"{folder}/events")
-        for row in rows:
-            event = Event(wall_time=time.time(), step=row["step"])
-            for name, value in row.items():
-                if name not in ("step", "format_version") and value is not None:
-                    event.summary.value.add(tag=name, simple_value=value)
-            writer.write_event(event)
-        writer.close()
-        return next(pathlib.Path(folder).iterdir()).read_bytes()
+    content = io.BytesIO()
+    writer = RecordWriter(content)
+    for row in rows:
+        event = Event(wall_time=time.time(), step=row["step"])
+        for name, value in row.items():
+            if name not in ("step", "format_version") and value is not None:
+                event.summary.value.add(tag=name, simple_value=value)
+        writer.write(event.SerializeToString())
+    return content.getvalue()
