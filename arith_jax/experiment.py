@@ -1,6 +1,7 @@
 """Builds the pieces that a config names."""
 
 import dataclasses
+import functools
 from typing import Self
 
 import jax
@@ -90,7 +91,11 @@ class Experiment:
 
     def abstract_params(self) -> Params:
         """The weights' structure and shapes."""
-        return jax.eval_shape(lambda: self.initial_params(jax.random.key(0)))
+        return jax.tree.map(lambda x: x, self._abstract_params)
+
+    @functools.cached_property
+    def _abstract_params(self) -> Params:
+        return jax.eval_shape(self.initial_params, jax.eval_shape(lambda: jax.random.key(0)))
 
 
 _ModelPieces = tuple[Codec, type[Decoder], ModelShape, type[PositionScheme]]

@@ -1,5 +1,7 @@
 """Picks a command, parses its flags, and prints its result or its error."""
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -35,12 +37,16 @@ COMMANDS = {
     "list": ("listing", "List the tasks, formats, position schemes and presets."),
 }
 _SECONDS_FOR_OTHER_HOSTS = 2  # To print the same message, before they lose their coordinator.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _HELP_FLAGS = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     logging.set_verbosity(logging.ERROR)
+    # Imports and tracing make millions of objects that live on, and each collection walks them.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # Nor need the last collection, since the process ends.
     try:
         with interrupts.raising():
             report = _run(words)

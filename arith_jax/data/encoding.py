@@ -104,7 +104,8 @@ def require_within_limit(problem: Problem) -> None:
 
 def symbols_of(text_format: Format, tokens_L: np.ndarray) -> Symbols:
     """Leaves out padding, and every other id below 0."""
-    return tuple(map(text_format.vocabulary.__getitem__, tokens_L[tokens_L >= 0].tolist()))
+    vocabulary = text_format.vocabulary
+    return tuple([vocabulary[token] for token in tokens_L.tolist() if token >= 0])
 
 
 def ids_of(symbols: Iterable[str], ids: Mapping[str, Ids]) -> list[Ids]:

@@ -1,7 +1,9 @@
 """The problems that training may draw, and those beyond them."""
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -74,6 +76,14 @@ class Space:
         if self.zeros:
             return self.count_in_range() * 81 ** len(self.zeros)
         return self.task.count(self.options.ood_digits, self.options.ood_digits)
+
+    def stream(self, rng: Rng, beyond: bool = False) -> Callable[[], Problem]:
+        """Gives what `in_range` or `beyond` would, faster, if nothing else uses this `rng`."""
+        options = self.options
+        if self.narrowed or options.sampling != "uniform":
+            return functools.partial(self.beyond if beyond else self.in_range, rng)
+        lengths = (options.ood_digits,) * 2 if beyond else (1, options.digits)
+        return self.task.samples(rng, *lengths).__next__
 
     def in_range(self, rng: Rng) -> Problem:
         options, task = self.options, self.task

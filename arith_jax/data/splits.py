@@ -38,11 +38,11 @@ def draw_splits(task: Task, options: ConfigDict, seed: int) -> Splits:
     near, far = Rng((seed, 0)), Rng((seed, 1))
     patience = _MOST_REPEATS if options.sampling == "lengths" else None
     # The test split comes first, so that runs with more or less training data share it.
-    drawn = distinct(lambda: space.in_range(near), total, patience)
+    drawn = distinct(space.stream(near), total, patience)
     if options.sampling == "lengths":
         # The few short problems all come early, and must not all go to the test split.
         drawn = [drawn[index] for index in near.permutation(total)]
-    ood = distinct(lambda: space.beyond(far), tested, patience)
+    ood = distinct(space.stream(far, beyond=True), tested, patience)
     return Splits(train=drawn[tested:], test=drawn[:tested], ood=ood)
 
 

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from arith_jax.envs.base import Environment
 from arith_jax.envs.empty import Empty
 from arith_jax.errors import InputError, quoted
-from arith_jax.formats.base import Format, Span, Writer
+from arith_jax.formats.base import Format, Outline, Span, Writer
 from arith_jax.positions.layout import Columns, Layout
 from arith_jax.tasks.arithmetic import number, zero_padded
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
@@ -70,6 +70,10 @@ class Padded(Format):
             Span(Writer.PROMPT, (*a, self.task.sign, *b, "=") if self.signs else a + b),
             Span(Writer.MODEL, answer[::-1] if self.reverse_answer else answer),
         ]
+
+    def outline(self, problem: Problem) -> Outline:
+        prompt, answer = self.render(problem)
+        return Outline(prompt.symbols, len(answer.symbols), answer.symbols)
 
     def budget(self, needed: int) -> int:
         return needed

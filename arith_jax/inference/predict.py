@@ -81,7 +81,7 @@ class Predictor:
         output, cut_off = without_end(written), None
         if faulted:
             output, cut_off = written, text_format.environment.fault
-        elif tokens_T.min() == OUT_OF_POSITIONS:
+        elif OUT_OF_POSITIONS in tokens_T.tolist():
             cut_off = "out_of_positions"
         elif self.codec.ends and len(output) == len(written):
             cut_off = "out_of_tokens"

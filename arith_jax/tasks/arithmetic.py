@@ -1,8 +1,9 @@
 """What all operations on two whole numbers share."""
 
 import decimal
+import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ NUMBER = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
 """A whole number, with or without commas between its thousands."""
 EXACT = decimal.Context(decimal.MAX_PREC, Emax=decimal.MAX_EMAX)
 """Arithmetic at any length. Python refuses to write an `int` of more than 4,300 digits."""
+_DRAWN_AT_ONCE = 256
 
 
 def values(problem: Problem) -> list[decimal.Decimal]:
@@ -48,6 +50,15 @@ class Arithmetic(Task):
             if len(operand) >= shortest:
                 operands.append(operand)
         return Problem(tuple(operands))
+
+    def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
+        """The same problems as `sample` gives, with the digits of many drawn at once."""
+        if type(self).sample is not Arithmetic.sample:
+            return super().samples(rng, shortest, longest)
+        blocks = (rng.randint(10, size=(_DRAWN_AT_ONCE, longest)) for _ in itertools.count())
+        rows = (row for block in blocks for row in np.array(DIGITS)[block].tolist())
+        operands = (x for x in map(number, rows) if len(x) >= shortest)
+        return map(Problem, zip(operands, operands, strict=False))
 
     def count(self, shortest: int, longest: int) -> int:
         too_short = 10 ** (shortest - 1) if shortest > 1 else 0

@@ -1,7 +1,7 @@
 """The task interface. Problems are symbol sequences, so no length overflows."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -67,6 +67,11 @@ class Task(abc.ABC):
         weights = float(len(self.symbols)) ** (choices - longest)
         lengths = rng.choice(choices, self.operand_count, p=weights / weights.sum())
         return self.draw(rng, lengths.tolist(), 1 / len(self.symbols))
+
+    def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
+        """`sample`, again and again. It may take more from `rng` than it has used yet."""
+        while True:
+            yield self.sample(rng, shortest, longest)
 
     def count(self, shortest: int, longest: int) -> int:
         """How many different problems `sample` can draw."""
