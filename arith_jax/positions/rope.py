@@ -6,6 +6,7 @@ import numpy as np
 from flax import linen as nn
 
 from arith_jax.positions.base import PositionScheme
+from arith_jax.runtime.backend import cpu_barrier
 
 
 class Rope(PositionScheme):
@@ -22,7 +23,7 @@ class Rope(PositionScheme):
         speeds = 10_000.0 ** -(np.arange(pairs)[:, None, None] / pairs)
         angles = positions_LxB.astype(jnp.float32) * speeds
         # Without the barrier, XLA takes the sines again for every head.
-        cos, sin = jax.lax.optimization_barrier((jnp.cos(angles), jnp.sin(angles)))
+        cos, sin = cpu_barrier((jnp.cos(angles), jnp.sin(angles)))
         first, second = jnp.split(x_HxExLxB.astype(jnp.float32), 2, axis=1)
         turned = jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=1)
         return turned.astype(x_HxExLxB.dtype)

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import os
 import pathlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 
@@ -13,9 +13,11 @@ from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
 from arith_jax.runtime.tuning import MOST_CPU_DEVICES
 
+T = TypeVar("T")
 _CACHE_BYTES = 2**31
 before_compiling: list[Callable[[], None]] = []
 """Each is called once. By then the input has been checked."""
+_pretended: list[jax.Device] = []
 
 
 def cores() -> int:
@@ -43,8 +45,22 @@ def _cache_in(home: pathlib.Path) -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
 
 
-@functools.cache
+@contextlib.contextmanager
+def pretending(devices: Sequence[jax.Device]) -> Iterator[None]:
+    """Within it, programs are built for these devices, which need not exist."""
+    _pretended[:] = devices
+    try:
+        yield
+    finally:
+        _pretended.clear()
+
+
 def local_devices() -> list[jax.Device]:
+    return _pretended or _started()
+
+
+@functools.cache
+def _started() -> list[jax.Device]:
     configure()
     try:
         return jax.local_devices()
@@ -55,7 +71,7 @@ def local_devices() -> list[jax.Device]:
 def all_devices() -> list[jax.Device]:
     """Those of every host."""
     local_devices()
-    return jax.devices()
+    return _pretended or jax.devices()
 
 
 def platform() -> str:
@@ -67,7 +83,7 @@ def on_cpu() -> bool:
     return platform() == "cpu"
 
 
-def cpu_barrier(x: jax.Array) -> jax.Array:
+def cpu_barrier(x: T) -> T:
     """Makes a CPU compute `x` once and store it. Accelerators are faster when XLA may fuse."""
     return jax.lax.optimization_barrier(x) if on_cpu() else x
 
