@@ -1,6 +1,5 @@
 """What can be checked of TPUs and GPUs without one, and what a run records for their users."""
 
-import functools
 import re
 
 import jax
@@ -10,20 +9,17 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import arith_jax
 from arith_jax.config.presets import resolve_config
-from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
 from arith_jax.inference.decode import Generator
 from arith_jax.inference.policy import ModelPolicy
-from arith_jax.inference.prefix_reuse import generate_rounds
-from arith_jax.runtime import backend, batch_sizes, devices
+from arith_jax.runtime import backend, batch_sizes
 from arith_jax.runtime.keys import key_of
-from arith_jax.training.steps import Stepper
+from arith_jax.tpu.programs import programs_of
 from tests.helpers import SMALL, experiment_with, finish, slow, start, train_words
 from tests.test_train import metrics
 from tests.tiny_models import on_model
 
 PLATFORMS = {"tpu": "tpu", "cuda": "gpu"}
-PRETRAINED = "fine-tuning", "subword rollout"
 FEW = {"data.train_size": 20, "data.test_size": 20, "model.layers": 1}
 
 
@@ -33,63 +29,40 @@ def wide_values(text):
     return re.findall(r"^.*tensor<(?:\w+x)?(?:f|u?i)64>.*$", without_attributes, re.MULTILINE)
 
 
-def pretrained_program(kind, folder):
-    experiment = experiment_with(on_model(folder, "add", "tutor"))
-    ints = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
-    if kind == "fine-tuning":
-        stepper = Stepper(experiment, experiment.codec.encode(experiment.data.splits.train))
-        plan = devices.replicate(np.zeros(3, np.int32), pretrained=True)
-        arguments = stepper.place(stepper.updater.blank()), stepper._examples, plan
-        return devices.on_every_device(stepper._steps, pretrained=True), arguments
-    generator = Generator(
-        ModelPolicy(experiment.model()), experiment.codec.environment, 64, shared=20
-    )
-    return generator.roll_out, (
-        experiment.abstract_params(),
-        ints((52, 8)),
-        ints((8,)),
-        ints((32, 8)),
-    )
-
-
-def program(kind):
-    preset = "open_tutor_add" if kind == "rollout" else "equivalence_add"
-    experiment = Experiment.from_config(resolve_config(preset, FEW))
-    ints = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
-    if kind == "training":
-        stepper = Stepper(experiment, encode(experiment.format, experiment.data.splits.train))
-        plan = devices.replicate(np.zeros(3, np.int32))
-        arguments = stepper.place(stepper.updater.blank()), stepper._examples, plan
-        return devices.on_every_device(stepper._steps), arguments
-    params, batch = experiment.abstract_params(), batch_sizes.decoding().batch
-    generator = Generator(ModelPolicy(experiment.model()), experiment.format.environment, 6)
-    if kind == "rollout":
-        return generator._replace(budget=400).roll_out, (params, ints((192, batch)), ints((batch,)))
-    return functools.partial(generate_rounds, generator), (
-        params,
-        ints((batch_sizes.decoding().most_rounds, 10, batch)),
-        ints(()),
-    )
-
-
 @pytest.mark.parametrize("platform", PLATFORMS)
-@pytest.mark.parametrize("kind", ["training", "lattice", "rollout", *PRETRAINED])
+@pytest.mark.parametrize("model", ["equivalence_add", "open_tutor_add", "pretrained"])
 def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(
-    monkeypatch, tiny_gpt2, kind, platform
+    monkeypatch, tiny_gpt2, model, platform
 ):
     monkeypatch.setattr(backend, "platform", lambda: PLATFORMS[platform])
-    function, arguments = (
-        pretrained_program(kind, tiny_gpt2) if kind in PRETRAINED else program(kind)
-    )
-    exported = jax.export.export(jax.jit(lambda *x: function(*x)), platforms=[platform])(*arguments)
+    if model == "pretrained":
+        experiment = experiment_with(on_model(tiny_gpt2, "add", "tutor"))
+    else:
+        experiment = Experiment.from_config(resolve_config(model, FEW))
+    names = []
+    for name, (function, arguments), _ in programs_of(experiment, 32 if "equi" in model else 1):
+        names.append(name)
+        check_lowered(name, jax.export.export(function, platforms=[platform])(*arguments))
+    assert {"training", "decoding"} <= set(names)
+    assert ("lattice" in names) == ("grouped_training" in names) == ("equi" in model)
+    assert batch_sizes.decoding().batch % (128 if platform == "tpu" else 32) == 0
+
+
+def check_lowered(name, exported):
     text = exported.mlir_module()
-    assert (exported.platforms, wide_values(text)) == ((platform,), [])
+    assert wide_values(text) == []
+    assert "optimization_barrier" not in text
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert products
-    assert kind in ("training", "fine-tuning") or all(
-        "precision = [HIGHEST, HIGHEST]" in x for x in products
-    )
-    assert batch_sizes.decoding().batch % (128 if platform == "tpu" else 32) == 0
+    assert "training" in name or all("precision = [HIGHEST, HIGHEST]" in x for x in products)
+
+
+def test_an_accelerators_batch_fits_the_problems_and_their_scores(monkeypatch):
+    monkeypatch.setattr(backend, "platform", lambda: "gpu")
+    policy = ModelPolicy(experiment_with().model())
+    assert [policy.batch_size(n, 10, 6) for n in (9, 1_000, 10**6)] == [16, 1_024, 10_016]
+    heads, chunk, keys = 3, 128, 2_000
+    assert policy.batch_size(10**6, keys, 1) * heads * chunk * keys * 4 < 2**32 / 2
 
 
 def test_the_narrow_keys_give_jaxs_own_numbers():

@@ -54,7 +54,7 @@ def test_a_config_file_takes_arguments_and_flags_override_it(cli, tmp_path):
 def test_each_command_has_a_short_help_with_an_example(cli, name):
     text = cli(*name.split(), "--help")
     assert f"Example:\n  arith-jax {name}" in text
-    assert len(text.splitlines()) < 20
+    assert len(text.splitlines()) < 25
     assert name in cli("--help")
 
 
@@ -249,5 +249,5 @@ def test_jaxs_and_absls_own_flags_act(tmp_path):
     words = train_words(tmp_path / "run", SMALL | {"optimizer.learning_rate": 1e30})
     status, _, err = finish(start(*words, "--jax_debug_nans", f"--log_dir={tmp_path / 'logs'}"))
     assert status == 1
-    assert "FloatingPointError: invalid value (nan)" in err
+    assert "FloatingPointError: Invalid value (nan)" in err
     assert "platform cpu" in (tmp_path / "logs" / "arith-jax.INFO").read_text()

@@ -33,6 +33,7 @@ COMMANDS = {
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
     "check": ("check", "Test that a task, format and position scheme conform."),
+    "compile": ("compile", "Compile a config for a TPU, and give its memory and cycles."),
     "import-mingpt": ("import_mingpt", "Turn a minGPT checkpoint into a run directory."),
     "list": ("listing", "List the tasks, formats, position schemes and presets."),
 }
@@ -104,7 +105,8 @@ def _run(words: list[str]) -> Report:
 
 def _command_in(words: list[str]) -> tuple[str, list[str]]:
     """The command's name, and the other words. Flags may come before either word of the name."""
-    parts, rest = [], list(words)
+    parts: list[str] = []
+    rest = list(words)
     for _ in range(2):
         names = {
             name.split()[len(parts)] for name in COMMANDS if name.split()[: len(parts)] == parts

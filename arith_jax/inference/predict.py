@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,16 @@ from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
+
+
+class Job(NamedTuple):
+    """Problems that are ready for the generation loop."""
+
+    generator: Generator
+    batch: int
+    rows: tuple[np.ndarray, ...]
+    """The arguments of `roll_out` after the weights, with the examples as their first axis."""
+    outlines: Sequence[Outline] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,36 +48,36 @@ class Predictor:
     def complete(self, problems: Sequence[Problem]) -> list[Completion]:
         if not problems:
             return []
-        text_format = self.codec.format
+        job = self.job(problems)
+        columns = ([None] * len(problems) if x is None else x for x in self._roll_out(job))
+        return list(map(self._completion, job.outlines, *columns))
+
+    def outputs(self, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:
+        """Token ids, NxT."""
+        rows = prompts_NxP, np.full(len(prompts_NxP), budget, np.int32)
+        return self._roll_out(self._job(rows, budget)).tokens_TxB
+
+    def job(self, problems: Sequence[Problem]) -> Job:
         require_within_limit(max(problems, key=lambda problem: problem.length))
-        outlines = list(map(text_format.outline, problems))
+        outlines = list(map(self.codec.format.outline, problems))
         prompts, budgets, questions, opening = self.codec.pose(problems, outlines)
         budget, own = max(budgets), [] if questions is None else [bucketed(questions)]
         if self.codec.ends:  # Lengths vary, so they are rounded up to a few.
             prompts, budget = bucketed(prompts), _bucket(budget)
         if opening:
             prompts = np.hstack([np.tile(np.array(opening, np.int32), (len(prompts), 1)), prompts])
-        rows = np.array(budgets, np.int32), *own
-        rollouts = self._roll_out(prompts, budget, *rows, shared=len(opening))
-        columns = ([None] * len(problems) if x is None else x for x in rollouts)
-        return list(map(self._completion, outlines, *columns))
+        rows = prompts, np.array(budgets, np.int32), *own
+        return self._job(rows, budget, len(opening))._replace(outlines=outlines)
 
-    def outputs(self, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:
-        """Token ids, NxT."""
-        budgets_N = np.full(len(prompts_NxP), budget, np.int32)
-        return self._roll_out(prompts_NxP, budget, budgets_N).tokens_TxB
+    def _job(self, rows: tuple[np.ndarray, ...], budget: int, shared: int = 0) -> Job:
+        generator = Generator(self.policy, self.codec.environment, budget, shared)
+        count, prompt = rows[0].shape
+        return Job(generator, self.policy.batch_size(count, prompt, budget), rows)
 
-    def _roll_out(
-        self,
-        prompts_NxP: np.ndarray,
-        budget: int,
-        *rows: np.ndarray,
-        shared: int = 0,
-    ) -> Rollouts:
+    def _roll_out(self, job: Job) -> Rollouts:
         """With the examples as each array's first axis."""
-        program = Generator(self.policy, self.codec.environment, budget, shared).roll_out
-        batch = self.policy.batch_size(len(prompts_NxP), prompts_NxP.shape[1], budget)
-        return self.batcher.map((budget, shared), program, batch, self.weights, prompts_NxP, *rows)
+        name = job.generator.budget, job.generator.shared
+        return self.batcher.map(name, job.generator.roll_out, job.batch, self.weights, *job.rows)
 
     def _completion(
         self,

@@ -64,7 +64,7 @@ def _muon(
 ) -> optax.GradientTransformation:
     """Muon (Jordan et al. 2024) for the blocks' linear layers, and AdamW for the other weights."""
 
-    def axes(path: tuple[str, ...], _: Any) -> optax.contrib.MuonDimensionNumbers | None:
+    def axes(path: Any, _: Any) -> optax.contrib.MuonDimensionNumbers | None:
         hidden = path[0].startswith(("block_", "encoder_")) and path[-1] == "kernel"
         return optax.contrib.MuonDimensionNumbers(1, 0) if hidden else None
 

@@ -109,9 +109,12 @@ class Updater:
 
     def _unnamed(self, named: dict[str, Any]) -> optax.OptState:
         flat, (likes, structure) = traverse_util.flatten_dict(named), jax.tree.flatten(self._form)
-        return structure.unflatten(
-            jax.random.wrap_key_data(flat[name]) if _is_key(like) else flat[name]
-            for name, like in zip(self._names, likes, strict=True)
+        return jax.tree.unflatten(
+            structure,
+            (
+                jax.random.wrap_key_data(flat[name]) if _is_key(like) else flat[name]
+                for name, like in zip(self._names, likes, strict=True)
+            ),
         )
 
 

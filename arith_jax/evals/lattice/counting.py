@@ -47,7 +47,8 @@ class TileCounter:
         counts, sums, grid, broken = self._batcher.run(
             ("count", self._cells), program, device, *arguments
         )
-        counted = TileCounts(tile, *jax.device_get((counts, sums)), np.zeros(0, int), None)
+        counts, sums = jax.device_get((counts, sums))
+        counted = TileCounts(tile, counts, sums, np.zeros(0, int), None)
         if not counted.sums["exceptions"].any():  # The rule then gives back every answer.
             return counted
         inside = slice(len(tile.a)), slice(len(tile.b))

@@ -176,7 +176,7 @@ class Lattice:
             step=self.subject.step,
             rule=str(tally.rule),
             sample_seed=sample_seed,
-            **totals,
+            **totals | self.subject.provenance(),
             training_pairs=training_pairs,
             regions=tally.regions(),
             intervals=intervals,
@@ -186,7 +186,6 @@ class Lattice:
             reused_pairs=reused,
             seconds=timing[0],
             pairs_per_second=timing[1],
-            **self.subject.provenance(),
             directory=str(directory),
             figure=str(directory / "lattice.png"),
         )

@@ -1,0 +1,60 @@
+"""The programs that a config would run, built from shapes alone."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from arith_jax.evals.lattice.decoding import PairDecoder
+from arith_jax.evals.lattice.int64 import Int64
+from arith_jax.evals.lattice.numbers import fixed_width
+from arith_jax.evals.subject import Subject
+from arith_jax.experiment import Experiment
+from arith_jax.inference.predict import Predictor
+from arith_jax.runtime import backend, batch_sizes
+from arith_jax.runtime.devices import Program
+from arith_jax.training.state import Updater
+from arith_jax.training.steps import Stepper
+
+
+class Work(NamedTuple):
+    """A program, and what one trip of its main loop does."""
+
+    name: str
+    program: Program
+    trip: str
+
+
+def programs_of(experiment: Experiment, group: int) -> Iterator[Work]:
+    """Training on all devices, alone and in a group, and decoding on one."""
+    splits, config = experiment.data.splits, experiment.config
+    if not config.few_shot:
+        examples, updater = experiment.codec.encode(splits.train), Updater(experiment)
+        for name, runs in {"training": 1, "grouped_training": group}.items():
+            if name == "training" or runs > 1:
+                stepper = Stepper(updater, [experiment] * runs, [examples] * runs)
+                yield Work(name, stepper.program(), f"a step of {runs} run{'s' * (runs > 1)}")
+
+    params = experiment.abstract_params()
+    predictor = Predictor.of(experiment, params)
+    job = predictor.job(splits.ood or splits.test)
+    columns = [jax.ShapeDtypeStruct((*x.shape[1:], job.batch), x.dtype) for x in job.rows]
+    program = _on_one_device(job.generator.roll_out, params, *columns)
+    yield Work("decoding", program, f"a token of {job.batch:,} problems")
+
+    subject = Subject(None, experiment, predictor, 0)  # type: ignore[arg-type]
+    if fixed_width(subject) and experiment.task.has_lattice:
+        corner, count = Int64.of(0), np.int32(0)
+        tile_program = PairDecoder(subject).tile_program
+        program = _on_one_device(tile_program, params, corner, corner, count, count)
+        yield Work("lattice", program, f"a token of {batch_sizes.decoding().batch:,} pairs")
+
+
+def _on_one_device(function: Callable[..., Any], *arguments: Any) -> Program:
+    sharding = jax.sharding.SingleDeviceSharding(backend.local_devices()[0])
+    shapes = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), arguments
+    )
+    return Program(jax.jit(functools.partial(function)), shapes)
