@@ -10,13 +10,14 @@ from absl import app, flags, logging
 
 from arith_jax.runtime import backend
 from arith_jax.storage import files
-from benchmarks import lattice, lengths, pretrained, rollouts, timing, training
+from benchmarks import host, lattice, lengths, pretrained, rollouts, start_up, timing, training
 
 _LIBRARIES = "jax", "torch", "transformers"
-PARTS = "lattice", "training", "lengths", "rollouts", "pretrained"
+PARTS = "lattice", "training", "lengths", "rollouts", "pretrained", "host", "start_up"
 _PARTS = flags.DEFINE_multi_enum("part", PARTS, PARTS, "Measures only this. It may be repeated.")
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)
 _MACHINE = flags.DEFINE_string("machine", "unnamed", "The processor's name, for the record.")
+_EARLIER = flags.DEFINE_string("earlier", None, "A checkout to compare the start-up with.")
 _REPEATS = flags.DEFINE_integer("repeats", 5, "Timed turns for each side.", lower_bound=1)
 
 
@@ -25,7 +26,10 @@ def main(arguments: list[str]) -> None:
     checkpoints = [Path(argument) for argument in arguments[1:]]
     if not checkpoints:
         raise app.UsageError("Name one or more nano minGPT checkpoints, such as model_s2.pt.")
-    timing.share_the_device()
+    if not timing.share_the_device():
+        raise app.UsageError(
+            "PyTorch does not run on a TPU. Use `python -m benchmarks.accelerator`."
+        )
     out, repeats = Path(_OUT.value), _REPEATS.value
     result = files.read_json(out) if set(_PARTS.value) != set(PARTS) and out.exists() else {}
     setting = {
@@ -51,6 +55,8 @@ def main(arguments: list[str]) -> None:
             "lengths": lambda: lengths.measure(scratch, repeats),
             "rollouts": lambda: rollouts.measure(scratch, repeats),
             "pretrained": lambda: pretrained.measure(repeats),
+            "host": lambda: host.measure(scratch, repeats),
+            "start_up": lambda: start_up.measure(scratch, repeats, _EARLIER.value),
         }
         for name in _PARTS.value:
             result[name] = parts[name]()

@@ -10,6 +10,7 @@ import torch
 
 import arith_jax
 from arith_jax.evals.subject import Subject
+from benchmarks.compiled_peer import CompiledDecoder
 from benchmarks.timing import flops_per_token, rate, take_turns
 from benchmarks.torch_peer import Peer
 from benchmarks.weights import peer_of
@@ -17,28 +18,33 @@ from benchmarks.weights import peer_of
 MOST_NEAR_TIES = 1e-3
 
 
-class _Load(NamedTuple):
+class Load(NamedTuple):
+    """What each side does in a turn."""
+
     a: range
     b: range
     peer_pairs: int
-    batch_sizes: tuple[int, ...]
-    peers: tuple[str, ...]
+    batch_sizes: dict[str, tuple[int, ...]]
+    """Those that each peer may choose from."""
+    sample: int = 0
+    """Pairs of the whole lattice, which we score too."""
 
 
+_EAGER = 128, 256, 512, 1024, 2048, 4096
 # Whole bands of tiles, across the edge of the training range.
-_NANO = _Load(
+NANO = Load(
     range(480, 1520),
     range(500, 1500),
     16_384,
-    (128, 256, 512, 1024, 2048, 4096),
-    ("cached", "uncached"),
+    {"compiled": (256, 512, 1024, 2048), "cached": _EAGER, "uncached": _EAGER},
+    200_000,
 )
-_MINI = _Load(range(800, 1216), range(980, 1020), 2_048, (128, 256, 512, 1024), ("cached",))
+_MINI = Load(range(800, 1216), range(980, 1020), 2_048, {"compiled": (256,), "cached": _EAGER[:4]})
 
 
 def measure_nano(checkpoint: Path, scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
     run = arith_jax.import_mingpt(checkpoint, scratch / checkpoint.stem)
-    return _measure(Subject.load(run.workdir), Peer.load_nano(checkpoint), _NANO, peak, repeats)
+    return measure(Subject.load(run.workdir), Peer.load_nano(checkpoint), NANO, peak, repeats)
 
 
 def measure_mini(scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
@@ -46,50 +52,56 @@ def measure_mini(scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
     untrained = {"steps": 0, "data.train_size": 10, "data.test_size": 10}
     arith_jax.train_run("equivalence_mul", scratch / "mini", untrained)
     subject = Subject.load(scratch / "mini")
-    return _measure(subject, peer_of(subject), _MINI, peak, repeats)
+    return measure(subject, peer_of(subject), _MINI, peak, repeats)
 
 
-def _measure(
-    subject: Subject, peer: Peer, load: _Load, peak: float, repeats: int
-) -> dict[str, Any]:
+def measure(subject: Subject, peer: Peer, load: Load, peak: float, repeats: int) -> dict[str, Any]:
     run, rng = arith_jax.Run(subject), np.random.default_rng(0)
     rows, columns = (rng.integers(len(side), size=load.peer_pairs) for side in (load.a, load.b))
     a, b = torch.as_tensor(rows + load.a.start), torch.as_tensor(columns + load.b.start)
     answers: dict[str, np.ndarray] = {}
 
     def ours() -> float:
-        result = run.score_lattice(load.a, load.b, save=run.workdir / "answers.npy")
+        save = None if "ours" in answers else run.workdir / "answers.npy"
+        result = run.score_lattice(load.a, load.b, save=save)
         shutil.rmtree(result.directory)  # Or the next turn would reuse the tiles.
-        answers["ours"] = np.load(run.workdir / "answers.npy")[rows, columns]
-        assert result.pairs_per_second is not None
-        return result.pairs_per_second
+        if save:
+            answers["ours"] = np.load(save, mmap_mode="r")[rows, columns]
+        return result.pairs_per_second or 0
 
     def theirs(name: str, batch: int, pairs: int = load.peer_pairs) -> float:
+        eager = functools.partial(peer.answer, cached=name == "cached")
+        answer = CompiledDecoder(peer, batch).answer if name == "compiled" else eager
+
         def work() -> int:
             batches = zip(a[:pairs].split(batch), b[:pairs].split(batch), strict=True)
-            decoded = [peer.answer(*operands, cached=name == "cached") for operands in batches]
-            answers[name] = torch.cat(decoded).cpu().numpy()
+            answers[name] = torch.cat([answer(*operands) for operands in batches]).cpu().numpy()
             return pairs
 
         return rate(work)
 
-    def best_batch(name: str) -> int:
-        sizes = load.batch_sizes
-        return max(sizes, key=lambda n: max(theirs(name, n, sizes[-1]) for _ in range(2)))
+    def best_batch(name: str, sizes: tuple[int, ...]) -> int:
+        return max(
+            sizes, key=lambda n: max(theirs(name, n, min(2 * sizes[-1], len(a))) for _ in range(3))
+        )
 
-    batch = {name: best_batch(name) for name in load.peers}
-    sides = {name: functools.partial(theirs, name, size) for name, size in batch.items()}
+    batch = {name: best_batch(name, sizes) for name, sizes in load.batch_sizes.items()}
+    sides: dict[str, Any] = {x: functools.partial(theirs, x, size) for x, size in batch.items()}
+    if load.sample:
+        sides["sample"] = lambda: run.score_lattice(sample=load.sample).pairs_per_second
     rates = take_turns({"ours": ours, **sides}, repeats)
     differing = {name: int((answers[name] != answers["ours"]).sum()) for name in batch}
-    if max(differing.values()) > MOST_NEAR_TIES * load.peer_pairs:
+    if max(differing.values(), default=0) > MOST_NEAR_TIES * load.peer_pairs:
         raise SystemExit(f"Answers differ from PyTorch's on {run.workdir.name}: {differing}")
     read = range(10, peer.context + 1)
-    tokens = {"ours": len(read), "cached": peer.context, "uncached": sum(read)}
-    flops = flops_per_token(subject.experiment.shape)
+    tokens = {"ours": len(read), "uncached": sum(read), "sample": len(read) + 3}
+    flops = flops_per_token(subject.experiment.shape) / peak
     return {
         "pairs_per_second": rates,
         "peer_batch": batch,
         "compared": load.peer_pairs,
         "differing": differing,
-        "share_of_peak": {x: rates[x]["median"] * tokens[x] * flops / peak for x in rates},
+        "share_of_peak": {
+            x: rates[x]["median"] * tokens.get(x, peer.context) * flops for x in rates
+        },
     }

@@ -1,17 +1,21 @@
 """Tutor rollouts: against PyTorch with a Python environment, and as problems grow."""
 
+import functools
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from arith_jax import train_run
 from arith_jax.data.encoding import encode_prompts
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import END, Format
 from arith_jax.tasks.base import Problem
+from benchmarks.compiled_peer import CompiledDecoder
 from benchmarks.python_tutor import PythonTutor
 from benchmarks.timing import rate, take_turns
 from benchmarks.torch_peer import Peer
@@ -26,18 +30,29 @@ def _problems(text_format: Format, count: int, digits: int) -> list[Problem]:
     return [text_format.task.draw(rng, [digits] * 2, 0.1) for _ in range(count)]
 
 
-@torch.inference_mode()
-def _roll_out(peer: Peer, text_format: Format, problems: list[Problem], reach: int) -> list[str]:
+def _reader(peer: Peer, name: str, batch: int, slots: int) -> Callable[[Tensor, int], Tensor]:
+    """Gives the token that follows some more tokens, which begin at `start`."""
+    if name == "torch":
+        cache = peer.empty_cache(batch, slots)
+        return lambda tokens, start: peer(tokens, 1, cache, start).argmax(-1)
+    read = CompiledDecoder(peer, batch).read
+    return lambda tokens, start: [read(x, start + n) for n, x in enumerate(tokens.split(1, 1))][-1]
+
+
+@torch.no_grad()
+def _roll_out(
+    peer: Peer, name: str, text_format: Format, problems: list[Problem], reach: int
+) -> list[str]:
     """The usual way. Like ours, it skips the part of a prompt that the windows cannot reach."""
     prompts = encode_prompts(text_format, [text_format.outline(x).prompt for x in problems])
     tokens = torch.as_tensor(prompts[:, -reach:].astype(np.int64))
     budget = text_format.budget(4 * DIGITS + 8)
-    cache, start = peer.empty_cache(len(problems), tokens.shape[1] + budget), 0
+    read, start = _reader(peer, name, len(problems), tokens.shape[1] + budget), 0
     machines = [PythonTutor(problem.operands, starts_left=False) for problem in problems]
     owed: list[list[str]] = [[] for _ in problems]
     running, vocabulary, ids = set(range(len(problems))), text_format.vocabulary, text_format.ids
     for _ in range(budget):
-        chosen = peer(tokens, 1, cache, start)[:, 0].argmax(-1).tolist()
+        chosen = read(tokens, start)[:, 0].tolist()
         for index in list(running):
             if owed[index]:
                 chosen[index] = ids[owed[index].pop(0)]
@@ -51,23 +66,24 @@ def _roll_out(peer: Peer, text_format: Format, problems: list[Problem], reach: i
     return ["".join(machine.output[::-1]) for machine in machines]
 
 
-def _against_pytorch(subject: Subject, repeats: int) -> dict[str, Any]:
+def against_pytorch(
+    subject: Subject, repeats: int, peers: tuple[str, ...] = ("compiled", "torch")
+) -> dict[str, Any]:
     text_format, shape = subject.experiment.format, subject.experiment.shape
-    problems, answers = _problems(text_format, ROLLOUTS, DIGITS), {}
-    peer = peer_of(subject)
-
-    def ours() -> int:
-        answers["ours"] = [done.as_text(text_format) for done in subject.complete(problems)]
-        return ROLLOUTS
-
-    def theirs() -> int:
-        answers["torch"] = _roll_out(peer, text_format, problems, shape.layers * shape.window)
-        return ROLLOUTS
-
-    rates = take_turns({"ours": lambda: rate(ours), "torch": lambda: rate(theirs)}, repeats)
+    problems, peer = _problems(text_format, ROLLOUTS, DIGITS), peer_of(subject)
     sums = [str(sum(int("".join(x)) for x in problem.operands)) for problem in problems]
-    if not answers["ours"] == answers["torch"] == sums:
-        raise SystemExit("The rollouts' answers differ from each other, or from the true sums.")
+
+    def turn(name: str) -> int:
+        if name == "ours":
+            answers = [done.as_text(text_format) for done in subject.complete(problems)]
+        else:
+            answers = _roll_out(peer, name, text_format, problems, shape.layers * shape.window)
+        if answers != sums:
+            raise SystemExit(f"The rollouts of the side {name} give wrong sums.")
+        return ROLLOUTS
+
+    sides = {x: functools.partial(rate, functools.partial(turn, x)) for x in ("ours", *peers)}
+    rates = take_turns(sides, repeats)
     return {"rollouts_per_second": rates, "rollouts": ROLLOUTS, "digits": DIGITS}
 
 
@@ -81,8 +97,12 @@ def _seconds(subject: Subject, digits: int) -> float:
     return seconds[-1]
 
 
-def measure(scratch: Path, repeats: int) -> dict[str, Any]:
+def trained_tutor(scratch: Path) -> Subject:
     train_run("tutor:task=add", scratch / "tutor", {"test.lengths": ""})
-    subject = Subject.load(scratch / "tutor")
+    return Subject.load(scratch / "tutor")
+
+
+def measure(scratch: Path, repeats: int) -> dict[str, Any]:
+    subject = trained_tutor(scratch)
     growth = {str(digits): _seconds(subject, digits) for digits in GROWTH_LENGTHS}
-    return _against_pytorch(subject, repeats) | {"growth": growth, "grown": GROWTH_ROLLOUTS}
+    return against_pytorch(subject, repeats) | {"growth": growth, "grown": GROWTH_ROLLOUTS}

@@ -14,13 +14,12 @@ from arith_jax.nn.shapes import ModelShape
 from arith_jax.runtime import backend
 
 
-def share_the_device() -> None:
-    """Puts PyTorch on the device that JAX has. Call it before anything starts JAX."""
+def share_the_device() -> bool:
+    """Puts PyTorch on the device that JAX has, if it can. Call it before anything starts JAX."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if backend.platform() == "tpu":
-        raise SystemExit("The peer does not run on a TPU. Set JAX_PLATFORMS=cpu.")
     if backend.platform() == "gpu":
         torch.set_default_device("cuda")
+    return backend.platform() != "tpu"
 
 
 def rate(work: Callable[[], int]) -> float:
