@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from arith_jax.config import schema
 from arith_jax.config.lookup import find_piece
 from arith_jax.config.model_source import ModelSource, source_of
+from arith_jax.config.options import Options
 from arith_jax.data.dataset import Dataset
 from arith_jax.data.encoding import Codec
 from arith_jax.errors import InputError
@@ -59,19 +60,27 @@ class Experiment:
         schema.check(config)
         source = source_of(config)
         source.check()
-        task = find_piece("task", config.task, TASKS, Task)()
-        text_format = find_piece("format", config.format.name, FORMATS, Format)(task, config.format)
+        options = Options(config)
+        task = options.applied(find_piece("task", config.task, TASKS, Task))()
+        if reason := task.refusal():
+            raise InputError(f"The task {config.task} does not go with these options: {reason}.")
+        writer = options.applied(find_piece("format", config.format.name, FORMATS, Format))
+        text_format = writer(task, config.format)
         if config.format.markers != "none":
             text_format = Marked(text_format)
         data = Dataset(task, config, run.problems if run else None)
         pieces = config, source, task, text_format, data
         if source.pretrained:
+            options.require_all_taken()
             checkpoint = find_checkpoint(config.pretrained, run.pretrained if run else None)
             return cls(
                 *pieces, *_pretrained(config, text_format, data, checkpoint), checkpoint=checkpoint
             )
-        block = find_piece("block", config.model.block, {"standard": Block}, Block)
-        return cls(*pieces, *_from_scratch(config, text_format), block)
+        block = options.applied(find_piece("block", config.model.block, {"standard": Block}, Block))
+        scheme = find_piece("position scheme", config.model.position, POSITIONS, PositionScheme)
+        scheme = options.applied(scheme)
+        options.require_all_taken()
+        return cls(*pieces, *_from_scratch(config, text_format, scheme), block)
 
     def model(self, training_tokens: int = 0) -> Decoder:
         """With the kernel that is fastest for decoding, or for training on this many tokens."""
@@ -118,7 +127,9 @@ def _style(options: ConfigDict) -> Style:
     )
 
 
-def _from_scratch(config: ConfigDict, text_format: Format) -> _ModelPieces:
+def _from_scratch(
+    config: ConfigDict, text_format: Format, scheme: type[PositionScheme]
+) -> _ModelPieces:
     options = config.model
     shape = ModelShape(
         vocabulary=len(text_format.vocabulary),
@@ -128,7 +139,6 @@ def _from_scratch(config: ConfigDict, text_format: Format) -> _ModelPieces:
         style=_style(options),
         **schema.dimensions(options),
     )
-    scheme = find_piece("position scheme", options.position, POSITIONS, PositionScheme)
     if reason := scheme(shape, text_format.layout, parent=None).refusal():
         raise InputError(
             f"The position scheme {options.position} does not fit {config.task} in the "

@@ -4,7 +4,7 @@ from absl import flags
 from ml_collections import config_flags
 
 from arith_jax.config.presets import load_config
-from arith_jax.config.schema import flatten
+from arith_jax.config.schema import OPTIONS, flatten, make_config, parse_value
 from arith_jax.errors import InputError, unknown
 
 _PREFIX = "--config."
@@ -29,7 +29,11 @@ def define_config_keys(values: flags.FlagValues, words: list[str]) -> None:
             "Name a config with --config=PRESET or --config=FILE.py. See `arith-jax list`."
         )
 
-    config = load_config(specification)
+    given = (
+        word.removeprefix(_PREFIX).partition("=") for word in words if word.startswith(_PREFIX)
+    )
+    options = {key: parse_value(key, x or "true") for key, _, x in given if key.startswith(OPTIONS)}
+    config = make_config(load_config(specification), options)
     keys = flatten(config)
     for word in words:
         key = word.removeprefix(_PREFIX).partition("=")[0]

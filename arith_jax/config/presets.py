@@ -4,6 +4,7 @@ import ast
 import inspect
 import os
 import runpy
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,8 @@ def _call(specification: str, function: str) -> Any:
         path = Path(name).expanduser()
         if path.suffix != ".py" or not path.is_file():
             raise InputError(f"The config {name} is not a Python file that exists.")
+        if (folder := str(path.resolve().parent)) not in sys.path:
+            sys.path.append(folder)  # It may import, or name pieces in, the files beside it.
     else:
         path = look_up("preset", name, preset_files())
     try:

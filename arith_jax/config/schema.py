@@ -4,6 +4,7 @@ A stored run is read over these defaults. So a default never changes, and a new 
 keeps the behaviour that there was before it.
 """
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -20,6 +21,8 @@ MOST_SAMPLED_PAIRS = 10**7
 MOST_SYMBOLS = 10_000
 MOST_EXAMPLES = 10**6
 MOST_BLOCKS = 256
+OPTIONS = "options."
+"""Keys under it belong to the task, format, scheme, block or optimizer that takes them."""
 SIZES: dict[str, dict[str, int]] = {
     "nano": {"layers": 3, "heads": 3, "width": 48},
     "micro": {"layers": 4, "heads": 4, "width": 128},
@@ -40,6 +43,7 @@ def default_config() -> ConfigDict:
             "eval_examples": 1_000,
             "lattice_sample": 0,
             "few_shot": False,
+            "options": {},
             "pretrained": {
                 "name": placeholder(str),
                 "revision": placeholder(str),
@@ -121,6 +125,7 @@ def default_config() -> ConfigDict:
         }
     )
     config.lock()
+    config.options.unlock()  # Each piece names its own.
     return config
 
 
@@ -189,7 +194,7 @@ def flatten(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
 def changed_keys(config: ConfigDict) -> dict[str, Any]:
     """The dotted keys that differ from their defaults, with their values."""
     defaults = flatten(default_config())
-    return {key: value for key, value in flatten(config).items() if value != defaults[key]}
+    return {key: value for key, value in flatten(config).items() if value != defaults.get(key)}
 
 
 def make_config(*layers: ConfigDict | Mapping[str, Any]) -> ConfigDict:
@@ -198,12 +203,25 @@ def make_config(*layers: ConfigDict | Mapping[str, Any]) -> ConfigDict:
     defaults = flatten(config)
     for layer in layers:
         for key, value in flatten(layer).items():
+            if key.startswith(OPTIONS):
+                _set_option(config, key, value)
+                continue
             if key not in defaults:
                 raise unknown("config key", key, defaults)
             group, _, leaf = key.rpartition(".")
             holder = config[group] if group else config
             holder[leaf] = _typed(key, value, holder.get_type(leaf), defaults[key] is None)
     return config
+
+
+def _set_option(config: ConfigDict, key: str, value: Any) -> None:
+    name, value = key.removeprefix(OPTIONS), value.item() if hasattr(value, "item") else value
+    if not name.isidentifier() or not isinstance(value, int | float | str | None):
+        raise InputError(f"Config key {key} must be options.NAME, with a number, text or Boolean.")
+    if name in config.options:
+        del config.options[name]  # A ConfigDict would hold it to the earlier value's type.
+    if value is not None:
+        config.options[name] = value
 
 
 def _typed(key: str, value: Any, kind: type, optional: bool) -> Any:
@@ -225,6 +243,11 @@ def comma_list(name: str, text: str, convert: Callable[[str], T]) -> list[T]:
 
 def parse_value(key: str, text: str) -> Any:
     """A key's value, as it is typed on a command line."""
+    if key.startswith(OPTIONS):  # Its type is not known before its piece is.
+        for kind in (int, float):
+            with contextlib.suppress(ValueError):
+                return kind(text)
+        return {"true": True, "false": False}.get(text.lower(), text)
     config = default_config()
     if key not in flatten(config):
         raise unknown("config key", key, flatten(config))

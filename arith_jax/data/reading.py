@@ -23,5 +23,6 @@ def read_problem(task: Task, text: str) -> Problem:
 
 def _name(task: Task) -> str:
     """As a config names it."""
-    kind = type(task)
-    return {x: name for name, x in TASKS.items()}.get(kind, f"{kind.__module__}:{kind.__name__}")
+    names = {f"{x.__module__}:{x.__name__}": name for name, x in TASKS.items()}
+    own = f"{type(task).__module__}:{type(task).__name__}"
+    return names.get(own, own)

@@ -30,7 +30,8 @@ def prepared_builder(
     if config.data.train_file or config.data.test_file:
         raise InputError("TFDS holds drawn problems. It goes with no train_file or test_file.")
     keys = changed_keys(config).items()
-    drawn_by = {key: x for key, x in keys if key.startswith("data.") and key != "data.tfds_dir"}
+    drawn_by = {key: x for key, x in keys if key.startswith(("data.", "options."))}
+    drawn_by.pop("data.tfds_dir", None)
     digest = hashlib.sha256(json.dumps(drawn_by, sort_keys=True).encode()).hexdigest()[:12]
 
     with tfds.core.registered.skip_registration():

@@ -75,11 +75,11 @@ class RunDirectory:
                 f"{self.path} holds another run, with weights from another source "
                 f"({self.origin.get('kind')}). Choose another work directory."
             )
-        stored = flatten(self.config)
+        stored, given = flatten(self.config), flatten(wanted.config)
         changes = [
-            f"{key} is {stored[key]!r} there and {value!r} here"
-            for key, value in flatten(wanted.config).items()
-            if value != stored[key]
+            f"{key} is {stored.get(key)!r} there and {given.get(key)!r} here"
+            for key in stored | given
+            if stored.get(key) != given.get(key)
         ]
         if changes:
             raise InputError(

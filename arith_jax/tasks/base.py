@@ -45,6 +45,13 @@ class Task(abc.ABC):
     has_lattice: ClassVar[bool] = False
     """Whether it is an operation on two numbers, and defines `apply` and `answer_digits`."""
 
+    configurable: ClassVar[tuple[str, ...]] = ()
+    """The attributes that a config may set, as `options.NAME`."""
+
+    def refusal(self) -> str | None:
+        """Why its options have no meaning, if they have none."""
+        return None
+
     @abc.abstractmethod
     def solve(self, problem: Problem) -> Symbols:
         """The true answer."""

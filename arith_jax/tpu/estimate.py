@@ -41,7 +41,9 @@ def estimate(config: ConfigDict, topology: str, group: int) -> dict[str, Any]:
         status = subprocess.run(
             [sys.executable, "-m", "arith_jax.tpu.compiler", reply],
             input=json.dumps(request).encode(),
-            env=os.environ | OFFLINE | {"JAX_ENABLE_COMPILATION_CACHE": "false"},
+            env=os.environ
+            | OFFLINE
+            | {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONPATH": os.pathsep.join(sys.path)},
             stdout=2,  # Standard output is kept for the result.
         ).returncode
         if status:

@@ -1,8 +1,7 @@
 """The optimizer that a config names, with clipping and a learning-rate schedule."""
 
 import functools
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -11,6 +10,7 @@ import optax
 from flax import traverse_util
 
 from arith_jax.config.lookup import import_named
+from arith_jax.config.options import taken_by
 from arith_jax.errors import InputError, look_up
 from arith_jax.training.packing import Unflattened
 
@@ -19,11 +19,15 @@ Options = Any
 
 
 def make_optimizer(
-    options: Options, steps: int, packing: Unflattened
+    options: Options, steps: int, packing: Unflattened, own: Mapping[str, Any]
 ) -> optax.GradientTransformationExtraArgs:
-    """Its `update` also takes the `step`'s number and the loss, as `value`."""
+    """Its `update` also takes the `step`'s number and the loss, as `value`.
+
+    `own` is `config.options`, for a user's function.
+    """
     name = options.name
-    build = _users if ":" in name else look_up("optimizer", name, _BUILT_IN)
+    users = functools.partial(_users, own)
+    build = users if ":" in name else look_up("optimizer", name, _BUILT_IN)
     return optax.chain(
         packing.clip(options.clip_norm), build(options, schedule(options, steps), packing)
     )
@@ -80,7 +84,7 @@ def _muon(
 
 
 def _users(
-    options: Options, rate: optax.Schedule, packing: Unflattened
+    own: Mapping[str, Any], options: Options, rate: optax.Schedule, packing: Unflattened
 ) -> optax.GradientTransformation:
     function = import_named("optimizer", options.name)
     offered = {
@@ -90,8 +94,7 @@ def _users(
         "mask": packing.linear,
         "weight_decay_mask": packing.linear,
     }
-    named = inspect.signature(function).parameters
-    made = function(rate, **{name: x for name, x in offered.items() if name in named})
+    made = function(rate, **taken_by(function, {**offered, **own}))
     if not isinstance(made, optax.GradientTransformation):
         raise InputError(
             f"The optimizer {options.name} must return an optax.GradientTransformation, not "

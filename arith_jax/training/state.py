@@ -98,7 +98,9 @@ class Updater:
         return TrainState(convert(state.params), held, state.loss)
 
     def _optimizer(self, options: Options = None) -> optax.GradientTransformationExtraArgs:
-        return make_optimizer(options or self._config.optimizer, self._config.steps, self.packing)
+        config = self._config
+        own = config.options.to_dict()
+        return make_optimizer(options or config.optimizer, config.steps, self.packing, own)
 
     def _trial(self, state: TrainState) -> TrainState:
         return jax.lax.fori_loop(0, 1, lambda i, x: self.update(x, x.params, x.loss, i), state)

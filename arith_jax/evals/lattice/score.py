@@ -144,7 +144,7 @@ class Lattice:
         settings = {
             key: value
             for key, value in changed_keys(self.subject.run.config).items()
-            if key.startswith(("task", "format.", "model."))
+            if key.startswith(("task", "options.", "format.", "model."))
         }
         digest = hashlib.sha256(json.dumps([settings, backend.platform()], sort_keys=True).encode())
         for weights in jax.tree.leaves(self.subject.params):
