@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.arithmetic import NUMBER, number
 from arith_jax.tasks.base import Problem, Task
+from arith_jax.tasks.numeric import NUMBER, number
 
 DELIMITERS = "\t;,|"
 _NAMES = {

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from arith_jax.tasks.arithmetic import number, zero_padded
 from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.numeric import number, zero_padded
 
 Numbers = TypeVar("Numbers", int, np.ndarray)
 _PLACES = "units", "tens", "hundreds", "thousands", "ten-thousands", "hundred-thousands", "millions"

@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from arith_jax.config.schema import comma_list
 from arith_jax.data.rules import Reading, Rule
 from arith_jax.errors import InputError
-from arith_jax.tasks.arithmetic import number
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
+from arith_jax.tasks.numeric import number
 
 # NumPy freezes RandomState's stream, so a stored run keeps its data under any later version.
 Rng = np.random.RandomState

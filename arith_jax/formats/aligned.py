@@ -5,8 +5,8 @@ from ml_collections import ConfigDict
 from arith_jax.errors import InputError
 from arith_jax.formats.base import END, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns, Role
-from arith_jax.tasks.arithmetic import number, zero_padded
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
+from arith_jax.tasks.numeric import number, zero_padded
 
 _START = "<start>"
 _BLANK = "_"

@@ -11,8 +11,8 @@ from arith_jax.envs.empty import Empty
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.base import Format, Outline, Span, Writer
 from arith_jax.positions.layout import Columns, Layout
-from arith_jax.tasks.arithmetic import number, zero_padded
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
+from arith_jax.tasks.numeric import number, zero_padded
 
 NOT_A_NUMBER = -1
 

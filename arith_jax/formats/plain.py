@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from arith_jax.formats.base import END, RESULT, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns
-from arith_jax.tasks.arithmetic import number
 from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.numeric import number
 
 
 class Plain(Format):

@@ -9,9 +9,9 @@ from arith_jax.envs.tapes import TapeMachine
 from arith_jax.formats.base import END, RESULT, Outline, Span, Writer, span_of
 from arith_jax.formats.worked import Worked, columns_of
 from arith_jax.tasks.add import Add
-from arith_jax.tasks.arithmetic import number
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.tasks.copy import Copy
+from arith_jax.tasks.numeric import number
 from arith_jax.tasks.reverse import Reverse
 
 

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 from arith_jax.errors import InputError
 from arith_jax.formats.base import RESULT
 from arith_jax.formats.plain import Plain
-from arith_jax.tasks.arithmetic import zero_padded
 from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.numeric import zero_padded
 
 STEPS = "steps:"
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from arith_jax.tasks.arithmetic import EXACT, Arithmetic, number, values
 from arith_jax.tasks.base import DIGITS, Problem, Symbols
+from arith_jax.tasks.numeric import EXACT, NumericTask, number, values
 
 _RANDOM_WORST_CASES = 20
 _PASSING_ON = [(x, y) for x in range(10) for y in range(9 - x, 10)]
 
 
-class Add(Arithmetic):
+class Add(NumericTask):
     """a + b. It also draws the long carries on which models fail first."""
 
     sign = "+"

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from arith_jax.tasks.arithmetic import EXACT, Arithmetic, values
 from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.numeric import EXACT, NumericTask, values
 
 
-class Multiply(Arithmetic):
+class Multiply(NumericTask):
     """a times b."""
 
     sign = "*"

@@ -14,7 +14,7 @@ from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
 NUMBER = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
 """A whole number, with or without commas between its thousands."""
 EXACT = decimal.Context(decimal.MAX_PREC, Emax=decimal.MAX_EMAX)
-"""Arithmetic at any length. Python refuses to write an `int` of more than 4,300 digits."""
+"""NumericTask at any length. Python refuses to write an `int` of more than 4,300 digits."""
 _DRAWN_AT_ONCE = 256
 
 
@@ -31,7 +31,7 @@ def zero_padded(digits: Symbols, width: int) -> Symbols:
     return ("0",) * (width - len(digits)) + digits
 
 
-class Arithmetic(Task):
+class NumericTask(Task):
     """An operation on two whole numbers. It needs `solve`, `apply` and `answer_digits`."""
 
     operand_count = 2
@@ -53,7 +53,7 @@ class Arithmetic(Task):
 
     def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
         """The same problems as `sample` gives, with the digits of many drawn at once."""
-        if type(self).sample is not Arithmetic.sample:
+        if type(self).sample is not NumericTask.sample:
             return super().samples(rng, shortest, longest)
         blocks = (rng.randint(10, size=(_DRAWN_AT_ONCE, longest)) for _ in itertools.count())
         rows = (row for block in blocks for row in np.array(DIGITS)[block].tolist())
