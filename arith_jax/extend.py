@@ -7,6 +7,7 @@ from arith_jax.models.transformer import Block
 from arith_jax.positions.base import Locator, PositionScheme, Site
 from arith_jax.positions.layout import Role
 from arith_jax.tasks.base import Problem, Task
+from arith_jax.tasks.numeric import NumericTask
 
 __all__ = [
     "END",
@@ -14,6 +15,7 @@ __all__ = [
     "Context",
     "Format",
     "Locator",
+    "NumericTask",
     "PositionScheme",
     "Problem",
     "Role",

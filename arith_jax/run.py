@@ -11,6 +11,7 @@ from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.lattice.result import LatticeResult
 from arith_jax.evals.lattice.score import Lattice
+from arith_jax.evals.lattice.window import WHOLE
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.problem_file import score_file
@@ -89,8 +90,8 @@ class Run:
 
     def score_lattice(
         self,
-        a: range = range(10_000),
-        b: range = range(10_000),
+        a: range = WHOLE,
+        b: range = WHOLE,
         *,
         save: PathLike | None = None,
         sample: int | None = None,
@@ -103,7 +104,7 @@ class Run:
             a: The first operands.
             b: The second operands.
             save: A `.npy` file for the answers: `[i, j]` answers the i-th a and the j-th b, and
-                is -1 where the output is no number.
+                is -1 where the output is no number, or -2**63 if answers can be negative.
             sample: Scores this many uniformly drawn pairs instead of all.
             seed: Draws the sample.
             rule: "trained" for the rule that the training data implies, or "found" for the one

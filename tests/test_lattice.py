@@ -27,8 +27,9 @@ from arith_jax.evals.subject import Subject
 from arith_jax.inference.batching import Batcher
 from arith_jax.inference.predict import Predictor
 from arith_jax.positions import POSITIONS
-from arith_jax.tasks.add import Add
+from arith_jax.tasks.add import Add, Modular
 from arith_jax.tasks.multiply import Multiply
+from arith_jax.tasks.subtract import Subtract
 from tests.helpers import ROOT, SMALL, TINY, experiment_with, random_params, slow
 
 COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
@@ -130,14 +131,21 @@ def test_a_stored_tile_keeps_every_answer(tmp_path, largest):
 
 
 class Larger(Multiply):
-    """Its `apply` needs NumPy, so the host computes its results."""
+    """Its operation needs NumPy, so the host computes its results."""
 
-    def apply(self, a, b):
+    def operate(self, a, b):
         return np.maximum(a, b)
 
 
 @pytest.mark.parametrize(
-    ("task", "start"), [(Add(), 10**17 - 200), (Multiply(), 10**9 - 200), (Larger(), 2**32 - 50)]
+    ("task", "start"),
+    [
+        (Add(), 10**17 - 200),
+        (Multiply(), 10**9 - 200),
+        (Larger(), 2**32 - 50),
+        (Subtract(), 960),
+        (Modular(), 2**40),
+    ],
 )
 def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
     window = Window(range(start, start + 90), range(950, 1061))
@@ -147,7 +155,12 @@ def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
     counter = TileCounter(on_device, tiles[0], Batcher())
     for tile in tiles:
         a, b = tile.operands()
-        choices = rule.apply(a, b), task.apply(a, b), task.apply(a, b) + 2**32, 0 * a - 1
+        choices = (
+            rule.apply(a, b),
+            task.apply(a, b),
+            task.apply(a, b) + 2**32,
+            np.full_like(a, task.no_number),
+        )
         answers = np.choose(rng.integers(4, size=len(a)) * (tile != tiles[1]), choices)
         on_host.add(a, b, answers)
         on_device.add_tile(counter.count(tile, Int64.of(answers), len(tile.b), jax.devices()[0]))
@@ -155,7 +168,9 @@ def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
     assert all(counts["pairs"] for counts in on_host.regions().values())
     assert on_device.exceptions.tolist() == on_host.exceptions.tolist()
     for name, cells in on_host.cells().items():
-        np.testing.assert_allclose(on_device.cells()[name], cells, rtol=1e-5)
+        np.testing.assert_allclose(
+            on_device.cells()[name], cells, rtol=1e-5, atol=1e-3 * task.signed
+        )
 
 
 def test_a_sorted_sample_gets_the_answers_of_the_plain_loop(run):

@@ -20,8 +20,8 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 def define_window_flags(values: flags.FlagValues) -> None:
     for name in "ab":
-        text = f"The values of {name}, as LO:HI without HI."
-        flags.DEFINE_string(name, "0:10000", text, flag_values=values)
+        text = f"The values of {name}, as LO:HI without HI. Default: 0:10000, or all that fit."
+        flags.DEFINE_string(name, None, text, flag_values=values)
     flags.DEFINE_integer("sample", None, "Score this many random pairs only.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "Draws the sample. Default: 0.", flag_values=values)
 
@@ -30,7 +30,11 @@ def read_window(values: flags.FlagValues) -> tuple[range, range]:
     return _range("a", values.a), _range("b", values.b)
 
 
-def _range(name: str, text: str) -> range:
+def _range(name: str, text: str | None) -> range:
+    from arith_jax.evals.lattice.window import WHOLE
+
+    if text is None:
+        return WHOLE
     match = re.fullmatch(r"(-?[0-9]{1,30}):(-?[0-9]{1,30})", text.strip())
     if match is None:
         raise InputError(f"--{name} takes LO:HI, such as 0:10000, not {quoted(text)}.")

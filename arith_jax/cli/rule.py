@@ -22,7 +22,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     result = run.find_rule(digits=values.digits, examples=values.examples, seed=values.seed)
     lines = ["Answers that stay the same when one digit changes, from the units up:"]
     for tried in result["tried"]:
-        lines.append(f"  operands below 10^{tried['digits']}")
+        lines.append(f"  operands below {result['base']}^{tried['digits']}")
         for name, shares in tried["unchanged"].items():
             lines.append(f"    {name}" + "".join(f"{percent(share):>9}" for share in shares))
         if tried["best_rule"]:
@@ -37,7 +37,7 @@ def _verdict(result: dict[str, Any]) -> list[str]:
         return ["No rule explains the answers."]
     interval = " to ".join(map(percent, result["interval"]))
     lines = [
-        f"Below 10^{result['digits']}, the model computes {result['words']}:",
+        f"Below {result['base']}^{result['digits']}, the model computes {result['words']}:",
         f"  {result['rule']}",
         f"That holds on {percent(result['agreement'])} of {result['examples']:,} fresh problems "
         f"(95% interval: {interval}).",

@@ -60,13 +60,15 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     if "lengths" in result:
         lines += ["", *_by_length(result["lengths"]), *left_out(result["lengths"])]
     where = f"--workdir={result['workdir']}"
-    if config.format.name != "padded" or not source.reads_symbols:
+    if "rule_agreement" not in result or not source.reads_symbols:
         lengths = config.test.lengths or f"{data.digits},{data.ood_digits}"
         command = [program(), "eval", "lengths", where, f"--lengths={lengths}"]
         return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])
     command = [program(), "eval", "lattice", where]
     if data.ood_digits < 4:
-        command += [f"--{name}=0:{10**data.ood_digits}" for name in "ab"]
+        command += [
+            f"--{name}=0:{config.options.get('base', 10) ** data.ood_digits}" for name in "ab"
+        ]
     return "\n".join([*lines, "", "To score the full lattice:", f"  {shlex.join(command)}"])
 
 

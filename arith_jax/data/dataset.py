@@ -15,6 +15,7 @@ from arith_jax.runtime.progress import say
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
 from arith_jax.tasks.base import Problem, Task
+from arith_jax.tasks.numeric import as_numeric
 
 _STORED_NAMES = "d1", "d2", "d3"
 
@@ -52,11 +53,8 @@ class Dataset:
 
     def rule(self) -> Rule:
         """What Xu et al. predict for a model that was trained on this data."""
-        if not self._task.has_lattice:
-            raise InputError(
-                f"There is a rule only for tasks on two numbers, not {self._config.task}."
-            )
-        return self.space.rule(self._task)
+        need = f"There is a rule only for tasks on two numbers, not {self._config.task}"
+        return self.space.rule(as_numeric(self._task, need, operands=2))
 
     def read_for_training(self) -> None:
         """Reads TFDS or the user's files. A run whose files have gone resumes from its copy."""

@@ -112,7 +112,10 @@ def ids_of(symbols: Iterable[str], ids: Mapping[str, Ids]) -> list[Ids]:
     try:
         return list(map(ids.__getitem__, symbols))
     except KeyError as stray:
-        raise InputError(f"The format's vocabulary lacks the symbol {stray}.") from stray
+        raise InputError(
+            f"The format's vocabulary lacks the symbol {stray}. A task lists those that only its "
+            "answers hold in `answer_symbols`."
+        ) from stray
 
 
 def stack_rows(rows: Sequence[list[int]], padding: int) -> np.ndarray:

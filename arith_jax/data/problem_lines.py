@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Problem, Task
-from arith_jax.tasks.numeric import NUMBER, number
+from arith_jax.tasks.digits import MINUS, NUMBER
+from arith_jax.tasks.numeric import as_numeric
 
 DELIMITERS = "\t;,|"
 _NAMES = {
@@ -82,8 +83,9 @@ def _stated(line: str, header: Header | None, task: Task) -> Stated:
 def require_right(task: Task, problem: Problem, stated: str) -> None:
     truth = task.solve(problem)
     if task.writes_numbers:
-        match = _NUMBER_CELL.fullmatch(stated)
-        right = match is not None and number(match[1].replace(",", "")) == truth
+        text = re.sub(r"\.00?$", "", stated.replace("\N{MINUS SIGN}", MINUS))
+        digits = as_numeric(task, "").read_operand(text.removeprefix(MINUS).strip())
+        right = digits is not None and (MINUS,) * text.startswith(MINUS) + digits == truth
     else:
         right = re.sub(r"[\s,]", "", stated) == "".join(truth)
     if not right:
@@ -117,7 +119,12 @@ def _from_text(text: str) -> Stated:
 def _from_bare_row(line: str, delimiter: str, task: Task) -> Stated | None:
     """`a, b`, `a, b, answer` or `problem, answer`, with no header."""
     cells = _cells(line.rstrip(f"{delimiter} "), delimiter)
-    if task.operand_count == 2 and len(cells) in (2, 3) and all(map(_NUMBER_CELL.fullmatch, cells)):
+    unsigned = [*cells[:2], *(cell.removeprefix(MINUS) for cell in cells[2:])]
+    if (
+        task.operand_count == 2
+        and len(cells) in (2, 3)
+        and all(map(_NUMBER_CELL.fullmatch, unsigned))
+    ):
         return _from_fields(list(zip(("a", "b", "answer"), cells, strict=False)), task)
     problem, answer = _from_text(cells[0])
     if len(cells) > 2 or not task.reads(problem) or (answer and len(cells) == 2):

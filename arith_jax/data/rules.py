@@ -9,12 +9,12 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from arith_jax.tasks.base import Problem, Symbols, Task
-from arith_jax.tasks.numeric import number, zero_padded
+from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.digits import digits_in, number, zero_padded
+from arith_jax.tasks.numeric import NumericTask
 
 Numbers = TypeVar("Numbers", int, np.ndarray)
 _PLACES = "units", "tens", "hundreds", "thousands", "ten-thousands", "hundred-thousands", "millions"
-_INT64_POWER = 18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,43 +22,52 @@ class Reading:
     """What a rule makes of one operand."""
 
     kept: int | None
-    """Digits from this power of ten upwards are dropped."""
+    """Digits from this power of the base upwards are dropped."""
     constants: Mapping[int, int]
     """The digit that stands in at each of these lower powers."""
+    base: int = 10
 
     @classmethod
-    def within(cls, width: int, constants: Mapping[int, int]) -> Self:
+    def within(cls, width: int, constants: Mapping[int, int], base: int) -> Self:
         """For operands of at most `width` digits, where zeros at the top amount to a modulus."""
         kept = width
         while constants.get(kept - 1) == 0:
             kept -= 1
         lower = {power: constants[power] for power in sorted(constants) if power < kept}
-        return cls(kept if kept < width else None, lower)
+        return cls(kept if kept < width else None, lower, base)
 
     def of_numbers(self, x: Numbers) -> Numbers:
-        x = x if self.kept is None else x % 10 ** min(self.kept, _INT64_POWER)
+        if self.kept is not None and self.base**self.kept < 2**63:
+            x = x % self.base**self.kept
         for power, constant in self.constants.items():
-            x = x + (constant - x // 10**power % 10) * 10**power
+            x = x + (constant - x // self.base**power % self.base) * self.base**power
         return x
 
     def of_digits(self, operand: Symbols) -> Symbols:
         digits = list(zero_padded(operand, max(self.constants, default=0) + 1))
         for power, constant in self.constants.items():
-            digits[-1 - power] = str(constant)
+            digits[-1 - power] = digits_in(self.base)[constant]
         return number(digits[-(self.kept or len(digits)) :])
 
     def formula(self, name: str) -> str:
         """`a[1]` is the tens digit of a."""
-        terms = [name if self.kept is None else f"{name} mod {10**self.kept}"]
-        terms += [f"- {f'{10**k}*' * bool(k)}{name}[{k}]" for k in self.constants]
-        if added := sum(digit * 10**power for power, digit in self.constants.items()):
+        base = self.base
+        terms = [name if self.kept is None else f"{name} mod {base**self.kept}"]
+        terms += [f"- {f'{base**k}*' * bool(k)}{name}[{k}]" for k in self.constants]
+        if added := sum(digit * base**power for power, digit in self.constants.items()):
             terms.append(f"+ {added}")
         return name if terms == [name] else f"({' '.join(terms)})"
 
+    def _place(self, power: int) -> str:
+        named = self.base == 10 and power < len(_PLACES)
+        return _PLACES[power] if named else f"{self.base}^{power}"
+
     def words(self) -> str:
-        parts = [f"the {_place(power)} digit taken as {x}" for power, x in self.constants.items()]
+        parts = [
+            f"the {self._place(power)} digit taken as {x}" for power, x in self.constants.items()
+        ]
         if self.kept is not None:
-            parts.append(f"the {_place(self.kept)} digit and all above it taken as 0")
+            parts.append(f"the {self._place(self.kept)} digit and all above it taken as 0")
         return " and ".join(parts) or "every digit as it is"
 
 
@@ -66,20 +75,23 @@ class Reading:
 class Rule:
     """The answer of a model that ignores some digits: the task, on its readings of a and b."""
 
-    task: Task
+    task: NumericTask
     a: Reading
     b: Reading
 
     @classmethod
-    def from_dict(cls, task: Task, stored: Mapping[str, Any]) -> Self:
+    def from_dict(cls, task: NumericTask, stored: Mapping[str, Any]) -> Self:
         a, b = (
-            Reading(x["kept"], {int(power): digit for power, digit in x["constants"].items()})
+            Reading(
+                x["kept"], {int(power): digit for power, digit in x["constants"].items()}, task.base
+            )
             for x in (stored["a"], stored["b"])
         )
         return cls(task, a, b)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"a": dataclasses.asdict(self.a), "b": dataclasses.asdict(self.b)}
+        sides = {"a": self.a, "b": self.b}
+        return {name: {"kept": x.kept, "constants": x.constants} for name, x in sides.items()}
 
     def representative(self, problem: Problem) -> Problem:
         """The rule calls two problems equivalent if they have the same one."""
@@ -106,8 +118,5 @@ class Rule:
         return f"a {self.task.sign} b, with {operands}"
 
     def __str__(self) -> str:
-        return f"{self.a.formula('a')} {self.task.sign} {self.b.formula('b')}"
-
-
-def _place(power: int) -> str:
-    return _PLACES[power] if power < len(_PLACES) else f"10^{power}"
+        formula = f"{self.a.formula('a')} {self.task.sign} {self.b.formula('b')}"
+        return f"({formula}) mod {self.task.modulus}" if self.task.modulus else formula

@@ -12,8 +12,9 @@ from ml_collections import ConfigDict
 from arith_jax.config.schema import comma_list
 from arith_jax.data.rules import Reading, Rule
 from arith_jax.errors import InputError
-from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
-from arith_jax.tasks.numeric import number
+from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.digits import number
+from arith_jax.tasks.numeric import NumericTask
 
 # NumPy freezes RandomState's stream, so a stored run keeps its data under any later version.
 Rng = np.random.RandomState
@@ -59,22 +60,32 @@ class Space:
         return self.options.digits, self.options.b_digits or self.options.digits
 
     @property
+    def base(self) -> int:
+        return len(self.task.symbols)
+
+    @property
+    def lattice_side(self) -> range:
+        """Every operand up to the OOD split's length."""
+        return range(self.base ** max(self.options.ood_digits, *self.widths))
+
+    @property
     def narrowed(self) -> bool:
         return bool(self.zeros or self.lengths or self.options.b_digits)
 
-    def rule(self, task: Task) -> Rule:
-        return Rule(task, *(Reading(n, dict.fromkeys(self.zeros, 0)) for n in self.widths))
+    def rule(self, task: NumericTask) -> Rule:
+        zeros = dict.fromkeys(self.zeros, 0)
+        return Rule(task, *(Reading(n, zeros, task.base) for n in self.widths))
 
     def count_in_range(self) -> int:
         if self.lengths:
-            return sum(9 * 10 ** (n - 1) + (n == 1) for n in self.lengths) ** 2
+            return sum((self.base - 1) * self.base ** (n - 1) + (n == 1) for n in self.lengths) ** 2
         if self.narrowed:
-            return math.prod(10 ** (width - len(self.zeros)) for width in self.widths)
+            return math.prod(self.base ** (width - len(self.zeros)) for width in self.widths)
         return self.task.count(1, self.options.digits)
 
     def count_beyond(self) -> int:
         if self.zeros:
-            return self.count_in_range() * 81 ** len(self.zeros)
+            return self.count_in_range() * (self.base - 1) ** (2 * len(self.zeros))
         return self.task.count(self.options.ood_digits, self.options.ood_digits)
 
     def stream(self, rng: Rng, beyond: bool = False) -> Callable[[], Problem]:
@@ -110,8 +121,8 @@ class Space:
 
     def _operand(self, rng: Rng, width: int, beyond: bool = False) -> Symbols:
         while True:
-            digits = rng.randint(10, size=width)
-            digits[list(self.zeros)] = rng.randint(1, 10, len(self.zeros)) if beyond else 0
-            operand = number(DIGITS[digit] for digit in digits[::-1])
+            digits = rng.randint(self.base, size=width)
+            digits[list(self.zeros)] = rng.randint(1, self.base, len(self.zeros)) if beyond else 0
+            operand = number(self.task.symbols[digit] for digit in digits[::-1])
             if not self.lengths or len(operand) in self.lengths:
                 return operand

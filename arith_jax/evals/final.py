@@ -24,7 +24,7 @@ def final_tests(subject: Subject) -> dict[str, Any]:
 
 def _sample_lattice(subject: Subject) -> dict[str, Any]:
     config = subject.experiment.config
-    side = range(10**config.data.ood_digits)
+    side = subject.experiment.data.space.lattice_side
     lattice = Lattice(subject)
     summary = lattice.score_sample(side, side, config.lattice_sample, config.seed).to_dict()
     del summary["exceptions"]

@@ -28,7 +28,7 @@ KINDS = (
 def kind_of_mistake(text_format: Format, done: Completion) -> str:
     if done.cut_off:
         return done.cut_off
-    symbols = set(text_format.task.symbols)
+    symbols = {*text_format.task.symbols, *text_format.task.answer_symbols}
     written, wanted = (
         tuple(x for x in text if x in symbols) for text in (done.scored, done.wanted)
     )

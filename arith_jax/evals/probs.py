@@ -31,11 +31,14 @@ def papers_problems(subject: Subject) -> list[Problem]:
     rule = subject.experiment.data.rule()
     papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
-        reading.of_numbers(number) + np.array([0, digit * 10**power])
+        reading.of_numbers(number) + np.array([0, digit % reading.base * reading.base**power])
         for (number, digit), reading in zip(papers, (rule.a, rule.b), strict=True)
         for power in [min(reading.constants, default=reading.kept or 0)]
     )
-    return problems_of(np.repeat(a, 2), np.tile(b, 2))
+    # A model that reads no more digits than it was trained on has no equivalent problems.
+    readable = rule.task.base**subject.experiment.format.layout.max_length
+    a, b = (side[[x < readable for x in side.tolist()]] for side in (a, b))
+    return problems_of(rule.task, np.repeat(a, len(b)), np.tile(b, len(a)))
 
 
 def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any]:
@@ -76,6 +79,7 @@ def over_window(
 ) -> dict[str, Any]:
     """From each pair to its representative, at the position where they differ most."""
     window, rule = Window.checked(a, b, subject.experiment.format), subject.experiment.data.rule()
+    a, b = window.a, window.b
     if sample is None and window.pairs > MOST_ENUMERATED:
         sample = SAMPLE_OF_A_LARGE_WINDOW
     if sample is not None:
@@ -92,11 +96,11 @@ def over_window(
     with progress_bar("distances", len(a_N), "pairs") as bar:
         for start in range(0, len(a_N), _CHUNK):
             chunk = a_N[start : start + _CHUNK], b_N[start : start + _CHUNK]
-            representatives = problems_of(*rule.operands(*chunk))
+            representatives = problems_of(rule.task, *rule.operands(*chunk))
             classes = {x: n for n, x in enumerate(dict.fromkeys(representatives))}
             index, texts = [classes[x] for x in representatives], _greedy(subject, list(classes))
             theirs = _probabilities(subject, list(classes), texts)[index]
-            own = _probabilities(subject, problems_of(*chunk), [texts[n] for n in index])
+            own = _probabilities(subject, problems_of(rule.task, *chunk), [texts[n] for n in index])
             distances.append(_variation(own, theirs).max(axis=1))
             bar.update(len(index))
 

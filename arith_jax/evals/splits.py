@@ -21,7 +21,7 @@ def score_splits(
         completions = answerer.complete(problems[:limit])
         every += completions
         scores[name] = share(sum(done.correct for done in completions), completions)
-    if isinstance(experiment.format, Padded):
+    if isinstance(experiment.format, Padded) and experiment.task.has_lattice:
         rule = experiment.data.rule()
         pairs = zip(completions, splits.ood[:limit], strict=True)
         ruled = sum(done.answer == rule.solve(problem) for done, problem in pairs)

@@ -18,6 +18,7 @@ from arith_jax.storage import checkpoints, paths
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
+from arith_jax.tasks.numeric import NumericTask
 from arith_jax.types import Params, PathLike
 
 _TOKENS, _POSITIONS = "transformer.wte.weight", "transformer.wpe.weight"
@@ -77,7 +78,7 @@ def _infer_config(
     layers = sum(name.endswith(".ln_1.weight") for name in tensors)
 
     task = look_up("task", task_name, TASKS)()
-    if not task.has_lattice:
+    if not (isinstance(task, NumericTask) and task.has_lattice):
         raise InputError(f"minGPT's adder format holds numbers, so --task cannot be {task_name}.")
     fitting = [n for n in range(1, context) if 2 * n + task.answer_digits(n) - 1 == context]
     if vocabulary != 10 or not fitting:

@@ -18,8 +18,13 @@ from arith_jax.tasks.base import Problem, Symbols, Task
 
 END = "<end>"
 RESULT = "result:"
+_PROBES = 32
 Token = str | tuple[str, int]
 """A symbol, or a symbol and the column whose marker it takes."""
+Slots = list[str | tuple[int, int]]
+"""A text of which each token is a symbol, or a number's index and the power of one of its digits.
+
+The answer is the number after the last operand."""
 
 
 class Writer(enum.Enum):
@@ -66,6 +71,10 @@ def span_of(writer: Writer, tokens: Sequence[Token]) -> Span:
     return Span(writer, *zip(*pairs, strict=True))
 
 
+def slots_of(index: int, places: int, units_first: bool) -> Slots:
+    return [(index, power) for power in range(places)[:: 1 if units_first else -1]]
+
+
 class Format(abc.ABC):
     """It needs `vocabulary`, `render` and `parse`. The model's text must finish with `END`."""
 
@@ -95,6 +104,17 @@ class Format(abc.ABC):
         spans = self.render(problem)
         worked = text_of(spans, prompt=False)
         return Outline(text_of(spans, True), len(worked), self.answer_part(without_end(worked)))
+
+    def slots(self, length: int) -> tuple[Slots, Slots] | None:
+        """The prompt and the answer, if all problems of this length are written in the same way.
+
+        Fresh data is then rendered as whole arrays.
+        """
+        return None
+
+    def written(self, symbol: str) -> str:
+        """How a person sees a symbol."""
+        return symbol
 
     def worked(self, problem: Problem) -> Symbols:
         """The reference text after the prompt."""
@@ -140,16 +160,27 @@ class Format(abc.ABC):
 
     def _measure(self, length: int) -> tuple[int, int]:
         tokens = items = 0
-        lengths = [length] * self.task.operand_count
-        largest = Problem(tuple(self.task.symbols[-1:] * n for n in lengths))
-        for problem in (largest, self.task.draw(np.random.RandomState(0), lengths, 0.0)):
-            spans = self.render(problem)
+        for spans in self._longest_texts(length):
             roles = [self.role(symbol) for span in spans for symbol in span.symbols]
             prompt = sum(len(span.symbols) for span in spans if span.writer is Writer.PROMPT)
             tokens = max(tokens, prompt + self.budget(len(roles) - prompt) - 1)
             numbers = itertools.groupby(roles, lambda role: role in (Role.OTHER, Role.SIGN))
             items = max(items, *(list(number).count(Role.ITEM) for _, number in numbers))
         return tokens, items
+
+    def _longest_texts(self, length: int) -> list[list[Span]]:
+        """Those of a random problem, and of the one that has only the task's last symbol."""
+        task, rng = self.task, np.random.RandomState(0)
+        lengths = [length] * task.operand_count
+        texts = [self.render(task.draw(rng, lengths, 0.0))]
+        largest = Problem(tuple(task.symbols[-1:] * n for n in lengths))
+        try:
+            return [*texts, self.render(largest)]
+        except Exception:  # A task that has its own `draw` need not know such a problem.
+            if type(task).draw is Task.draw:
+                raise
+            alphas = np.linspace(0, 1, _PROBES).tolist()
+            return [*texts, *(self.render(task.draw(rng, lengths, alpha)) for alpha in alphas)]
 
     def _require_at_most(self, problem: Problem, limit: int, reason: str) -> None:
         if problem.length > limit:

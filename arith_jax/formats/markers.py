@@ -12,6 +12,7 @@ from arith_jax.errors import InputError
 from arith_jax.formats.base import Format, Span
 from arith_jax.positions.layout import Columns, Role
 from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.numeric import as_numeric
 
 _UNSEEN = "^"
 """Among random markers, that of a column which the prompt lacks. No model could guess another."""
@@ -27,7 +28,8 @@ class Marked(Format):
         self._longest: int = inner.options.max_length
         self._alphabet = _letters(self._longest + self._extra(self._longest), inner.vocabulary)
         self._markers = dict.fromkeys([*self._alphabet, *[_UNSEEN] * (self._kind == "random")])
-        probe = inner.render(Problem((inner.task.symbols[-1:],) * inner.task.operand_count))
+        ones = [1] * inner.task.operand_count
+        probe = inner.render(inner.task.draw(np.random.RandomState(0), ones, 0.0))
         if not any(span.columns for span in probe) or inner.environment.fault:
             raise InputError(
                 f"The {inner.options.name} format has no place for markers. Use `aligned` or "
@@ -56,6 +58,9 @@ class Marked(Format):
             spans.append(Span(span.writer, tuple(symbols)))
         return spans
 
+    def written(self, symbol: str) -> str:
+        return self._inner.written(symbol)
+
     def answer_part(self, output: Symbols) -> Symbols:
         return self._inner.answer_part(output)
 
@@ -64,7 +69,9 @@ class Marked(Format):
 
     def _extra(self, length: int) -> int:
         """The columns that an answer may have beyond its operands', such as a last carry."""
-        return self.task.answer_digits(length) - length if self.task.writes_numbers else 1
+        if not self.task.writes_numbers:
+            return 1
+        return max(as_numeric(self.task, "").answer_digits(length) - length, 0)
 
     def _choose(self, problem: Problem) -> Sequence[str]:
         """Random choices are a hash of the problem, so it is written alike wherever it occurs."""

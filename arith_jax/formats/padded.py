@@ -9,46 +9,49 @@ from ml_collections import ConfigDict
 from arith_jax.envs.base import Environment
 from arith_jax.envs.empty import Empty
 from arith_jax.errors import InputError, quoted
-from arith_jax.formats.base import Format, Outline, Span, Writer
+from arith_jax.formats.base import Format, Outline, Slots, Span, Writer, slots_of
 from arith_jax.positions.layout import Columns, Layout
-from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
-from arith_jax.tasks.numeric import number, zero_padded
-
-NOT_A_NUMBER = -1
+from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.digits import MINUS, zero_padded
+from arith_jax.tasks.numeric import NumericTask, as_numeric
 
 
 class Padded(Format):
     """Pads every number with zeros to a fixed width, so that all texts have one length."""
 
+    task: NumericTask
+
     def __init__(self, task: Task, options: ConfigDict) -> None:
-        if not task.has_lattice:
-            raise InputError(
-                "The padded format writes numbers. For this task, set format.name to plain."
-            )
-        super().__init__(task, options)
+        need = "The padded format writes numbers. For this task, set format.name to plain"
+        super().__init__(as_numeric(task, need), options)
         self.operand_digits: int = options.operand_digits
         self.reverse_answer: bool = options.reverse_answer
         self.signs: bool = options.signs
         self._operand_order = -1 if options.reverse_operands else 1
+        signs = [(task.sign,)] * (task.operand_count - 1) + [("=",)]
+        self._after: list[Symbols] = signs if self.signs else [()] * len(signs)
 
-    @property
+    @functools.cached_property
     def answer_digits(self) -> int:
         return self.task.answer_digits(self.operand_digits)
 
-    @property
+    @functools.cached_property
     def vocabulary(self) -> Symbols:
-        return (*DIGITS, self.task.sign, "=") if self.signs else DIGITS
+        signs = (self.task.sign, "=") * self.signs
+        return tuple(dict.fromkeys((*self.task.symbols, *signs, *self.task.answer_symbols)))
 
     @functools.cached_property
     def layout(self) -> Layout:
-        tokens = 2 * (self.operand_digits + self.signs) + self.answer_digits - 1
+        count = self.task.operand_count
+        tokens = count * (self.operand_digits + self.signs) + self.answer_digits - 1
+        in_columns = self.reverse_answer and not self.task.modulus
         return Layout(
             roles=tuple(map(self.role, self.vocabulary)),
-            operand_count=2,
-            columns=Columns(self._operand_order == 1) if self.reverse_answer else None,
+            operand_count=count,
+            columns=Columns(self._operand_order == 1) if in_columns else None,
             operand_width=None if self.signs else self.operand_digits,
             max_length=self.operand_digits,
-            measure=lambda length: (tokens, self.answer_digits),
+            measure=lambda length: (tokens, max(self.answer_digits, self.operand_digits)),
         )
 
     @property
@@ -62,14 +65,20 @@ class Padded(Format):
                 f"{quoted(self.task.write_problem(problem))} has an operand of {widest} digits; "
                 f"this model reads at most {self.operand_digits}."
             )
-        a, b = (
-            zero_padded(x, self.operand_digits)[:: self._operand_order] for x in problem.operands
-        )
-        answer = zero_padded(self.task.solve(problem), self.answer_digits)
+        prompt: Symbols = ()
+        for operand, after in zip(problem.operands, self._after, strict=True):
+            prompt += zero_padded(operand, self.operand_digits)[:: self._operand_order] + after
+        answer = self.task.padded_answer(problem, self.operand_digits)
         return [
-            Span(Writer.PROMPT, (*a, self.task.sign, *b, "=") if self.signs else a + b),
+            Span(Writer.PROMPT, prompt),
             Span(Writer.MODEL, answer[::-1] if self.reverse_answer else answer),
         ]
+
+    def slots(self, length: int) -> tuple[Slots, Slots]:
+        prompt: Slots = []
+        for index, after in enumerate(self._after):
+            prompt += [*slots_of(index, self.operand_digits, self._operand_order == -1), *after]
+        return prompt, slots_of(len(self._after), self.answer_digits, self.reverse_answer)
 
     def outline(self, problem: Problem) -> Outline:
         prompt, answer = self.render(problem)
@@ -79,29 +88,30 @@ class Padded(Format):
         return needed
 
     def parse(self, output: Symbols) -> Symbols | None:
-        if len(output) != self.answer_digits or not set(output) <= set(DIGITS):
+        if len(output) != self.answer_digits:
             return None
-        return number(output[::-1] if self.reverse_answer else output)
+        return self.task.read_answer(output[::-1] if self.reverse_answer else output)
 
     def render_numbers(self, a: Any, b: Any, divide: Callable[..., Any] = divmod) -> list[Any]:
         """`render` on arrays of operands, for the lattice: the ids of each token of the prompt."""
-        tokens = []
-        for operand, sign in ((a, self.task.sign), (b, "=")):
-            digits = []
-            for _ in range(self.operand_digits):
-                operand, digit = divide(operand, len(DIGITS))
-                digits.append(digit)
-            tokens += digits[:: -self._operand_order]
-            if self.signs:
-                tokens.append(0 * digit + self.ids[sign])
-        return tokens
+        digits = {}
+        for index, operand in enumerate((a, b)):
+            for power in range(self.operand_digits):
+                operand, digits[index, power] = divide(operand, self.task.base)
+        prompt, zeros = self.slots(self.operand_digits)[0], 0 * digits[0, 0]
+        return [zeros + self.ids[x] if isinstance(x, str) else digits[x] for x in prompt]
 
     def parse_numbers(self, outputs_TxN: Any, zero: Any) -> tuple[Any, Any]:
         """`parse` on token ids: the numbers, in the type of `zero`, and which outputs are any."""
-        numbers = zero
-        for digit in outputs_TxN[:: -1 if self.reverse_answer else 1]:
-            numbers = numbers * len(DIGITS) + digit
-        return numbers, ((outputs_TxN >= 0) & (outputs_TxN < len(DIGITS))).all(axis=0)
+        first, *rest = outputs_TxN[:: -1 if self.reverse_answer else 1]
+        negative = (first == self.ids.get(MINUS, 0)) & self.task.signed
+        numbers, is_number = zero, True
+        for digit in (first * ~negative, *rest):
+            numbers = numbers * self.task.base + digit
+            is_number &= (digit >= 0) & (digit < self.task.base)
+        if not self.task.signed:
+            return numbers, is_number
+        return numbers * (1 - 2 * negative), is_number & ~(negative & (numbers == 0))
 
     def join(self, symbols: Symbols) -> str:
-        return "".join(symbols)
+        return self.task.write_answer(symbols)

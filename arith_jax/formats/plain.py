@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from arith_jax.formats.base import END, RESULT, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns
 from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.tasks.numeric import number
 
 
 class Plain(Format):
@@ -16,7 +15,15 @@ class Plain(Format):
     def vocabulary(self) -> Symbols:
         task = self.task
         signs = (task.sign,) if task.operand_count > 1 else ()
-        words = (*task.symbols, *signs, task.separator, task.instruction, RESULT, END)
+        words = (
+            *task.symbols,
+            *signs,
+            task.separator,
+            task.instruction,
+            RESULT,
+            END,
+            *task.answer_symbols,
+        )
         return tuple(dict.fromkeys(filter(None, words)))
 
     @functools.cached_property
@@ -37,11 +44,7 @@ class Plain(Format):
 
     def parse(self, output: Symbols) -> Symbols | None:
         items = output[::2] if self.task.separator else output
-        if not items or not set(items) <= set(self.task.symbols):
-            return None
-        if self.task.writes_numbers:
-            return number(items)
-        return items if tuple(self._separated(items)) == output else None
+        return self.task.read_answer(items) if tuple(self._separated(items)) == output else None
 
     def _question(self, problem: Problem) -> list[Token]:
         tokens: list[Token] = []

@@ -11,7 +11,7 @@ from arith_jax.formats.worked import Worked, columns_of
 from arith_jax.tasks.add import Add
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.tasks.copy import Copy
-from arith_jax.tasks.numeric import number
+from arith_jax.tasks.digits import number
 from arith_jax.tasks.reverse import Reverse
 
 

@@ -11,7 +11,7 @@ from arith_jax.errors import InputError
 from arith_jax.formats.base import RESULT
 from arith_jax.formats.plain import Plain
 from arith_jax.tasks.base import Problem, Symbols, Task
-from arith_jax.tasks.numeric import zero_padded
+from arith_jax.tasks.digits import zero_padded
 
 STEPS = "steps:"
 
@@ -25,6 +25,10 @@ class Worked(Plain):
         if not isinstance(task, tuple(self.tasks.values())):
             raise InputError(
                 f"The {options.name} format has steps for {' and '.join(self.tasks)} only."
+            )
+        if not task.is_plain:
+            raise InputError(
+                f"The {options.name} format adds two decimal numbers, with no modulus."
             )
         super().__init__(task, options)
 

@@ -36,7 +36,11 @@ class Completion(NamedTuple):
     ) -> Self:
         source = output if tape is None else tape
         answer = None if cut_off else text_format.parse(source)
-        return cls(output, cut_off, text_format.answer_part(source), outline.wanted, answer)
+        scored = text_format.answer_part(source)
+        if answer is None and not cut_off and scored == outline.wanted:
+            # The format cannot read its own worked text. What counts as right must still show.
+            answer = tuple(x for x in scored if x != text_format.task.separator)
+        return cls(output, cut_off, scored, outline.wanted, answer)
 
     @property
     def answered(self) -> bool:

@@ -1,9 +1,24 @@
 """What is asked."""
 
-from arith_jax.tasks.add import Add
+from arith_jax.tasks.add import Add, AddMany, Modular
 from arith_jax.tasks.base import Task
+from arith_jax.tasks.bits import Majority, Parity
 from arith_jax.tasks.copy import Copy
+from arith_jax.tasks.lists import Sort, UniqueCopy
 from arith_jax.tasks.multiply import Multiply
 from arith_jax.tasks.reverse import Reverse
+from arith_jax.tasks.subtract import Subtract
 
-TASKS: dict[str, type[Task]] = {"add": Add, "copy": Copy, "reverse": Reverse, "multiply": Multiply}
+TASKS: dict[str, type[Task]] = {
+    "add": Add,
+    "copy": Copy,
+    "reverse": Reverse,
+    "multiply": Multiply,
+    "subtract": Subtract,
+    "modular": Modular,
+    "add_many": AddMany,
+    "parity": Parity,
+    "majority": Majority,
+    "sort": Sort,
+    "unique_copy": UniqueCopy,
+}

@@ -1,9 +1,14 @@
 """Addition."""
 
+import functools
+import operator
+from typing import Any
+
 import numpy as np
 
 from arith_jax.tasks.base import DIGITS, Problem, Symbols
-from arith_jax.tasks.numeric import EXACT, NumericTask, number, values
+from arith_jax.tasks.digits import number
+from arith_jax.tasks.numeric import NumericTask
 
 _RANDOM_WORST_CASES = 20
 _PASSING_ON = [(x, y) for x in range(10) for y in range(9 - x, 10)]
@@ -14,24 +19,36 @@ class Add(NumericTask):
 
     sign = "+"
     other_signs = ("plus",)
+    works_on_arrays = True
 
-    def solve(self, problem: Problem) -> Symbols:
-        return tuple(str(EXACT.add(*values(problem))))
+    def operate(self, *operands: Any) -> Any:
+        return functools.reduce(operator.add, operands)
 
-    def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return a + b
+    def carry_chains(
+        self, rng: np.random.RandomState, digits_NxKxW: np.ndarray, lengths_N: np.ndarray
+    ) -> np.ndarray | None:
+        if not self.is_plain:
+            return None
+        count, places_W = len(lengths_N), np.arange(digits_NxKxW.shape[-1])
+        nines = np.stack([digits_NxKxW[:, 0], 9 - digits_NxKxW[:, 0]], axis=1)
+        pairs = np.array(_PASSING_ON)[rng.randint(len(_PASSING_ON), size=count), :, None]
+        chains = np.where(rng.randint(2, size=(count, 1, 1)), pairs, nines)
+        started = places_W >= rng.randint(lengths_N)[:, None, None]
+        return np.where(started, chains, digits_NxKxW) * (places_W < lengths_N[:, None, None])
 
-    def answer_digits(self, operand_digits: int) -> int:
-        return operand_digits + 1
-
-    def carry_chain(self, rng: np.random.RandomState, length: int) -> Problem:
+    def carry_chain(self, rng: np.random.RandomState, length: int) -> Problem | None:
         """From a random column up, all sum to 9, or all repeat a pair that sums to 9 or more."""
+        if not self.is_plain:
+            return None
         columns = _chain(rng, length, start := rng.randint(length))
         if rng.randint(2):
             columns[start:] = _PASSING_ON[rng.randint(len(_PASSING_ON))]
         return _problem(columns)
 
     def worst_cases(self, length: int) -> list[Problem]:
+        if not self.is_plain:
+            return []
+
         def run(body: str, last: str = "", first: str = "") -> Symbols:
             return number((first + body * length)[: length - len(last)] + last)
 
@@ -45,6 +62,18 @@ class Add(NumericTask):
             columns[0] = rng.randint(5, 10, size=2)
             problems.append(_problem(columns))
         return [problem for problem in dict.fromkeys(problems) if problem.length == length]
+
+
+class AddMany(Add):
+    """a + b + c, or `options.operand_count` numbers."""
+
+    operand_count = 3
+
+
+class Modular(Add):
+    """(a + b) mod 97, or mod `options.modulus`."""
+
+    modulus = 97
 
 
 def _chain(rng: np.random.RandomState, length: int, start: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from arith_jax.errors import InputError, quoted
 
 Symbols = tuple[str, ...]
 DIGITS: Symbols = tuple("0123456789")
+_UNIFORM_ALPHA = 0.1
 
 
 class Problem(NamedTuple):
@@ -31,6 +32,8 @@ class Task(abc.ABC):
     """
 
     symbols: ClassVar[Symbols] = DIGITS
+    answer_symbols: ClassVar[Symbols] = ()
+    """Those that only answers hold."""
     instruction: ClassVar[str] = "question:"
     """The first token of a plain prompt."""
     operand_count: ClassVar[int] = 1
@@ -41,9 +44,11 @@ class Task(abc.ABC):
     alignment: ClassVar[Literal["same", "mirrored"] | None] = None
     """Whether the answer's i-th symbol belongs with the operand's i-th, or its i-th from last."""
     writes_numbers: ClassVar[bool] = False
-    """Whether operands and answers are whole numbers, whose columns count from the units."""
+    """Whether it is a `NumericTask`, whose columns count from the units."""
     has_lattice: ClassVar[bool] = False
-    """Whether it is an operation on two numbers, and defines `apply` and `answer_digits`."""
+    """Whether it is an operation on two numbers."""
+    rescales_alpha: ClassVar[bool] = False
+    """If so, an alpha of 0.1 gives uniform symbols, as it does for ten digits."""
 
     configurable: ClassVar[tuple[str, ...]] = ()
     """The attributes that a config may set, as `options.NAME`."""
@@ -52,17 +57,14 @@ class Task(abc.ABC):
         """Why its options have no meaning, if they have none."""
         return None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is as the papers have it, which is what written steps and tutors need."""
+        return True
+
     @abc.abstractmethod
     def solve(self, problem: Problem) -> Symbols:
         """The true answer."""
-
-    def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """`solve` on integer arrays, for the lattice. The caller keeps results within the dtype."""
-        raise NotImplementedError
-
-    def answer_digits(self, operand_digits: int) -> int:
-        """The length of the longest answer, if the task writes numbers."""
-        raise NotImplementedError
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
         """Operands of these lengths, in which a symbol repeats the last with probability alpha."""
@@ -73,7 +75,8 @@ class Task(abc.ABC):
         choices = np.arange(shortest, longest + 1)
         weights = float(len(self.symbols)) ** (choices - longest)
         lengths = rng.choice(choices, self.operand_count, p=weights / weights.sum())
-        return self.draw(rng, lengths.tolist(), 1 / len(self.symbols))
+        uniform = _UNIFORM_ALPHA if self.rescales_alpha else 1 / len(self.symbols)
+        return self.draw(rng, lengths.tolist(), uniform)
 
     def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
         """`sample`, again and again. It may take more from `rng` than it has used yet."""
@@ -124,10 +127,20 @@ class Task(abc.ABC):
         """An answer as a person writes it."""
         return f"{self.separator} ".join(answer)
 
+    def read_answer(self, written: Symbols) -> Symbols | None:
+        """The answer that a model's symbols stand for, or None if they are none."""
+        known = {*self.symbols, *self.answer_symbols}
+        return written if written and known.issuperset(written) else None
+
+    def repeat_chance(self, alpha: float) -> float:
+        if not self.rescales_alpha or len(self.symbols) == len(DIGITS):
+            return alpha
+        return float(np.interp(alpha, (0, _UNIFORM_ALPHA, 1), (0, 1 / len(self.symbols), 1)))
+
     def _repetitive(
         self, rng: np.random.RandomState, length: int, alpha: float, lowest_first: int = 0
     ) -> Symbols:
-        size = len(self.symbols)
+        size, alpha = len(self.symbols), self.repeat_chance(alpha)
         moves = rng.randint(1, size, length) * (rng.random_sample(length) >= alpha)
         moves[0] = rng.randint(lowest_first, size)
         return tuple([self.symbols[index] for index in (moves.cumsum() % size).tolist()])

@@ -1,9 +1,10 @@
 """Multiplication."""
 
-import numpy as np
+import functools
+import operator
+from typing import Any
 
-from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.tasks.numeric import EXACT, NumericTask, values
+from arith_jax.tasks.numeric import NumericTask
 
 
 class Multiply(NumericTask):
@@ -11,12 +12,7 @@ class Multiply(NumericTask):
 
     sign = "*"
     other_signs = "x", "X", "\N{MULTIPLICATION SIGN}", "times"
+    works_on_arrays = True
 
-    def solve(self, problem: Problem) -> Symbols:
-        return tuple(str(EXACT.multiply(*values(problem))))
-
-    def apply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return a * b
-
-    def answer_digits(self, operand_digits: int) -> int:
-        return 2 * operand_digits
+    def operate(self, *operands: Any) -> Any:
+        return functools.reduce(operator.mul, operands)

@@ -1,78 +1,244 @@
-"""What all operations on two whole numbers share."""
+"""What all operations on whole numbers share."""
 
-import decimal
+import abc
+import functools
 import itertools
+import random
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
+from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.digits import (
+    MINUS,
+    NUMBER,
+    digits_in,
+    digits_of,
+    number,
+    value_of,
+    zero_padded,
+)
 
-NUMBER = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
-"""A whole number, with or without commas between its thousands."""
-EXACT = decimal.Context(decimal.MAX_PREC, Emax=decimal.MAX_EMAX)
-"""NumericTask at any length. Python refuses to write an `int` of more than 4,300 digits."""
+MOST_BASE, MOST_OPERANDS = 10_000, 100
+_LARGEST_IN_INT64 = 10**18
 _DRAWN_AT_ONCE = 256
-
-
-def values(problem: Problem) -> list[decimal.Decimal]:
-    return [decimal.Decimal("".join(operand)) for operand in problem.operands]
-
-
-def number(digits: Iterable[str]) -> Symbols:
-    """Drops leading zeros."""
-    return tuple("".join(digits).lstrip("0") or "0")
-
-
-def zero_padded(digits: Symbols, width: int) -> Symbols:
-    return ("0",) * (width - len(digits)) + digits
+_RANDOM_PROBES = 32
 
 
 class NumericTask(Task):
-    """An operation on two whole numbers. It needs `solve`, `apply` and `answer_digits`."""
+    """An operation on whole numbers. Define `operate`, and set `sign` to how people write it.
 
+    It then has the `padded` and `aligned` formats, and with two operands the lattice.
+    """
+
+    base: ClassVar[int] = 10
+    modulus: ClassVar[int | None] = None
+    """If set, the answer is the result's remainder."""
     operand_count = 2
-    writes_numbers = True
-    has_lattice = True
+    sign = "@"
     other_signs: ClassVar[Symbols] = ()
-    """What people write for `sign`."""
+    """What else people write for `sign`."""
+    works_on_arrays: ClassVar[bool] = False
+    """Whether `operate` also takes integer arrays, which makes the lattice and fresh data faster."""
+    configurable = "base", "modulus", "operand_count"
+    writes_numbers = True
+    rescales_alpha = True
+
+    @abc.abstractmethod
+    def operate(self, *operands: Any) -> Any:
+        """The result, on Python's integers. It must have one for any operands from 0 up."""
+
+    def refusal(self) -> str | None:
+        if not 2 <= self.base <= MOST_BASE:
+            return f"options.base must be from 2 to {MOST_BASE:,}"
+        if not 1 <= self.operand_count <= MOST_OPERANDS:
+            return f"options.operand_count must be from 1 to {MOST_OPERANDS}"
+        if self.modulus is not None and not (type(self.modulus) is int and self.modulus >= 2):
+            return "options.modulus must be a whole number from 2 up"
+        return None
+
+    @functools.cached_property
+    def symbols(self) -> Symbols:  # type: ignore[override]
+        return digits_in(self.base)
+
+    @functools.cached_property
+    def answer_symbols(self) -> Symbols:  # type: ignore[override]
+        return (MINUS,) * self.signed
+
+    @functools.cached_property
+    def has_lattice(self) -> bool:  # type: ignore[override]
+        return self.operand_count == 2
+
+    @functools.cached_property
+    def signed(self) -> bool:
+        """Whether an answer can be negative. It is found by trying, unless a subclass sets it."""
+        return not self.modulus and min(self._results(3)) < 0
+
+    @property
+    def is_plain(self) -> bool:
+        return (self.base, self.modulus, self.operand_count) == (10, None, 2)
+
+    @property
+    def no_number(self) -> int:
+        """Stands for an output that is no number, in an array of answers."""
+        return -(2**63) if self.signed else -1
+
+    @property
+    def int64_digits(self) -> int:
+        """The most that an operand or answer of the lattice may have."""
+        return len(digits_of(_LARGEST_IN_INT64, self.base)) - 1
+
+    def solve(self, problem: Problem) -> Symbols:
+        result = self._reduced(int(self.operate(*map(self.value, problem.operands))))
+        if result < 0 and not self.signed:
+            raise InputError(
+                f"{quoted(self.write_problem(problem))} is negative. Set `signed = True` in its task."
+            )
+        return digits_of(result, self.base)
+
+    def value(self, digits: Symbols) -> int:
+        return value_of(digits, self.base)
+
+    def apply(self, *operands: Any) -> Any:
+        """`solve` on integer arrays. The caller keeps the results within their type."""
+        if self.works_on_arrays:
+            return self._reduced(self.operate(*operands))
+        results = np.frompyfunc(self.operate, len(operands), 1)(*operands)
+        return np.asarray(self._reduced(results)).astype(operands[0].dtype)
+
+    def answer_digits(self, operand_digits: int) -> int:
+        """The places of the longest answer, a sign's included. It is found by trying."""
+        if self.modulus:
+            return len(digits_of(self.modulus - 1, self.base))
+        return self._result_digits(operand_digits) + self.signed
+
+    def fits_int64(self, operand_digits: int) -> bool:
+        """Whether such operands, their results and their answers all do."""
+        places = self._result_digits(operand_digits), self.answer_digits(operand_digits)
+        return max(places) <= self.int64_digits
+
+    def padded_answer(self, problem: Problem, operand_digits: int) -> Symbols:
+        answer, width = self.solve(problem), self.answer_digits(operand_digits)
+        if len(answer) > width:
+            raise InputError(
+                f"The answer to {quoted(self.write_problem(problem))} has more than {width} places. "
+                "Define `answer_digits(operand_digits)` in its task."
+            )
+        return zero_padded(answer, width)
+
+    def read_answer(self, written: Symbols) -> Symbols | None:
+        negative = self.signed and written[:1] == (MINUS,)
+        digits = written[negative:]
+        if not digits or not self._digit_set.issuperset(digits):
+            return None
+        digits = number(digits)
+        return None if negative and digits == ("0",) else (MINUS,) * negative + digits
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
         return Problem(tuple(self._repetitive(rng, n, alpha, int(n > 1)) for n in lengths))
 
     def sample(self, rng: np.random.RandomState, shortest: int, longest: int) -> Problem:
-        operands: list[Symbols] = []
-        while len(operands) < 2:
-            operand = number(DIGITS[digit] for digit in rng.randint(10, size=longest))
-            if len(operand) >= shortest:
-                operands.append(operand)
-        return Problem(tuple(operands))
+        if not self.draws_any_digits:
+            return super().sample(rng, shortest, longest)
+        return next(self._uniform(rng, shortest, longest, 1))
 
     def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
-        """The same problems as `sample` gives, with the digits of many drawn at once."""
-        if type(self).sample is not NumericTask.sample:
+        if not self.draws_any_digits:
             return super().samples(rng, shortest, longest)
-        blocks = (rng.randint(10, size=(_DRAWN_AT_ONCE, longest)) for _ in itertools.count())
-        rows = (row for block in blocks for row in np.array(DIGITS)[block].tolist())
-        operands = (x for x in map(number, rows) if len(x) >= shortest)
-        return map(Problem, zip(operands, operands, strict=False))
+        return self._uniform(rng, shortest, longest, _DRAWN_AT_ONCE)
+
+    @property
+    def draws_any_digits(self) -> bool:
+        """False if a subclass narrows its problems by a `draw` of its own."""
+        return type(self).draw is NumericTask.draw
+
+    def carry_chains(
+        self, rng: np.random.RandomState, digits_NxKxW: np.ndarray, lengths_N: np.ndarray
+    ) -> np.ndarray | None:
+        """`carry_chain` on arrays: these uniform digits, units first, with long carries put in."""
+        return None
 
     def count(self, shortest: int, longest: int) -> int:
-        too_short = 10 ** (shortest - 1) if shortest > 1 else 0
-        return (10**longest - too_short) ** 2
+        too_short = self.base ** (shortest - 1) if shortest > 1 else 0
+        return (self.base**longest - too_short) ** self.operand_count
 
     def read_problem(self, text: str) -> Problem:
-        sign = "|".join(map(re.escape, (self.sign, *self.other_signs)))
-        match = re.fullmatch(rf"\s*({NUMBER})\s*(?:{sign})\s*({NUMBER})\s*(?:=\s*)?", text)
-        if match is None:
+        signs = "|".join(map(re.escape, (self.sign, *self.other_signs)))
+        parts = re.split(signs, text.strip().removesuffix("="))
+        operands = [self.read_operand(part.strip()) for part in parts]
+        if len(operands) != self.operand_count or None in operands:
+            examples = (349, 705) if self.base <= 16 else (1, 2)
+            values = itertools.islice(itertools.cycle(examples), self.operand_count)
+            example = self.write_problem(Problem(tuple(digits_of(x, self.base) for x in values)))
+            count = {1: "one whole number", 2: "two whole numbers"}.get(self.operand_count)
             raise InputError(
-                f"Cannot read {quoted(text)} as a problem of this task: "
-                f"write two whole numbers, as in 349{self.sign}705."
+                f"Cannot read {quoted(text)} as a problem of this task: write "
+                f"{count or f'{self.operand_count} whole numbers'}"
+                f"{f' in base {self.base}' * (self.base != 10)}, as in {example}."
             )
-        return Problem(tuple(number(operand.replace(",", "")) for operand in match.groups()))
+        return Problem(tuple(filter(None, operands)))
+
+    def read_operand(self, text: str) -> Symbols | None:
+        if self.base == 10:
+            return number(text.replace(",", "")) if re.fullmatch(NUMBER, text) else None
+        digits = text.split() if self.base > 16 else list(text.lower())
+        return number(digits) if digits and self._digit_set.issuperset(digits) else None
 
     def write_answer(self, answer: Symbols) -> str:
-        return "".join(answer)
+        return " ".join(answer) if self.base > 16 else "".join(answer)
+
+    @functools.cached_property
+    def _digit_set(self) -> frozenset[str]:
+        return frozenset(self.symbols)
+
+    def _reduced(self, result: Any) -> Any:
+        return result % self.modulus if self.modulus else result
+
+    def _uniform(
+        self, rng: np.random.RandomState, shortest: int, longest: int, at_once: int
+    ) -> Iterator[Problem]:
+        """The problems do not depend on how many operands are drawn at once."""
+        blocks = (rng.randint(self.base, size=(at_once, longest)) for _ in itertools.count())
+        rows = (row for block in blocks for row in np.array(self.symbols)[block].tolist())
+        operands = (x for x in map(number, rows) if len(x) >= shortest)
+        return map(Problem, zip(*[operands] * self.operand_count, strict=False))
+
+    def _results(self, operand_digits: int) -> list[int]:
+        """On operands at the ends of their range, and on a few others."""
+        top, count, rng = self.base**operand_digits - 1, self.operand_count, random.Random(0)
+        ends = itertools.product((0, 1, top), repeat=2)
+        probes = [[first, *[rest] * (count - 1)] for first, rest in ends]
+        probes += [[rng.randint(0, top) for _ in range(count)] for _ in range(_RANDOM_PROBES)]
+        results = []
+        for operands in probes:
+            try:
+                results.append(int(self.operate(*operands)))
+            except Exception as error:  # It may be the user's code, which can raise anything.
+                if self.draws_any_digits:
+                    raise InputError(
+                        f"The task's `operate` fails on {quoted(str(operands))}: {error}. Give it a "
+                        "result there, or override `draw` to leave such problems out."
+                    ) from error
+        return results or [0]
+
+    @functools.cached_property
+    def _result_digits(self) -> Any:
+        @functools.cache
+        def digits(operand_digits: int) -> int:
+            largest = max(map(abs, self._results(operand_digits)))
+            return max(len(digits_of(largest, self.base)), operand_digits)
+
+        return digits
+
+
+def as_numeric(task: Task, need: str, operands: int | None = None) -> NumericTask:
+    """The task, if it has what `need` names. Otherwise the error says how a task qualifies."""
+    if not isinstance(task, NumericTask) or operands not in (None, task.operand_count):
+        raise InputError(
+            f"{need}. A task qualifies if it subclasses arith_jax.extend.NumericTask"
+            f"{f' and has {operands} operands' * bool(operands)}, as add and subtract do."
+        )
+    return task

@@ -166,5 +166,5 @@ def check_trainable(experiment: Experiment) -> None:
     if config.early_stop.enabled:
         experiment.data.rule()
     if config.lattice_sample:
-        side = range(10**config.data.ood_digits)
+        side = experiment.data.space.lattice_side
         Window.checked(side, side, experiment.format)

@@ -12,7 +12,7 @@ from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.tally import Tally, TileCounts, facts_of
 from arith_jax.evals.lattice.window import Window
 from arith_jax.inference.batching import Batcher
-from arith_jax.tasks.base import Task
+from arith_jax.tasks.numeric import NumericTask
 
 
 class _Side(NamedTuple):
@@ -69,17 +69,19 @@ class TileCounter:
         return [Int64.of(x.reshape(self._shape)) for x in results]
 
 
-def _applies_on_device(task: Task) -> bool:
+def _applies_on_device(task: NumericTask) -> bool:
     """It does if the task's `apply` uses no more than `Int64` has."""
     operand: Any = Int64.of(np.zeros(1, np.int64))
     try:
-        return isinstance(jax.eval_shape(task.apply, operand, operand), Int64)
+        return task.works_on_arrays and isinstance(
+            jax.eval_shape(task.apply, operand, operand), Int64
+        )
     except Exception:  # It may be the user's code, which can raise anything.
         return False
 
 
 def _count(
-    task: Task,
+    task: NumericTask,
     cells: tuple[int, ...],
     stride: jax.Array,
     answers: Int64,
@@ -93,7 +95,7 @@ def _count(
     places = jnp.arange(len(a.cells))[:, None] * stride + jnp.arange(len(b.cells))
     model = answers.map(lambda x: x[places])
     true, ruled = results or (task.apply(a.values, b.values), task.apply(a.read, b.read))
-    counted, summed = facts_of(true, ruled, model, Int64.to_float)
+    counted, summed = facts_of(true, ruled, model, task.no_number, Int64.to_float)
 
     inside = (a.cells >= 0) & (b.cells >= 0)
     regions = jnp.where(inside, (a.read != a.values) + 2 * (b.read != b.values), -1)

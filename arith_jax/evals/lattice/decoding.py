@@ -15,7 +15,6 @@ from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import answer_pairs, fixed_width
 from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.subject import Subject
-from arith_jax.formats.padded import NOT_A_NUMBER
 from arith_jax.inference.decode import Generator
 from arith_jax.inference.prefix_reuse import generate_rounds
 from arith_jax.runtime import batch_sizes, hosts, tuning
@@ -87,7 +86,7 @@ class PairDecoder:
         generator = Generator(predictor.policy, text_format.environment, text_format.answer_digits)
         outputs_TxRxB = generate_rounds(generator, params, prompts_RxPxB, rounds).swapaxes(0, 1)
         numbers, is_number = text_format.parse_numbers(outputs_TxRxB, Int64.of(jnp.int32(0)))
-        return numbers.where(is_number, NOT_A_NUMBER)
+        return numbers.where(is_number, text_format.task.no_number)
 
 
 def _sequences(a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:

@@ -51,6 +51,7 @@ class Lattice:
         self, a: range, b: range, save: PathLike | None = None, seed: int = 0
     ) -> LatticeResult:
         window = self._window(a, b)
+        a, b = window.a, window.b
         if window.pairs > MOST_PAIRS:
             if save is None:
                 return self.score_sample(a, b, SAMPLE_OF_A_VAST_WINDOW, seed)
@@ -80,6 +81,7 @@ class Lattice:
     def score_sample(self, a: range, b: range, size: int, seed: int) -> LatticeResult:
         """Pairs are drawn independently and uniformly, so the shares are unbiased."""
         window = self._window(a, b)
+        a, b = window.a, window.b
         check_sample(size, seed)
         directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
         cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
@@ -154,7 +156,7 @@ class Lattice:
     def _training_pairs(self) -> set[tuple[int, ...]] | None:
         """None for imported weights, whose training set is unknown."""
         train = self.subject.trained_on()
-        return {tuple(int("".join(digits)) for digits in x.operands) for x in train} or None
+        return {tuple(map(self._rule.task.value, x.operands)) for x in train} or None
 
     def _finish(
         self,

@@ -8,7 +8,6 @@ import numpy as np
 
 from arith_jax.data.rules import Rule
 from arith_jax.evals.lattice.window import Window
-from arith_jax.formats.padded import NOT_A_NUMBER
 
 MOST_EXCEPTIONS = 1_000
 EXCEPTION_COLUMNS = ("a", "b", "model", "rule", "true")
@@ -32,10 +31,10 @@ class TileCounts(NamedTuple):
 
 
 def facts_of(
-    true: Any, ruled: Any, model: Any, to_float: Callable[[Any], Any]
+    true: Any, ruled: Any, model: Any, no_number: int, to_float: Callable[[Any], Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     """What each pair adds to the `COUNTS` of its region, and to the sums of its cell."""
-    correct, matches, is_number = model == true, model == ruled, model != NOT_A_NUMBER
+    correct, matches, is_number = model == true, model == ruled, model != no_number
     every = is_number | True
     means = to_float(true), to_float(ruled), to_float(model) * is_number
     sums = dict(zip(_SUMS, (every, is_number, ~matches, *means), strict=True))
@@ -66,7 +65,7 @@ class Tally:
         """Counts any pairs, on the host."""
         read_a, read_b = self.rule.operands(a_N, b_N)
         true_N, rule_N = self.rule.task.apply(a_N, b_N), self.rule.task.apply(read_a, read_b)
-        counted, summed = facts_of(true_N, rule_N, model_N, np.float64)
+        counted, summed = facts_of(true_N, rule_N, model_N, self.rule.task.no_number, np.float64)
         region = (read_a != a_N) + 2 * (read_b != b_N)
         for column, selected in enumerate(counted):
             self._counts[:, column] += np.bincount(region[selected], minlength=len(REGIONS))

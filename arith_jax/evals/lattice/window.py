@@ -8,9 +8,12 @@ import numpy as np
 
 from arith_jax.config.schema import MOST_SAMPLED_PAIRS
 from arith_jax.errors import InputError
-from arith_jax.evals.lattice.numbers import INT64_DIGITS, lattice_task
+from arith_jax.evals.lattice.numbers import lattice_task
 from arith_jax.formats.base import Format
+from arith_jax.tasks.digits import digits_of
 
+WHOLE = range(10_000)
+"""The default side. For a model that reads fewer digits, it stands for all that it reads."""
 _DRAWN_AT_ONCE = 50_000  # Which pairs a seed gives depends on it.
 
 
@@ -24,6 +27,8 @@ class Window:
     @classmethod
     def checked(cls, a: range, b: range, text_format: Format) -> Self:
         task, widest = lattice_task(text_format), text_format.layout.max_length
+        if task.base ** min(widest, 20) < WHOLE.stop:
+            a, b = (range(task.base**widest) if x is WHOLE else x for x in (a, b))
         for name, span in (("a", a), ("b", b)):
             if not isinstance(span, range) or span.step != 1:
                 raise InputError(f"{name} must be a range with step 1, such as range(0, 10_000).")
@@ -33,14 +38,14 @@ class Window:
             if span.start >= span.stop:
                 fault = "empty" if span.start == span.stop else "reversed"
                 raise InputError(f"{subject} is {fault}: LO:HI runs from LO up to, but not to, HI.")
-            if span.stop > 10 ** min(widest, 1_000):
+            if span.stop > task.base ** min(widest, 1_000):
                 raise InputError(
                     f"{subject} is too wide: this model reads operands of at most {widest} digits."
                 )
-            if task.answer_digits(len(str(span.stop - 1))) > INT64_DIGITS:
+            if not task.fits_int64(len(digits_of(span.stop - 1, task.base))):
                 raise InputError(
-                    f"{subject} is too wide: the lattice holds answers of at most {INT64_DIGITS} "
-                    "digits. `eval lengths` goes further."
+                    f"{subject} is too wide: the lattice holds answers of at most "
+                    f"{task.int64_digits} digits. `eval lengths` goes further."
                 )
         return cls(a, b)
 

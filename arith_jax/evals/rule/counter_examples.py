@@ -30,13 +30,13 @@ def smallest_counter_examples(
         found += np.stack(columns, axis=1)[columns[2] != columns[3]].tolist()
         found = sorted(found, key=lambda row: (row[0] + row[1], row[0]))[:_SHOWN]
         seen |= pending
-        pending = {pair for x, y, *_ in found for pair in _lowered(x, y)} - seen
+        pending = {pair for x, y, *_ in found for pair in _lowered(x, y, rule.task.base)} - seen
     return [dict(zip(EXCEPTION_COLUMNS, row, strict=True)) for row in found]
 
 
-def _lowered(a: int, b: int) -> list[Pair]:
+def _lowered(a: int, b: int, base: int) -> list[Pair]:
     def less(x: int) -> list[int]:
-        places = enumerate(map(int, str(x)[::-1]))
-        return [x - n * 10**power for power, digit in places for n in range(1, digit + 1)]
+        places = (base**power for power in range(x.bit_length()))
+        return [x - n * place for place in places for n in range(1, x // place % base + 1)]
 
     return [*((x, b) for x in less(a)), *((a, y) for y in less(b))]

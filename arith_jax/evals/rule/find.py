@@ -15,27 +15,29 @@ from arith_jax.evals.subject import Subject
 from arith_jax.runtime import hosts
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
+from arith_jax.tasks.digits import digits_of
 
 IGNORED = 0.95
 """The least share of answers that changing an ignored digit leaves as they were."""
 EXPLAINS = 0.9
 """The least agreement of a rule that explains the answers."""
-WIDEST = 8
+LARGEST = 10**8
+"""Of the operands that are probed."""
 _PROBES = 2_000
 
 
 def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) -> dict[str, Any]:
     """Tries the widest operands first, and stores the result in the run."""
     text_format = subject.experiment.format
-    lattice_task(text_format)
+    base = lattice_task(text_format).base
     check_sample(examples, seed)
-    widest = min(text_format.layout.max_length, WIDEST)
+    widest = min(text_format.layout.max_length, len(digits_of(LARGEST, base)) - 1)
     if digits is not None and not (isinstance(digits, int) and 1 <= digits <= widest):
         raise InputError(f"The width to probe must be from 1 to {widest} digits, not {digits!r}.")
 
     tried, rule = [], None
     for width in range(widest, min(widest - 1, 1), -1) if digits is None else [digits]:
-        window = Window.checked(range(10**width), range(10**width), text_format)
+        window = Window.checked(range(base**width), range(base**width), text_format)
         probed, candidate = _probe(subject, window, width, np.random.RandomState((seed, 0, width)))
         tried.append(probed)
         # That a model is right on short operands does not explain what it does with long ones.
@@ -54,7 +56,7 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
     result |= {"examples": 0, "counter_examples": [], "exhausted_sum": 0, "tried": tried}
     if rule:
         result |= _test(subject, rule, window, examples, np.random.RandomState((seed, 1)))
-    result |= subject.provenance()
+    result |= {"base": base, **subject.provenance()}
     path = _path(subject)
     return {**files.write_json(path, result), "file": str(path)}
 
@@ -77,19 +79,18 @@ def _probe(
 ) -> tuple[dict[str, Any], Rule | None]:
     """Changes each digit in turn to another, and fits a rule to those that do not matter."""
     operands = window.sample(rng, _PROBES)
-    answers = answer_pairs(subject, *operands)
+    answers, task = answer_pairs(subject, *operands), lattice_task(subject.experiment.format)
 
     def unchanged(side: int, power: int) -> float:
-        digit = operands[side] // 10**power % 10
-        other = (digit + rng.randint(1, 10, _PROBES)) % 10
-        changed = [x + (i == side) * (other - digit) * 10**power for i, x in enumerate(operands)]
+        digit = operands[side] // (place := task.base**power) % task.base
+        other = (digit + rng.randint(1, task.base, _PROBES)) % task.base
+        changed = [x + (i == side) * (other - digit) * place for i, x in enumerate(operands)]
         return float(np.mean(answer_pairs(subject, *changed) == answers))
 
     shares = {name: [unchanged(i, k) for k in range(width)] for i, name in enumerate("ab")}
     ignored = {name: [k for k, x in enumerate(xs) if x >= IGNORED] for name, xs in shares.items()}
     rule, fit = None, None
     if all(len(powers) < width for powers in ignored.values()):
-        task = lattice_task(subject.experiment.format)
         rule = fit_rule(task, width, ignored["a"], ignored["b"], *operands, answers)
         fit = float(np.mean(rule.apply(*operands) == answers))
     probed = {"digits": width, "unchanged": shares, "ignored_digits": ignored}

@@ -1,0 +1,54 @@
+"""Whole numbers as sequences of digits, in any base."""
+
+import decimal
+import functools
+from collections.abc import Iterable
+
+from arith_jax.tasks.base import Symbols
+
+MINUS = "-"
+NUMBER = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
+"""A whole decimal number, with or without commas between its thousands."""
+_ONE_CHARACTER = "0123456789abcdef"
+
+
+@functools.cache
+def digits_in(base: int) -> Symbols:
+    """Above 16, each digit is written as a decimal number."""
+    return tuple(_ONE_CHARACTER[:base] if base <= len(_ONE_CHARACTER) else map(str, range(base)))
+
+
+def number(digits: Iterable[str]) -> Symbols:
+    """Drops leading zeros."""
+    digits = tuple(digits)
+    for index, digit in enumerate(digits):
+        if digit != "0":
+            return digits[index:]
+    return ("0",)
+
+
+def zero_padded(digits: Symbols, width: int) -> Symbols:
+    """A minus sign stays in front, and counts as a place."""
+    zeros = ("0",) * (width - len(digits))
+    return (MINUS, *zeros, *digits[1:]) if digits[0] == MINUS else zeros + digits
+
+
+def value_of(digits: Symbols, base: int) -> int:
+    if digits[0] == MINUS:
+        return -value_of(digits[1:], base)
+    if base == 10:  # Without Decimal, Python refuses more than 4,300 digits.
+        return int(decimal.Decimal("".join(digits)))
+    value, radix = 0, 16 if base <= len(_ONE_CHARACTER) else 10
+    for digit in digits:
+        value = value * base + int(digit, radix)
+    return value
+
+
+def digits_of(value: int, base: int) -> Symbols:
+    if base == 10:
+        return tuple(str(decimal.Decimal(value)))
+    digits, rest = [], abs(value)
+    while rest:
+        rest, digit = divmod(rest, base)
+        digits.append(digits_in(base)[digit])
+    return (MINUS,) * (value < 0) + number(digits[::-1])
