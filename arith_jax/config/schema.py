@@ -87,6 +87,8 @@ def default_config() -> ConfigDict:
                 "blank_column": False,
                 "markers": "none",
                 "max_length": 100,
+                "template": "",
+                "vocabulary": "",
             },
             "model": {
                 "architecture": "decoder",
@@ -289,6 +291,9 @@ def check(config: ConfigDict) -> None:
     for key, choices in CHOICES.items():
         if flat[key] not in choices:
             raise unknown(key, flat[key], choices)
+    for key in ("format.template", "format.vocabulary"):
+        if config.format.name != "template" and ":" not in config.format.name:
+            require(key, not flat[key], "empty unless format.name is template")
     model = config.model
     if model.loops == 1:
         require("model.input_injection", not model.input_injection, "False unless the model loops")

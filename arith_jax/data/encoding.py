@@ -60,7 +60,7 @@ class Codec:
 
     def names(self, tokens_L: np.ndarray) -> Symbols:
         """One for each token."""
-        return symbols_of(self.format, tokens_L)
+        return tuple(map(self.format.written, symbols_of(self.format, tokens_L)))
 
 
 def encode(text_format: Format, problems: Sequence[Problem]) -> Examples:

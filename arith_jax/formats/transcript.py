@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable
 
 from arith_jax.envs.tutor import Tutor
-from arith_jax.formats.base import END, Format, Span, Writer
+from arith_jax.errors import InputError
+from arith_jax.formats.base import END, Format, Span, Writer, text_of
 from arith_jax.tasks.base import Problem, Symbols
 
 _ARROW = "->"
@@ -32,6 +33,8 @@ class Transcript:
     def turns(self, problem: Problem) -> list[Span]:
         """The prompt, and then the model and the environment by turns. The last has the `END`."""
         spans = self.format.render(problem)
+        if END in text_of(spans, prompt=True):
+            raise InputError("A pretrained or served model needs an end token that no prompt has.")
         if END not in self.format.ids:
             spans = [*spans, Span(Writer.MODEL, (END,))]
         return [
