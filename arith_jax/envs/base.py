@@ -19,7 +19,10 @@ class Reply(NamedTuple):
     """The next token if the environment writes it, otherwise `NO_TOKEN`."""
     done: jax.Array
     faulted: jax.Array | None = None
-    """Whether the token broke a rule, which ends the rollout. None where there are no rules."""
+    """Whether the token broke a rule, which ends the rollout. None where there are no rules.
+
+    With several names of faults, it is 0 for none, 1 for the first, and so on.
+    """
     stored: jax.Array | None = None
     """What this step adds to the output tape, or `NO_TOKEN`. None where there is no tape."""
 
@@ -27,8 +30,10 @@ class Reply(NamedTuple):
 class Environment(abc.ABC):
     """Watches each generated token. It may write the next one, or end the rollout."""
 
-    fault: ClassVar[str | None] = None
-    """The name of the failure that `Reply.faulted` stands for."""
+    fault: ClassVar[str | tuple[str, ...] | None] = None
+    """The name of the failure that `Reply.faulted` stands for, or several names."""
+    replies: ClassVar[bool] = True
+    """Whether it writes tokens."""
     has_tape: ClassVar[bool] = False
     """If so, the answer is read off the output tape, and not from the text."""
 
@@ -44,9 +49,16 @@ class Environment(abc.ABC):
         """The numbers that a trace shows."""
         return {}
 
-    def _models_turn(self) -> Reply:
+    def name_of(self, faulted: int) -> str:
+        return (self.fault if isinstance(self.fault, tuple) else (str(self.fault),))[faulted - 1]
+
+    def models_turn(self) -> Reply:
+        """The reply that does nothing. Make others from it, with `_replace`."""
         no, nothing = jnp.bool_(False), jnp.int32(NO_TOKEN)
-        return Reply(nothing, no, no if self.fault else None, nothing if self.has_tape else None)
+        no_fault = jnp.int32(0) if isinstance(self.fault, tuple) else no
+        return Reply(
+            nothing, no, no_fault if self.fault else None, nothing if self.has_tape else None
+        )
 
 
 def is_digit(token: jax.Array) -> jax.Array:

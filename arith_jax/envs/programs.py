@@ -45,7 +45,7 @@ class Programs(Environment):
         zero, most = jnp.int32(0), (prompt_P != NO_TOKEN).sum()
         digits = jnp.zeros_like(prompt_P)
         state = _State(zero, digits, zero, most, zero, jnp.bool_(False), jnp.int32(-1))
-        return state, self._models_turn()
+        return state, self.models_turn()
 
     def step(self, state: _State, token: jax.Array) -> tuple[_State, Reply]:
         outside, returning = state.function == _OUTSIDE, state.returned >= 0

@@ -30,7 +30,7 @@ class References(Environment):
 
     def init(self, prompt_P: jax.Array) -> tuple[_State, Reply]:
         values = self._kept(jnp.full(self.markers, NO_TOKEN), prompt_P[:-1], prompt_P[1:])
-        return _State(values, prompt_P[-1]), self._models_turn()
+        return _State(values, prompt_P[-1]), self.models_turn()
 
     def step(self, state: _State, token: jax.Array) -> tuple[_State, Reply]:
         values = self._kept(state.values, state.previous, token)

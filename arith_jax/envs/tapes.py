@@ -58,7 +58,7 @@ class TapeMachine(Environment):
         items = jnp.stack(masks)
         ends, lengths = (items * jnp.arange(len(prompt_P))).max(axis=1), items.sum(axis=1)
         head, zero = lengths.max() if self.starts_left else jnp.int32(-1), jnp.int32(0)
-        return Tapes(prompt_P, ends, lengths, head, zero, zero, zero), self._models_turn()
+        return Tapes(prompt_P, ends, lengths, head, zero, zero, zero), self.models_turn()
 
     def registers(self, state: Tapes) -> dict[str, jax.Array]:
         return {"head": state.head}

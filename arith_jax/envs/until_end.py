@@ -12,10 +12,11 @@ from arith_jax.envs.base import Environment, Reply
 class UntilEnd(Environment):
     """Ends a rollout at the token `end`, or at any of several."""
 
+    replies = False
     end: int | tuple[int, ...]
 
     def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:
-        return None, self._models_turn()
+        return None, self.models_turn()
 
     def step(self, state: None, token: jax.Array) -> tuple[None, Reply]:
-        return None, self._models_turn()._replace(done=(token == np.array(self.end)).any())
+        return None, self.models_turn()._replace(done=(token == np.array(self.end)).any())

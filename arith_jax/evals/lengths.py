@@ -98,7 +98,7 @@ def _count(
     wrong: dict[str, list[Problem]] = {kind: [] for kind in KINDS}
     for problem in problems:
         if not completions[problem].correct:
-            wrong[kind_of_mistake(text_format, completions[problem])].append(problem)
+            wrong.setdefault(kind_of_mistake(text_format, completions[problem]), []).append(problem)
     correct = len(problems) - sum(map(len, wrong.values()))
     return {
         "examples": len(problems),

@@ -30,7 +30,7 @@ class Marked(Format):
         self._markers = dict.fromkeys([*self._alphabet, *[_UNSEEN] * (self._kind == "random")])
         ones = [1] * inner.task.operand_count
         probe = inner.render(inner.task.draw(np.random.RandomState(0), ones, 0.0))
-        if not any(span.columns for span in probe) or inner.environment.fault:
+        if not any(span.columns for span in probe) or inner.environment.replies:
             raise InputError(
                 f"The {inner.options.name} format has no place for markers. Use `aligned` or "
                 "`plain`, or set format.markers to none."

@@ -19,7 +19,7 @@ class Transcript:
 
     def __init__(self, text_format: Format) -> None:
         self.format, environment = text_format, text_format.environment
-        self.interactive = environment.fault is not None
+        self.interactive = environment.replies
         tutored = isinstance(environment, Tutor)
         self.cue: Symbols = (_ARROW,) if self.interactive and not tutored else ()
         """It opens each of the environment's turns."""

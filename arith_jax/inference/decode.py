@@ -90,7 +90,8 @@ class Generator(NamedTuple):
             if reply.stored is not None:
                 stored = stored.at[state.step].set(jnp.where(idle, NO_TOKEN, reply.stored))
             if reply.faulted is not None:
-                faulted |= reply.faulted & ~idle
+                faulted = jnp.where(idle, faulted, reply.faulted)
+                stopped |= faulted != 0
             return _Rollout(
                 step=state.step + 1,
                 policy_state=policy_state,

@@ -90,7 +90,7 @@ class Predictor:
         written = self.codec.read(tokens_T)
         output, cut_off = without_end(written), None
         if faulted:
-            output, cut_off = written, text_format.environment.fault
+            output, cut_off = written, text_format.environment.name_of(int(faulted))
         elif OUT_OF_POSITIONS in tokens_T.tolist():
             cut_off = "out_of_positions"
         elif self.codec.ends and len(output) == len(written):

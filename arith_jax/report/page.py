@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 
 from arith_jax import __version__
 from arith_jax.errors import InputError
-from arith_jax.evals.mistakes import KINDS
 from arith_jax.evals.subject import Subject
 from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots import curves, heat
@@ -109,6 +108,7 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
     settings = list(named.values())
     varied, first = varied_keys(settings), settings[0].runs[0]["settings"]
     mistakes = {name: tables.mistakes(setting) for name, setting in named.items()}
+    counts = [found["counts"] for found in mistakes.values()]
     return environment.from_string(template).render(
         **content,
         version=__version__,
@@ -117,7 +117,7 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
         shared={key: value for key, value in first.items() if key not in varied},
         mistakes={name: found for name, found in mistakes.items() if found["examples"]},
         bigrams={name: x for name, one in named.items() if (x := tables.beside_bigram(one))},
-        kinds=[kind for kind in KINDS if any(x["counts"][kind] for x in mistakes.values())],
+        kinds=[kind for kind in tables.kinds_in(counts) if any(x[kind] for x in counts)],
         most_maps=heat.MOST_ATTENTION_MAPS,
         most_heads=heat.MOST_HEADS,
     )

@@ -1,7 +1,7 @@
 """A report's tables, as rows for its CSV files and its page."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from arith_jax.evals.mistakes import KINDS, shortest_examples
@@ -24,15 +24,23 @@ def csv_tables(named: Mapping[str, Setting]) -> dict[str, list[Row]]:
         for name, setting in named.items()
         for run in setting.runs
     ]
+    kinds = kinds_in(cell["errors"] for _, run in runs for cell in run["cells"])
     return {
         "runs": [head | _run_row(run) for head, run in runs],
-        "lengths": [head | _cell_row(run, cell) for head, run in runs for cell in run["cells"]],
+        "lengths": [
+            head | _cell_row(run, cell, kinds) for head, run in runs for cell in run["cells"]
+        ],
         "metrics": [
             head | {key: row.get(key) for key in _SCORES}
             for head, run in runs
             for row in run["metrics"]
         ],
     }
+
+
+def kinds_in(counts: Iterable[Mapping[str, int]]) -> list[str]:
+    """Our kinds of mistake, and then the faults of a user's environment."""
+    return list(dict.fromkeys([*KINDS, *(kind for found in counts for kind in found)]))
 
 
 def _run_row(run: Summary) -> Row:
@@ -50,7 +58,7 @@ def _run_row(run: Summary) -> Row:
     }
 
 
-def _cell_row(run: Summary, cell: Row) -> Row:
+def _cell_row(run: Summary, cell: Row, kinds: Sequence[str]) -> Row:
     low, high = cell["interval"] or (None, None)
     return {
         "step": run["lengths_step"],
@@ -59,7 +67,7 @@ def _cell_row(run: Summary, cell: Row) -> Row:
         "low": low,
         "high": high,
         "bigram_correct": cell.get("bigram_correct"),
-        **{kind: cell["errors"].get(kind, 0) for kind in KINDS},
+        **{kind: cell["errors"].get(kind, 0) for kind in kinds},
         **{kind: cell.get("unanswered", {}).get(kind, 0) for kind in UNANSWERED},
     }
 

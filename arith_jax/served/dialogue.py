@@ -67,7 +67,7 @@ class Dialogues:
                     return ended(None)
                 output.append(word)
                 if faulted:
-                    return ended(text_format.environment.fault)
+                    return ended(text_format.environment.name_of(faulted))
             turns.append(Span(Writer.MODEL, tuple(said)))
             turns.append(Span(Writer.ENVIRONMENT, (*transcript.cue, *replied)))
 
@@ -77,12 +77,16 @@ class Dialogues:
         words = self._transcript.read(text)
         return (*words, END) if reply.whole or rest else words[:-1]  # The last may be a part.
 
-    def _answer(self, state: Any, word: str, tape: list[str]) -> tuple[Any, str | None, bool]:
-        """The next state, the word that it forces, and whether `word` broke a rule."""
+    def _answer(self, state: Any, word: str, tape: list[str]) -> tuple[Any, str | None, int]:
+        """The next state, the word that it forces, and any rule that `word` broke."""
         if not self._transcript.interactive:
-            return state, None, False
+            return state, None, 0
         state, reply = self._step(state, np.int32(self._format.ids.get(word, STRAY)))
         forced, _, faulted, stored = jax.device_get(reply)
         if stored is not None and stored != NO_TOKEN:
             tape.append(self._format.vocabulary[stored])
-        return state, None if forced == NO_TOKEN else self._format.vocabulary[forced], bool(faulted)
+        return (
+            state,
+            None if forced == NO_TOKEN else self._format.vocabulary[forced],
+            int(faulted or 0),
+        )
