@@ -1,12 +1,45 @@
 """A learned vector for each position, added to the token's embedding (GPT-2)."""
 
+import dataclasses
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
 from flax import linen as nn
 
+from arith_jax.positions.base import Locator
+from arith_jax.positions.layout import Layout
 from arith_jax.positions.learned import LearnedTable
+
+
+@dataclasses.dataclass(frozen=True)
+class _RandomStart(Locator):
+    layout: Layout
+
+    def begin(self, prompt_P: jax.Array, key: jax.Array | None) -> jax.Array:
+        if key is None:
+            return jnp.int32(0)
+        tokens = jnp.array(self.layout.extents.tokens)
+        length = jnp.clip(self.layout.operand_lengths(prompt_P).max(), 1, len(tokens))
+        return jax.random.randint(key, (), 0, tokens[-1] - tokens[length - 1] + 1)
 
 
 class Absolute(LearnedTable):
     """Its table holds the longest text that the format allows."""
+
+    random_start: ClassVar[bool] = False
+    """If so, a training example starts anywhere that leaves it room, so every vector is trained."""
+    configurable: ClassVar = ("random_start",)
+
+    @nn.nowrap
+    def refusal(self) -> str | None:
+        if self.random_start and self.layout.extents.tokens[0] == self.capacity():
+            return "every text fills the table, which leaves no room for options.random_start"
+        return None
+
+    @nn.nowrap
+    def locator(self) -> Locator:
+        return _RandomStart(self.layout) if self.random_start else Locator()
 
     @nn.nowrap
     def capacity(self) -> int:
