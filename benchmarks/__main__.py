@@ -35,13 +35,17 @@ def main(arguments: list[str]) -> None:
     setting = {
         "machine": _MACHINE.value,
         "platform": backend.describe(),
-        "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "versions": {
+            name: importlib.metadata.version(name).partition("+")[0] for name in _LIBRARIES
+        },
         "repeats": repeats,
     }
     if any(result.get(key, value) != value for key, value in setting.items()):
         raise app.UsageError(f"{out} was measured in another setting. Run every part again.")
     result |= setting
-    peak = result.setdefault("peak_flops", timing.matmul_peak())
+    if {"lattice", "training"} <= set(_PARTS.value) or "peak_flops" not in result:
+        result["peak_flops"] = timing.matmul_peak()  # Those two give their share of it.
+    peak = result["peak_flops"]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         parts: dict[str, Callable[[], dict[str, Any]]] = {
