@@ -40,7 +40,10 @@ def default_config() -> ConfigDict:
             "batch_size": 64,
             "checkpoint_every": 1_000,
             "eval_every": 500,
+            "evals_per_decade": 0,
             "eval_examples": 1_000,
+            "init_from": "",
+            "init_step": placeholder(int),
             "lattice_sample": 0,
             "few_shot": False,
             "options": {},
@@ -66,6 +69,13 @@ def default_config() -> ConfigDict:
                 "zero_digits": "",
                 "only_lengths": "",
                 "b_digits": placeholder(int),
+                "train_fraction": placeholder(float),
+                "fresh": False,
+                "curriculum": "",
+                "priming_size": 0,
+                "priming_digits": placeholder(int),
+                "priming_share": placeholder(float),
+                "bucket_lengths": False,
                 "train_file": "",
                 "test_file": "",
                 "skip_bad_lines": False,
@@ -142,7 +152,11 @@ _INTEGER_RANGES = {
     "data.digits": (1, 1_000),
     "data.b_digits": (1, 1_000),
     "early_stop.examples": (1, MOST_EXAMPLES),
-    "data.ood_digits": (2, 1_000),
+    "data.ood_digits": (0, 1_000),
+    "data.priming_size": (0, MOST_EXAMPLES),
+    "data.priming_digits": (2, 1_000),
+    "evals_per_decade": (0, 1_000),
+    "init_step": (0, _INT32_MAX),
     "data.train_size": (1, 10**7),
     "data.test_size": (1, 10**7),
     "format.operand_digits": (1, 1_000),
@@ -164,6 +178,19 @@ _POSITIVE = (
     "optimizer.clip_norm",
     "model.embedding_std",
     "model.init_std",
+)
+_ONLY_WITH = {
+    "init_step": "init_from",
+    "data.priming_digits": "data.priming_size",
+    "data.priming_share": "data.priming_size",
+}
+_NEVER_WITH = (
+    ("data.fresh", "data.train_file"),
+    ("data.train_fraction", "data.train_file"),
+    ("data.train_fraction", "data.test_file"),
+    *((f"data.{key}", "few_shot") for key in ("fresh", "curriculum", "priming_size")),
+    ("data.train_fraction", "few_shot"),
+    ("init_from", "few_shot"),
 )
 CHOICES = {
     "data.sampling": ("uniform", "lengths"),
@@ -294,6 +321,12 @@ def check(config: ConfigDict) -> None:
     for key in ("format.template", "format.vocabulary"):
         if config.format.name != "template" and ":" not in config.format.name:
             require(key, not flat[key], "empty unless format.name is template")
+    for key in ("data.train_fraction", "data.priming_share"):
+        require(key, flat[key] is None or 0 < flat[key] < 1, "above 0 and below 1")
+    for key, needed in _ONLY_WITH.items():
+        require(key, flat[key] is None or bool(flat[needed]), f"left out without {needed}")
+    for key, other in _NEVER_WITH:
+        require(key, not (flat[key] and flat[other]), f"left out with {other}")
     model = config.model
     if model.loops == 1:
         require("model.input_injection", not model.input_injection, "False unless the model loops")
