@@ -53,6 +53,11 @@ class Space:
                 "data.only_lengths takes lengths from 1 up to and with data.digits, and goes with "
                 "neither data.zero_digits nor data.b_digits."
             )
+        if space.narrowed and options.curriculum:
+            raise InputError(
+                "data.curriculum goes with none of data.zero_digits, data.only_lengths and "
+                "data.b_digits."
+            )
         return space
 
     @property
@@ -112,12 +117,19 @@ class Space:
 
     def beyond(self, rng: Rng) -> Problem:
         """Longer than in training; or, if training left digits at 0, with none of those at 0."""
-        options, task = self.options, self.task
         if self.zeros:
             return Problem(tuple(self._operand(rng, width, beyond=True) for width in self.widths))
-        if options.sampling == "uniform":
-            return task.sample(rng, options.ood_digits, options.ood_digits)
-        return task.draw(rng, [options.ood_digits] * task.operand_count, options.alpha)
+        return self.of_length(rng, self.options.ood_digits)
+
+    def of_length(self, rng: Rng, length: int) -> Problem:
+        if self.options.sampling == "uniform":
+            return self.task.sample(rng, length, length)
+        return self.task.draw(rng, [length] * self.task.operand_count, self.options.alpha)
+
+    def up_to(self, length: int) -> Self:
+        """For a stage of a curriculum."""
+        options = ConfigDict(self.options.to_dict() | {"digits": length})
+        return dataclasses.replace(self, options=options)
 
     def _operand(self, rng: Rng, width: int, beyond: bool = False) -> Symbols:
         while True:

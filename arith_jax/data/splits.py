@@ -9,7 +9,9 @@ from arith_jax.data.space import Rng, Space
 from arith_jax.errors import InputError
 from arith_jax.tasks.base import Problem, Task
 
+MOST_ENUMERATED = 250_000
 _MOST_REPEATS = 20_000
+_PATIENCE = 30
 
 
 class Splits(NamedTuple):
@@ -25,34 +27,47 @@ class Splits(NamedTuple):
 def draw_splits(task: Task, options: ConfigDict, seed: int) -> Splits:
     """Memory grows with the number of problems drawn, not with the space they come from."""
     space = Space.checked(task, options)
-    tested, total = options.test_size, options.train_size + options.test_size
-    for keys, wanted, digits, count in [
-        ("data.train_size + data.test_size", total, options.digits, space.count_in_range()),
-        ("data.test_size", tested, options.ood_digits, space.count_beyond()),
-    ]:
-        if wanted > count:
+    near, far, tested = Rng((seed, 0)), Rng((seed, 1)), options.test_size
+    if options.train_fraction:
+        drawn = _every_problem(space, near)
+        tested = len(drawn) - round(options.train_fraction * len(drawn))
+        if not 0 < tested < len(drawn):
             raise InputError(
-                f"{keys} asks for {wanted:,} different problems, but these {digits}-digit "
-                f"operands give only {count:,}."
+                f"data.train_fraction leaves a split of {len(drawn):,} problems empty."
             )
-    near, far = Rng((seed, 0)), Rng((seed, 1))
-    patience = _MOST_REPEATS if options.sampling == "lengths" else None
-    # The test split comes first, so that runs with more or less training data share it.
-    drawn = distinct(space.stream(near), total, patience)
-    if options.sampling == "lengths":
+    else:
+        keys, total = "data.train_size + data.test_size", options.train_size + tested
+        _require_enough(keys, total, options.digits, space.count_in_range())
+        # The test split comes first, so that runs with more or less training data share it.
+        drawn = distinct(space.stream(near), total)
+    if options.sampling == "lengths" or options.train_fraction:
         # The few short problems all come early, and must not all go to the test split.
-        drawn = [drawn[index] for index in near.permutation(total)]
-    ood = distinct(space.stream(far, beyond=True), tested, patience)
+        drawn = [drawn[index] for index in near.permutation(len(drawn))]
+    beyond = min(tested, options.test_size) if options.ood_digits else 0
+    if beyond:
+        _require_enough("data.test_size", beyond, options.ood_digits, space.count_beyond())
+    ood = distinct(space.stream(far, beyond=True), beyond) if beyond else []
     return Splits(train=drawn[tested:], test=drawn[:tested], ood=ood)
 
 
 def distinct(
     draw: Callable[[], Problem],
     size: int,
-    patience: int | None = _MOST_REPEATS,
     taken: Callable[[Problem], bool] = lambda problem: False,
 ) -> list[Problem]:
-    """Gives up after `patience` draws in a row that bring nothing new."""
+    """Refuses a size that the problems cannot fill, whatever the task says of their number."""
+    problems = _until_exhausted(draw, size, taken)
+    if len(problems) < size:
+        raise InputError(
+            f"Only {len(problems):,} different problems came up, and {size:,} are needed. Lower "
+            "data.alpha, data.train_size or data.test_size, or set data.train_fraction."
+        )
+    return problems
+
+
+def _until_exhausted(
+    draw: Callable[[], Problem], size: int, taken: Callable[[Problem], bool]
+) -> list[Problem]:
     problems: dict[Problem, None] = {}
     repeats = 0
     while len(problems) < size:
@@ -61,9 +76,31 @@ def distinct(
             repeats += 1
         else:
             problems[problem], repeats = None, 0
-        if repeats == patience:
+        # If there were enough problems, a new one would be due every size / missing draws.
+        if repeats >= _MOST_REPEATS and repeats * (size - len(problems)) >= _PATIENCE * size:
+            break
+    return list(problems)
+
+
+def _every_problem(space: Space, rng: Rng) -> list[Problem]:
+    """A task that has its own `draw` may have far fewer than its symbols could spell."""
+    count, draw, problems = space.count_in_range(), space.stream(rng), dict[Problem, None]()
+    repeats = 0
+    while len(problems) < count and repeats < max(_MOST_REPEATS, _PATIENCE * len(problems)):
+        known = len(problems)
+        problems[draw()] = None
+        repeats = 0 if len(problems) > known else repeats + 1
+        if len(problems) > MOST_ENUMERATED:
             raise InputError(
-                f"Only {len(problems):,} different problems came up, and a split needs {size:,}. "
-                "Lower data.alpha, data.train_size or data.test_size."
+                f"data.train_fraction is for at most {MOST_ENUMERATED:,} problems, and there are "
+                "more. Use data.train_size."
             )
     return list(problems)
+
+
+def _require_enough(keys: str, wanted: int, digits: int, count: int) -> None:
+    if wanted > count:
+        raise InputError(
+            f"{keys} asks for {wanted:,} different problems, but these {digits}-digit operands "
+            f"give only {count:,}."
+        )

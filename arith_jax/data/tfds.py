@@ -63,7 +63,7 @@ def read_splits(task: Task, config: ConfigDict) -> Splits:
         examples = source.__getitems__(range(len(source)))
         return [task.read_problem(x["problem"].decode()) for x in examples]
 
-    return Splits(*map(read, SPLITS))
+    return Splits(*(read(split) if split in builder.info.splits else [] for split in SPLITS))
 
 
 class _Problems(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
@@ -84,7 +84,9 @@ class _Problems(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # typ
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
         task, config = self.source
         splits = draw_splits(task, config.data, config.seed)
-        return dict(zip(SPLITS, map(self._generate_examples, splits), strict=True))
+        return {
+            name: self._generate_examples(x) for name, x in zip(SPLITS, splits, strict=True) if x
+        }
 
     def _generate_examples(self, problems: list[Problem]) -> Iterator[tuple[int, dict[str, str]]]:
         task, _ = self.source
