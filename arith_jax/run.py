@@ -71,6 +71,7 @@ class Run:
         examples: int = 200,
         seed: int = 0,
         dry_run: bool = False,
+        b_lengths: Sequence[int] | None = None,
     ) -> dict[str, Any]:
         """Scores exact match by length, stores it, and returns what `eval lengths --json` prints.
 
@@ -80,9 +81,10 @@ class Run:
             examples: Problems for each length and alpha.
             seed: Draws them.
             dry_run: For an endpoint: only counts the requests.
+            b_lengths: Those of the second operand, for a grid and its heat map.
         """
         subject = self._subject
-        plan = LengthsPlan.checked(subject.experiment, lengths, alphas, examples, seed)
+        plan = LengthsPlan.checked(subject.experiment, lengths, alphas, examples, seed, b_lengths)
         if dry_run:
             problems = plan.problems(subject.experiment.task, subject.trained_on())
             return served_model(subject.experiment, subject.run).count(problems)

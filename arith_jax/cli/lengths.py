@@ -19,6 +19,8 @@ def _define_flags(values: flags.FlagValues) -> None:
     define_scoring_flags(values)
     text = "Lengths, between commas. Default: the run's test.lengths."
     flags.DEFINE_string("lengths", None, text, flag_values=values)
+    text = "Lengths of the second operand, for a grid with a heat map."
+    flags.DEFINE_string("b_lengths", None, text, flag_values=values)
     flags.DEFINE_integer("examples", 200, "Problems for each length and alpha.", flag_values=values)
     text = "Chances that a symbol repeats the last, between commas."
     flags.DEFINE_string("alpha", "0.1", text, flag_values=values)
@@ -33,8 +35,16 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     if not text:
         raise InputError("Name the lengths to score, as in --lengths=5,30,80.")
     lengths = comma_list("--lengths", text, int)
+    b_lengths = (
+        None if values.b_lengths is None else comma_list("--b_lengths", values.b_lengths, int)
+    )
     result = run.score_lengths(
-        lengths, alphas=alphas, examples=values.examples, seed=values.seed, dry_run=values.dry_run
+        lengths,
+        b_lengths=b_lengths,
+        alphas=alphas,
+        examples=values.examples,
+        seed=values.seed,
+        dry_run=values.dry_run,
     )
     if values.dry_run:
         return counted(result)
@@ -58,7 +68,8 @@ def _describe(result: dict[str, Any]) -> str:
             notes.append(f"(only {cell['distinct']:,} different problems)")
         if cell["in_training"]:
             notes.append("(all were training problems: no other came up)")
-        row = f"{cell['length']:>6}{alpha:>9}{counts:>15}{percent(cell['accuracy']):>9}"
+        size = "x".join(str(cell[key]) for key in ("length", "b_length") if key in cell)
+        row = f"{size:>6}{alpha:>9}{counts:>15}{percent(cell['accuracy']):>9}"
         lines.append(f"{row}{interval:>19}  {', '.join(notes)}".rstrip())
 
     for kind, example in shortest_examples(result["cells"]).items():
@@ -67,7 +78,12 @@ def _describe(result: dict[str, Any]) -> str:
             cut = textwrap.wrap(printable(example[key]), _WIDTH) or [""]
             lines.append(f"  {key:<10}{cut[0]}{' ...' * (len(cut) > 1)}")
     if not result["training_set_known"]:
-        lines += ["", "The weights were imported, so they may have been trained on these problems."]
+        lines += [
+            "",
+            "The weights were imported, or trained on fresh data, and may have seen these.",
+        ]
+    lines += ["", result["note"]] if "note" in result else []
+    lines += ["", f"Figure: {result['figure']}"] if "figure" in result else []
     return "\n".join([*lines, "", *left_out(result), f"Stored in {result['file']}"])
 
 

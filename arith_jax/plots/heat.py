@@ -2,18 +2,20 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.patches import Rectangle
 
 from arith_jax.plots.groups import Setting, labelled
 from arith_jax.plots.percent import whole_percent
-from arith_jax.plots.style import as_text, grid
-from arith_jax.types import AttentionMap
+from arith_jax.plots.style import COLOURS, as_text, grid, save
+from arith_jax.types import AttentionMap, PathLike
 
 MOST_ATTENTION_MAPS = 12
 MOST_HEADS = 8
@@ -43,10 +45,36 @@ def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
     lengths = sorted({cell["length"] for cell in cells})
     alphas = sorted({cell["alpha"] for cell in cells}, key=lambda x: 2 if x is None else x)
     means = np.array([[setting.mean(length, alpha) for length in lengths] for alpha in alphas])
+    return _draw_shares(
+        axes, means, lengths, ["carries" if x is None else f"{x:g}" for x in alphas]
+    )
+
+
+def draw_grid(result: Mapping[str, Any], trained: tuple[int, int], png: PathLike) -> None:
+    """Accuracy by the lengths of both operands, at the first alpha."""
+    alpha, a, b = result["alphas"][0], sorted(result["lengths"]), sorted(result["b_lengths"])
+    found = {
+        (x["length"], x["b_length"]): x["accuracy"] for x in result["cells"] if x["alpha"] == alpha
+    }
+    figure, (axes,) = grid(1, 1, (5, 2.5))
+    shares = np.array([[found[x, y] for x in a] for y in b], float)
+    image = _draw_shares(axes, shares, a, list(map(str, b)))
+    sides = (sum(x <= most for x in side) for side, most in zip((a, b), trained, strict=True))
+    axes.add_patch(
+        Rectangle((-0.5, -0.5), *sides, fill=False, ec=COLOURS[1], lw=2.5, clip_on=False)
+    )
+    axes.invert_yaxis()
+    title = f"Exact match at alpha {alpha:g} (framed: the training range)"
+    axes.set(xlabel="length of a", ylabel="length of b", title=title)
+    figure.colorbar(image, ax=axes, format=ticker.PercentFormatter(1))
+    save(figure, png)
+
+
+def _draw_shares(axes: Axes, means: np.ndarray, lengths: list[int], rows: list[str]) -> AxesImage:
     image = axes.imshow(means, "viridis", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     every = math.ceil(len(lengths) / _MOST_WRITTEN_COLUMNS)
     axes.set_xticks(range(len(lengths))[::every], map(str, lengths[::every]))
-    axes.set_yticks(range(len(alphas)), ["carries" if x is None else f"{x:g}" for x in alphas])
+    axes.set_yticks(range(len(rows)), rows)
     axes.tick_params(labelsize=7, length=0)
     for (row, column), mean in np.ndenumerate(means):
         if every == 1 and not np.isnan(mean):

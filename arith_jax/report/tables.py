@@ -13,6 +13,7 @@ from arith_jax.storage.paths import Path
 Row = dict[str, Any]
 
 _SCORES = "step", "loss", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
+_WATCHED = "test_loss", "learning_rate", "gradient_norm", "weight_norm"
 _COUNTS = "examples", "correct", "accuracy", "distinct", "in_training"
 
 
@@ -31,7 +32,7 @@ def csv_tables(named: Mapping[str, Setting]) -> dict[str, list[Row]]:
             head | _cell_row(run, cell, kinds) for head, run in runs for cell in run["cells"]
         ],
         "metrics": [
-            head | {key: row.get(key) for key in _SCORES}
+            head | {key: row.get(key) for key in (*_SCORES, *_WATCHED)}
             for head, run in runs
             for row in run["metrics"]
         ],
