@@ -92,6 +92,24 @@ def examples_of(
     )
 
 
+def joined(parts: Sequence[Examples]) -> Examples:
+    prompt, target = (max(part[index].shape[1] for part in parts) for index in (0, 1))
+    widened_parts = (widened(part, prompt, target) for part in parts)
+    return Examples(*map(np.concatenate, zip(*widened_parts, strict=True)))
+
+
+def widened(examples: Examples, prompt: int, target: int) -> Examples:
+    """Padded to at least this many tokens."""
+    prompts, targets, mask = examples
+    left = (0, 0), (max(prompt - prompts.shape[1], 0), 0)
+    right = (0, 0), (0, max(target - targets.shape[1], 0))
+    return Examples(
+        np.pad(prompts, left, constant_values=NO_TOKEN),
+        np.pad(targets, right, constant_values=NO_TOKEN),
+        np.pad(mask, right),
+    )
+
+
 def encode_prompts(text_format: Format, prompts: Sequence[Symbols]) -> np.ndarray:
     """NxP, padded on the left."""
     return stack_rows([ids_of(x[::-1], text_format.ids) for x in prompts], NO_TOKEN)[:, ::-1]

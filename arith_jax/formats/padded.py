@@ -28,8 +28,8 @@ class Padded(Format):
         self.reverse_answer: bool = options.reverse_answer
         self.signs: bool = options.signs
         self._operand_order = -1 if options.reverse_operands else 1
-        signs = [(task.sign,)] * (task.operand_count - 1) + [("=",)]
-        self._after: list[Symbols] = signs if self.signs else [()] * len(signs)
+        signs = [task.sign] * (task.operand_count - 1) + ["="]
+        self._after: list[Symbols] = [(sign,) * self.signs for sign in signs]
 
     @functools.cached_property
     def answer_digits(self) -> int:

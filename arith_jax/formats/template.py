@@ -57,7 +57,7 @@ class Template(Format):
 
     @functools.cached_property
     def vocabulary(self) -> Symbols:
-        """`format.vocabulary` orders it. There `...` stands for the tokens that it does not name."""
+        """`format.vocabulary` orders it. There `...` stands for all other tokens."""
         task, literals = self.task, [x for x in self._prompt if isinstance(x, str)]
         needed = *task.symbols, *task.answer_symbols, task.separator, *self._between, *literals
         listed = [END if x == self._end else x for x in self.options.vocabulary.split()]

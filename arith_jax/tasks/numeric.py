@@ -42,7 +42,7 @@ class NumericTask(Task):
     other_signs: ClassVar[Symbols] = ()
     """What else people write for `sign`."""
     works_on_arrays: ClassVar[bool] = False
-    """Whether `operate` also takes integer arrays, which makes the lattice and fresh data faster."""
+    """Whether `operate` also takes integer arrays, which speeds up the lattice and fresh data."""
     configurable = "base", "modulus", "operand_count"
     writes_numbers = True
     rescales_alpha = True
@@ -95,7 +95,8 @@ class NumericTask(Task):
         result = self._reduced(int(self.operate(*map(self.value, problem.operands))))
         if result < 0 and not self.signed:
             raise InputError(
-                f"{quoted(self.write_problem(problem))} is negative. Set `signed = True` in its task."
+                f"{quoted(self.write_problem(problem))} is negative, so its task must set "
+                "`signed = True`."
             )
         return digits_of(result, self.base)
 
@@ -124,8 +125,8 @@ class NumericTask(Task):
         answer, width = self.solve(problem), self.answer_digits(operand_digits)
         if len(answer) > width:
             raise InputError(
-                f"The answer to {quoted(self.write_problem(problem))} has more than {width} places. "
-                "Define `answer_digits(operand_digits)` in its task."
+                f"The answer to {quoted(self.write_problem(problem))} has more than {width} "
+                "places. Define `answer_digits(operand_digits)` in its task."
             )
         return zero_padded(answer, width)
 
@@ -219,8 +220,8 @@ class NumericTask(Task):
             except Exception as error:  # It may be the user's code, which can raise anything.
                 if self.draws_any_digits:
                     raise InputError(
-                        f"The task's `operate` fails on {quoted(str(operands))}: {error}. Give it a "
-                        "result there, or override `draw` to leave such problems out."
+                        f"The task's `operate` fails on {quoted(str(operands))}: {error}. Give it "
+                        "a result there, or override `draw` to leave such problems out."
                     ) from error
         return results or [0]
 

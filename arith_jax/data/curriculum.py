@@ -1,0 +1,29 @@
+"""How long the training problems may be at each step."""
+
+import re
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from arith_jax.errors import InputError, quoted
+
+
+class Curriculum:
+    """`2:500,4:1500` allows a length of 2 until step 500, of 4 until step 1,500, and then all."""
+
+    def __init__(self, options: ConfigDict) -> None:
+        text = options.curriculum
+        stages = [
+            re.fullmatch(r" *([0-9]{1,4}):([0-9]{1,10}) *", x) for x in text.split(",") if text
+        ]
+        self.lengths = [*(int(x[1]) for x in stages if x), options.digits]
+        self._ends = [int(x[2]) for x in stages if x]
+        rising = all(min(np.diff([0, *x]), default=1) > 0 for x in (self.lengths, self._ends))
+        if not (all(stages) and rising):
+            raise InputError(
+                "data.curriculum takes stages LENGTH:UNTIL_STEP, such as 2:500,4:1500, in which "
+                f"both rise and the lengths stay below data.digits. It is {quoted(text)}."
+            )
+
+    def lengths_at(self, steps_N: np.ndarray) -> np.ndarray:
+        return np.array(self.lengths)[np.searchsorted(self._ends, steps_N, side="right")]
