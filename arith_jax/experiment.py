@@ -68,7 +68,7 @@ class Experiment:
         text_format = writer(task, config.format)
         if config.format.markers != "none":
             text_format = Marked(text_format)
-        data = Dataset(task, config, run.problems if run else None)
+        data = Dataset(task, config, run)
         pieces = config, source, task, text_format, data
         if source.pretrained:
             options.require_all_taken()

@@ -54,8 +54,8 @@ def main(arguments: list[str]) -> None:
     peers = ("compiled",) if timing.share_the_device() else ()
     load = lattice.NANO._replace(batch_sizes=dict.fromkeys(peers, (1_024,)))
     if not backend.on_cpu():
-        whole, batches = range(10_000), dict.fromkeys(peers, (2**15,))
-        load = load._replace(a=whole, b=whole, peer_pairs=2**20, batch_sizes=batches)
+        load = load._replace(a=range(10_000), b=range(10_000), peer_pairs=2**20)
+        load = load._replace(batch_sizes=dict.fromkeys(peers, (2**15,)))
     peak = timing.matmul_peak()
     result: dict[str, Any] = {
         "platform": backend.describe(),

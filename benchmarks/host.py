@@ -24,7 +24,7 @@ from benchmarks.timing import take_turns
 def measure(scratch: Path, repeats: int) -> dict[str, Any]:
     """10⁸ pairs that follow the rule, in a GPU's tiles. Each program gives a stored output."""
     arith_jax.train_run("equivalence_add", scratch / "host", {"steps": 0})
-    subject, side, outputs = Subject.load(scratch / "host"), range(10_000), {}
+    subject, side, outputs = Subject.load(scratch / "host"), range(10_000), dict[Any, Any]()
     real, seconds = Batcher.run, {}
 
     def replay(batcher: Batcher, name: Any, program: Any, device: jax.Device, *given: Any) -> Any:

@@ -7,13 +7,14 @@ from ml_collections import ConfigDict
 
 from arith_jax.data import own_splits
 from arith_jax.data.rules import Rule
-from arith_jax.data.space import Space
-from arith_jax.data.splits import Splits, draw_splits
+from arith_jax.data.space import Rng, Space
+from arith_jax.data.splits import Splits, distinct, draw_splits
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.numeric import as_numeric
 
@@ -26,11 +27,13 @@ _Loaded = tuple[Splits, dict[str, Any] | None]
 class Dataset:
     """Nothing is drawn or read until it is needed, and then only once."""
 
-    def __init__(self, task: Task, config: ConfigDict, copy: Path | None = None) -> None:
-        """`copy` is where a stored run keeps the problems that came from files."""
-        self._task, self._config, self._copy = task, config, copy
+    def __init__(self, task: Task, config: ConfigDict, run: RunDirectory | None = None) -> None:
+        """A stored `run` keeps the problems that came from files, or from an earlier run."""
+        self._task, self._config, self._run = task, config, run
+        self._copy = run.problems if run else None
         self._files = list(filter(None, (config.data.train_file, config.data.test_file)))
         self._loaded: _Loaded | None = None
+        self._unseen: Splits | None = None
 
     @functools.cached_property
     def space(self) -> Space:
@@ -38,7 +41,57 @@ class Dataset:
 
     @property
     def splits(self) -> Splits:
-        return self._load()[0]
+        """The test and OOD splits leave out what an earlier run trained on."""
+        splits = self._load()[0]
+        if not self.earlier:
+            return splits
+        if self._unseen is None:
+            test, ood = ([x for x in part if x not in self._inherited] for part in splits[1:])
+            if not test:
+                raise InputError("The run in init_from trained on every test problem.")
+            self._unseen = Splits(splits.train, test, ood)
+        return self._unseen
+
+    @functools.cached_property
+    def priming(self) -> list[Problem]:
+        """The few longer problems that training has too."""
+        options, rng = self._config.data, Rng((self._config.seed, 6))
+        if not options.priming_size:
+            return []
+        length, tested = options.priming_digits or options.ood_digits, set(self.splits.ood)
+        draw = functools.partial(self.space.of_length, rng, length)
+        return distinct(draw, options.priming_size, tested.__contains__)
+
+    @functools.cached_property
+    def seen(self) -> frozenset[Problem]:
+        """Those that training is known to have had, in this run or one that it started from."""
+        own = [] if self._config.data.fresh else self.splits.train
+        return frozenset((*own, *self.priming, *self._inherited))
+
+    @property
+    def seen_is_all(self) -> bool:
+        """It is not if training drew fresh problems, or started from imported weights."""
+        return not self._config.data.fresh and (not self.earlier or self.earlier["known"])
+
+    @functools.cached_property
+    def earlier(self) -> dict[str, Any] | None:
+        """What `init_from` recorded: the weights' source, and the `problems` that they saw."""
+        if not (self._config.init_from and self._run):
+            return None
+        if not self._run.earlier.exists():
+            raise InputError(f"This run started from another, and has lost {self._run.earlier}.")
+        return files.read_json(self._run.earlier)
+
+    @functools.cached_property
+    def _inherited(self) -> frozenset[Problem]:
+        """Those of another task are left out."""
+        texts = self.earlier["problems"] if self.earlier else []
+        return frozenset(self._task.read_problem(x) for x in texts if self._task.reads(x))
+
+    @property
+    def left_out(self) -> int:
+        """How many test and OOD problems the earlier run trained on."""
+        return sum(map(len, self._load()[0])) - sum(map(len, self.splits))
 
     @property
     def report(self) -> dict[str, Any] | None:
@@ -79,7 +132,7 @@ class Dataset:
     def store(self, copy: Path) -> None:
         """Keeps what came from files, since they may change or go."""
         if self.report:
-            texts = ([*map(self._task.write_problem, problems)] for problems in self.splits)
+            texts = ([*map(self._task.write_problem, problems)] for problems in self._load()[0])
             named = dict(zip(_STORED_NAMES, texts, strict=True))
             files.write_json(copy, {"report": self.report, **named})
 

@@ -7,14 +7,15 @@ from typing import cast
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
-from arith_jax.data.encoding import encode_prompts
+from arith_jax.data.encoding import Examples, encode_prompts
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.models.context import Hook, hooked
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
-from arith_jax.runtime import devices
+from arith_jax.runtime import devices, tuning
 from arith_jax.runtime.keys import key_of
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import AttentionMap, Params
@@ -39,6 +40,25 @@ def forced_logits(
     """The logits (VxTxB) for each target token, given the true ones before it."""
     inputs = _inputs(model, prompts_PxB, targets_TxB)
     return cast(jax.Array, model.apply({"params": params}, *inputs))
+
+
+def token_losses(logits_VxTxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
+    labels = jax.nn.one_hot(targets_TxB, len(logits_VxTxB), axis=0)
+    return optax.softmax_cross_entropy(logits_VxTxB, labels, axis=0)
+
+
+def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float:
+    """Over the tokens that the model writes, as in training, but without dropout."""
+
+    def losses(params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
+        with jax.default_matmul_precision("highest"):
+            return token_losses(forced_logits(model, params, prompts_PxB, targets_TxB), targets_TxB)
+
+    prompts, targets, mask = examples
+    batch = predictor.policy.batch_size(len(mask), prompts.shape[1] + targets.shape[1], 0)
+    batch = max(1, min(batch, tuning.MOST_LOGITS // (model.shape.vocabulary * targets.shape[1])))
+    found = predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
+    return float(found[mask].mean())
 
 
 def logits_and_activations(

@@ -60,6 +60,8 @@ MOST_ONE_HOT = 128
 """Up to this many entries, a matrix product looks embeddings up faster than a gather."""
 LARGE_VOCABULARY = 4_096
 """From this size, two reductions find the likeliest token faster than `argmax`."""
+MOST_LOGITS = 2**26
+"""In one batch of a teacher-forced pass."""
 
 # Training
 FIRST_DISPATCH, MOST_STEPS_PER_DISPATCH = 5, 100

@@ -6,7 +6,7 @@ import datetime
 import importlib.metadata
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from ml_collections import ConfigDict
@@ -58,11 +58,11 @@ class RunDirectory:
         locks.require_shared(self.path)
         with locks.writing(self.path):
             described = backend.describe()
-            hosts.on_lead(lambda: None if self.exists() else self._create(described))
+            hosts.on_lead(lambda: self._lengthen() if self.exists() else self._create(described))
             yield
 
     def exists(self) -> bool:
-        """Raises `InputError` if the directory holds anything but this very run."""
+        """Raises `InputError` unless it is vacant, or holds this run, perhaps with fewer steps."""
         if (self.path / _RECORD).exists():
             self.open(self.path)._require_same(self)
             return True
@@ -76,16 +76,31 @@ class RunDirectory:
                 f"({self.origin.get('kind')}). Choose another work directory."
             )
         stored, given = flatten(self.config), flatten(wanted.config)
+        longer = given["steps"] > stored["steps"] and self.trained_here
+        if longer and stored["optimizer.schedule"] == "constant":
+            stored["steps"] = given["steps"]
         changes = [
             f"{key} is {stored.get(key)!r} there and {given.get(key)!r} here"
             for key in stored | given
             if stored.get(key) != given.get(key)
         ]
         if changes:
+            fixed = "Its schedule fixes its steps. " * (longer and stored["steps"] < given["steps"])
             raise InputError(
                 f"{self.path} holds a run with another config: {'; '.join(changes)}. "
-                "Repeat its settings to resume it, or choose another work directory."
+                "Repeat its settings to resume it, or choose another work directory. "
+                f"{fixed}--config.init_from={self.path} starts a new run from its weights."
             )
+
+    def _lengthen(self) -> None:
+        """If the config has more steps than the stored one. The earlier result is kept."""
+        record = files.read_json(self.path / _RECORD)
+        if (steps := record["config"]["steps"]) < self.config.steps:
+            if self.result.exists():
+                files.write_bytes(self.path / f"result_{steps}.json", self.result.read_bytes())
+                self.result.unlink()
+            record["config"]["steps"] = self.config.steps
+            files.write_json(self.path / _RECORD, record)
 
     def _create(self, described: dict[str, Any]) -> None:
         record = {
@@ -104,7 +119,7 @@ class RunDirectory:
 
     @property
     def finished(self) -> bool:
-        return self.result.exists()
+        return self.result.exists() and self.open(self.path).config.steps == self.config.steps
 
     @property
     def checkpoints(self) -> Path:
@@ -127,6 +142,10 @@ class RunDirectory:
         return self.path / "problems.json"
 
     @property
+    def earlier(self) -> Path:
+        return self.path / "init_from.json"
+
+    @property
     def pretrained(self) -> Path:
         return self.path / "pretrained.json"
 
@@ -143,9 +162,9 @@ class RunDirectory:
         rows = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
         return [json.loads(row) for row in rows]
 
-    def keep_metrics_up_to(self, step: int) -> list[dict[str, Any]]:
-        """Removes the rows that a resumed run will write again, and a row that was cut off."""
-        rows = [row for row in self.read_metrics() if row["step"] <= step]
+    def keep_metrics(self, wanted: Callable[[int], bool]) -> list[dict[str, Any]]:
+        """Keeps the rows of the wanted steps, but not one that was cut off."""
+        rows = [row for row in self.read_metrics() if wanted(row["step"])]
         files.write_bytes(self.metrics, b"".join(map(_line, rows)))
         files.write_bytes(self.path / EVENTS_FILE, as_events(rows))
         return rows

@@ -2,10 +2,18 @@
 
 import io
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 EVENTS_FILE = "events.out.tfevents.arith_jax"
+
+
+def _scalars(row: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        if isinstance(value, list):
+            yield from ((f"{name}/{index}", x) for index, x in enumerate(value))
+        else:
+            yield name, value
 
 
 def as_events(rows: Iterable[Mapping[str, Any]]) -> bytes:
@@ -17,7 +25,7 @@ def as_events(rows: Iterable[Mapping[str, Any]]) -> bytes:
     writer = RecordWriter(content)
     for row in rows:
         event = Event(wall_time=time.time(), step=row["step"])
-        for name, value in row.items():
+        for name, value in _scalars(row):
             if name not in ("step", "format_version") and value is not None:
                 event.summary.value.add(tag=name, simple_value=value)
         writer.write(event.SerializeToString())

@@ -15,6 +15,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, batch_sizes
 from arith_jax.runtime.devices import Program
+from arith_jax.training.feeds import feed_of
 from arith_jax.training.state import Updater
 from arith_jax.training.steps import Stepper
 
@@ -31,10 +32,10 @@ def programs_of(experiment: Experiment, group: int) -> Iterator[Work]:
     """Training on all devices, alone and in a group, and decoding on one."""
     splits, config = experiment.data.splits, experiment.config
     if not config.few_shot:
-        examples, updater = experiment.codec.encode(splits.train), Updater(experiment)
+        feed, updater = feed_of(experiment), Updater(experiment)
         for name, runs in {"training": 1, "grouped_training": group}.items():
             if name == "training" or runs > 1:
-                stepper = Stepper(updater, [experiment] * runs, [examples] * runs)
+                stepper = Stepper(updater, [experiment] * runs, [feed] * runs)
                 yield Work(name, stepper.program(), f"a step of {runs} run{'s' * (runs > 1)}")
 
     params = experiment.abstract_params()

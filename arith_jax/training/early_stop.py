@@ -17,7 +17,7 @@ class EarlyStop:
         self._options = options = experiment.config.early_stop
         space, rule, splits = experiment.data.space, experiment.data.rule(), experiment.data.splits
         tested, rng = {*splits.test, *splits.ood}, Rng((experiment.config.seed, 3))
-        used = {*splits.train, *tested}
+        used = {*splits.train, *experiment.data.seen, *tested}
         try:
             self.validation = distinct(
                 lambda: space.in_range(rng), options.examples, taken=used.__contains__

@@ -29,7 +29,8 @@ def group_key(config: ConfigDict) -> str:
 
 def best_group_size(config: ConfigDict, platform: str, devices: int) -> int:
     """A small model leaves most of an accelerator idle. A CPU gets a run on each core."""
-    if platform == "cpu" or not source_of(config).reads_symbols:
+    # Under `vmap`, a batch would be computed at every bucket's size.
+    if platform == "cpu" or config.data.bucket_lengths or not source_of(config).reads_symbols:
         return 1
     experiment = Experiment.from_config(config)
     shape, longest = experiment.shape, max(experiment.data.space.widths)

@@ -45,7 +45,7 @@ class Trainer:
         """A run that has ended or failed keeps its place in the program, and is ignored."""
         trainees = [self._trainees[index] for index in members]
         stepper = Stepper(
-            self._updater, [x.experiment for x in trainees], [x.examples for x in trainees]
+            self._updater, [x.experiment for x in trainees], [x.feed for x in trainees]
         )
         placed = stepper.place([self._states.pop(index) for index in members])
         stride, seconds = tuning.FIRST_DISPATCH, tuning.SECONDS_PER_DISPATCH
@@ -57,7 +57,10 @@ class Trainer:
             progress_bar("training", steps, "steps", first) as bar,
         ):
             while running := self._running(members):
-                count = min(stride, *(self._trainees[i].steps_to_next_record for i in running))
+                active = [self._trainees[index] for index in running]
+                count = min(
+                    min(x.steps_to_next_record, stepper.most_steps(x.step), stride) for x in active
+                )
                 started = time.perf_counter()
                 placed, healths = stepper.advance(placed, [x.step for x in trainees], count)
                 fitting = int(seconds * count / (time.perf_counter() - started))
@@ -70,7 +73,7 @@ class Trainer:
                 self._save(running, any(signals), states)
                 del states  # On a CPU they could keep the next dispatch from reusing their memory.
 
-                shown = self._trainees[running[0]]
+                shown = active[0]
                 accuracy, loss = shown.row.get("id_accuracy", math.nan), health[running[0]].loss
                 bar.set_postfix(loss=f"{loss:.4f}", test=f"{accuracy:.1%}", refresh=False)
                 bar.update(count)

@@ -3,26 +3,30 @@
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
-from arith_jax.data.encoding import Examples
+from arith_jax.data.encoding import Examples, widened
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import position_ids
+from arith_jax.inference.inspection import position_ids, token_losses
 from arith_jax.nn.layers import Dropout
 from arith_jax.runtime import devices, mesh, profiling
 from arith_jax.runtime.keys import key_of
+from arith_jax.training.feeds import Feed
 from arith_jax.training.state import TrainState, Updater
+from arith_jax.types import NO_TOKEN
 
 
 class Health(NamedTuple):
     """All that the host needs to know after most dispatches."""
 
     loss: Any
+    gradient_norm: Any
+    """Of the last step, before clipping."""
     finite: Any
     """Whether the loss and every weight are."""
 
@@ -48,29 +52,14 @@ class Stepper:
     """
 
     def __init__(
-        self, updater: Updater, experiments: Sequence[Experiment], examples: Sequence[Examples]
+        self, updater: Updater, experiments: Sequence[Experiment], feeds: Sequence[Feed]
     ) -> None:
-        self._updater, self._experiment = updater, experiments[0]
+        self._updater, self._experiment, self._feeds = updater, experiments[0], feeds
         self._mesh = mesh.TrainingMesh(len(experiments), self._experiment.source.pretrained)
-        configs = [experiment.config for experiment in experiments]
-        rates = {config.model.dropout for config in configs}
-        self._dropout, self._config = max(rates), configs[0]
-        varied = [
-            key
-            for key, value in self._config.optimizer.items()
-            if any(config.optimizer[key] != value for config in configs)
-        ]
-        most = max(len(x.prompts_NxP) for x in examples)
-        self._inputs = [
-            _Inputs(
-                jax.tree.map(lambda x: np.pad(x, ((0, most - len(x)), (0, 0))), own),
-                np.int32(len(own.prompts_NxP)),
-                np.int32(config.seed),
-                Dropout.threshold_of(config.model.dropout) if len(rates) > 1 else None,
-                {key: np.float32(config.optimizer[key]) for key in varied},
-            )
-            for config, own in zip(configs, examples, strict=True)
-        ]
+        self._configs = [experiment.config for experiment in experiments]
+        self._rates = {config.model.dropout for config in self._configs}
+        self._programs: dict[Any, Callable[..., Any]] = {}
+        self._loaded = functools.lru_cache(1)(self._load)
 
     def place(self, states: Sequence[TrainState]) -> TrainState:
         """Packs each run's state, and copies it to its devices."""
@@ -79,57 +68,112 @@ class Stepper:
     def fetch(self, placed: TrainState) -> list[TrainState]:
         return list(map(self._updater.unpack, self._mesh.fetch(placed)))
 
+    def most_steps(self, start: int) -> int:
+        """A dispatch ends with its block of examples."""
+        return self._feeds[0].block_steps - start % self._feeds[0].block_steps
+
     def advance(
         self, placed: TrainState, starts: Sequence[int], count: int
     ) -> tuple[TrainState, list[Health]]:
         """Makes `count` steps in one dispatch, each run from its start. It may use up `placed`."""
-        program, inputs = self._compiled, self._placed_inputs
+        size = self._feeds[0].block_steps
+        program, inputs = self._loaded(tuple(start // size for start in starts))
         first = self._mesh.place(np.array(starts, np.int32))
         with profiling.traced("training"):
             placed, health = program(np.int32(count), placed, inputs, first)
+            for feed, start in zip(self._feeds, starts, strict=True):
+                feed.block((start + count) // size)  # It is made while the devices work.
             return placed, self._mesh.fetch(health)
 
-    def program(self) -> devices.Program:
-        return self._mesh.program(self._steps, self._updater.abstract, self._inputs[0], np.int32(0))
+    def program(self, inputs: _Inputs | None = None) -> devices.Program:
+        like = inputs or self._inputs([0] * len(self._feeds))[0]
+        return self._mesh.program(self._steps, self._updater.abstract, like, np.int32(0))
 
-    @functools.cached_property
-    def _compiled(self) -> Callable[..., Any]:
-        return self._mesh.compile(self.program())
+    def _load(self, blocks: Sequence[int]) -> tuple[Callable[..., Any], _Inputs]:
+        inputs = self._inputs(blocks)
+        shapes = tuple(array.shape for array in inputs[0].examples)
+        if shapes not in self._programs:  # Fresh data may bring a longer text than any before.
+            self._programs[shapes] = self._mesh.compile(self.program(inputs[0]))
+        return self._programs[shapes], self._mesh.place(inputs)
 
-    @functools.cached_property
-    def _placed_inputs(self) -> _Inputs:
-        return self._mesh.place(self._inputs)
+    def _inputs(self, blocks: Sequence[int]) -> list[_Inputs]:
+        configs = self._configs
+        varied = [
+            key for key in configs[0].optimizer if len({x.optimizer[key] for x in configs}) > 1
+        ]
+        examples = [feed.block(index) for feed, index in zip(self._feeds, blocks, strict=True)]
+        count, prompt, target = np.max([(*x[0].shape, x[1].shape[1]) for x in examples], axis=0)
+
+        def padded(x: np.ndarray) -> np.ndarray:
+            return np.pad(x, ((0, count - len(x)), (0, 0)))
+
+        return [
+            _Inputs(
+                jax.tree.map(padded, widened(own, prompt, target)),
+                np.int32(len(own.prompts_NxP)),
+                np.int32(config.seed),
+                Dropout.threshold_of(config.model.dropout) if len(self._rates) > 1 else None,
+                {key: np.float32(config.optimizer[key]) for key in varied},
+            )
+            for config, own in zip(configs, examples, strict=True)
+        ]
 
     def _steps(
         self, count: jax.Array, state: TrainState, inputs: _Inputs, start: jax.Array
     ) -> tuple[TrainState, Health]:
         _, step_key = jax.random.split(key_of(inputs.seed))
-        options = types.SimpleNamespace(**self._config.optimizer.to_dict() | inputs.options)
+        options = types.SimpleNamespace(**self._configs[0].optimizer.to_dict() | inputs.options)
 
-        def step(done: jax.Array, state: TrainState) -> TrainState:
-            key = jax.random.fold_in(step_key, start + done)
-            loss, gradient = mesh.total(jax.value_and_grad(self._loss)(state.params, inputs, key))
-            return self._updater.update(state, gradient, loss, start + done, options)
+        def step(done: jax.Array, carry: tuple[TrainState, Any]) -> tuple[TrainState, Any]:
+            index, state = start + done, carry[0]
+            draw_key, seed_key = jax.random.split(jax.random.fold_in(step_key, index))
+            rows_B = self._feeds[0].rows(draw_key, index, inputs.example_count)
+            seeds_B = jax.random.bits(seed_key, rows_B.shape, jnp.uint32)
+            loss, gradient = mesh.total(self._gradient(state.params, inputs, rows_B, seeds_B))
+            state = self._updater.update(state, gradient, loss, index, options)
+            return state, optax.tree.norm(gradient)
 
-        state = jax.lax.fori_loop(0, count, step, state)
+        state, norm = jax.lax.fori_loop(0, count, step, (state, jnp.float32(0)))
         finite = [jnp.isfinite(x).all() for x in jax.tree.leaves((state.params, state.loss))]
-        return state, Health(state.loss, jnp.stack(finite).all())
+        return state, Health(state.loss, norm, jnp.stack(finite).all())
 
-    def _loss(self, weights: Any, inputs: _Inputs, key: jax.Array) -> jax.Array:
+    def _gradient(
+        self, weights: Any, inputs: _Inputs, rows_B: jax.Array, seeds_B: jax.Array
+    ) -> tuple[jax.Array, Any]:
+        """With the batch cut to the least of the feed's shapes that holds it."""
+        prompts_NxP, targets_NxT, _ = inputs.examples
+        shapes = [*self._feeds[0].shapes[:-1], (prompts_NxP.shape[1], targets_NxT.shape[1])]
+        branches = [
+            jax.value_and_grad(functools.partial(self._loss, inputs, rows_B, seeds_B, shape))
+            for shape in shapes
+        ]
+        if len(branches) == 1:
+            return branches[0](weights)
+        needed = [(x[rows_B] != NO_TOKEN).sum(axis=1).max() for x in (prompts_NxP, targets_NxT)]
+        too_small = (jnp.array(shapes) < jnp.stack(needed)).any(axis=1).sum()
+        return jax.lax.switch(too_small, branches, weights)
+
+    def _loss(
+        self,
+        inputs: _Inputs,
+        rows_B: jax.Array,
+        seeds_B: jax.Array,
+        shape: tuple[int, int],
+        weights: Any,
+    ) -> jax.Array:
         """This device's share of the mean loss over the tokens of the run's batch."""
-        batch_size, params = self._config.batch_size, self._updater.packing.unpack(weights)
-        examples, (draw_key, seed_key) = inputs.examples, jax.random.split(key)
-        drawn = jax.random.randint(draw_key, (batch_size,), 0, inputs.example_count)
-        seeds_B = mesh.own_share(jax.random.bits(seed_key, (batch_size,), jnp.uint32))
-        in_batch_B = mesh.own_share(jnp.ones(batch_size, bool))
-        prompts, targets, mask = (array[mesh.own_share(drawn)].T for array in examples)
+        params, scored = (
+            self._updater.packing.unpack(weights),
+            inputs.examples.loss_mask_NxT[rows_B].sum(),
+        )
+        rows_B, seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
+        prompts, targets, mask = (array[rows_B].T for array in inputs.examples)
+        prompts, targets, mask = prompts[-shape[0] :], targets[: shape[1]], mask[: shape[1]]
 
         tokens_LxB = jnp.concatenate([prompts, targets[:-1]])
         model = self._experiment.model(len(tokens_LxB))
         positions_LxB = position_ids(model, tokens_LxB, len(prompts), seeds_B)
-        dropout = Dropout(self._dropout, seeds_B, inputs.dropout_threshold)
-        logits = model.apply({"params": params}, tokens_LxB, positions_LxB, len(targets), dropout)
-        labels = jax.nn.one_hot(targets, model.shape.vocabulary, axis=0)
-        losses_TxB = optax.softmax_cross_entropy(logits, labels, axis=0)
-        scored = examples.loss_mask_NxT[drawn].sum()
-        return jnp.where(mask & in_batch_B, losses_TxB, 0).sum() / scored
+        dropout = Dropout(max(self._rates), seeds_B, inputs.dropout_threshold)
+        text = tokens_LxB, positions_LxB, len(targets)
+        logits = cast(jax.Array, model.apply({"params": params}, *text, dropout))
+        return jnp.where(mask & in_batch_B, token_losses(logits, targets), 0).sum() / scored

@@ -1,11 +1,13 @@
 """The host's side of one run in training: its measurements, checkpoints and result."""
 
+import copy
 import dataclasses
+import functools
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
-from arith_jax.data.encoding import Examples
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
 from arith_jax.evals.splits import score_splits
@@ -16,8 +18,10 @@ from arith_jax.runtime import backend, hosts
 from arith_jax.storage import checkpoints, files
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.early_stop import EarlyStop
+from arith_jax.training.feeds import Feed
 from arith_jax.training.state import TrainState, Updater
 from arith_jax.training.steps import Health, Stepper
+from arith_jax.training.watch import Watch, is_measured, next_measurement
 from arith_jax.types import Params
 
 
@@ -27,13 +31,15 @@ class Trainee:
 
     experiment: Experiment
     run: RunDirectory
-    examples: Examples
+    feed: Feed
     early_stop: EarlyStop | None
     first_weights: Params | None
     """If it does not start from random ones."""
+    on_metrics: Callable[[dict[str, Any]], Any] | None = None
     step: int = 0
     first_step: int = 0
     """Where this call took it up."""
+    gradient_norm: float | None = None
     row: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The latest measurement."""
     result: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -47,13 +53,16 @@ class Trainee:
     @property
     def steps_to_next_record(self) -> int:
         config = self.experiment.config
-        periods = config.eval_every, config.checkpoint_every
-        return min(config.steps - self.step, *(x - self.step % x for x in periods))
+        saving = config.checkpoint_every - self.step % config.checkpoint_every
+        return min(saving, min(config.steps, next_measurement(config, self.step)) - self.step)
 
     @property
     def due_to_measure(self) -> bool:
-        config = self.experiment.config
-        return self.step % config.eval_every == 0 or self.step == config.steps
+        return is_measured(self.experiment.config, self.step)
+
+    @functools.cached_property
+    def _watch(self) -> Watch:
+        return Watch(self.experiment)
 
     @property
     def due_to_save(self) -> bool:
@@ -64,21 +73,25 @@ class Trainee:
         like = _items(updater.blank())
         step, items = checkpoints.restore_newest(self.run.checkpoints, **like) or (-1, {})
         hosts.require_same("newest checkpoint", step)
-        self.row = hosts.on_lead(lambda: [{}, *self.run.keep_metrics_up_to(step)][-1])
+
+        def wanted(at: int) -> bool:  # A run that was made longer has a row at its earlier end.
+            return at <= step and is_measured(self.experiment.config, at)
+
+        self.row = hosts.on_lead(lambda: [{}, *self.run.keep_metrics(wanted)][-1])
         if items:
             self.step = self.first_step = step
             loss = items["training"].pop("loss")
             return TrainState(items["params"], items["training"], loss)
         state = updater.first_state(self.experiment, self.first_weights)
         if self.experiment.config.steps == 0:  # Its loss is that of the first batch.
-            stepper = Stepper(updater, [self.experiment], [self.examples])
+            stepper = Stepper(updater, [self.experiment], [self.feed])
             state = state._replace(loss=stepper.advance(stepper.place([state]), [0], 1)[1][0].loss)
         self.measure(state, predictor)
         self.save(state)
         return state
 
     def count_steps(self, count: int, health: Health) -> None:
-        self.step += count
+        self.step, self.gradient_norm = self.step + count, float(health.gradient_norm)
         if not health.finite:
             loss = float(health.loss)
             what = "weights overflowed" if math.isfinite(loss) else f"loss became {loss}"
@@ -88,13 +101,14 @@ class Trainee:
             )
 
     def measure(self, state: TrainState, predictor: Predictor) -> None:
-        """No score on a split decides anything about the run."""
         predictor = predictor.with_params(state.params)
-        scores = score_splits(self.experiment, predictor, self.experiment.config.eval_examples)
+        scores = self._watch.measure(predictor, self.step) | {"gradient_norm": self.gradient_norm}
         if self.early_stop:
             scores |= self.early_stop.measure(predictor)
         self.row = {"step": self.step, "loss": float(state.loss) if self.step else None, **scores}
         hosts.on_lead(lambda: self.run.append_metrics(self.row))
+        if self.on_metrics and hosts.leads():
+            self.on_metrics(copy.deepcopy(self.row))
 
     def save(self, state: TrainState) -> None:
         hosts.on_lead(lambda: checkpoints.save(self.run.checkpoints, self.step, **_items(state)))
@@ -115,6 +129,9 @@ class Trainee:
             measured = {key: self.row[key] for key in ("validation_accuracy", "invariance")}
             saved = self.experiment.config.steps - self.step
             result["early_stop"] = measured | {"steps_saved": saved}
+        if earlier := self.experiment.data.earlier:
+            result["init_from"] = {key: x for key, x in earlier.items() if key != "problems"}
+            result["init_from"]["left_out"] = self.experiment.data.left_out
         result |= final_tests(Subject(self.run, self.experiment, predictor, self.step))
         self.result = files.write_json(self.run.result, result)
 

@@ -1,0 +1,130 @@
+"""Where each step's batch comes from. It is a function of the seed and the step's number alone."""
+
+import functools
+from collections.abc import Iterable
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arith_jax.data.curriculum import Curriculum
+from arith_jax.data.encoding import Examples, joined, widened
+from arith_jax.data.fresh import Source, fresh_source
+from arith_jax.data.space import Rng
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
+from arith_jax.tasks.base import Problem
+from arith_jax.types import NO_TOKEN
+
+# Which batches a seed gives depends on these three.
+_EXAMPLES_IN_A_BLOCK, _FEWEST_STEPS_IN_A_BLOCK = 8_192, 8
+_BUCKETS = 4
+
+
+class Feed(Protocol):
+    """The steps come in blocks, and each block's examples are on the devices while it lasts."""
+
+    block_steps: int
+    shapes: list[tuple[int, int]]
+    """The sizes of prompt and target to which a batch may be cut. The last is the examples' own."""
+
+    def block(self, index: int) -> Examples: ...
+
+    def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
+        """On the device: the batch, among the block's `count` examples."""
+
+
+def feed_of(experiment: Experiment, held_out: Iterable[Problem] = ()) -> Feed:
+    """Fresh data avoids the test and OOD splits, and anything else that is `held_out`."""
+    options, data = experiment.config.data, experiment.data
+    if options.fresh or options.curriculum or options.priming_share or options.bucket_lengths:
+        return Stream(experiment, held_out)
+    examples = experiment.codec.encode([*data.splits.train, *data.priming])
+    return FixedSet(examples, experiment.config.batch_size)
+
+
+class FixedSet:
+    """One block for the whole run, from which the device draws with replacement."""
+
+    block_steps = 2**31 - 1
+
+    def __init__(self, examples: Examples, batch_size: int) -> None:
+        self._examples, self._batch_size = examples, batch_size
+        self.shapes = [(examples.prompts_NxP.shape[1], examples.targets_NxT.shape[1])]
+
+    def block(self, index: int) -> Examples:
+        return self._examples
+
+    def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
+        return jax.random.randint(key, (self._batch_size,), 0, count)
+
+
+class Stream:
+    """The host makes each block's batches, and the device takes them in order."""
+
+    def __init__(self, experiment: Experiment, held_out: Iterable[Problem]) -> None:
+        self._config, data, codec = experiment.config, experiment.data, experiment.codec
+        options, (train, test, ood) = self._config.data, data.splits
+        self._batch_size, self._curriculum = self._config.batch_size, Curriculum(options)
+        self.block_steps = max(_EXAMPLES_IN_A_BLOCK // self._batch_size, _FEWEST_STEPS_IN_A_BLOCK)
+        self._priming = codec.encode(data.priming) if data.priming else None
+        self._share = options.priming_share or len(data.priming) / len([*train, *data.priming])
+        self._source: Source
+        if options.fresh:
+            self._source = fresh_source(data.space, codec, {*test, *ood, *held_out})
+        else:
+            # With data.b_digits, the last stage has problems that are longer than data.digits.
+            lengths_N = np.minimum([problem.length for problem in train], options.digits)
+            self._source = functools.partial(_from_set, codec.encode(train), lengths_N)
+        # A stage without problems is refused now. The sample also shows how long texts can be.
+        trials = [
+            self._source(Rng(0), _EXAMPLES_IN_A_BLOCK // 8, n) for n in self._curriculum.lengths
+        ]
+        rng, longest = Rng(0), max(data.space.widths)
+        sample = codec.encode([data.space.of_length(rng, longest) for _ in range(64)])
+        sizes = np.stack(_sizes(joined([*trials, sample, *filter(None, [self._priming])])))
+        count = _BUCKETS if options.bucket_lengths else 1
+        edges = np.ceil(np.linspace(sizes.min(axis=1), sizes.max(axis=1), count + 1)[1:])
+        self.shapes = list(dict.fromkeys((int(prompt), int(target)) for prompt, target in edges))
+        self.block = functools.lru_cache(2)(self._block)
+
+    def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
+        return step % self.block_steps * self._batch_size + jnp.arange(self._batch_size)
+
+    def _block(self, index: int) -> Examples:
+        rng, steps = Rng((self._config.seed, 5, index)), index * self.block_steps
+        lengths = self._curriculum.lengths_at(steps + np.arange(self.block_steps))
+        stages = zip(*np.unique(lengths, return_counts=True), strict=True)
+        parts = [self._stage(rng, int(count), int(length)) for length, count in stages]
+        return widened(joined(parts), *self.shapes[-1])
+
+    def _stage(self, rng: Rng, steps: int, longest: int) -> Examples:
+        rows = np.arange(steps * self._batch_size)
+        examples = self._source(rng, len(rows), longest)
+        if self._priming:
+            primed = len(rows) + rng.randint(len(self._priming.prompts_NxP), size=len(rows))
+            rows = np.where(rng.random_sample(len(rows)) < self._share, primed, rows)
+            examples = joined([examples, self._priming])
+        if self._config.data.bucket_lengths:  # Each batch then has problems of about one length.
+            rows = rows[np.argsort(np.add(*_sizes(examples))[rows], kind="stable")]
+            rows = rng.permutation(rows.reshape(steps, -1)).ravel()
+        return Examples(*(array[rows] for array in examples))
+
+
+def _from_set(
+    examples: Examples, lengths_N: np.ndarray, rng: Rng, count: int, longest: int
+) -> Examples:
+    (short,) = np.nonzero(lengths_N <= longest)
+    if not len(short):
+        raise InputError(
+            f"The train split has no problem up to length {longest} for data.curriculum. Set "
+            "data.sampling to lengths, or data.fresh."
+        )
+    rows = rng.choice(short, count)
+    return Examples(*(array[rows] for array in examples))
+
+
+def _sizes(examples: Examples) -> list[np.ndarray]:
+    """The tokens in each prompt, and in each target."""
+    return [(array != NO_TOKEN).sum(axis=1) for array in examples[:2]]

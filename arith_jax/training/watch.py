@@ -1,0 +1,57 @@
+"""What is measured during training, and when."""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from arith_jax.data.encoding import Examples
+from arith_jax.evals.splits import score_splits
+from arith_jax.experiment import Experiment
+from arith_jax.inference.inspection import mean_loss
+from arith_jax.inference.predict import Predictor
+from arith_jax.runtime import devices
+from arith_jax.training.optimizer import schedule
+
+
+def next_measurement(config: ConfigDict, step: int) -> int:
+    """The first after `step`. It does not depend on how long the run is."""
+    if not config.evals_per_decade:
+        return step + config.eval_every - step % config.eval_every
+    first = math.floor(math.log10(max(step, 1)) * config.evals_per_decade)
+    steps = (round(10 ** (n / config.evals_per_decade)) for n in itertools.count(first))
+    return next(x for x in steps if x > step)
+
+
+def is_measured(config: ConfigDict, step: int) -> bool:
+    return step in (0, config.steps) or next_measurement(config, step - 1) == step
+
+
+class Watch:
+    """No score on a split decides anything about the run."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._config = experiment, experiment.config
+
+    def measure(self, predictor: Predictor, step: int) -> dict[str, Any]:
+        experiment, weights = self._experiment, jax.tree.leaves(predictor.weights.params)
+        return {
+            **score_splits(experiment, predictor, self._config.eval_examples, by_position=True),
+            "test_loss": mean_loss(experiment.model(), predictor, self._tested),
+            "learning_rate": float(self._rate(np.int32(step - 1))) if step else None,
+            "weight_norm": math.sqrt(sum(np.square(x).sum(dtype=float) for x in weights)),
+        }
+
+    @functools.cached_property
+    def _tested(self) -> Examples:
+        problems = self._experiment.data.splits.test[: self._config.eval_examples]
+        return self._experiment.codec.encode(problems)
+
+    @functools.cached_property
+    def _rate(self) -> Any:
+        rate = schedule(self._config.optimizer, self._config.steps)
+        return devices.compile_once(rate, np.int32(0))

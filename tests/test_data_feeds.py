@@ -1,0 +1,160 @@
+"""Fresh data, curricula, priming, buckets and small spaces."""
+
+import collections
+
+import jax
+import numpy as np
+import pytest
+
+import arith_jax
+from arith_jax.data.encoding import encode, symbols_of
+from arith_jax.data.fresh import _one_by_one, fresh_source
+from arith_jax.extend import Problem, Task
+from arith_jax.inference.inspection import position_ids
+from arith_jax.training.feeds import feed_of
+from benchmarks.stepping import Turns
+from tests.helpers import COPY, SMALL, TINY, experiment_with, slow
+
+FEW = {"data.train_size": 50, "data.test_size": 50}
+LENGTHS = {"format.name": "aligned", "data.sampling": "lengths"}
+
+
+def problems_in(experiment, examples):
+    """Read back from the prompts, which have signs."""
+    texts = ("".join(symbols_of(experiment.format, row)) for row in examples.prompts_NxP)
+    texts = (x.removeprefix("<start>").removeprefix("copy:").removesuffix("result:") for x in texts)
+    return [experiment.task.read_problem(text.replace("_", "")) for text in texts]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"task": "subtract", "format.signs": True},
+        {"format.signs": True, "data.b_digits": 2, "data.zero_digits": "0", "data.ood_digits": 0},
+        {"format.signs": True, "data.only_lengths": "1,3", "format.reverse_answer": False},
+        LENGTHS | {"data.digits": 30, "data.ood_digits": 31, "data.carry_share": 0.5},
+        LENGTHS | {"task": "add_many", "options.base": 3, "data.alpha": 0.7},
+        LENGTHS | {"task": "multiply", "format.blank_column": True},
+    ],
+    ids=str,
+)
+def test_arrays_are_rendered_and_distributed_as_single_problems_are(keys):
+    experiment = experiment_with(FEW | keys)
+    space, codec = experiment.data.space, experiment.codec
+    drawing = np.random.RandomState(0), 3_000, space.options.digits
+    fast, slow_way = (
+        fresh_source(space, codec, set())(*drawing),
+        _one_by_one(space, codec, set(), *drawing),
+    )
+    problems = problems_in(experiment, fast)
+    jax.tree.map(np.testing.assert_array_equal, fast, encode(experiment.format, problems))
+
+    def shares(examples):
+        text = np.hstack(examples[:2])
+        return [(text == x).mean() for x in range(-1, 12)] + [(text[:, 1:] == text[:, :-1]).mean()]
+
+    np.testing.assert_allclose(shares(fast), shares(slow_way), atol=0.015)
+
+
+@pytest.mark.parametrize("keys", [SMALL | {"format.signs": True}, COPY], ids=["arrays", "singly"])
+def test_fresh_batches_hold_no_test_problem_and_follow_the_curriculum(keys):
+    keys |= {"data.fresh": True, "data.curriculum": "1:10", "data.priming_size": 5}
+    experiment = experiment_with(keys | {"data.priming_share": 0.1})
+    feed, data = feed_of(experiment), experiment.data
+    problems = problems_in(experiment, feed.block(0))
+    assert not set(problems) & {*data.splits.test, *data.splits.ood}
+    assert set(problems) - set(data.splits.train) - set(data.priming)
+    primed = [x for x in problems if x.length > keys["data.digits"]]
+    assert set(primed) == set(data.priming)
+    assert len(primed) / len(problems) == pytest.approx(0.1, abs=0.02)
+    for steps, longest in ((problems[:640], 1), (problems[640:704], keys["data.digits"])):
+        assert max(x.length for x in steps if x not in primed) == longest
+    later = feed_of(experiment_with(keys | {"data.priming_share": 0.1, "steps": 9})).block(3)
+    np.testing.assert_array_equal(later.prompts_NxP, feed.block(3).prompts_NxP)
+    assert not np.array_equal(later.prompts_NxP, feed.block(2).prompts_NxP)
+
+
+@slow
+def test_a_fresh_run_learns_and_says_what_it_does_not_know(tmp_path):
+    result = arith_jax.train_run("equivalence_add", tmp_path, COPY | {"data.fresh": True})
+    assert (result["train_accuracy"], result["id_accuracy"] > 0.9) == (None, True)
+    run = arith_jax.load_run(tmp_path)
+    (tmp_path / "file.txt").write_text("1 2 3")
+    assert run.score_file(tmp_path / "file.txt")["trained_on"] is None
+    assert not run.score_lengths([2])["training_set_known"]
+
+
+@slow
+def test_cutting_a_batch_to_its_bucket_changes_no_loss(monkeypatch):
+    keys = COPY | {"data.digits": 12, "data.ood_digits": 0, "format.max_length": 12}
+    experiment = experiment_with(keys | {"data.bucket_lengths": True})
+    feed = feed_of(experiment)
+    lengths = (feed.block(0).prompts_NxP >= 0).sum(axis=1).reshape(-1, 64)
+    assert len(feed.shapes) == 4
+    assert np.ptp(lengths, axis=1).max() <= 1 < np.ptp(lengths[:8])
+    cut = Turns([experiment], 12)
+    feed.shapes = feed.shapes[-1:]
+    monkeypatch.setattr("benchmarks.stepping.feed_of", lambda _: feed)
+    whole = Turns([experiment], 12)
+    assert cut() == whole()
+    assert cut.loss == pytest.approx(whole.loss, abs=1e-5)
+
+
+class Residues(Task):
+    """Sums mod 31, as a user would write them. It has 961 problems, whatever their length."""
+
+    symbols = tuple(map(str, range(31)))
+    operand_count, sign = 2, "+"
+
+    def draw(self, rng, lengths, alpha):
+        return Problem(tuple((str(rng.randint(31)),) for _ in range(2)))
+
+    def solve(self, problem):
+        return (str(sum(int(x) for (x,) in problem.operands) % 31),)
+
+
+RESIDUES = {"task": f"{__name__}:Residues", "format.name": "plain"}
+
+
+def test_an_exhausted_space_is_refused_and_a_fraction_takes_all_of_it():
+    with pytest.raises(arith_jax.InputError, match="Only 961 different problems"):
+        _ = experiment_with(RESIDUES).data.splits
+    keys = {"data.train_fraction": 0.3, "data.ood_digits": 0}
+    for task in (RESIDUES, {"options.base": 31, "data.digits": 1}):
+        train, test, ood = experiment_with(task | keys).data.splits
+        assert (len(train), len({*train, *test}), ood) == (288, 961, [])
+
+
+def test_a_task_that_knows_only_what_it_draws_gets_its_table_of_positions():
+    assert (
+        experiment_with(RESIDUES).abstract_params()["positions"]["embedding"]["table"].shape[1] > 6
+    )
+
+
+def test_a_random_start_trains_every_position_and_tests_start_at_0():
+    experiment = experiment_with(TINY | COPY | {"options.random_start": True})
+    model, starts = experiment.model(), collections.Counter()
+    prompts, targets, _ = encode(experiment.format, [Problem((("7",),))] * 500)
+    tokens, seeds = np.hstack([prompts, targets]).T, np.arange(500, dtype=np.uint32)
+    assert position_ids(model, tokens, 3)[:, 0].tolist() == [0, 1, 2, 3, 4]
+    ids = np.array(position_ids(model, tokens, 3, seeds))
+    starts.update(ids[0].tolist())
+    assert (np.diff(ids, axis=0) == 1).all()
+    assert sorted(starts) == list(range(2 * (COPY["format.max_length"] - 1) + 1))
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"data.curriculum": "2:100,1:200"}, "both rise"),
+        ({"data.curriculum": "1:5", "data.digits": 4, "data.ood_digits": 5}, "no problem up to"),
+        ({"data.priming_size": 5, "data.priming_digits": 3}, "above the training length"),
+        ({"data.priming_share": 0.5}, "without data.priming_size"),
+        ({"data.fresh": True, "data.train_file": "x"}, "with data.train_file"),
+        ({"data.train_fraction": 0.5}, "at most 250,000"),
+    ],
+)
+def test_bad_data_keys_write_nothing(tmp_path, keys, cause):
+    with pytest.raises(arith_jax.InputError, match=cause):
+        arith_jax.train_run("equivalence_add", tmp_path / "run", FEW | keys)
+    assert not (tmp_path / "run").exists()
