@@ -47,13 +47,7 @@ def check_conformance(
     experiment = Experiment.from_config(settings)
     task, rng = experiment.task, np.random.RandomState(0)
     longest = min(experiment.config.data.digits, experiment.format.layout.max_length)
-    problems = [
-        task.draw(rng, rng.randint(1, longest + 1, task.operand_count).tolist(), alpha)
-        for alpha in np.linspace(0, 1, _PROBLEMS)
-    ]
-    for problem in problems:
-        _check_text(experiment.format, problem)
-    _check_environment(experiment.format, problems)
+    problems = _check_texts(experiment, rng)
     problems[0] = task.draw(rng, [longest] * task.operand_count, 0.0)
     with jax.default_matmul_precision("highest"):
         modelled = _check_model(experiment, encode(experiment.format, problems[:_MODELLED]))
@@ -65,6 +59,30 @@ def check_conformance(
     ]
 
 
+def quick_fault(experiment: Experiment) -> str | None:
+    """The first fault in a user's own task or format, by the checks that need no model."""
+    if ":" not in experiment.config.task + experiment.config.format.name:
+        return None
+    try:
+        _check_texts(experiment, np.random.RandomState(0))
+    except AssertionError as fault:
+        return str(fault)
+    return None
+
+
+def _check_texts(experiment: Experiment, rng: np.random.RandomState) -> list[Problem]:
+    task = experiment.task
+    longest = min(experiment.config.data.digits, experiment.format.layout.max_length)
+    problems = [
+        task.draw(rng, rng.randint(1, longest + 1, task.operand_count).tolist(), alpha)
+        for alpha in np.linspace(0, 1, _PROBLEMS)
+    ]
+    for problem in problems:
+        _check_text(experiment.format, problem)
+    _check_environment(experiment.format, problems)
+    return problems
+
+
 def _require(holds: Any, fault: str) -> None:
     if not holds:
         raise AssertionError(fault)
@@ -73,7 +91,8 @@ def _require(holds: Any, fault: str) -> None:
 def _check_text(text_format: Format, problem: Problem) -> None:
     task = text_format.task
     text = task.write_problem(problem)
-    _require(task.read_problem(text) == problem, f"{text!r} reads back as another problem.")
+    same = task.reads(text) and task.read_problem(text) == problem
+    _require(same, f"{text!r} does not read back as the same problem.")
     spans = text_format.render(problem)
     _require(spans == text_format.render(problem), f"{text!r} is rendered in more than one way.")
     in_prompt = [span.writer is Writer.PROMPT for span in spans]
@@ -86,7 +105,11 @@ def _check_text(text_format: Format, problem: Problem) -> None:
     on_tape = text_format.environment.has_tape
     parsed = text_format.parse(outline.wanted if on_tape else without_end(output))
     wanted = task.solve(problem)
-    _require(parsed == wanted, f"The worked text of {text!r} parses to {parsed}, not {wanted}.")
+    strays = set(wanted) - {*task.symbols, *task.answer_symbols}
+    hint = f" List {sorted(strays)} in the task's `answer_symbols`." * bool(strays)
+    _require(
+        parsed == wanted, f"The worked text of {text!r} parses to {parsed}, not {wanted}.{hint}"
+    )
 
 
 def _check_environment(text_format: Format, problems: list[Problem]) -> None:

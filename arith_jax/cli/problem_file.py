@@ -41,7 +41,9 @@ def _describe(result: dict[str, Any]) -> list[str]:
         lines.append(f"{result['too_wide']:,} are too wide for this model, and were not scored.")
     lines += left_out(result)
     if seen is None:
-        lines.append("The weights were imported, so they may have been trained on these problems.")
+        lines.append(
+            "The weights were imported, or trained on fresh data, and may have seen these."
+        )
     else:
         lines.append(f"The model was trained on {seen:,} of them.")
         if 0 < seen < scored:

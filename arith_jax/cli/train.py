@@ -39,14 +39,31 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     else:
         done = f"Trained to step {result['step']:,}{resumed} on {result['platform']['backend']}; "
         done, train = f"{done}loss {result['loss']:.4f}.", "the problems that it saw"
+    if data.b_digits and not data.zero_digits:
+        beyond = (
+            f"{data.ood_digits} x {data.ood_digits} digits, after {data.digits} x {data.b_digits}"
+        )
+    if data.priming_size:
+        beyond += f", after priming on {data.priming_size:,} others"
+    titles = {
+        "train_accuracy": f"Train, {train}",
+        "id_accuracy": f"Test, new ones of length up to {longest}",
+        "ood_accuracy": f"OOD, {beyond}",
+    }
+    present = {key: title for key, title in titles.items() if result[key] is not None}
     lines = [
         done,
-        f"  Train, {train}: {percent(result['train_accuracy'])} correct",
-        f"  Test, new ones of length up to {longest}: {percent(result['id_accuracy'])} correct",
-        f"  OOD, {beyond}: {percent(result['ood_accuracy'])} correct",
+        *(f"  {title}: {percent(result[key])} correct" for key, title in present.items()),
     ]
-    if "rule_agreement" in result:
+    if result.get("rule_agreement") is not None:
         lines[-1] += f", {percent(result['rule_agreement'])} follow the rule"
+    if earlier := result.get("init_from"):
+        lines.append(
+            "It started from step {step:,} of {workdir}. {left_out:,} test and OOD problems that "
+            "were trained on there are left out.".format(**earlier)
+        )
+        if earlier["new_weights"]:
+            lines[-1] += f" New in whole or part: {', '.join(earlier['new_weights'])}."
     lines += left_out(result)
     if stop := result.get("early_stop"):
         lines.append(
@@ -61,14 +78,14 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
         lines += ["", *_by_length(result["lengths"]), *left_out(result["lengths"])]
     where = f"--workdir={result['workdir']}"
     if "rule_agreement" not in result or not source.reads_symbols:
-        lengths = config.test.lengths or f"{data.digits},{data.ood_digits}"
+        lengths = config.test.lengths or ",".join(
+            map(str, filter(None, (data.digits, data.ood_digits)))
+        )
         command = [program(), "eval", "lengths", where, f"--lengths={lengths}"]
         return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])
     command = [program(), "eval", "lattice", where]
-    if data.ood_digits < 4:
-        command += [
-            f"--{name}=0:{config.options.get('base', 10) ** data.ood_digits}" for name in "ab"
-        ]
+    if (side := config.options.get("base", 10) ** max(data.ood_digits, longest)) < 10_000:
+        command += [f"--{name}=0:{side}" for name in "ab"]
     return "\n".join([*lines, "", "To score the full lattice:", f"  {shlex.join(command)}"])
 
 
@@ -78,7 +95,7 @@ def _by_length(scored: dict[str, Any]) -> list[str]:
         lines.append(f"{length:>7}: {percent(share)}")
         if length in scored["carries"]:
             lines[-1] += f", and {percent(scored['carries'][length])} of the worst-case carries"
-    return lines
+    return [*lines, scored["note"]] if "note" in scored else lines
 
 
 COMMAND = Command(

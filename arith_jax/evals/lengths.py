@@ -25,16 +25,21 @@ _SYMBOLS_AT_ONCE = 1_000_000
 
 def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
     """Scores the plan and stores the result in the run."""
-    started, run, experiment = time.perf_counter(), subject.run, subject.experiment
+    started, experiment = time.perf_counter(), subject.experiment
     on_tape = experiment.format.environment.has_tape
     trained: Set[Problem] = frozenset()
-    if on_tape or min(plan.lengths) <= max(experiment.data.space.widths):
+    data = experiment.config.data
+    beyond_all = min(map(max, plan.sizes())) > max(experiment.data.space.widths)
+    if on_tape or data.priming_size or experiment.config.init_from or not beyond_all:
         trained = subject.trained_on()
     bigram = fit_bigram(experiment.format, trained) if on_tape and trained else None
     cells = score_cells(experiment.format, subject.answerer, plan, trained, bigram)
 
     def by_length(alpha: float | None) -> dict[str, float]:
-        return {str(cell["length"]): cell["accuracy"] for cell in cells if cell["alpha"] == alpha}
+        equal = (
+            x for x in cells if x["alpha"] == alpha and x.get("b_length") in (None, x["length"])
+        )
+        return {str(cell["length"]): cell["accuracy"] for cell in equal}
 
     result = {
         "step": subject.step,
@@ -43,13 +48,24 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
         "carries": by_length(None),
         "cells": cells,
         "bigram_table": bigram and bigram.table,
-        "training_set_known": run.trained_here,
+        "training_set_known": subject.training_set_known,
         "seconds": time.perf_counter() - started,
         **subject.provenance(),
     }
     left_out = sum((Counter(x.get("unanswered")) for x in cells), Counter[str]())
     result |= {"unanswered": dict(left_out)} if left_out else {}
-    path = subject.result_path("lengths", *dataclasses.astuple(plan))
+    if data.b_digits not in (None, data.digits) and not plan.b_lengths:
+        result["note"] = (
+            f"This run trained on {data.digits} x {data.b_digits} digits, and here both operands "
+            "have the same length. --b_lengths scores them apart."
+        )
+    path = subject.result_path("lengths", *dataclasses.astuple(plan)[:-1])
+    if plan.b_lengths:
+        from arith_jax.plots.heat import draw_grid  # matplotlib is slow to import.
+
+        path = subject.result_path("grids", *dataclasses.astuple(plan))
+        draw_grid(result, experiment.data.space.widths, figure := path.with_suffix(".png"))
+        return {**files.write_json(path, result), "file": str(path), "figure": str(figure)}
     return {**files.write_json(path, result), "file": str(path)}
 
 
@@ -62,9 +78,9 @@ def score_cells(
 ) -> list[dict[str, Any]]:
     """A cell for each length and alpha. The worst-case carries have the alpha None."""
     task, cells = text_format.task, []
-    with progress_bar("lengths", len(plan.lengths), "lengths") as bar:
-        for length in plan.lengths:
-            sets = plan.sets(task, length, trained)
+    with progress_bar("lengths", len(plan.sizes()), "lengths") as bar:
+        for length, b_length in plan.sizes():
+            sets = plan.sets(task, length, trained, b_length)
             distinct = list(dict.fromkeys(x for problems in sets.values() for x in problems))
             done = _complete(answerer, distinct)
             by_table = bigram and _complete(bigram.answerer, distinct)
@@ -74,6 +90,7 @@ def score_cells(
                     answered = (x for x in problems if done[x].answered)
                     counts["bigram_correct"] = sum(by_table[x].correct for x in answered)
                 cells.append({"length": length, "alpha": alpha, **counts})
+                cells[-1] |= {"b_length": b_length} if plan.b_lengths else {}
             bar.update()
     return cells
 

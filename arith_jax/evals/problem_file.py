@@ -45,7 +45,7 @@ def score_file(
         return served_model(subject.experiment, subject.run).count(fitting)
 
     text_format, task = subject.experiment.format, subject.experiment.task
-    trained, known = subject.trained_on(), subject.run.trained_here
+    trained, known = subject.trained_on(), subject.training_set_known
     outcomes: collections.Counter[str] = collections.Counter()
     seen: collections.Counter[str] = collections.Counter()
     with writing_csv(table, _COLUMNS) as write, progress_bar("file", total, "problems") as bar:

@@ -31,7 +31,8 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
     runs = {str(subject.run.path): subject for subject in subjects}
     trained = frozenset().union(*(subject.trained_on() for subject in runs.values()))
     rng, halves = Rng((seed, 4)), []
-    for draw in (first.data.space.in_range, first.data.space.beyond):
+    space = first.data.space
+    for draw in (space.in_range, space.beyond)[: 1 + bool(first.config.data.ood_digits)]:
         fresh: dict[Problem, None] = {}
         for problem in map(draw, itertools.repeat(rng, _DRAWS_PER_EXAMPLE * examples)):
             if problem not in trained:
@@ -42,7 +43,7 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
     if not halves[0]:
         raise InputError("Between them, the runs trained on every problem in range that came up.")
 
-    problems, place = halves[0] + halves[1], -1 if first.task.writes_numbers else 0
+    problems, place = list(itertools.chain(*halves)), -1 if first.task.writes_numbers else 0
     classes = np.array([first.task.solve(problem)[place] for problem in problems])
     counts = np.unique(classes, return_counts=True)[1]
     return {

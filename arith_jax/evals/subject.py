@@ -74,8 +74,13 @@ class Subject:
         return self.answerer.complete(problems)
 
     def trained_on(self) -> frozenset[Problem]:
-        """Empty for imported weights, whose training set is unknown."""
-        return frozenset(self.experiment.data.splits.train if self.run.trained_here else ())
+        """The problems that it is known to have seen."""
+        return self.experiment.data.seen if self.run.trained_here else frozenset()
+
+    @property
+    def training_set_known(self) -> bool:
+        """Whether `trained_on` is all. It is not for fresh data, or imported weights."""
+        return self.run.trained_here and self.experiment.data.seen_is_all
 
     @property
     def folder(self) -> Path:

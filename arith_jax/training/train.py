@@ -2,13 +2,15 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
+from arith_jax.conformance import quick_fault
+from arith_jax.data.curriculum import Curriculum
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.lengths_plan import LengthsPlan
@@ -16,11 +18,14 @@ from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.pretrained.weights import load_weights
 from arith_jax.runtime import hosts
+from arith_jax.runtime.progress import say
 from arith_jax.served.client import Client, Replies
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.training.early_stop import EarlyStop
+from arith_jax.training.feeds import feed_of
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
+from arith_jax.training.init_from import inherit
 from arith_jax.training.loop import Trainer
 from arith_jax.training.state import Updater
 from arith_jax.training.trainee import Trainee
@@ -33,6 +38,7 @@ def train_run(
     overrides: Mapping[str, Any] | None = None,
     *,
     dry_run: bool = False,
+    on_metrics: Callable[[dict[str, Any]], Any] | None = None,
 ) -> dict[str, Any]:
     """Trains a model, or resumes the same run, and returns what `arith-jax train --json` prints.
 
@@ -41,6 +47,7 @@ def train_run(
         workdir: A new or empty directory, or one that holds this run.
         overrides: Config keys to change, such as `{"seed": 1, "model.dropout": 0.0}`.
         dry_run: For an endpoint: only counts the requests, and stores nothing.
+        on_metrics: Is called with each new row of `metrics.jsonl`.
     """
     experiment, run = _open(resolve_config(config, overrides), workdir)
     if dry_run:
@@ -49,7 +56,7 @@ def train_run(
     hosts.require_same("config", experiment.config.to_dict())
     result = hosts.on_lead(lambda: _finished_result(run))
     if result is None:
-        result = _finish(experiment, run)
+        result = _finish(experiment, run, on_metrics)
         resumed_from = result["timed_from"]
     else:
         resumed_from = result["step"]
@@ -74,7 +81,7 @@ def train_group(runs: Mapping[str, ConfigDict]) -> dict[str, Exception]:
                     continue
                 trainee = locks.enter_context(_begun(experiment, run))
                 # Dropout masks depend on the longest text, which a seed may not have drawn.
-                by_shape[tuple(x.shape[1] for x in trainee.examples)][workdir] = trainee
+                by_shape[tuple(trainee.feed.shapes)][workdir] = trainee
             except InputError as error:
                 errors[workdir] = error
         for trainees in by_shape.values():
@@ -91,12 +98,13 @@ def _open(config: ConfigDict, workdir: PathLike) -> tuple[Experiment, RunDirecto
     return experiment, run
 
 
-def _finish(experiment: Experiment, run: RunDirectory) -> dict[str, Any]:
+def _finish(experiment: Experiment, run: RunDirectory, on_metrics: Any = None) -> dict[str, Any]:
     if experiment.config.few_shot:
         experiment.data.read_for_training()
         with _created(experiment, run) as params:
             return score_prompted(experiment, run, params)
     with _begun(experiment, run) as trainee:
+        trainee.on_metrics = on_metrics
         Trainer([trainee]).run()
     if trainee.error:
         raise trainee.error
@@ -105,11 +113,18 @@ def _finish(experiment: Experiment, run: RunDirectory) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[Trainee]:
+    config, inherited = experiment.config, None
+    if fault := quick_fault(experiment):
+        say(f"warning: {fault} `arith-jax check` tests your pieces in full.")
+    if config.init_from and not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
+        inherited, experiment.data.earlier = inherit(experiment)
     experiment.data.read_for_training()
-    early_stop = EarlyStop(experiment) if experiment.config.early_stop.enabled else None
-    examples = experiment.codec.encode(experiment.data.splits.train)
+    early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
+    feed = feed_of(experiment, [*early_stop.validation, *early_stop.probes] if early_stop else [])
     with _created(experiment, run) as params:
-        yield Trainee(experiment, run, examples, early_stop, params)
+        if inherited:
+            files.write_json(run.earlier, experiment.data.earlier or {})
+        yield Trainee(experiment, run, feed, early_stop, inherited or params)
 
 
 @contextlib.contextmanager
@@ -122,7 +137,7 @@ def _created(experiment: Experiment, run: RunDirectory) -> Iterator[Params | Non
     if not experiment.source.has_weights:  # A client checks its extra and its environment.
         Client(experiment.config.endpoint, Replies(run.replies))
     if checkpoint:
-        for problems in experiment.data.splits:
+        for problems in filter(None, experiment.data.splits):
             experiment.codec.require_fitting(max(problems, key=lambda x: x.length))
         if not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
             params = pretrained_params(experiment)
@@ -154,12 +169,22 @@ def _finished_result(run: RunDirectory) -> dict[str, Any] | None:
 def check_trainable(experiment: Experiment) -> None:
     config, longest = experiment.config, experiment.format.layout.max_length
     trained = max(experiment.data.space.widths)
-    if not trained < config.data.ood_digits <= longest:
-        key = "operand_digits" if isinstance(experiment.format, Padded) else "max_length"
-        raise InputError(
-            f"data.ood_digits ({config.data.ood_digits}) must be above the training length "
-            f"({trained}) and at most format.{key} ({longest})."
-        )
+    data = config.data
+    key = "format.operand_digits" if isinstance(experiment.format, Padded) else "format.max_length"
+    if trained > longest and not data.ood_digits:
+        raise InputError(f"The training length ({trained}) must be at most {key} ({longest}).")
+    longer = {"ood_digits": data.ood_digits} if data.ood_digits else {}
+    if data.priming_size:
+        longer["priming_digits"] = data.priming_digits or data.ood_digits
+    for name, length in longer.items():
+        if not trained < length <= longest:
+            raise InputError(
+                f"data.{name} ({length}) must be above the training length ({trained}) and at most "
+                f"{key} ({longest})." + " With 0 there is no OOD split." * (name == "ood_digits")
+            )
+    if config.early_stop.enabled and not data.ood_digits:
+        raise InputError("The early stop needs problems beyond the range, so data.ood_digits.")
+    Curriculum(data)
     LengthsPlan.from_config(experiment)
     if config.optimizer.name != "adamw":
         Updater(experiment)

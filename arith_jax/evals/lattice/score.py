@@ -154,9 +154,10 @@ class Lattice:
         return self.subject.folder / "lattice" / f"{name}_{digest.hexdigest()[:16]}"
 
     def _training_pairs(self) -> set[tuple[int, ...]] | None:
-        """None for imported weights, whose training set is unknown."""
+        if not self.subject.training_set_known:
+            return None
         train = self.subject.trained_on()
-        return {tuple(map(self._rule.task.value, x.operands)) for x in train} or None
+        return {tuple(map(self._rule.task.value, x.operands)) for x in train}
 
     def _finish(
         self,
@@ -178,7 +179,8 @@ class Lattice:
             step=self.subject.step,
             rule=str(tally.rule),
             sample_seed=sample_seed,
-            **totals | self.subject.provenance(),
+            **totals,
+            **self.subject.provenance(),
             training_pairs=training_pairs,
             regions=tally.regions(),
             intervals=intervals,
