@@ -1,4 +1,4 @@
-"""The public names for writing your own task, format, environment, scheme or block: docs/extending.md."""
+"""The public names for writing pieces of your own: see docs/extending.md."""
 
 from arith_jax.conformance import check_conformance
 from arith_jax.envs.base import Environment, Reply

@@ -9,6 +9,7 @@ import pytest
 import arith_jax
 from arith_jax.data.encoding import encode
 from arith_jax.exchange.mingpt import _map_weights
+from arith_jax.training.feeds import FixedSet
 from arith_jax.training.state import Updater
 from arith_jax.training.steps import Stepper
 from tests.helpers import experiment_with, snapshot
@@ -59,7 +60,7 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
         return _map_weights("peer", tensors, experiment.abstract_params())
 
     updater = Updater(experiment)
-    stepper = Stepper(updater, [experiment], [examples])
+    stepper = Stepper(updater, [experiment], [FixedSet(examples, experiment.config.batch_size)])
     state = stepper.place([updater.first_state(experiment, peers_params())])
     for step in range(20):
         state, (health,) = stepper.advance(state, [step], 1)

@@ -11,9 +11,10 @@ from flax import linen as nn
 import arith_jax.extend
 from arith_jax.cli.main import main
 from arith_jax.config.schema import make_config
-from arith_jax.extend import PositionScheme, check_conformance
+from arith_jax.extend import Environment, PositionScheme, Task, check_conformance
 from arith_jax.formats.plain import Plain
-from tests.helpers import COPY, ROOT, TINY, config_flags, slow
+from arith_jax.training.state import Updater
+from tests.helpers import COPY, ROOT, TINY, config_flags, experiment_with, slow
 
 
 @slow
@@ -92,3 +93,69 @@ def test_a_failed_check_shows_in_the_exit_status(capsys):
     flags = config_flags(COPY | {"format.name": f"{__name__}:DropsAnItem"})
     assert main(["check", "--config=equivalence_add", *flags]) == 3
     assert "parses to" in capsys.readouterr().out
+
+
+class EvenOrOdd(Task):
+    """Its answer is a word of the format's, which is not among the task's symbols."""
+
+    def solve(self, problem):
+        return ("question:",) if problem.length % 2 else ("0",)
+
+
+def test_training_warns_of_a_faulty_task_and_ask_agrees_with_the_score(tmp_path, capsys):
+    keys = COPY | {"task": f"{__name__}:EvenOrOdd", "steps": 150}
+    assert arith_jax.train_run("equivalence_add", tmp_path, keys)["id_accuracy"] == 1
+    assert "in the task's `answer_symbols`" in capsys.readouterr().err
+    assert arith_jax.load_run(tmp_path).ask("1 2 3", "1 2") == ["question:", "0"]
+
+
+class Picky(Environment):
+    """An even digit breaks one rule, and any other token another."""
+
+    fault = "even", "odd"
+
+    def init(self, prompt):
+        return None, self.models_turn()
+
+    def step(self, state, token):
+        return None, self.models_turn()._replace(faulted=1 + token % 2)
+
+
+class WithPicky(Plain):
+    environment = Picky()
+
+
+@slow
+def test_an_environments_own_faults_reach_ask_lengths_and_the_report(cli, tmp_path):
+    keys = COPY | {"format.name": f"{__name__}:WithPicky"}
+    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    run = arith_jax.load_run(tmp_path / "run")
+    assert run.ask("4 1 1", "3 1 1") == ["(even: 4)", "(odd: 3)"]
+    assert set(run.score_lengths([3])["cells"][0]["errors"]) == {"even", "odd"}
+    cli("report", tmp_path / "run", f"--out={tmp_path / 'report'}")
+    assert ",even" in (tmp_path / "report" / "lengths.csv").read_text()
+
+
+BESIDE = """
+import optax
+from arith_jax.extend import PositionScheme
+
+class Scaled(PositionScheme):
+    factor: float = 1.0
+    configurable = ("factor",)
+
+def descent(rate, momentum=0.0):
+    assert momentum == 0.5
+    return optax.sgd(rate, momentum)
+"""
+
+
+def test_pieces_take_options_and_a_config_imports_its_neighbour(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "beside.py").write_text(BESIDE)
+    keys = {"model.position": "beside:Scaled", "optimizer.name": "beside:descent"}
+    (tmp_path / "mine.py").write_text(f"import beside\nget_config = lambda: {keys}")
+    flags = "--config.options.factor=3", "--config.options.momentum=0.5", "--print_config", "--json"
+    experiment = experiment_with(cli("train", f"--config={tmp_path / 'mine.py'}", *flags))
+    assert experiment.scheme(experiment.shape, None, parent=None).factor == 3.0
+    assert "trace" in Updater(experiment).abstract.optimizer

@@ -68,6 +68,8 @@ RELEASED = [
     ("Run.score_lengths", ["self", "lengths"], ["dry_run"]),
     ("Run.score_file", ["self", "problems"], ["dry_run"]),
     ("load_run", ["workdir"], ["precision"]),
+    ("train_run", ["config", "workdir"], ["on_metrics"]),
+    ("Run.score_lengths", ["self", "lengths"], ["b_lengths"]),
     ("extend.check_conformance", ["config", "overrides"], []),
 ]
 

@@ -12,6 +12,7 @@ from arith_jax import train_run
 from arith_jax.inference.inspection import forced_logits
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
+from arith_jax.training.feeds import FixedSet
 from arith_jax.training.state import Updater
 from arith_jax.training.steps import Stepper
 from arith_jax.training.train import pretrained_params
@@ -211,7 +212,7 @@ def test_fine_tuning_takes_pytorchs_steps(torch, transformers, tmp_path):
     experiment = experiment_with(on_model(tmp_path) | recipe)
     examples = experiment.codec.encode(experiment.data.splits.train)
     updater = Updater(experiment)
-    stepper = Stepper(updater, [experiment], [examples])
+    stepper = Stepper(updater, [experiment], [FixedSet(examples, experiment.config.batch_size)])
     placed = stepper.place([updater.first_state(experiment, pretrained_params(experiment))])
     (ours,) = stepper.fetch(stepper.advance(placed, [0], 4)[0])
 
