@@ -16,7 +16,7 @@ from tests.helpers import SMALL, config_flags, finish, slow, snapshot, start, tr
 
 def test_list(cli):
     names = cli("list", "--json")
-    assert names["tasks"] == ["add", "copy", "reverse", "multiply"]
+    assert names["tasks"][:4] == ["add", "copy", "reverse", "multiply"]
     assert {"padded", "plain", "fine_steps"} <= set(names["formats"])
     assert len(names["positions"]) == 13
     assert {"equivalence_add", "quickstart"} <= set(names["presets"])

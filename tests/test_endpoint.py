@@ -9,7 +9,7 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.served.endpoint import Served
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
-from arith_jax.training.steps import pretrained_params
+from arith_jax.training.train import pretrained_params
 from tests.helpers import experiment_with, hub
 from tests.servers import transformers_serve
 

@@ -56,7 +56,7 @@ def test_each_task_solves_and_conforms_in_each_of_its_formats(name, options, tex
         task = experiment.task
         assert task.write_answer(task.solve(task.read_problem(text))) == answer
         _check_texts(experiment, np.random.RandomState(0))
-        assert experiment.format.layout.extents.tokens[-1] > 100
+        assert experiment.format.layout.extents.tokens[-1] > experiment.format.layout.max_length
         if task.writes_numbers and keys is formats[0]:
             formats += [{"name": "padded", "signs": True}, {"name": "aligned", "markers": "random"}]
 

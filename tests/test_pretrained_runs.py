@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 import arith_jax
 from arith_jax.config.presets import load_config, preset_files
-from arith_jax.training.steps import pretrained_params
+from arith_jax.training.train import pretrained_params
 from tests.helpers import config_flags, experiment_with, finish, hub, slow, start
 from tests.servers import free_port, scripted
 from tests.tiny_models import on_model
