@@ -1,4 +1,5 @@
 import atexit
+import importlib.metadata
 import json
 import os
 import shutil
@@ -13,6 +14,12 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # Many tests compile the same
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+
+# Compiling takes most of the tests' time. These flags save a third of it.
+_QUICKER = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA stops at a flag that it lacks.
+    _QUICKER += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+os.environ.setdefault("XLA_FLAGS", _QUICKER)
 
 import pytest
 
