@@ -120,7 +120,7 @@ def test_activations_have_names_and_can_be_replaced():
     assert set(found) == {"final", *(f"block_{n}/{x}" for n in (0, 1) for x in names.split())}
     np.testing.assert_array_equal(found["block_0/resid_post"], found["block_1/resid_pre"])
 
-    ablated = experiment.model().clone(hooks={"block_1/mlp_hidden": lambda x: 0 * x}.get)
+    ablated = experiment.model().clone(hooks={"block_1/mlp_hidden": lambda x, *tokens: 0 * x}.get)
     by_hook = jax.jit(functools.partial(forced_logits, ablated))(params, *text)
     params["block_1"]["mlp_down"]["kernel"] *= 0
     np.testing.assert_allclose(by_hook, jax.jit(read)(params, *text)[0], atol=1e-5)

@@ -11,8 +11,11 @@ from arith_jax.models.tokens import KEY_AXIS, Attend, Bias, Heads, Mask, Tokens
 from arith_jax.nn.layers import Dropout
 from arith_jax.positions.base import Kind, PositionScheme, Site
 
-Hook = Callable[[jax.Array], jax.Array]
-"""Reads an activation, and gives the one to go on with."""
+Hook = Callable[[jax.Array, Tokens, Tokens | None], jax.Array]
+"""Reads an activation, and gives the one to go on with.
+
+It is also told the activation's tokens and, for attention weights, their keys.
+"""
 Hooks = Callable[[str], Hook | None]
 """Gives the hook for an activation's name, such as `block_0/resid_pre`, if it has one."""
 
@@ -21,9 +24,10 @@ def no_hooks(name: str) -> None:
     return None
 
 
-def hooked(hooks: Hooks, name: str, x: jax.Array) -> jax.Array:
+def hooked(hooks: Hooks, name: str, x: jax.Array, tokens: Tokens) -> jax.Array:
+    """The activation may cover only the last of the tokens."""
     hook = hooks(name)
-    return x if hook is None else hook(x)
+    return x if hook is None else hook(x, tokens.pick(slice(-x.shape[-2], None)), None)
 
 
 @dataclasses.dataclass
@@ -69,7 +73,7 @@ class Context:
 
     def hook(self, name: str, x: jax.Array) -> jax.Array:
         """Names an activation, so that it can be read or replaced. Unused, that costs nothing."""
-        return hooked(self.hooks, self._full_name(name), x)
+        return hooked(self.hooks, self._full_name(name), x, self.queries)
 
     def dropout(self, site: str, x: jax.Array) -> jax.Array:
         """Dropout in training. Each site, at each depth, has a mask of its own."""
@@ -158,10 +162,16 @@ class Context:
 
         return bias
 
-    def _on_weights(self) -> Hook | None:
+    def _on_weights(self) -> Callable[[jax.Array], jax.Array] | None:
         """None leaves the kernel free never to hold all the weights at once."""
-        name = f"{self.attention}/pattern"
-        if not self.dropper.rate and self.hooks(self._full_name(name)) is None:
-            return None
+        hook = self.hooks(self._full_name(f"{self.attention}/pattern"))
         site = "cross_weights" if self.kind == "cross" else "weights"
-        return lambda weights: self.dropout(site, self.hook(name, weights))
+
+        def on_weights(weights: jax.Array) -> jax.Array:
+            if hook is not None:  # It cannot uncover a hidden key, which may be a stale slot.
+                weights = hook(weights, self.queries, self.keys) * self.mask(
+                    self.queries, self.keys
+                )
+            return self.dropout(site, weights)
+
+        return on_weights if hook or self.dropper.rate else None

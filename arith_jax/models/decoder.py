@@ -62,6 +62,12 @@ class Decoder(Transformer):
         cache = self._empty_cache(length, batch, prompt=length - last)
         return self.extend(cache, tokens_LxB, positions_LxB, last, dropout)[0]
 
+    def untrimmed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array, last: int) -> jax.Array:
+        """The full pass, with logits after every token that the decoder reads."""
+        length, batch = tokens_LxB.shape
+        cache = self._empty_cache(length, batch, prompt=length - last)
+        return self.extend(cache, tokens_LxB, positions_LxB, length)[0]
+
     def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
         """A cache that is ready for the prompt's last token, and `budget - 1` more."""
         (length, batch), window = prompts_PxB.shape, self.shape.window
@@ -115,7 +121,7 @@ class Decoder(Transformer):
         x = self.finish(self.stack(self.block, x, contexts).astype(jnp.float32))
         if self.shape.style.inner_dropout:
             x = dropout("final", x)
-        return self.unembed(hooked(self.hooks, "final", x)), cache.replace(
+        return self.unembed(hooked(self.hooks, "final", x, new)), cache.replace(
             layers=tuple(context.joined or context.cached for context in contexts),
             positions_KxB=keys.positions_LxB,
             padding_mask_KxB=keys.padding_mask_LxB,

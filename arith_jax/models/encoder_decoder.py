@@ -42,6 +42,9 @@ class EncoderDecoder(Decoder):
         cache = self._encode(tokens_LxB[:prompt], positions_LxB[:prompt], last, dropout)
         return self.extend(cache, tokens_LxB[-last:], positions_LxB[-last:], last, dropout)[0]
 
+    def untrimmed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array, last: int) -> jax.Array:
+        return self(tokens_LxB, positions_LxB, last)
+
     def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
         slots = min(self.shape.window or budget, budget)
         cache = self._encode(prompts_PxB, positions_PxB, slots, NO_DROPOUT)
@@ -59,7 +62,7 @@ class EncoderDecoder(Decoder):
         x = self.encoder_norm(self.stack(self.encoder, x, contexts))
         if self.shape.style.inner_dropout:
             x = dropout("encoder_final", x)
-        x = hooked(self.hooks, "encoder_final", x)
+        x = hooked(self.hooks, "encoder_final", x, prompt)
         across = dataclasses.replace(contexts[0], kind="cross")
         return Cache.empty(self.shape, slots, batch).replace(
             encoded=Encoded(tuple(block.cross.project(x, across) for block in self.block), prompt),
