@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ import optax
 from arith_jax.data.encoding import Examples, encode_prompts
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
-from arith_jax.models.context import Hook, hooked
+from arith_jax.models.context import Hook
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.runtime import devices, tuning
@@ -67,19 +67,22 @@ def logits_and_activations(
     prompts_PxB: jax.Array,
     targets_TxB: jax.Array,
     wanted: Callable[[str], bool],
+    method: str = "__call__",
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """`forced_logits`, and the activations whose names are `wanted`."""
     found = {}
 
-    def record(name: str, x: jax.Array) -> jax.Array:
-        found[name] = hooked(model.hooks, name, x)
+    def record(name: str, x: jax.Array, *tokens: Any) -> jax.Array:
+        found[name] = hook(x, *tokens) if (hook := model.hooks(name)) else x
         return found[name]
 
     def hooks(name: str) -> Hook | None:
         return functools.partial(record, name) if wanted(name) else model.hooks(name)
 
+    inputs = _inputs(model, prompts_PxB, targets_TxB)
     with jax.default_matmul_precision("highest"):
-        return forced_logits(model.clone(hooks=hooks), params, prompts_PxB, targets_TxB), found
+        logits = model.clone(hooks=hooks).apply({"params": params}, *inputs, method=method)
+    return cast(jax.Array, logits), found
 
 
 def probabilities_and_state(

@@ -49,13 +49,13 @@ class Predictor:
         if not problems:
             return []
         job = self.job(problems)
-        columns = ([None] * len(problems) if x is None else x for x in self._roll_out(job))
+        columns = ([None] * len(problems) if x is None else x for x in self.roll_out(job))
         return list(map(self._completion, job.outlines, *columns))
 
     def outputs(self, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:
         """Token ids, NxT."""
         rows = prompts_NxP, np.full(len(prompts_NxP), budget, np.int32)
-        return self._roll_out(self._job(rows, budget)).tokens_TxB
+        return self.roll_out(self._job(rows, budget)).tokens_TxB
 
     def job(self, problems: Sequence[Problem]) -> Job:
         require_within_limit(max(problems, key=lambda problem: problem.length))
@@ -74,7 +74,7 @@ class Predictor:
         count, prompt = rows[0].shape
         return Job(generator, self.policy.batch_size(count, prompt, budget), rows)
 
-    def _roll_out(self, job: Job) -> Rollouts:
+    def roll_out(self, job: Job) -> Rollouts:
         """With the examples as each array's first axis."""
         name = job.generator.budget, job.generator.shared
         return self.batcher.map(name, job.generator.roll_out, job.batch, self.weights, *job.rows)
