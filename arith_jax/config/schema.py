@@ -57,6 +57,9 @@ def default_config() -> ConfigDict:
                 "model": placeholder(str),
                 "api": "chat",
                 "spare_tokens": 0,
+                "drop": "",
+                "rename": "",
+                "extra_body": "",
             },
             "data": {
                 "digits": 3,
@@ -79,6 +82,8 @@ def default_config() -> ConfigDict:
                 "train_file": "",
                 "test_file": "",
                 "skip_bad_lines": False,
+                "units_first": "",
+                "columns": "",
                 "tfds_dir": "",
             },
             "early_stop": {
@@ -99,6 +104,7 @@ def default_config() -> ConfigDict:
                 "max_length": 100,
                 "template": "",
                 "vocabulary": "",
+                "spare_tokens": "",
             },
             "model": {
                 "architecture": "decoder",
@@ -108,6 +114,7 @@ def default_config() -> ConfigDict:
                 "width": placeholder(int),
                 "position": "absolute",
                 "max_distance": 128,
+                "context": placeholder(int),
                 "window": 0,
                 "dropout": 0.1,
                 "dtype": "float32",
@@ -164,6 +171,7 @@ _INTEGER_RANGES = {
     "test.examples": (1, MOST_EXAMPLES),
     "endpoint.spare_tokens": (0, 10**6),
     "model.max_distance": (1, 2**16),
+    "model.context": (2, 2**20),
     "model.window": (0, 2**16),
     "model.layers": (1, MOST_BLOCKS),
     "model.heads": (1, 256),
@@ -194,6 +202,7 @@ _NEVER_WITH = (
 )
 CHOICES = {
     "data.sampling": ("uniform", "lengths"),
+    "data.units_first": ("", "answer", "all"),
     "endpoint.api": ("chat", "completions"),
     "format.markers": ("none", "ordered", "random", "consecutive"),
     "model.architecture": ("decoder", "encoder_decoder"),
@@ -201,7 +210,7 @@ CHOICES = {
     "model.dtype": ("float32", "bfloat16"),
     "model.norm": ("layer", "rms", "none"),
     "model.norm_position": ("before", "after", "both"),
-    "model.activation": ("gelu", "relu", "geglu", "swiglu"),
+    "model.activation": ("gelu", "exact_gelu", "relu", "geglu", "swiglu"),
     "optimizer.schedule": ("constant", "cosine", "linear"),
 }
 _FOR_ANY_WEIGHTS = "window", "dropout", "dtype", "remat"
@@ -328,6 +337,8 @@ def check(config: ConfigDict) -> None:
     for key, other in _NEVER_WITH:
         require(key, not (flat[key] and flat[other]), f"left out with {other}")
     model = config.model
+    if model.position != "absolute":
+        require("model.context", model.context is None, "left out unless positions are absolute")
     if model.loops == 1:
         require("model.input_injection", not model.input_injection, "False unless the model loops")
     if model.norm == "none":

@@ -15,13 +15,14 @@ from arith_jax.positions.learned import LearnedTable
 @dataclasses.dataclass(frozen=True)
 class _RandomStart(Locator):
     layout: Layout
+    capacity: int
 
     def begin(self, prompt_P: jax.Array, key: jax.Array | None) -> jax.Array:
         if key is None:
             return jnp.int32(0)
         tokens = jnp.array(self.layout.extents.tokens)
         length = jnp.clip(self.layout.operand_lengths(prompt_P).max(), 1, len(tokens))
-        return jax.random.randint(key, (), 0, tokens[-1] - tokens[length - 1] + 1)
+        return jax.random.randint(key, (), 0, self.capacity - tokens[length - 1] + 1)
 
 
 class Absolute(LearnedTable):
@@ -39,7 +40,7 @@ class Absolute(LearnedTable):
 
     @nn.nowrap
     def locator(self) -> Locator:
-        return _RandomStart(self.layout) if self.random_start else Locator()
+        return _RandomStart(self.layout, self.capacity()) if self.random_start else Locator()
 
     @nn.nowrap
     def capacity(self) -> int:
