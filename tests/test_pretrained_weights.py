@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 
 import jax
 import numpy as np
@@ -235,3 +236,22 @@ def test_fine_tuning_takes_pytorchs_steps(torch, transformers, tmp_path):
     for name, weights in traverse_util.flatten_dict(ours.params, sep="/").items():
         theirs = experiment.checkpoint.family.weight(name, tensors)
         np.testing.assert_allclose(weights, theirs, 0, 1e-3, err_msg=name)
+
+
+def test_offline_mode_opens_a_model_that_was_downloaded_whole(tiny_gpt2, tmp_path, monkeypatch):
+    """`hf download` leaves no record of the files that a model lacks."""
+    from huggingface_hub import constants
+
+    from arith_jax.pretrained.checkpoint import read_tokenizer
+    from arith_jax.pretrained.hub import Source
+    from tests.tiny_models import tiny_tokenizer
+
+    repository, commit = tmp_path / "models--made--up", "a" * 40
+    folder = shutil.copytree(tiny_gpt2, repository / "snapshots" / commit)
+    (folder / "tokenizer.json").unlink()
+    tiny_tokenizer().save_model(str(folder))
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(commit)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert read_tokenizer(Source("made/up", None).pinned()).token_to_id("Ġ1")

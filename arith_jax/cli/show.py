@@ -35,7 +35,7 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
         "loss_mask": [0] * length + mask.astype(int).tolist(),
     }
     text = experiment.format.join(symbols)
-    if not experiment.source.reads_symbols:
+    if experiment.codec.running_text or not experiment.source.has_weights:
         text = "".join(map(Transcript(experiment.format).line, [*experiment.data.shots(), problem]))
         text = text.rstrip()
     content = {"text": text, **rows, "prompt_length": length}

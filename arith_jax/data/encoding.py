@@ -1,7 +1,7 @@
 """Rendered problems as arrays of token ids."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -38,8 +38,13 @@ class Posed(NamedTuple):
 class Codec:
     """How a format's texts become a model's tokens, and back. Here each symbol is a token."""
 
+    running_text: ClassVar[bool] = False
+    """Whether the model reads a `Transcript`, and not the format's own text."""
+
     def __init__(self, text_format: Format) -> None:
         self.format = text_format
+        self.added: list[str] = []
+        """The symbols for which a pretrained model gets new tokens."""
         self.environment: Environment = text_format.environment
         self.ends = END in text_format.ids
         """Whether the model ends its output itself."""

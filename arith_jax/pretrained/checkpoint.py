@@ -12,6 +12,7 @@ from arith_jax.pretrained.deberta import Deberta
 from arith_jax.pretrained.family import Family
 from arith_jax.pretrained.gpt2 import Gpt2
 from arith_jax.pretrained.hub import Source
+from arith_jax.pretrained.spelling import by_characters
 from arith_jax.pretrained.t5 import T5
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
@@ -53,21 +54,26 @@ def find_checkpoint(options: ConfigDict, stored: Path | None) -> Checkpoint:
     return _read(source) if source.is_folder else _read_once(source)
 
 
-def _read(source: Source) -> Checkpoint:
-    source = source.pinned()
+def read_config(source: Source) -> dict[str, Any]:
+    """Of a pinned source."""
     path = source.file("config.json")
     assert path is not None
     try:
         config = json.loads(path.read_bytes())
-        kind = str(config["model_type"])
+        return config | {"model_type": str(config["model_type"])}
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or names no model_type.") from error
-    if kind not in FAMILIES:
+
+
+def _read(source: Source) -> Checkpoint:
+    source = source.pinned()
+    config = read_config(source)
+    if (kind := config["model_type"]) not in FAMILIES:
         raise InputError(
             f"{source.name} has the architecture {kind!r}, and only {', '.join(FAMILIES)} run in "
             "process. To prompt any other, serve it and set endpoint.url."
         )
-    return _checked(source, config, _tokenizer(source))
+    return _checked(source, config, read_tokenizer(source))
 
 
 _read_once = functools.lru_cache(4)(_read)  # A sweep asks for each of its runs.
@@ -87,7 +93,8 @@ def _checked(source: Source, config: dict[str, Any], tokenizer: "Tokenizer") -> 
             or (shape.width % shape.heads and not shape.style.head_width)
         ):
             raise InputError("its config has a size that is out of range")
-        if not all(0 <= x < shape.vocabulary for x in (family.end, *family.closing)):
+        named = (*family.closing, *([] if by_characters(tokenizer) else [family.end]))
+        if not all(0 <= x < shape.vocabulary for x in named):
             raise InputError("its config names a token that it has no embedding for")
         if tokenizer.get_vocab_size() > shape.vocabulary:
             raise InputError("its tokenizer has more tokens than it has embeddings")
@@ -98,10 +105,11 @@ def _checked(source: Source, config: dict[str, Any], tokenizer: "Tokenizer") -> 
     return Checkpoint(source, config, tokenizer, family)
 
 
-def _tokenizer(source: Source) -> "Tokenizer":
+def read_tokenizer(source: Source) -> "Tokenizer":
     from tokenizers import ByteLevelBPETokenizer, Tokenizer
 
-    whole = source.file("tokenizer.json")
+    found = source.first_of("tokenizer.json", "vocab.json")
+    whole = found if found and found.name == "tokenizer.json" else None
     parts = [] if whole else list(map(source.file, ("vocab.json", "merges.txt")))
     if not all(parts):
         raise InputError(

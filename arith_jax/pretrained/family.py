@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Tensors = Mapping[str, np.ndarray]
 # From their names to ours.
-_ACTIVATIONS = {"gelu_new": "gelu", "gelu": "exact_gelu", "relu": "relu"}
+ACTIVATIONS = {"gelu_new": "gelu", "gelu": "exact_gelu", "relu": "relu"}
 
 
 class Family(abc.ABC):
@@ -52,9 +52,9 @@ def require_settings(config: Mapping[str, Any], **supported: Any) -> None:
 
 
 def activation_of(name: str) -> str:
-    if name not in _ACTIVATIONS:
-        raise InputError(f"its activation is {name!r}, which is none of {', '.join(_ACTIVATIONS)}")
-    return _ACTIVATIONS[name]
+    if name not in ACTIVATIONS:
+        raise InputError(f"its activation is {name!r}, which is none of {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[name]
 
 
 def torch_name(module: str, leaf: str) -> str:

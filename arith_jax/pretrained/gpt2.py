@@ -40,23 +40,24 @@ class Gpt2(Family):
     by_lines = True
 
     def __init__(self, config: Mapping[str, Any], tokenizer: "Tokenizer") -> None:
-        require_settings(config, scale_attn_by_inverse_layer_idx=False, tie_word_embeddings=True)
+        require_settings(config, scale_attn_by_inverse_layer_idx=False)
         style = Style(
             epsilon=config.get("layer_norm_epsilon", 1e-5),
             activation=activation_of(config.get("activation_function", "gelu_new")),
             mlp_width=config.get("n_inner") or 0,
             scaled_scores=config.get("scale_attn_weights", True),
-            tied_head=True,
+            tied_head=config.get("tie_word_embeddings", True),
             context=config["n_positions"],
         )
         sizes = config["vocab_size"], config["n_layer"], config["n_head"], config["n_embd"]
         self.shape = ModelShape(*sizes, max_distance=style.context, style=style)
-        self.end = config["eos_token_id"]
+        end = config.get("eos_token_id")
+        self.end = -1 if end is None else end
 
     def weight(self, name: str, tensors: Tensors) -> np.ndarray:
         *_, module, leaf = name.split("/")
         weights = tensors[gpt2_name(name).removeprefix(self.prefix)]
-        weights = weights if leaf == "rows" else weights.T
+        weights = weights if leaf == "rows" or module == "head" else weights.T
         return np.split(weights, len(FUSED))[FUSED.index(module)] if module in FUSED else weights
 
 

@@ -9,6 +9,10 @@ from arith_jax.errors import InputError, quoted
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 
 
+class _UnreachableError(InputError):
+    """A file is not in the cache, and the hub cannot say whether it exists."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Source:
     """A local folder, or a repository's name on the Hub."""
@@ -31,6 +35,19 @@ class Source:
                 "id such as google-t5/t5-small."
             )
         return self._download(name)
+
+    def first_of(self, *names: str) -> pathlib.Path | None:
+        """Offline, the cache may not know that the model lacks an earlier one."""
+        unreachable = None
+        for name in names:
+            try:
+                if found := self.file(name):
+                    return found
+            except _UnreachableError as error:
+                unreachable = unreachable or error
+        if unreachable:
+            raise unreachable
+        return None
 
     def pinned(self) -> "Source":
         """At the commit that its revision names now."""
@@ -72,7 +89,7 @@ class Source:
             response = getattr(error.__cause__ or error, "response", None)
             status = getattr(response, "status_code", 200)
             cause = f"answers HTTP {status}" if status >= 400 else "cannot be reached"
-            raise InputError(
+            raise _UnreachableError(
                 f"Cannot get {name} of {self.name}: the hub {cause}, and the file is not in the "
                 "cache. Check the name, the network and HF_HUB_OFFLINE, or set pretrained.name to "
                 "a folder that holds the model."

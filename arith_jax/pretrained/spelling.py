@@ -13,6 +13,20 @@ if TYPE_CHECKING:
 
 WAY_OUT = "Fine-tune with pretrained.single_tokens, which gives it a token of its own."
 _ANCHOR = "end"  # Tokenizers treat the start of a text in ways of their own.
+_TRIAL = f"{_ANCHOR} 0"
+_MOST_CHARACTERS = 12_000
+
+
+def by_characters(tokenizer: "Tokenizer") -> bool:
+    """Whether it knows a small set of characters or symbols, and cannot spell running text."""
+    tokens = tokenizer.get_vocab()
+    pieces = any(x.startswith(("Ġ", "▁", "##")) for x in tokens)
+    if pieces or len(tokens) > _MOST_CHARACTERS:
+        return False
+    try:
+        return tokenizer.decode(tokenizer.encode(_TRIAL, add_special_tokens=False).ids) != _TRIAL
+    except Exception:  # The library raises no narrower type for a token that it lacks.
+        return True
 
 
 class Spelling:

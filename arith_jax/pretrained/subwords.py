@@ -31,6 +31,8 @@ _REMEMBERED_PROBLEMS = 2**16
 class Subwords(Codec):
     """A `Codec` in which one symbol may take several tokens."""
 
+    running_text = True
+
     def __init__(
         self,
         text_format: Format,
@@ -46,6 +48,7 @@ class Subwords(Codec):
         self.spelling = spelling = Spelling(
             checkpoint.tokenizer, family.shape.vocabulary, self._transcript, single_tokens
         )
+        self.added = spelling.added
         self._ends = (*(spelling.line_ends() if family.by_lines else ()), family.end)
         newline = spelling.at_line_start("\n") if family.by_lines else []
         self._of = spelling.of | {END: newline or [family.end]}

@@ -10,7 +10,7 @@ from arith_jax.errors import InputError
 from arith_jax.pretrained.checkpoint import Checkpoint
 from arith_jax.pretrained.family import Tensors
 from arith_jax.pretrained.hub import Source
-from arith_jax.pretrained.torch_files import NoStateDictError, read_state_dict
+from arith_jax.pretrained.torch_files import NoStateDictError, read_torch_file
 from arith_jax.storage import paths
 from arith_jax.types import Params
 
@@ -26,7 +26,7 @@ def load_weights(checkpoint: Checkpoint, like: Params, seed: int) -> Params:
     family, model = checkpoint.family, checkpoint.source.name
     (embeddings,) = like["tokens"].values()
     added = embeddings.size // family.shape.width - family.shape.vocabulary
-    tensors = {k.removeprefix(family.prefix): x for k, x in _read(checkpoint.source).items()}
+    tensors = {k.removeprefix(family.prefix): x for k, x in read_tensors(checkpoint.source).items()}
     params = {}
     for name, wanted in traverse_util.flatten_dict(like, sep="/").items():
         misfit = InputError(f"The weights of {model} do not fit its config.json, at {name}.")
@@ -48,30 +48,33 @@ def load_weights(checkpoint: Checkpoint, like: Params, seed: int) -> Params:
     return traverse_util.unflatten_dict(params, sep="/")
 
 
-def _read(source: Source) -> Tensors:
-    if whole := source.file("model.safetensors"):
-        return _read_safetensors(whole)
-    if index := source.file("model.safetensors.index.json"):
+def read_tensors(source: Source) -> Tensors:
+    path = source.first_of("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+    if path is None:
+        raise InputError(
+            f"{source.name} has no weights: no model.safetensors or pytorch_model.bin."
+        )
+    if path.suffix == ".safetensors":
+        return read_safetensors(path)
+    if path.suffix == ".json":
         try:
-            names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+            names = sorted(set(json.loads(path.read_bytes())["weight_map"].values()))
             shards = {name: source.file(pathlib.PurePath(name).name) for name in names}
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{index} is damaged.") from error
+            raise InputError(f"{path} is damaged.") from error
         tensors: dict[str, np.ndarray] = {}
         for name, shard in shards.items():
             if shard is None:
                 raise InputError(f"{source.name} lacks the file {name!r}, which its index names.")
-            tensors |= _read_safetensors(shard)
+            tensors |= read_safetensors(shard)
         return tensors
-    if pickled := source.file("pytorch_model.bin"):
-        try:
-            return read_state_dict(paths.Path(pickled))
-        except NoStateDictError as error:
-            raise InputError(f"Cannot use {pickled}: {error}.") from error
-    raise InputError(f"{source.name} has no weights: no model.safetensors or pytorch_model.bin.")
+    try:
+        return read_torch_file(paths.as_path(path))[0]
+    except NoStateDictError as error:
+        raise InputError(f"Cannot use {path}: {error}.") from error
 
 
-def _read_safetensors(path: pathlib.Path) -> Tensors:
+def read_safetensors(path: pathlib.Path) -> Tensors:
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
