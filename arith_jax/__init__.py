@@ -12,17 +12,24 @@ if TYPE_CHECKING:
     from arith_jax.errors import InputError
     from arith_jax.evals.lattice.result import LatticeResult
     from arith_jax.exchange.datasets import tfds_builder
-    from arith_jax.exchange.mingpt import import_mingpt
+    from arith_jax.exchange.export import export_run
+    from arith_jax.exchange.functions import from_function
+    from arith_jax.exchange.importing import import_mingpt, import_model
+    from arith_jax.inference.activations import Inspection
     from arith_jax.run import Run, load_run
     from arith_jax.training.train import train_run
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "Inspection",
     "LatticeResult",
     "Run",
     "default_config",
+    "export_run",
+    "from_function",
     "import_mingpt",
+    "import_model",
     "load_run",
     "tfds_builder",
     "train_run",
@@ -31,10 +38,14 @@ __all__ = [
 # Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
 _HOMES = {
     "InputError": "errors",
+    "Inspection": "inference.activations",
     "LatticeResult": "evals.lattice.result",
     "Run": "run",
     "default_config": "config.schema",
-    "import_mingpt": "exchange.mingpt",
+    "export_run": "exchange.export",
+    "from_function": "exchange.functions",
+    "import_mingpt": "exchange.importing",
+    "import_model": "exchange.importing",
     "load_run": "run",
     "tfds_builder": "exchange.datasets",
     "train_run": "training.train",

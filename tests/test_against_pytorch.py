@@ -8,7 +8,8 @@ import pytest
 
 import arith_jax
 from arith_jax.data.encoding import encode
-from arith_jax.exchange.mingpt import _map_weights
+from arith_jax.evals.lattice.decoding import PairDecoder
+from arith_jax.exchange.sources import Found
 from arith_jax.training.feeds import FixedSet
 from arith_jax.training.state import Updater
 from arith_jax.training.steps import Stepper
@@ -32,6 +33,10 @@ def test_imported_models_give_the_authors_answers(authors, cli, tmp_path, name, 
     answers = cli("ask", f"--workdir={tmp_path}", "--json", *problems)["answers"]
     assert len(rows) == 2_000
     assert sum(x != row[name] for x, row in zip(answers, rows, strict=True)) <= near_ties
+
+    a, b, expected = (np.array([int(row[key]) for row in rows]) for key in ("a", "b", name))
+    on_the_lattice = PairDecoder(arith_jax.load_run(tmp_path)._subject).answer_sample(a, b)
+    assert (on_the_lattice != expected).sum() <= near_ties
 
 
 def test_the_fast_lattice_equals_pytorch_on_a_half_trained_model(
@@ -57,7 +62,7 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
 
     def peers_params():
         tensors = {name: tensor.numpy().copy() for name, tensor in peer.state_dict().items()}
-        return _map_weights("peer", tensors, experiment.abstract_params())
+        return Found("peer", tensors, "").params(experiment.abstract_params())
 
     updater = Updater(experiment)
     stepper = Stepper(updater, [experiment], [FixedSet(examples, experiment.config.batch_size)])
@@ -106,7 +111,8 @@ class MakesAFile:
 
 FAULTS = {
     "plain weights": lambda state, path: {"x": MakesAFile(path / "ran")},
-    "only tensors": lambda state, path: {"model": state, "step": 3},
+    "only tensors": lambda state, path: {"step": 3},
+    "several": lambda state, path: {"ema": state, "last": state},
     "no matrix": lambda state, path: {"weight": state["lm_head.weight"]},
     "lacks the": lambda state, path: {k: v for k, v in state.items() if k != "lm_head.weight"},
     "unknown": lambda state, path: {**state, "lm_head.bias": state["lm_head.weight"][:, 0]},

@@ -70,6 +70,12 @@ RELEASED = [
     ("load_run", ["workdir"], ["precision"]),
     ("train_run", ["config", "workdir"], ["on_metrics"]),
     ("Run.score_lengths", ["self", "lengths"], ["b_lengths"]),
+    ("import_model", ["source", "workdir", "config", "overrides"], ["vocabulary"]),
+    ("export_run", ["workdir", "out"], ["step"]),
+    ("from_function", ["function", "config", "workdir", "overrides"], []),
+    ("Run.edited", ["self", "activations", "params"], []),
+    ("Run.count_lattice", ["self", "a", "b"], ["sample", "seed"]),
+    ("Run.score_file", ["self", "problems"], ["units_first", "columns"]),
     ("extend.check_conformance", ["config", "overrides"], []),
 ]
 

@@ -15,7 +15,7 @@ def define_config(values: flags.FlagValues) -> None:
     flags.DEFINE_string("config", None, "A preset's name or a .py file.", flag_values=values)
 
 
-def define_config_keys(values: flags.FlagValues, words: list[str]) -> None:
+def define_config_keys(values: flags.FlagValues, words: list[str], needed: bool = True) -> None:
     """Takes `--config` out of `words`, and makes `values.config` the config that it names."""
     specification = None
     for index in reversed(range(len(words))):
@@ -24,7 +24,7 @@ def define_config_keys(values: flags.FlagValues, words: list[str]) -> None:
             value = value if equals else "".join(words[index + 1 : index + 2])
             specification = specification or value
             del words[index : index + (1 if equals else 2)]
-    if not specification:
+    if needed and not specification:
         raise InputError(
             "Name a config with --config=PRESET or --config=FILE.py. See `arith-jax list`."
         )
@@ -33,7 +33,7 @@ def define_config_keys(values: flags.FlagValues, words: list[str]) -> None:
         word.removeprefix(_PREFIX).partition("=") for word in words if word.startswith(_PREFIX)
     )
     options = {key: parse_value(key, x or "true") for key, _, x in given if key.startswith(OPTIONS)}
-    config = make_config(load_config(specification), options)
+    config = make_config(load_config(specification) if specification else {}, options)
     keys = flatten(config)
     for word in words:
         key = word.removeprefix(_PREFIX).partition("=")[0]

@@ -1,0 +1,116 @@
+"""Writes a run's model as a folder of safetensors, a config and a tokenizer."""
+
+import json
+from typing import Any
+
+import numpy as np
+from flax import traverse_util
+
+from arith_jax.errors import require_extra
+from arith_jax.evals.subject import Subject
+from arith_jax.exchange.sources import OWN_FILE, OWN_TYPE
+from arith_jax.exchange.tokenizer import tokenizer_files
+from arith_jax.experiment import Experiment
+from arith_jax.formats.padded import Padded
+from arith_jax.models.decoder import Decoder
+from arith_jax.models.transformer import Block
+from arith_jax.pretrained.family import ACTIVATIONS
+from arith_jax.pretrained.gpt2 import FUSED, gpt2_name
+from arith_jax.storage import files, paths
+from arith_jax.types import PathLike
+
+
+def export_run(workdir: PathLike, out: PathLike, *, step: int | None = None) -> dict[str, Any]:
+    """Writes a checkpoint for other libraries, and returns what `export --json` prints.
+
+    Args:
+        workdir: The run.
+        out: A new or empty folder.
+        step: The checkpoint. Default: the newest.
+    """
+    require_extra("pretrained", "Exporting", "safetensors", "tokenizers")
+    from safetensors.numpy import save
+
+    folder = paths.path_of(out)
+    files.require_vacant(folder, "new folder")
+    subject = Subject.load(workdir, step)
+    experiment, weights = subject.experiment, traverse_util.flatten_dict(subject.params, sep="/")
+    written, end = tokenizer_files(experiment)
+    config: dict[str, Any] = {"model_type": OWN_TYPE}
+    if not (reasons := _differences_from_gpt2(experiment)):
+        weights = _as_gpt2(weights)
+        config = _gpt2_config(experiment, len(weights["transformer.wpe.weight"]), end)
+        generation = {"do_sample": False, "eos_token_id": end, "pad_token_id": end}
+        if isinstance(experiment.format, Padded) and not experiment.codec.ends:
+            generation["max_new_tokens"] = experiment.format.answer_digits
+        written["generation_config.json"] = json.dumps(generation, indent=2)
+    tensors = {name: np.ascontiguousarray(x) for name, x in weights.items()}
+    files.write_bytes(folder / "model.safetensors", save(tensors, {"format": "pt"}))
+    files.write_json(
+        folder / OWN_FILE, {"config": experiment.config.to_dict(), "step": subject.step}
+    )
+    # It comes last, so that no library opens a folder that was left half written.
+    for name, text in (written | {"config.json": json.dumps(config, indent=2)}).items():
+        files.write_bytes(folder / name, text.encode())
+    return {
+        "out": str(folder),
+        "step": subject.step,
+        "model_type": config["model_type"],
+        "reasons": reasons,
+        "needs_environment": experiment.format.environment.replies,
+    }
+
+
+def _differences_from_gpt2(experiment: Experiment) -> list[str]:
+    style, model = experiment.shape.style, experiment.config.model
+    family = experiment.checkpoint.config["model_type"] if experiment.checkpoint else "gpt2"
+    if family != "gpt2":
+        return [f"it is a {family}"]
+    differences = {
+        "it has an encoder": experiment.architecture is not Decoder,
+        f"its positions are {model.position}": model.position != "absolute",
+        f"its block is {model.block}": experiment.block is not Block,
+        f"its norm is {style.norm}": style.norm != "layer",
+        f"its norm_position is {style.norm_position}": style.norm_position != "before",
+        "its MLP is gated": style.gated,
+        "it loops": style.loops > 1,
+        "it has a window": model.window > 0,
+    }
+    return [reason for reason, holds in differences.items() if holds]
+
+
+def _as_gpt2(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A model without biases gets zeros."""
+    tensors = {}
+    for name, x in weights.items():
+        part, _, leaf = name.rpartition("/")
+        stack, _, module = part.rpartition("/")
+        if module in FUSED:
+            x = np.concatenate([weights[f"{stack}/{fused}/{leaf}"] for fused in FUSED])
+        tensors[gpt2_name(name)] = x if leaf == "rows" or part == "head" else x.T
+        if leaf in ("kernel", "scale") and part != "head" and f"{part}/bias" not in weights:
+            tensors[gpt2_name(f"{part}/bias")] = np.zeros(len(x), x.dtype)
+    return tensors
+
+
+def _gpt2_config(experiment: Experiment, context: int, end: int | None) -> dict[str, Any]:
+    shape, style = experiment.shape, experiment.shape.style
+    return {
+        "model_type": "gpt2",
+        "architectures": ["GPT2LMHeadModel"],
+        "vocab_size": shape.vocabulary,
+        "n_positions": context,
+        "n_embd": shape.width,
+        "n_layer": shape.layers,
+        "n_head": shape.heads,
+        "n_inner": shape.mlp_width,
+        "activation_function": {y: x for x, y in ACTIVATIONS.items()}[style.activation],
+        "layer_norm_epsilon": style.epsilon,
+        "scale_attn_weights": style.scaled_scores,
+        "tie_word_embeddings": style.tied_head,
+        **dict.fromkeys(
+            ("embd_pdrop", "attn_pdrop", "resid_pdrop"), experiment.config.model.dropout
+        ),
+        "bos_token_id": None,
+        "eos_token_id": end,
+    }

@@ -1,0 +1,128 @@
+"""Turns other people's weights into a run directory."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from arith_jax.config.presets import resolve_config
+from arith_jax.config.schema import dimensions, flatten, make_config
+from arith_jax.exchange.assumptions import imported_config
+from arith_jax.exchange.probe import probe
+from arith_jax.exchange.sources import Found, read_source
+from arith_jax.exchange.vocabulary import as_symbols, token_names
+from arith_jax.experiment import Experiment
+from arith_jax.run import Run, load_run
+from arith_jax.runtime.progress import say
+from arith_jax.storage import checkpoints, files, paths
+from arith_jax.storage.rundir import RunDirectory
+from arith_jax.types import PathLike
+
+
+def import_model(
+    source: PathLike,
+    workdir: PathLike,
+    config: PathLike | ConfigDict | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    vocabulary: str | Sequence[str] | None = None,
+) -> Run:
+    """Turns a minGPT, nanoGPT or GPT-2 model into a run directory. It runs no pickled code.
+
+    It scores a few problems, and says on standard error what it assumed.
+
+    Args:
+        source: A PyTorch or safetensors file, or a folder that transformers or `export` wrote.
+        workdir: A new or empty directory.
+        config: Names the task and the format. Default: the export's own, or minGPT's adder.
+        overrides: Config keys to change, such as `{"model.heads": 4}`.
+        vocabulary: The model's tokens, in the order of their ids.
+    """
+    base = None if config is None else resolve_config(config, None)
+    report = import_weights(source, workdir, base, overrides or {}, vocabulary)
+    say(describe_import(report))
+    return load_run(workdir, step=0)
+
+
+def import_mingpt(
+    file: PathLike,
+    workdir: PathLike,
+    *,
+    task: str = "add",
+    heads: int | None = None,
+    digits: int | None = None,
+) -> Run:
+    """`import_model` for a model in the format of minGPT's adder.
+
+    Args:
+        file: The `.pt` file.
+        workdir: A new or empty directory.
+        task: What the model was trained on.
+        heads: The number of heads, which the shapes do not show. nano, micro and mini imply it.
+        digits: The length of the training operands, which sets the rule's modulus. Default: 3,
+            or as many as the model reads.
+    """
+    given = {"task": task, "model.heads": heads, "data.digits": digits}
+    return import_model(file, workdir, None, {k: x for k, x in given.items() if x is not None})
+
+
+def import_weights(
+    source: PathLike,
+    workdir: PathLike,
+    base: ConfigDict | None,
+    overrides: Mapping[str, Any],
+    vocabulary: str | Sequence[str] | None,
+) -> dict[str, Any]:
+    """Gives what `import --json` prints. All is checked before anything is written."""
+    found = read_source(paths.path_of(source))
+    if base is None and found.config:
+        base = make_config(found.config)
+    config, assumed = imported_config(found, base, flatten(overrides))
+    ids = None if found.has_our_names else _match_tokens(found, config, vocabulary, assumed)
+    experiment = Experiment.from_config(config)
+    params = found.params(experiment.abstract_params(), ids)
+    origin: dict[str, Any] = {"kind": "mingpt" if found.path.is_file() else "folder"}
+    origin |= {"sha256": found.sha256} | ({"ids": ids} if ids and ids != sorted(ids) else {})
+    run = RunDirectory(paths.path_of(workdir), config, origin)
+    run.exists()
+    report = {"task": config.task, **dimensions(config.model), "assumed": assumed}
+    report |= probe(experiment, params, "heads" in found.stated or found.has_our_names)
+    with run.writing(experiment.identity):
+        if not checkpoints.saved_steps(run.checkpoints):
+            checkpoints.save(run.checkpoints, 0, params=params)
+        files.write_json(run.path / "import.json", report)
+    return {"workdir": str(run.path), **report}
+
+
+def describe_import(report: Mapping[str, Any]) -> str:
+    lines = [
+        "Imported {layers} layers of {heads} heads and width {width} into {workdir}.".format(
+            **report
+        ),
+        *(f"Assumed: {sentence}" for sentence in report["assumed"]),
+        "It answers {correct:,} of {probed:,} problems of {task} correctly.".format(**report),
+    ]
+    return "\n".join([*lines, *(f"warning: {sentence}" for sentence in report["warnings"])])
+
+
+def _match_tokens(
+    found: Found, config: ConfigDict, vocabulary: str | Sequence[str] | None, assumed: list[str]
+) -> list[int] | None:
+    """The source's id for each of the format's tokens. Those that it lacks become spare ones."""
+    text_format, names = Experiment.from_config(config).format, token_names(found, vocabulary)
+    if names is None:
+        written = list(map(text_format.written, text_format.vocabulary))
+        shown = " ".join(written if len(written) <= 16 else [*written[:4], "...", *written[-6:]])
+        if len(written) != found.vocabulary_size:
+            raise found.refusal(
+                f"its vocabulary is {found.vocabulary_size:,} tokens, and that of {config.task} in "
+                f"the {config.format.name} format {len(written):,}: {shown}. Give another config, "
+                "or list its tokens with --vocabulary"
+            )
+        assumed.append(f"Its ids stand for {shown}. --vocabulary gives another order.")
+        return None
+    symbols = as_symbols(found, names, text_format)
+    spare = [x for x in symbols if x not in text_format.ids]
+    config.format.spare_tokens = " ".join([*config.format.spare_tokens.split(), *spare])
+    ids = {symbol: index for index, symbol in enumerate(symbols)}
+    return [ids[x] for x in Experiment.from_config(config).format.vocabulary]

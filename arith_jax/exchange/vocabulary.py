@@ -1,0 +1,44 @@
+"""Matches an imported model's token ids with a format's."""
+
+from collections.abc import Sequence
+
+from arith_jax.errors import quoted
+from arith_jax.exchange.sources import Found
+from arith_jax.formats.base import END, Format
+
+_BLANKS = {"\n": "<newline>", " ": "<space>", "\t": "<tab>"}
+_MOST_SPARE = 300
+
+
+def token_names(found: Found, given: str | Sequence[str] | None) -> list[str] | None:
+    """The source's tokens, in the order of their ids. None if nothing names them."""
+    if isinstance(given, str):
+        given = given.split() if " " in given.strip() else list(given)
+    tokens, size = list(given or found.tokens or ()), found.vocabulary_size
+    if not tokens:
+        return None
+    if len(tokens) > size or (given and len(tokens) < size) or len(set(tokens)) < len(tokens):
+        origin = "--vocabulary" if given else "its tokenizer"
+        raise found.refusal(
+            f"its vocabulary has {size:,} tokens, and {origin} "
+            f"names {len(set(tokens)):,} different ones in {len(tokens):,} places"
+        )
+    tokens += [f"<{index}>" for index in range(len(tokens), size)]
+    return [_BLANKS.get(x, x if x.split() == [x] else f"<{i}>") for i, x in enumerate(tokens)]
+
+
+def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]:
+    """The names, with the format's own for its end token. The format may lack some."""
+    if END in text_format.ids:
+        stated = [names[found.end]] if found.end in range(len(names)) else []  # type: ignore[index]
+        fitting = [x for x in (*stated, "<newline>") if x not in text_format.ids]
+        end = next((x for x in (text_format.written(END), *fitting) if x in names), None)
+        names = [END if x == end else x for x in names]
+    if lacking := [text_format.written(x) for x in text_format.vocabulary if x not in names]:
+        raise found.refusal(
+            f"its vocabulary lacks {quoted(' '.join(lacking))}, which the format writes. Set a "
+            "format that fits, such as a template"
+        )
+    if len(names) - len(text_format.vocabulary) > _MOST_SPARE:
+        raise found.refusal("its tokens are subwords. Use it as pretrained.name")
+    return names

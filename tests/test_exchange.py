@@ -1,0 +1,195 @@
+"""Models out to transformers, in from other people's files, and as a user's own function."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import arith_jax
+from tests.helpers import COPY, ROOT, SMALL, TINY, require, slow
+
+GPT2S = ROOT.parent / "shared" / "data" / "gpt2_small"
+RANDOM = TINY | {"steps": 0, "model.init_std": 0.4, "model.embedding_std": 0.4}
+DOLLARS = SMALL | RANDOM | {"format.name": "template", "format.template": "$a+b=rev(c)$"}
+
+
+def generated(folder, prompt, **options):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    given = tokenizer(prompt, return_tensors="pt")
+    tokens = AutoModelForCausalLM.from_pretrained(folder).generate(**given, **options)[0].tolist()
+    return tokenizer, tokens
+
+
+def test_an_adder_goes_out_answers_in_transformers_and_comes_back(torch, cli, trained, tmp_path):
+    run, out, back = arith_jax.load_run(trained[0]), tmp_path / "out", tmp_path / "back"
+    assert "AutoTokenizer" in cli("export", f"--workdir={trained[0]}", f"--out={out}")
+    for a, b in ((12, 34), (99, 7), (512, 60)):
+        tokenizer, tokens = generated(out, f"{a:03}{b:03}")
+        assert [str(int(tokenizer.decode(tokens[6:])[::-1]))] == run.ask(f"{a}+{b}")
+    assert len(tokenizer) == 10
+
+    assert cli("import", out, f"--workdir={back}", "--json")["assumed"] == []
+    prompted = {"pretrained.name": str(out), "steps": 0}
+    prompted |= {key: x for key, x in SMALL.items() if key.startswith(("data", "format"))}
+    arith_jax.train_run("equivalence_add", tmp_path / "prompted", prompted)
+    for folder in (shutil.copytree(trained[0], tmp_path / "run"), back, tmp_path / "prompted"):
+        arith_jax.load_run(folder).score_lattice(range(90, 110), range(20), save=folder / "x.npy")
+        np.testing.assert_array_equal(np.load(folder / "x.npy"), np.load(tmp_path / "run/x.npy"))
+
+
+GPT2_KINDS = {
+    "tied": DOLLARS | {"model.tied_head": True, "model.biases": False, "model.mlp_width": 24},
+    "words": pytest.param(
+        COPY
+        | RANDOM
+        | {"task": "reverse", "format.markers": "ordered", "model.activation": "relu"},
+        marks=slow,
+    ),
+}
+
+
+@pytest.mark.parametrize("keys", GPT2_KINDS.values(), ids=GPT2_KINDS)
+def test_other_gpt2s_give_the_same_tokens_in_transformers(torch, tmp_path, keys):
+    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    arith_jax.export_run(tmp_path / "run", tmp_path / "out")
+    run = arith_jax.load_run(tmp_path / "run")
+    experiment = run._subject.experiment
+    problem = experiment.data.splits.test[0]
+    prompt = experiment.format.outline(problem).prompt
+    found = run.inspect(text := experiment.task.write_problem(problem))
+    more = len(found.tokens[0]) + 1 - len(prompt)
+    tokenizer, tokens = generated(
+        tmp_path / "out", experiment.format.join(prompt), max_new_tokens=more
+    )
+    assert tokenizer.convert_ids_to_tokens(tokens[:-1]) == found.tokens[0]
+    assert len(tokenizer) == len(found.vocabulary)
+    back = arith_jax.import_model(tmp_path / "out", tmp_path / "back")
+    np.testing.assert_allclose(back.inspect(text).logits, found.logits, atol=1e-5)
+
+
+@slow
+def test_a_fine_tuned_gpt2_keeps_its_added_tokens(torch, cli, tiny_gpt2, tmp_path):
+    from tests.tiny_models import on_model
+
+    keys = on_model(tiny_gpt2, steps=0, **{"pretrained.single_tokens": True})
+    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    arith_jax.export_run(tmp_path / "run", tmp_path / "out")
+    found = arith_jax.load_run(tmp_path / "run").inspect("1 2")
+    tokens = generated(tmp_path / "out", " copy: 1 2 result:", max_new_tokens=2)[1]
+    assert [found.vocabulary[x] for x in tokens] == found.tokens[0][: len(tokens)]
+
+
+def test_a_model_that_is_no_gpt2_keeps_our_names(cli, refused, tmp_path):
+    keys = SMALL | RANDOM | {"model.position": "rope", "model.norm": "rms"}
+    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    words = "export", f"--workdir={tmp_path / 'run'}", f"--out={tmp_path / 'out'}"
+    assert "its positions are rope, its norm is rms" in cli(*words)
+    assert "empty" in refused(*words)
+    run, weights = (
+        arith_jax.load_run(tmp_path / "run"),
+        load_file(tmp_path / "out/model.safetensors"),
+    )
+    np.testing.assert_array_equal(
+        weights["block_1/mlp_up/kernel"], run.params["block_1"]["mlp_up"]["kernel"]
+    )
+    assert arith_jax.import_model(tmp_path / "out", tmp_path / "back").ask("1+2") == run.ask("1+2")
+
+
+def test_nanogpts_checkpoint_and_another_order_of_ids(torch, cli, refused, tmp_path, monkeypatch):
+    from benchmarks.torch_peer import Peer
+
+    torch.manual_seed(0)
+    peer = Peer(layers=1, heads=2, width=16, context=20, vocabulary=13).eval()
+    peer.lm_head.weight = peer.transformer.wte.weight
+    for name, weights in peer.named_parameters():
+        torch.nn.init.normal_(weights, std=0 if name.endswith("bias") else 0.5)
+    state = {f"_orig_mod.{k}": x for k, x in peer.state_dict().items() if not k.endswith("bias")}
+    monkeypatch.chdir(tmp_path)
+    torch.save({"model": state, "model_args": {"n_head": 2}, "iter_num": 5}, "ckpt.pt")
+    del state["_orig_mod.transformer.wte.weight"]
+    save_file({name: x.numpy() for name, x in state.items()}, "ckpt.safetensors")
+
+    order = "\n+0123456789="
+    text = (
+        "--config.format.name=template",
+        "--config.format.template=a+b=c",
+        "--config.model.activation=gelu",
+    )
+    assert "its vocabulary is 13" in refused("import", "ckpt.pt", "--workdir=run")
+    assert "names 3" in refused("import", "ckpt.pt", "--workdir=run", *text, "--vocabulary=012")
+    assert not (tmp_path / "run").exists()
+    for index, source in enumerate((["ckpt.pt"], ["ckpt.safetensors", "--heads=2"])):
+        cli("import", *source, f"--workdir={index}", *text, f"--vocabulary={order}")
+        found = arith_jax.load_run(str(index)).inspect("12+345")
+        theirs = [order.index(x.replace("<end>", "\n")) for x in found.vocabulary]
+        tokens = [theirs[found.vocabulary.index(x)] for x in found.tokens[0]]
+        expected = peer(torch.tensor([tokens]), last=len(tokens)).detach()[..., theirs]
+        np.testing.assert_allclose(found.logits, expected, atol=1e-4)
+
+
+def test_a_wrong_assumption_shows(authors, cli, tmp_path):
+    def imported(*flags):
+        words = "import", authors / "model_s2.pt", f"--workdir={tmp_path / str(flags)}", *flags
+        return cli(*words, "--json")
+
+    right = imported()
+    assert (right["correct"], right["warnings"]) == (right["probed"], [])
+    assert "3 heads" in " ".join(right["assumed"])
+    assert "check the task" in imported("--task=multiply")["warnings"][0]
+    assert "--heads=3" in imported("--heads=4")["warnings"][-1]
+
+
+@slow
+def test_the_stock_adder_needs_no_flags(authors, cli, tmp_path):
+    cli("import", authors / "stock_two_digit.pt", where := f"--workdir={tmp_path}")
+    assert cli("eval", "lattice", where, "--json")["correct"] == 10_000
+    assert cli("eval", "probs", where, "--json")["problems"]
+    assert cli("eval", "repr", where, "--json")["panels"][0]["id_accuracy"] == 1
+
+
+@slow
+@pytest.mark.parametrize(("folder", "task"), [("bin_majority", "majority"), ("unique_copy",) * 2])
+def test_published_gpt2s_give_their_authors_accuracies(tmp_path, folder, task):
+    require(GPT2S.is_dir(), "needs ../shared/data/gpt2_small")
+    run = arith_jax.import_model(GPT2S / folder, tmp_path, f"length_tasks:task={task}")
+    accuracy = run.score_lengths([50, 100, 125, 150], examples=50)["accuracy"]
+    assert accuracy["50"] == accuracy["100"] == 1
+    assert accuracy["125"] + accuracy["150"] >= 1.8
+
+
+def test_another_architecture_is_refused(refused, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "llama"}))
+    assert "'llama'" in refused("import", tmp_path, f"--workdir={tmp_path / 'run'}")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_function_is_scored_as_a_model_is(tmp_path):
+    def forgetful(prompts):
+        return [f"{int(x[2:5]) + int(x[7:]):06}"[::-1] + "\nmore" for x in prompts]
+
+    run = arith_jax.from_function(forgetful, "equivalence_add", tmp_path)
+    assert run.score_lengths([3, 4], examples=20)["accuracy"] == {"3": 1, "4": 0}
+    window = run.score_lattice(range(990, 1010), range(30))
+    assert (window.correct, window.rule_matches, window.training_pairs) == (300, 600, None)
+    assert run.score_lattice(sample=500).rule_matches == 500
+    (tmp_path / "sums").write_text("1+2\n1001+2")
+    assert run.score_file(tmp_path / "sums")["correct"] == 1
+
+    other = arith_jax.from_function(lambda x: ["no"] * len(x), "equivalence_add", tmp_path)
+    assert other.score_lattice(range(990, 1010), range(30)).not_numbers == 600
+    with pytest.raises(arith_jax.InputError, match="list of 1 strings"):
+        arith_jax.from_function(lambda x: "3", "equivalence_add", tmp_path).ask("1+2")
+
+
+def test_a_function_takes_turns_with_a_tutor(tmp_path):
+    def policy(prompts):
+        replies = (re.findall(r"=([FT])$|(:)$", x)[0][0] for x in prompts)
+        return [{"": " rmov, end", "F": ", cpy, rmov, end", "T": "\n"}[x] for x in replies]
+
+    run = arith_jax.from_function(policy, "tutor:task=copy", tmp_path)
+    assert run.ask("1 1 2", "7") == ["1 1 2", "7"]
