@@ -1,5 +1,6 @@
 import contextlib
 import csv
+import gzip
 import json
 import random
 import re
@@ -9,7 +10,7 @@ import pytest
 
 import arith_jax
 from arith_jax.data import problem_files
-from arith_jax.data.problem_files import ProblemFile
+from arith_jax.data.problem_files import ProblemFile, Reading
 from tests.helpers import COPY, ROOT, SMALL, experiment_with, require, slow, train_words
 from tests.test_cli import refusal
 
@@ -17,9 +18,9 @@ SHARED = ROOT.parent / "shared" / "data" / "problems"
 PAIRS = [(1_500, 20), (7, 0), (12, 345)]
 
 
-def read(path, task="add", skip_with="--skip"):
+def read(path, task="add", **reading):
     experiment = experiment_with({"task": task, "format.name": "plain"})
-    file = ProblemFile(path, experiment.task, skip_with)
+    file = ProblemFile(path, experiment.task, Reading(**reading))
     return [experiment.task.write_problem(entry.problem) for entry in file], file.report
 
 
@@ -93,7 +94,7 @@ def test_a_bad_line_stops_with_its_number_or_is_counted(tmp_path, line):
     (tmp_path / "file").write_text(f"1+1=2\n\n{line}\n3+3", "utf-8")
     with pytest.raises(arith_jax.InputError, match=f"line 3: .*{re.escape(BAD[line])}"):
         read(tmp_path / "file")
-    problems, report = read(tmp_path / "file", skip_with=None)
+    problems, report = read(tmp_path / "file", skip_bad_lines=True)
     assert (problems, report["skipped"], report["skipped_lines"][0]["line"]) == (
         ["1+1", "3+3"],
         1,
@@ -158,6 +159,81 @@ def test_other_peoples_files_read_as_they_are(shared):
         lines = path.read_text().splitlines()
         expected = [sign.join(re.findall(r"\d+", line)[:2]) for line in lines]
         assert read(path, task)[0] == expected
+
+
+AWKWARD = {
+    "few_shot_prompts.txt": ["512+309", "64+718", "512+309", "27+155", "512+309", "830+46"],
+    "array_rows.json": ["1+2", "3+4"],
+    "query_response.jsonl": ["364+218", "71+6"],
+    "worked_output.jsonl": ["562+79"],
+    "table.md": ["12+345"],
+    "spaced_digits.txt": ["52+14"],
+    "alternating.txt": ["326+57", "48+715", "92+130"],
+    "multiline_cell.csv": ["1+2", "5+6"],
+    "reversed_answer.txt": "units first: pass --units_first=answer",
+    "reversed_all.txt": "units first: pass --units_first=all",
+    "continuation.jsonl": "line 2: It gives '999'",
+    "op_symbol.csv": "column 'symbol'",
+    "three_ops.csv": "column 'num3'",
+    "drop_above.txt": "line 1: .* a problem of subtract",
+    "lfs_pointer.jsonl": "Git LFS pointer",
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_published_files_are_read_rightly_or_refused_by_cause(shared, name):
+    path, expected = shared.parent / "awkward" / name, AWKWARD[name]
+    if isinstance(expected, list):
+        assert read(path)[0] == expected
+        return
+    with pytest.raises(arith_jax.InputError, match=expected) as refused:
+        read(path)
+    assert "skip_bad_lines" not in str(refused.value)
+
+
+def test_what_a_reading_reports(shared):
+    folder = shared.parent / "awkward"
+    assert read(folder / "few_shot_prompts.txt")[1]["duplicates"] == 2
+    assert read(folder / "alternating.txt")[1]["with_answers"] == 3
+    problems, report = read(folder / "task.json")
+    assert (len(problems), problems[1]) == (2, "702+95")
+    assert report["columns"] == {"input": "problem", "target": "answer"}
+    assert report["ignored_columns"] == ["target_scores"]
+    assert read(folder / "three_ops.csv", "add_many")[0] == ["1+2+4"]
+
+
+def test_units_first_files_read_with_their_flag_and_never_by_skipping(shared):
+    path = shared.parent / "awkward" / "reversed_all.txt"
+    assert read(path, units_first="all")[0] == ["312+154", "412+35", "58+67", "86+254"]
+    assert len(read(shared / "answers_units_first.txt", units_first="answer")[0]) == 200
+    for name in (path, shared / "answers_units_first.txt"):
+        with pytest.raises(arith_jax.InputError, match="units first"):
+            read(name, skip_bad_lines=True)
+    with pytest.raises(arith_jax.InputError, match="without --units_first"):
+        read(shared / "test_10000.txt", units_first="answer")
+
+
+def test_columns_can_be_named_and_few_bad_lines_skipped(tmp_path):
+    path = tmp_path / "file"
+    path.write_text("lhs,rhs,answer,gold,mod\n" + "1,2,9,3,7\n" * 20 + "1,2,9,4,7")
+    named = "a=lhs,b=rhs,answer=gold"
+    with pytest.raises(arith_jax.InputError, match="column 'mod'"):
+        read(path, columns=named)
+    with pytest.raises(arith_jax.InputError, match=r"line 22: .* use --skip_bad_lines"):
+        read(path, columns=f"{named},ignore=mod")
+    path.write_text('a,b,note\n1,2,"open\n3,4,x\n')
+    with pytest.raises(arith_jax.InputError, match="line 2: A quote opens"):
+        read(path)
+    path.write_text("1+2")
+    with pytest.raises(arith_jax.InputError, match="no such column"):
+        read(path, columns="answer=gold")
+
+
+@pytest.mark.parametrize("start", [b"PK\x03\x04", b"PAR1", gzip.compress(b"1+2"), b"\x89HDF\0"])
+def test_a_file_that_is_no_text_is_not_quoted(tmp_path, start):
+    (tmp_path / "file").write_bytes(start + bytes(range(256)))
+    with pytest.raises(arith_jax.InputError, match=r"^[^\\]*not text[^\\]*$"):
+        read(tmp_path / "file")
 
 
 @slow

@@ -12,11 +12,15 @@ from arith_jax.plots.percent import percent
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_scoring_flags(values)
-    flags.DEFINE_string("problems", None, "Text, CSV, TSV or JSON Lines.", flag_values=values)
+    flags.DEFINE_string("problems", None, "Text, CSV, TSV or JSON.", flag_values=values)
     text = "A .csv file for the answers. Default: one in the run."
     flags.DEFINE_string("out", None, text, flag_values=values)
     text = "Count unreadable lines and wrong answers, and go on."
     flags.DEFINE_bool("skip_bad_lines", False, text, flag_values=values)
+    text = "The file writes its answers, or all numbers, units first."
+    flags.DEFINE_enum("units_first", None, ["answer", "all"], text, flag_values=values)
+    text = "Names columns where the guess fails: a=lhs,b=rhs,answer=gold,ignore=note."
+    flags.DEFINE_string("columns", "", text, flag_values=values)
     define_dry_run(values)
 
 
@@ -27,6 +31,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
         out=values.out,
         skip_bad_lines=values.skip_bad_lines,
         dry_run=values.dry_run,
+        units_first=values.units_first,
+        columns=values.columns,
     )
     if values.dry_run:
         return counted(result)
@@ -37,6 +43,11 @@ def _describe(result: dict[str, Any]) -> list[str]:
     scored, correct, seen = result["scored"], result["correct"], result["trained_on"]
     share = f" ({percent(result['accuracy'])})" if scored else ""
     lines = [f"Read {result['problems']:,} problems. {correct:,} of {scored:,} are correct{share}."]
+    if result["duplicates"]:
+        lines.append(f"{result['duplicates']:,} are duplicates, and count each time.")
+    if used := [f"{name!r} as {field}" for name, field in result["columns"].items()]:
+        ignored = ", ".join(map(repr, result["ignored_columns"]))
+        lines.append(f"Columns: {', '.join(used)}." + f" Ignored: {ignored}." * bool(ignored))
     if result["too_wide"]:
         lines.append(f"{result['too_wide']:,} are too wide for this model, and were not scored.")
     lines += left_out(result)

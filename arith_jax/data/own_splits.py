@@ -1,9 +1,10 @@
 """Splits of which a part comes from a user's files."""
 
 import copy
+import hashlib
 from typing import Any
 
-from arith_jax.data.problem_files import ProblemFile
+from arith_jax.data.problem_files import ProblemFile, Reading
 from arith_jax.data.space import Space
 from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError, quoted
@@ -43,8 +44,11 @@ def describe_data(report: dict[str, Any]) -> str:
 def _read(space: Space, path: str) -> tuple[list[Problem], dict[str, Any] | None]:
     if not path:
         return [], None
-    skip, longest = space.options.skip_bad_lines, max(space.widths)
-    file = ProblemFile(path, space.task, None if skip else "--config.data.skip_bad_lines")
+    options, longest = space.options, max(space.widths)
+    reading = Reading(
+        options.skip_bad_lines, options.units_first, options.columns, "--config.data."
+    )
+    file = ProblemFile(path, space.task, reading)
     problems = []
     for line, problem in file:
         if problem.length > longest:
@@ -53,4 +57,5 @@ def _read(space: Space, path: str) -> tuple[list[Problem], dict[str, Any] | None
                 f"length of {problem.length:,}, and data.digits is {longest}. Raise that key."
             )
         problems.append(problem)
-    return problems, file.report | {"duplicates": len(problems) - len(set(problems))}
+    texts = "\n".join(map(space.task.write_problem, problems))
+    return problems, file.report | {"sha256": hashlib.sha256(texts.encode()).hexdigest()}

@@ -1,27 +1,23 @@
-"""Reads one line of a problem file: as text, as a row of a table, or as JSON."""
+"""Reads one record of a problem file: a line of text, a row of a table, or a JSON object."""
 
 import csv
-import dataclasses
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
+from arith_jax.data.problem_columns import Columns
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import MINUS, NUMBER
 from arith_jax.tasks.numeric import as_numeric
 
 DELIMITERS = "\t;,|"
-_NAMES = {
-    "a": "a x num1 number1 operand1 operanda first left",
-    "b": "b y num2 number2 operand2 operandb second right",
-    "sign": "op operator operation sign",
-    "problem": "problem question context prompt input expression",
-    "answer": "answer result completion sum product output target",
-}
-_FIELDS = {name: field for field, names in _NAMES.items() for name in names.split()}
-_QUESTION = re.compile(r"(?:Q: ?)?(?:what is )?(.*?) ?(?:\? ?)?(?:A:(.*))?", re.IGNORECASE)
+_QUESTION = re.compile(
+    r"(?:Q: ?)?(?:(?:what is|calculate|compute|evaluate) )?(.*?) ?(?:[?.] ?)?(?:A:(.*))?", re.I
+)
+_SPACED_DIGITS = re.compile(r"(?<![\d,.])\d(?: \d)+(?![\d,.])")
 _NUMBER_CELL = re.compile(rf"({NUMBER})(?:\.00?)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,20})?[eE]\+\d+")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
@@ -31,36 +27,20 @@ Stated = tuple[str, str]
 """A problem's text, and its answer's or an empty one."""
 
 
-@dataclasses.dataclass(frozen=True)
-class Header:
-    """A table's first line, which says what each column holds."""
-
-    delimiter: str
-    fields: tuple[str | None, ...]
-
-    @classmethod
-    def read(cls, line: str) -> Self | None:
-        """None unless the line names the columns that make a problem."""
-        for delimiter in sorted(DELIMITERS, key=lambda x: x not in line):
-            fields = tuple(map(_field, _cells(line, delimiter)))
-            if "problem" in fields or {"a", "b"} <= set(fields):
-                return cls(delimiter, fields)
-        return None
-
-    def row(self, line: str, task: Task) -> Stated:
-        cells = _cells(line, self.delimiter)
-        if any(cells[len(self.fields) :]):
-            raise InputError(
-                f"It has {len(cells)} cells, and the header {len(self.fields)}. Put quotes round a "
-                f"cell that holds {self.delimiter!r}."
-            )
-        return _from_fields(list(zip(self.fields, cells, strict=False)), task)
+Row = list[tuple[str, str]]
+"""Cells, each with its column's name."""
 
 
-def read_line(line: str, header: Header | None, task: Task) -> Stated:
-    if not line.isascii():
-        line = _THOUSANDS_SPACE.sub("", line.translate(_FULL_WIDTH))
-    stated = _stated(line, header, task)
+def read_record(record: str | Row, columns: Columns, task: Task) -> Stated:
+    if isinstance(record, str):
+        record = _as_ascii(record)
+        if record.lstrip().startswith("{"):
+            record = _from_json(record)
+    if isinstance(record, str):
+        stated = _from_line(record, task)
+    else:
+        cells = columns.sort([(name, _as_ascii(cell)) for name, cell in record])
+        stated = _from_fields(cells, task, columns.way_out())
     if rounded := _ROUNDED.search(" ".join(stated)):
         raise InputError(
             f"{quoted(rounded[0])} is in scientific notation, in which a spreadsheet drops digits. "
@@ -69,15 +49,30 @@ def read_line(line: str, header: Header | None, task: Task) -> Stated:
     return stated
 
 
-def _stated(line: str, header: Header | None, task: Task) -> Stated:
-    if line.lstrip().startswith("{"):
-        return _from_json(line, task)
-    if header:
-        return header.row(line, task)
+def row_of(record: Mapping[str, Any]) -> Row:
+    return [(name, str(x).strip()) for name, x in record.items() if x is not None]
+
+
+def units_last(stated: Stated, units_first: str, task: Task) -> Stated:
+    """Turns the answer round, or with "all" every number."""
+    if not units_first:
+        return stated
+    problem, answer = stated
+    digits = "[0-9]" if as_numeric(task, "").base <= 10 else "[0-9a-fA-F]"
+    if units_first == "all":
+        problem = re.sub(rf"(?<![a-zA-Z]){digits}+(?![a-zA-Z]{{2}})", lambda x: x[0][::-1], problem)
+    return problem, MINUS * (MINUS in answer) + answer.replace(MINUS, "")[::-1]
+
+
+def _as_ascii(text: str) -> str:
+    return text if text.isascii() else _THOUSANDS_SPACE.sub("", text.translate(_FULL_WIDTH))
+
+
+def _from_line(line: str, task: Task) -> Stated:
     for delimiter in DELIMITERS if task.writes_numbers else "\t":
         if delimiter in line and (stated := _from_bare_row(line, delimiter, task)):
             return stated
-    return _from_text(line)
+    return _from_text(line, task)
 
 
 def require_right(task: Task, problem: Problem, stated: str) -> None:
@@ -95,19 +90,18 @@ def require_right(task: Task, problem: Problem, stated: str) -> None:
         )
 
 
-def _field(name: str) -> str | None:
-    return _FIELDS.get(re.sub(r"[\W_]", "", name.casefold()))
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
+def cells_of(line: str, delimiter: str) -> list[str]:
     if '"' not in line:
         return [cell.strip() for cell in line.split(delimiter)]
     (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
     return [cell.strip() for cell in cells]
 
 
-def _from_text(text: str) -> Stated:
+def _from_text(text: str, task: Task) -> Stated:
     text = " ".join(text.split()).strip("$ ")
+    # Without a closing mark, the 3 in `1+2 3` might be the answer.
+    if ("=" in text or "?" in text) and getattr(task, "base", math.inf) <= 10:
+        text = _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), text)
     if text[-1:] in ("?", ":") or text[:1].isalpha():
         match = _QUESTION.fullmatch(text)
         assert match is not None
@@ -118,7 +112,7 @@ def _from_text(text: str) -> Stated:
 
 def _from_bare_row(line: str, delimiter: str, task: Task) -> Stated | None:
     """`a, b`, `a, b, answer` or `problem, answer`, with no header."""
-    cells = _cells(line.rstrip(f"{delimiter} "), delimiter)
+    cells = cells_of(line.rstrip(f"{delimiter} "), delimiter)
     unsigned = [*cells[:2], *(cell.removeprefix(MINUS) for cell in cells[2:])]
     if (
         task.operand_count == 2
@@ -126,10 +120,15 @@ def _from_bare_row(line: str, delimiter: str, task: Task) -> Stated | None:
         and all(map(_NUMBER_CELL.fullmatch, unsigned))
     ):
         return _from_fields(list(zip(("a", "b", "answer"), cells, strict=False)), task)
-    problem, answer = _from_text(cells[0])
+    problem, answer = _from_text(cells[0], task)
     if len(cells) > 2 or not task.reads(problem) or (answer and len(cells) == 2):
         return None
-    if len(cells) == 2 and delimiter == "," and task.reads(_from_text(line)[0]) and "=" not in line:
+    if (
+        len(cells) == 2
+        and delimiter == ","
+        and task.reads(_from_text(line, task)[0])
+        and "=" not in line
+    ):
         if task.write_answer(task.solve(task.read_problem(problem))) != cells[1]:
             return None
         raise InputError(
@@ -139,27 +138,28 @@ def _from_bare_row(line: str, delimiter: str, task: Task) -> Stated | None:
     return problem, cells[1] if len(cells) == 2 else answer
 
 
-def _from_json(line: str, task: Task) -> Stated:
+def _from_json(line: str) -> Row:
     try:
-        record: Mapping[str, Any] = json.loads(line, parse_int=str, parse_float=str)
+        return row_of(json.loads(line, parse_int=str, parse_float=str))
     except (ValueError, RecursionError) as error:
         raise InputError("It starts like JSON, but is not one whole object.") from error
-    given = ((_field(name), value) for name, value in record.items() if value is not None)
-    return _from_fields([(field, str(value).strip()) for field, value in given], task)
 
 
-def _from_fields(named: Sequence[tuple[str | None, str]], task: Task) -> Stated:
+def _from_fields(named: Sequence[tuple[str, str]], task: Task, way_out: str = "") -> Stated:
     cells: dict[str, str] = {}
     for field, cell in named:
-        if field and cell and cells.setdefault(field, cell) != cell:
-            raise InputError(f"Two of its columns give the {field}, and they differ. Rename one.")
+        if field == "answer":  # It may repeat the problem first.
+            cell = cell.rpartition("=")[2].strip("$ ")
+        if field != "more" and cells.setdefault(field, cell) != cell:
+            raise InputError(f"Two of its columns give the {field}, and they differ. {way_out}")
     if "problem" in cells:
-        problem, answer = _from_text(cells["problem"])
+        problem, answer = _from_text(cells["problem"], task)
         if answer and cells.setdefault("answer", answer) != answer:
             raise InputError("It states two different answers.")
     elif "a" in cells and "b" in cells:
-        a, b = (re.sub(r"\.00?$", "", cells[name]) for name in "ab")
-        problem = f"{a} {cells.get('sign', task.sign)} {b}"
+        operands = cells["a"], cells["b"], *(cell for field, cell in named if field == "more")
+        sign = f" {cells.get('sign', task.sign)} "
+        problem = sign.join(re.sub(r"\.00?$", "", x) for x in operands)
     else:
-        raise InputError("It has neither a problem, nor both a and b.")
-    return problem, cells.get("answer", "").strip("$ ")
+        raise InputError(f"It has neither a problem, nor both a and b. {way_out}")
+    return problem, cells.get("answer", "")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from arith_jax.data.problem_files import Entry, ProblemFile
+from arith_jax.data.problem_files import Entry, ProblemFile, Reading
 from arith_jax.errors import InputError
 from arith_jax.evals.mistakes import kind_of_mistake
 from arith_jax.evals.subject import Subject
@@ -28,13 +28,15 @@ def score_file(
     subject: Subject,
     source: PathLike,
     out: PathLike | None,
-    skip: bool,
+    reading: Reading,
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    file = ProblemFile(source, subject.experiment.task, None if skip else "--skip_bad_lines")
+    file = ProblemFile(source, subject.experiment.task, reading)
     digest = hashlib.sha256(file.content).hexdigest()
     hosts.require_same("problem file", digest)
-    path = subject.result_path("files", digest)
+    path = subject.result_path(
+        "files", digest, *filter(None, (reading.units_first, reading.columns))
+    )
     table = path.with_suffix(".csv") if out is None else files.writable(out, ".csv")
     on_disk = table.exists() and not (paths.is_remote(table) or paths.is_remote(file.path))
     if table == file.path or (on_disk and os.path.samefile(table, file.path)):

@@ -1,0 +1,109 @@
+"""Which column of a table, or key of a JSON object, holds what."""
+
+import re
+from collections.abc import Sequence
+
+from arith_jax.errors import InputError, quoted
+from arith_jax.tasks.base import Task
+
+_NAMES = {
+    "a": "a x num1 number1 operand1 operanda first left",
+    "b": "b y num2 number2 operand2 operandb second right",
+    "sign": "op operator operation sign",
+    "problem": "problem question context prompt input expression",
+    "answer": "answer result completion sum product output target",
+}
+# These count only where no column above gives the same thing.
+_SECOND_NAMES = {"problem": "query", "answer": "continuation response solution"}
+_FIELDS, _SECOND_FIELDS = (
+    {name: field for field, names in table.items() for name in names.split()}
+    for table in (_NAMES, _SECOND_NAMES)
+)
+_IGNORED = "ignore"
+_OPERAND = re.compile(r"(?:num|number|operand|term|addend|x)([0-9]+)|c|z|third|operandc")
+_SETTINGS = {"base": "base", "radix": "base", "mod": "modulus", "modulus": "modulus"}
+_SIGNS = {*"+-*/%^\N{MULTIPLICATION SIGN}\N{DIVISION SIGN}\N{MINUS SIGN}"}
+_SIGNS |= {"plus", "minus", "times", "add", "sub", "mul", "div", "subtract", "multiply", "divide"}
+
+
+class Columns:
+    """Sorts a row's cells by their meaning, and remembers which columns it has used."""
+
+    def __init__(self, task: Task, chosen: str, option: str) -> None:
+        """`chosen` is such as `a=lhs,b=rhs,ignore=note`, and `option` how the user gives it."""
+        self._task, self._option = task, option
+        pairs = [part.partition("=")[::2] for part in chosen.split(",") if chosen]
+        if any(field not in (*_NAMES, _IGNORED) or not name for field, name in pairs):
+            raise InputError(
+                f"{option} takes pairs such as a=lhs,b=rhs,ignore=note, of: "
+                f"{', '.join([*_NAMES, _IGNORED])}. It is {quoted(chosen)}."
+            )
+        self._chosen = {_plain(name): field for field, name in pairs}
+        self.used: dict[str, str] = {}
+        """For each column's name, what it holds."""
+        self.ignored: dict[str, None] = {}
+
+    def make_a_problem(self, names: Sequence[str]) -> bool:
+        fields = set(self._fields(names))
+        return "problem" in fields or {"a", "b"} <= fields
+
+    def require_all_found(self) -> None:
+        seen = set(map(_plain, [*self.used, *self.ignored]))
+        if lacking := [name for name in self._chosen if name not in seen]:
+            raise InputError(
+                f"{self._option} names {quoted(lacking[0])}, and it has no such column."
+            )
+
+    def sort(self, row: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+        """The cells that are not empty, each with its field. Further operands are `more`."""
+        found = []
+        fields = self._fields([name for name, _ in row])
+        for (name, cell), field in zip(row, fields, strict=True):
+            if field is None and cell:
+                field = self._unnamed(name, cell, "problem" in fields, "answer" in fields)
+            if field in (None, _IGNORED):
+                self.ignored |= dict.fromkeys([name] if name else [])
+            else:
+                self.used[name] = str(field)
+                found += [(str(field), cell)] * bool(cell)
+        return found
+
+    def way_out(self) -> str:
+        return f"Name the columns with {self._option}=a=NAME,b=NAME or {self._option}=problem=NAME."
+
+    def _fields(self, names: Sequence[str]) -> list[str | None]:
+        fields: list[str | None] = [None] * len(names)
+        for table in (self._chosen, _FIELDS, _SECOND_FIELDS):
+            taken = set(fields) | ({"problem"} if {"a", "b"} <= set(fields) else set())
+            guesses = (table.get(_plain(name)) for name in names)
+            fields = [
+                x or (None if y in taken else y) for x, y in zip(fields, guesses, strict=True)
+            ]
+        return fields
+
+    def _unnamed(self, name: str, cell: str, has_problem: bool, has_answer: bool) -> str | None:
+        """Refuses a column that would change the problem."""
+        task, plain = self._task, _plain(name)
+        if plain in _SETTINGS:
+            changes = cell != str(getattr(task, _SETTINGS[plain], cell))
+        elif has_problem or not task.writes_numbers:
+            changes = False
+        elif _OPERAND.fullmatch(plain):
+            if task.operand_count > 2:
+                return "more"
+            if plain in ("c", "z") and not has_answer:
+                return "answer"  # It is checked, as any answer is.
+            changes = True
+        else:
+            own = task.sign, *getattr(task, "other_signs", ()), type(task).__name__.lower()
+            changes = cell.casefold() in _SIGNS and cell.casefold() not in own
+        if changes:
+            raise InputError(
+                f"Its column {quoted(name)} holds {quoted(cell)}, which would change the problem. "
+                f"If it does not, pass {self._option}={_IGNORED}={quoted(name)}."
+            )
+        return None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
