@@ -24,7 +24,8 @@ def completion(text, finish_reason="stop"):
 
 
 def asked(request):
-    return request.body["prompt"].rpartition("copy: ")[2].removesuffix(" result:")
+    text = request.body.get("prompt") or request.body["messages"][-1]["content"]
+    return text.rpartition("copy: ")[2].removesuffix(" result:")
 
 
 class Endpoint:
@@ -108,7 +109,7 @@ def test_no_fault_counts_as_a_wrong_answer_and_only_failures_are_asked_again(
     assert main(command) == 3
     out, err = capsys.readouterr()
     result = json.loads(out)
-    assert result["unanswered"] == {"request_failed": 4, "reply_cut_off": 2}
+    assert result["unanswered"] == {"request_failed": 4, "reply_cut_off": 1, "no_answer": 1}
     assert (result["scored"], result["correct"], result["accuracy"]) == (4, 1, 1 / 4)
     assert result["errors"] == {"out_of_tokens": 2, "wrong_digit": 1}
     with open(result["csv"]) as table:
@@ -119,9 +120,9 @@ def test_no_fault_counts_as_a_wrong_answer_and_only_failures_are_asked_again(
     ready.asked.clear()
     ready.fault = lambda request: None
     assert main([*command, "--dry_run"]) == 0
-    assert json.loads(capsys.readouterr().out)["requests"] == 4
+    assert json.loads(capsys.readouterr().out)["requests"] == 5
     assert main(command) == 0
-    assert sorted(ready.asked) == list(FAULTS)[:4]
+    assert sorted(ready.asked) == [*list(FAULTS)[:4], "6 6"]
 
 
 def test_lengths_leave_out_what_was_not_answered(ready, capsys):
@@ -212,6 +213,74 @@ def test_a_models_words_stay_text(ready, cli):
         assert "\x1b" not in cli(*command, ready.where)
 
 
+def chat(content, usage=None, **more):
+    choice = {"message": {"content": content, **more}, "finish_reason": "stop"}
+    return 200, {"choices": [choice], "usage": usage}, {}
+
+
+def test_no_content_a_refusal_and_a_cut_prompt_are_neither_wrong_nor_stored(endpoint, cli):
+    def respond(request):
+        late = "" if "stop" in request.body else "\n\n4 4"  # The server applies the stop.
+        return {
+            "1 1": chat(None, reasoning_content="Let me think."),
+            "2 2": chat("", refusal="I will not."),
+            "3 3": chat("\n\n3 3", {"prompt_tokens": 500}),
+            "4 4": chat(late),
+            "5 5": chat("5", {"prompt_tokens": 8}),
+        }.get(asked(request)) or chat(asked(request))
+
+    endpoint.fault = respond
+    cli(*endpoint.train(**{"endpoint.api": "chat"}))
+    answers = arith_jax.load_run(endpoint.workdir).ask("1 1", "2 2", "3 3", "4 4", "5 5")
+    assert [x.partition(":")[0] for x in answers] == [
+        *["(no answer"] * 2,
+        "3 3",
+        "4 4",
+        "(prompt cut off",
+    ]
+    stored = [json.loads(path.read_text()) for path in endpoint.workdir.glob("replies/*")]
+    assert [x["usage"] for x in stored if x["usage"]] == [{"prompt_tokens": 500}]
+    endpoint.fault = lambda request: chat(asked(request))
+    assert arith_jax.load_run(endpoint.workdir).ask("1 1", "2 2", "5 5") == ["1 1", "2 2", "5 5"]
+
+
+def test_parameters_can_be_dropped_renamed_and_added(endpoint, cli):
+    bodies = []
+    endpoint.fault = lambda x: bodies.append(x.body) or completion(f" {asked(x)}\ncopy: 1")
+    changes = {
+        "drop": "stop,temperature",
+        "rename": "max_tokens=most",
+        "extra_body": '{"top_k": 1}',
+    }
+    words = endpoint.train(**{f"endpoint.{key}": x for key, x in changes.items()})
+    assert cli(*words, "--json")["id_accuracy"] == 1
+    assert sorted(bodies[0]) == ["model", "most", "prompt", "top_k"]
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "advice"),
+    [(402, "Pay.", "Add credit"), (400, "Unsupported parameter: 'stop'.", "endpoint.drop=stop")],
+)
+def test_a_fault_of_every_request_stops_at_once(ready, refused, status, said, advice):
+    ready.fault = lambda request: (status, {"error": {"message": said}}, {})
+    assert advice in refused("eval", "lengths", ready.where, "--lengths=9")
+    assert len(ready.asked) <= 16
+
+
+def test_an_endpoint_scores_a_window_after_its_count(endpoint, cli, refused):
+    def add(request):
+        a, b = request.body["prompt"].rpartition("question:")[2].removesuffix("result:").split("+")
+        return completion(" " + " ".join(str(int(a.replace(" ", "")) + int(b.replace(" ", "")))))
+
+    endpoint.fault = add
+    cli(*endpoint.train(task="add"))
+    window, sent = ("eval", "lattice", endpoint.where, "--a=70:73", "--b=8:12"), len(endpoint.asked)
+    assert cli(*window, "--dry_run", "--json")["requests"] == 12
+    assert cli(*window, "--json")["correct"] == 12 == len(endpoint.asked) - sent
+    endpoint.fault = lambda request: (400, {}, {})
+    assert "no reply to score" in refused("eval", "lattice", endpoint.where, "--sample=3")
+
+
 def test_bad_input(endpoint, refused, monkeypatch):
     for more, cause in [
         ({"endpoint.url": ""}, "few_shot needs a model"),
@@ -219,6 +288,8 @@ def test_bad_input(endpoint, refused, monkeypatch):
         ({"endpoint.url": f"http://me:{KEY}@127.0.0.1/v1"}, "Put the key in OPENAI_API_KEY"),
         ({"endpoint.url": f"{endpoint.url}?key={KEY}"}, "Put the key in OPENAI_API_KEY"),
         ({"endpoint.model": ""}, "with endpoint.model"),
+        ({"endpoint.drop": "top_k"}, "Unknown request parameter"),
+        ({"endpoint.extra_body": "[1]"}, "takes a JSON object"),
         ({"few_shot": False}, "can only be prompted"),
         ({"model.window": 4}, "does not go with an endpoint"),
     ]:

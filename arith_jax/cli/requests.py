@@ -27,6 +27,9 @@ def left_out(result: Mapping[str, Any]) -> list[str]:
     causes = {
         "request_failed": "their requests failed. The same command asks for them again",
         "reply_cut_off": "the server cut their replies off. endpoint.spare_tokens may help",
+        "no_answer": "the model refused, or its reply had no content. If it reasons first, "
+        "endpoint.spare_tokens may help",
+        "prompt_cut_off": "the server read only a part of their prompts. Raise its context",
     }
     counts = result.get("unanswered", {})
     return [f"{count:,} problems are not scored: {causes[kind]}." for kind, count in counts.items()]

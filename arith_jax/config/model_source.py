@@ -2,13 +2,14 @@
 
 import abc
 import dataclasses
+import json
 import urllib.parse
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
 from arith_jax.config.schema import SHAPE_KEYS, changed_keys
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, look_up
 
 _MOST_SHOTS = 1_000
 
@@ -119,6 +120,7 @@ class Endpoint(ModelSource):
         self._forbid_pretrained_keys()
         self._forbid_shape_keys()
         _check_url(self.config.endpoint.url)
+        request_changes(self.config.endpoint)
         if not self.name:
             raise InputError("Name the model that the endpoint serves, with endpoint.model.")
         if not self.config.few_shot:
@@ -132,6 +134,31 @@ def source_of(config: ConfigDict) -> ModelSource:
         Endpoint if config.endpoint.url else Pretrained if config.pretrained.name else FromScratch
     )
     return kind(config)
+
+
+def request_changes(options: ConfigDict) -> tuple[dict[str, str], dict[str, Any]]:
+    """The server's name for each of our parameters, which is empty to drop it; and more to send."""
+    names = {name: name for name in ("temperature", "stop", "max_tokens")}
+    changes = [(x.strip(), "") for x in options.drop.split(",") if x]
+    for pair in filter(None, options.rename.split(",")):
+        ours, _, theirs = map(str.strip, pair.partition("="))
+        if not theirs:
+            raise InputError(
+                "endpoint.rename takes pairs such as max_tokens=max_completion_tokens."
+            )
+        changes.append((ours, theirs))
+    for ours, theirs in changes:
+        names[look_up("request parameter", ours, {x: x for x in names})] = theirs
+    try:
+        extra = json.loads(options.extra_body or "{}")
+    except ValueError:
+        extra = None
+    if not isinstance(extra, dict) or {"model", "messages", "prompt", "stream"} & set(extra):
+        raise InputError(
+            'endpoint.extra_body takes a JSON object such as {"repetition_penalty": 1}, without '
+            "model, messages, prompt or stream."
+        )
+    return names, extra
 
 
 def _check_url(text: str) -> None:

@@ -8,8 +8,13 @@ from arith_jax.errors import printable
 from arith_jax.formats.base import END, Format, Outline
 from arith_jax.tasks.base import Symbols
 
-FAILED, TRUNCATED = UNANSWERED = "request_failed", "reply_cut_off"
-"""An endpoint gave no whole reply. Such a problem is neither right nor wrong."""
+FAILED, TRUNCATED, NO_ANSWER, PROMPT_CUT = UNANSWERED = (
+    "request_failed",
+    "reply_cut_off",
+    "no_answer",
+    "prompt_cut_off",
+)
+"""An endpoint gave no reply that can be scored. Such a problem is neither right nor wrong."""
 
 
 class Completion(NamedTuple):

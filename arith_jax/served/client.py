@@ -3,21 +3,27 @@
 import hashlib
 import json
 import os
+import re
 import threading
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from arith_jax.errors import InputError, printable, require_extra
+from arith_jax.inference.completion import FAILED, NO_ANSWER, PROMPT_CUT, TRUNCATED
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 
 KEY = "OPENAI_API_KEY"
 _WHOLE = "stop", "eos", "eos_token", "stop_sequence"
 _CUT = "length", "content_filter"
+_UNSUPPORTED = re.compile(r"unsupported|not support|unrecogni[sz]ed|unknown|not permitted", re.I)
+_REASONING = "reasoning", "reasoning_content"
+_NAMED = "model", "messages", "prompt"
 _MOST_FAILURES_IN_A_ROW = 20
 _REMEDIES = {
     401: f"Put a valid key in {KEY}.",
+    402: "Add credit to the account.",
     403: f"Put a key in {KEY} that may use this model.",
     404: "Check endpoint.url, which mostly ends in /v1, endpoint.model and endpoint.api.",
 }
@@ -33,7 +39,11 @@ class Reply(NamedTuple):
 
 
 class RequestError(Exception):
-    """One request failed. Others may still work."""
+    """One request gave nothing to score, and is not stored. Others may still work."""
+
+    def __init__(self, message: str, kind: str = FAILED) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class Replies:
@@ -51,8 +61,8 @@ class Replies:
         except (FileNotFoundError, InputError, KeyError):
             return None
 
-    def keep(self, request: Request, text: str, finish_reason: str) -> Reply:
-        content = {"request": request, "text": text, "finish_reason": finish_reason}
+    def keep(self, request: Request, text: str, finish_reason: str, usage: Any) -> Reply:
+        content = {"request": request, "text": text, "finish_reason": finish_reason, "usage": usage}
         files.write_json(self._path(request), content)
         return Reply(text, finish_reason in _WHOLE)
 
@@ -85,13 +95,22 @@ class Client:
         import openai
 
         try:
-            text, finish_reason = self._post(request)
+            text, finish_reason, usage = self._post(request)
         except openai.APIStatusError as error:
             status = error.status_code
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else error
             cause = f"HTTP {status}: {self._clean(said)}"
             if status in _REMEDIES:
                 raise InputError(f"{self._url} answers {cause} {_REMEDIES[status]}") from None
+            if error.code == "insufficient_quota":
+                raise InputError(f"{self._url} answers {cause} {_REMEDIES[402]}") from None
+            if status in (400, 422) and (
+                key := _unsupported(request, f"{error.code} {error.body}")
+            ):
+                raise InputError(
+                    f"{self._url} answers {cause} In a new work directory, set "
+                    f"endpoint.drop={key}, or endpoint.rename={key}=ITS_NAME_THERE."
+                ) from None
             if status == 429 or status >= 500:
                 raise self._failed(cause) from None
             raise RequestError(
@@ -108,18 +127,28 @@ class Client:
         except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
             raise self._failed("The reply is no whole completion. Check endpoint.url.") from None
         self._failures = 0
-        return self._replies.keep(request, self._without_key(text), finish_reason)
+        if text is None:
+            kind = TRUNCATED if finish_reason == "length" else NO_ANSWER
+            raise RequestError(f"The model refused, or gave no content ({finish_reason}).", kind)
+        _require_whole_prompt(request, usage)
+        return self._replies.keep(request, self._without_key(text), finish_reason, usage)
 
-    def _post(self, request: Request) -> tuple[str, str]:
-        if "messages" in request:
-            choice: Any = self._client.chat.completions.create(**request).choices[0]
-            text = choice.message.content or ""
-        else:
-            choice = self._client.completions.create(**request).choices[0]
-            text = choice.text
-        if not isinstance(text, str) or choice.finish_reason not in _WHOLE + _CUT:
+    def _post(self, request: Request) -> tuple[str | None, str, dict[str, Any] | None]:
+        """The text, unless there is none; why it ended; and what the server says it counted."""
+        named: Any = {key: x for key, x in request.items() if key in _NAMED}
+        api: Any = (
+            self._client.chat.completions if "messages" in named else self._client.completions
+        )
+        reply = api.create(**named, extra_body={k: x for k, x in request.items() if k not in named})
+        choice = reply.choices[0]
+        text = choice.message.content if "messages" in named else choice.text
+        if not isinstance(text, str | None) or choice.finish_reason not in _WHOLE + _CUT:
             raise ValueError
-        return text, choice.finish_reason
+        message = getattr(choice, "message", None)
+        only_reasoned = not text and any(getattr(message, x, None) for x in _REASONING)
+        if getattr(message, "refusal", None) or only_reasoned or choice.finish_reason == _CUT[1]:
+            text = None
+        return text, choice.finish_reason, reply.usage and reply.usage.to_dict(warnings=False)
 
     def _failed(self, cause: str) -> Exception:
         with self._counting:
@@ -139,6 +168,25 @@ class Client:
     def _without_key(self, text: str) -> str:
         """Some servers repeat it. A stand-in such as "1" is no secret, and may be in an answer."""
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+
+def _unsupported(request: Request, said: str) -> str | None:
+    """The parameter that a server says it does not take."""
+    named = (
+        key for key in request if key not in _NAMED and re.search(rf"\b{re.escape(key)}\b", said)
+    )
+    return next(named, None) if _UNSUPPORTED.search(said) else None
+
+
+def _require_whole_prompt(request: Request, usage: dict[str, Any] | None) -> None:
+    """Ollama cuts a long prompt and says nothing. But each word takes a token at least."""
+    texts = [x["content"] for x in request.get("messages", [])] or [request["prompt"]]
+    words, read = sum(len(x.split()) for x in texts), (usage or {}).get("prompt_tokens")
+    if isinstance(read, int) and 0 < read < words:
+        cause = (
+            f"The server read {read:,} tokens of a prompt of {words:,} words. Raise its context."
+        )
+        raise RequestError(cause, PROMPT_CUT)
 
 
 def _setting(name: str, default: int, least: int, most: int) -> int:

@@ -24,10 +24,11 @@ _LAST_WORD = 8
 class Dialogues:
     """Passes each problem's turns between the endpoint and the environment."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self._format, self._requests = experiment.format, Requests(experiment)
+    def __init__(self, experiment: Experiment, api: str) -> None:
+        self._format, self._requests = experiment.format, Requests(experiment, api)
         self._transcript, environment = self._requests.transcript, experiment.format.environment
         self._init, self._step = jax.jit(environment.init), jax.jit(environment.step)
+        self._chat = api == "chat"
         self._stop = re.compile("|".join(map(re.escape, self._transcript.stops)))
 
     def turns_needed(self, problem: Problem) -> int:
@@ -54,6 +55,8 @@ class Dialogues:
         while True:
             room = (budget - len(output)) * characters
             reply = yield self._requests.after(turns, room + _LAST_WORD)
+            if self._chat and not reply.text.strip():  # It may have stopped at a first line break.
+                reply = yield self._requests.after(turns, room + _LAST_WORD, stops=False)
             words = iter(self._words(reply))
             said, replied, forced = list[str](), list[str](), None
             while forced or not replied:
@@ -73,7 +76,11 @@ class Dialogues:
 
     def _words(self, reply: Reply) -> Symbols:
         """A turn that hands nothing to the environment ends the output."""
-        text, *rest = self._stop.split(reply.text, maxsplit=1)  # Some servers leave the stop in.
+        # In a running text with an environment, a line break at once is the model's end token.
+        text = (
+            reply.text if self._transcript.interactive and not self._chat else reply.text.lstrip()
+        )
+        text, *rest = self._stop.split(text, maxsplit=1)  # The server may not apply the stops.
         words = self._transcript.read(text)
         return (*words, END) if reply.whole or rest else words[:-1]  # The last may be a part.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.completion import FAILED, Completion
+from arith_jax.inference.completion import Completion
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.served.client import Client, Replies, Reply, Request, RequestError
@@ -26,7 +26,8 @@ class Served:
         if hosts.count() > 1:
             raise InputError("An endpoint needs one host alone. Leave out --distributed.")
         self._options = experiment.config.endpoint
-        self._dialogues, self._replies = Dialogues(experiment), Replies(run.replies)
+        self._dialogues = Dialogues(experiment, self._options.api)
+        self._replies = Replies(run.replies)
         self._warned: set[str] = set()
 
     @functools.cached_property
@@ -44,7 +45,7 @@ class Served:
                 return self._follow(problem, answer)[0]
             except RequestError as error:
                 self._warn(str(error))
-                return Completion((str(error),), FAILED, (), (), None)
+                return Completion((str(error),), error.kind, (), (), None)
             except BaseException:
                 over.set()
                 raise

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from arith_jax.config.model_source import request_changes
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Span, Writer, without_end
 from arith_jax.formats.transcript import Transcript
@@ -11,8 +12,9 @@ from arith_jax.served.client import Request
 class Requests:
     """Builds a request's body, for the chat or the completions API."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self._options = experiment.config.endpoint
+    def __init__(self, experiment: Experiment, api: str) -> None:
+        self._options, self._api = experiment.config.endpoint, api
+        self._names, self._extra = request_changes(self._options)
         self.transcript = transcript = Transcript(experiment.format)
         shots = experiment.data.shots()
         self._lines = "".join(map(transcript.line, shots))
@@ -22,10 +24,12 @@ class Requests:
         """For completions. It is the very text that a model in process reads."""
         return self._lines + self.transcript.write(x for _, turn, _ in turns for x in turn).lstrip()
 
-    def after(self, turns: Sequence[Span], tokens: int) -> Request:
-        request = {"model": self._options.model, "temperature": 0, "stop": self.transcript.stops}
-        request["max_tokens"] = tokens + self._options.spare_tokens
-        if self._options.api == "chat":
+    def after(self, turns: Sequence[Span], tokens: int, stops: bool = True) -> Request:
+        own = {"temperature": 0, "max_tokens": tokens + self._options.spare_tokens}
+        own |= {"stop": self.transcript.stops} if stops else {}
+        sent = {self._names[key]: x for key, x in own.items() if self._names[key]}
+        request = {"model": self._options.model, **sent, **self._extra}
+        if self._api == "chat":
             return request | {"messages": [*self._messages, *map(self._message, turns)]}
         return request | {"prompt": self.text(turns)}
 
