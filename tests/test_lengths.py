@@ -7,10 +7,16 @@ import pytest
 import arith_jax
 from arith_jax.config.schema import make_config
 from arith_jax.data.splits import draw_splits
+from arith_jax.evals import lengths_plan
+from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import kind_of_mistake
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.predict import Predictor, _bucket
+from arith_jax.plots.curves import length_figures
+from arith_jax.plots.groups import Setting
+from arith_jax.plots.heat import repetition_figures
 from arith_jax.tasks import TASKS
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow
 
@@ -37,7 +43,7 @@ def test_scores_are_exact_match_on_problems_that_training_lacks(cli, copier):
         assert cell["correct"] + sum(cell["errors"].values()) == cell["examples"] == len(texts)
         assert cell["in_training"] == sum(problem in trained for problem in problems) == 0
 
-        share, n, z = cell["accuracy"], cell["examples"], 1.959964
+        share, n, z = cell["accuracy"], len(set(problems)), 1.959964
         half = z * math.sqrt(share * (1 - share) / n + z**2 / 4 / n**2)
         wilson = [(share + z**2 / 2 / n + way * half) / (1 + z**2 / n) for way in (-1, 1)]
         assert cell["interval"] == pytest.approx(wilson, abs=1e-6)
@@ -113,3 +119,25 @@ def test_column_adds_far_beyond_its_training_length(tmp_path):
     pairs = [(7**n, 13 ** (n - 20)) for n in range(60, 80)]
     answers = arith_jax.load_run(tmp_path).ask(*(f"{a}+{b}" for a, b in pairs))
     assert sum(x == str(a + b) for x, (a, b) in zip(answers, pairs, strict=True)) >= 16
+
+
+def test_every_worst_case_is_scored_and_repeats_add_no_evidence(cli, tmp_path, monkeypatch):
+    task = TASKS["add"]()
+    run = arith_jax.from_function(
+        lambda prompts: [f"{int(x[:5]) + int(x[5:]):06}"[::-1] for x in prompts],
+        "quickstart",
+        tmp_path,
+    )
+    experiment, worst = run._subject.experiment, task.worst_cases(2)
+    plan = LengthsPlan((2,), (0.1,), 300, 0)
+    cells = score_cells(experiment.format, run._subject.answerer, plan, set(worst[2:]))
+    assert (cells[1]["examples"], cells[1]["in_training"]) == (len(worst), len(worst) - 2)
+    monkeypatch.setattr(lengths_plan, "_SYMBOLS_AT_ONCE", 1)
+    assert len(list(plan.pieces(task, 2, set(), 2))) == 5
+    assert score_cells(experiment.format, run._subject.answerer, plan, set(worst[2:])) == cells
+
+    assert wilson_interval(50, 50, distinct=4) == pytest.approx((0.5101, 1), abs=1e-4)
+    cell = {"length": 1, "alpha": 0.1, "accuracy": 1, "distinct": 4}
+    thin = [Setting([{"settings": {}, "seed": 0, "cells": [cell]}])]
+    for (figure,) in (length_figures(thin), repetition_figures(thin)):
+        assert "different" in figure.get_supxlabel()

@@ -66,7 +66,9 @@ def _describe(result: dict[str, Any]) -> str:
             notes.append(f"(a bigram table: {percent(cell['bigram_correct'] / cell['examples'])})")
         if cell["distinct"] < cell["examples"] / 2:
             notes.append(f"(only {cell['distinct']:,} different problems)")
-        if cell["in_training"]:
+        if cell["in_training"] and cell["alpha"] is None:
+            notes.append(f"({cell['in_training']:,} were training problems)")
+        elif cell["in_training"]:
             notes.append("(all were training problems: no other came up)")
         size = "x".join(str(cell[key]) for key in ("length", "b_length") if key in cell)
         row = f"{size:>6}{alpha:>9}{counts:>15}{percent(cell['accuracy']):>9}"

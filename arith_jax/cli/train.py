@@ -95,6 +95,8 @@ def _by_length(scored: dict[str, Any]) -> list[str]:
         lines.append(f"{length:>7}: {percent(share)}")
         if length in scored["carries"]:
             lines[-1] += f", and {percent(scored['carries'][length])} of the worst-case carries"
+        if seen := scored.get("carries_in_training", {}).get(length):
+            lines[-1] += f", of which {seen:,} were trained on"
     return [*lines, scored["note"]] if "note" in scored else lines
 
 

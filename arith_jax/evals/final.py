@@ -15,7 +15,7 @@ def final_tests(subject: Subject) -> dict[str, Any]:
         result["lattice"] = _sample_lattice(subject)
     if plan := LengthsPlan.from_config(experiment):
         scored = score_lengths(subject, plan)
-        kept = "alphas", "accuracy", "carries", "unanswered", "note"
+        kept = "alphas", "accuracy", "carries", "carries_in_training", "unanswered", "note"
         result["lengths"] = {key: scored[key] for key in kept if key in scored}
     if report := experiment.data.report:
         result["data"] = report

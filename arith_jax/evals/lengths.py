@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Set
 from typing import Any
 
@@ -13,14 +13,12 @@ from arith_jax.evals.mistakes import KINDS, kind_of_mistake
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format, without_end
 from arith_jax.inference.answerer import Answerer
-from arith_jax.inference.completion import Completion, unanswered
-from arith_jax.runtime import devices
+from arith_jax.inference.completion import Completion
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files
 from arith_jax.tasks.base import Problem
 
 _SHOWN_PER_KIND = 2
-_SYMBOLS_AT_ONCE = 1_000_000
 
 
 def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
@@ -46,6 +44,9 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
         **dataclasses.asdict(plan),
         "accuracy": by_length(plan.alphas[0]),
         "carries": by_length(None),
+        "carries_in_training": {
+            str(x["length"]): x["in_training"] for x in cells if x["alpha"] is None
+        },
         "cells": cells,
         "bigram_table": bigram and bigram.table,
         "training_set_known": subject.training_set_known,
@@ -80,60 +81,70 @@ def score_cells(
     task, cells = text_format.task, []
     with progress_bar("lengths", len(plan.sizes()), "lengths") as bar:
         for length, b_length in plan.sizes():
-            sets = plan.sets(task, length, trained, b_length)
-            distinct = list(dict.fromkeys(x for problems in sets.values() for x in problems))
-            done = _complete(answerer, distinct)
-            by_table = bigram and _complete(bigram.answerer, distinct)
-            for alpha, problems in sets.items():
-                counts = _count(text_format, problems, done, trained, sampled=alpha is not None)
-                if by_table:
-                    answered = (x for x in problems if done[x].answered)
-                    counts["bigram_correct"] = sum(by_table[x].correct for x in answered)
-                cells.append({"length": length, "alpha": alpha, **counts})
+            counts = defaultdict[float | None, _Cell](lambda: _Cell(text_format, trained))
+            for piece in plan.pieces(task, length, trained, b_length):
+                distinct = list(dict.fromkeys(x for problems in piece.values() for x in problems))
+                done = _complete(answerer, distinct)
+                by_table = _complete(bigram.answerer, distinct) if bigram else {}
+                for alpha, problems in piece.items():
+                    for problem in problems:
+                        counts[alpha].add(problem, done[problem], by_table.get(problem))
+            for alpha, cell in counts.items():
+                cells.append({"length": length, "alpha": alpha, **cell.result(alpha is not None)})
+                cells[-1] |= {"bigram_correct": cell.bigram_correct} if bigram else {}
                 cells[-1] |= {"b_length": b_length} if plan.b_lengths else {}
             bar.update()
     return cells
 
 
 def _complete(answerer: Answerer, problems: list[Problem]) -> dict[Problem, Completion]:
-    done: dict[Problem, Completion] = {}
-    size = max(_SYMBOLS_AT_ONCE // problems[0].length, devices.worker_count() * 8)
-    for chunk in (problems[i : i + size] for i in range(0, len(problems), size)):
-        done.update(zip(chunk, answerer.complete(chunk), strict=True))
-    return done
+    return dict(zip(problems, answerer.complete(problems), strict=True))
 
 
-def _count(
-    text_format: Format,
-    problems: list[Problem],
-    completions: dict[Problem, Completion],
-    trained: Set[Problem],
-    sampled: bool,
-) -> dict[str, Any]:
-    left_out = unanswered(map(completions.__getitem__, problems))
-    problems = [problem for problem in problems if completions[problem].answered]
-    wrong: dict[str, list[Problem]] = {kind: [] for kind in KINDS}
-    for problem in problems:
-        if not completions[problem].correct:
-            wrong.setdefault(kind_of_mistake(text_format, completions[problem]), []).append(problem)
-    correct = len(problems) - sum(map(len, wrong.values()))
-    return {
-        "examples": len(problems),
-        "correct": correct,
-        "accuracy": correct / len(problems) if problems else None,
-        "interval": wilson_interval(correct, len(problems)) if sampled and problems else None,
-        **left_out,
-        "distinct": len(set(problems)),
-        "in_training": sum(problem in trained for problem in problems),
-        "errors": {kind: len(found) for kind, found in wrong.items() if found},
-        "error_examples": [
-            {
-                "kind": kind,
-                "problem": text_format.task.write_problem(problem),
-                "expected": text_format.join(without_end(text_format.worked(problem))),
-                "output": text_format.join(completions[problem].output),
-            }
-            for kind, found in wrong.items()
-            for problem in list(dict.fromkeys(found))[:_SHOWN_PER_KIND]
-        ],
-    }
+class _Cell:
+    """The counts at one length and alpha. It keeps no problem, apart from a few examples."""
+
+    def __init__(self, text_format: Format, trained: Set[Problem]) -> None:
+        self._format, self._trained, self._hashes = text_format, trained, set[int]()
+        self._examples = self._in_training = self.bigram_correct = 0
+        self._unanswered, self._errors = Counter[str](), Counter(dict.fromkeys(KINDS, 0))
+        self._shown: dict[str, dict[Problem, Completion]] = {kind: {} for kind in KINDS}
+
+    def add(self, problem: Problem, done: Completion, by_table: Completion | None) -> None:
+        if not done.answered:
+            self._unanswered[str(done.cut_off)] += 1
+            return
+        self._examples += 1
+        self._in_training += problem in self._trained
+        self.bigram_correct += bool(by_table and by_table.correct)
+        self._hashes.add(hash(problem))
+        if not done.correct:
+            self._errors[kind := kind_of_mistake(self._format, done)] += 1
+            if len(self._shown.setdefault(kind, {})) < _SHOWN_PER_KIND:
+                self._shown[kind][problem] = done
+
+    def result(self, sampled: bool) -> dict[str, Any]:
+        text_format, examples, distinct = self._format, self._examples, len(self._hashes)
+        correct = examples - self._errors.total()
+        return {
+            "examples": examples,
+            "correct": correct,
+            "accuracy": correct / examples if examples else None,
+            "interval": wilson_interval(correct, examples, distinct)
+            if sampled and examples
+            else None,
+            **({"unanswered": dict(self._unanswered)} if self._unanswered else {}),
+            "distinct": distinct,
+            "in_training": self._in_training,
+            "errors": dict(+self._errors),
+            "error_examples": [
+                {
+                    "kind": kind,
+                    "problem": text_format.task.write_problem(problem),
+                    "expected": text_format.join(without_end(text_format.worked(problem))),
+                    "output": text_format.join(done.output),
+                }
+                for kind, shown in self._shown.items()
+                for problem, done in shown.items()
+            ],
+        }

@@ -15,6 +15,8 @@ from arith_jax.tasks.base import Problem, Task
 
 T = TypeVar("T")
 _DRAWS_PER_EXAMPLE = 50
+_SYMBOLS_AT_ONCE, _FEWEST_AT_ONCE = 1_000_000, 64
+_MOST_SYMBOLS_IN_ALL = 10**9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +51,12 @@ class LengthsPlan:
             if b_lengths is None
             else tuple(map(int, _within("A length", b_lengths, numbers.Integral, 1, MOST_SYMBOLS))),
         )
+        symbols = sum(map(max, plan.sizes())) * len(plan.alphas) * plan.examples
+        if symbols > _MOST_SYMBOLS_IN_ALL:
+            raise InputError(
+                f"The lengths of these problems add up to {symbols:,} symbols, and the limit is "
+                f"{_MOST_SYMBOLS_IN_ALL:,}. Use fewer examples."
+            )
         # The format refuses a length that it cannot write, before anything is scored.
         task = experiment.task
         longest = [max(plan.lengths + plan.b_lengths)] * task.operand_count
@@ -71,34 +79,46 @@ class LengthsPlan:
         """The lengths of the first operand, and of any other."""
         return [(a, b) for a in self.lengths for b in self.b_lengths or (a,)]
 
-    def sets(
+    def pieces(
         self, task: Task, length: int, trained: Set[Problem], b_length: int
-    ) -> dict[float | None, list[Problem]]:
-        """For each alpha. The worst-case carries have the alpha None."""
-        sets: dict[float | None, list[Problem]] = {
-            alpha: self.draw(task, length, alpha, trained, b_length) for alpha in self.alphas
+    ) -> Iterator[dict[float | None, list[Problem]]]:
+        """A few problems at a time for each alpha. The worst-case carries have the alpha None."""
+        draws = {
+            alpha: self._draws(task, length, alpha, trained, b_length) for alpha in self.alphas
         }
-        if b_length == length and (worst := task.worst_cases(length)):
-            sets[None] = [problem for problem in worst if problem not in trained] or worst
-        return sets
+        worst = task.worst_cases(length) if b_length == length else []
+        size = max(_SYMBOLS_AT_ONCE // max(length, b_length) // len(draws), _FEWEST_AT_ONCE)
+        for _ in range(0, self.examples, size):
+            piece: dict[float | None, list[Problem]] = {
+                alpha: list(itertools.islice(problems, size)) for alpha, problems in draws.items()
+            }
+            yield piece | ({None: worst} if worst else {})
+            worst = []
 
     def problems(self, task: Task, trained: Set[Problem]) -> Iterator[Problem]:
         for length, b_length in self.sizes():
-            yield from itertools.chain(*self.sets(task, length, trained, b_length).values())
+            for piece in self.pieces(task, length, trained, b_length):
+                yield from itertools.chain(*piece.values())
 
-    def draw(
-        self, task: Task, length: int, alpha: float, trained: Set[Problem], b_length: int = 0
-    ) -> list[Problem]:
+    def draw(self, task: Task, length: int, alpha: float, trained: Set[Problem]) -> list[Problem]:
+        return list(self._draws(task, length, alpha, trained, length))
+
+    def _draws(
+        self, task: Task, length: int, alpha: float, trained: Set[Problem], b_length: int
+    ) -> Iterator[Problem]:
         """Independent draws that pass over training problems, unless no other comes up."""
-        lengths = [length, *[b_length or length] * (task.operand_count - 1)]
-        rng = np.random.RandomState((self.seed, 2, *dict.fromkeys(lengths), round(alpha * 10**6)))
-        drawn: list[Problem] = []
-        fresh: list[Problem] = []
-        while len(fresh) < self.examples and len(drawn) < _DRAWS_PER_EXAMPLE * self.examples:
-            drawn.append(task.draw(rng, lengths, alpha))
-            if drawn[-1] not in trained:
-                fresh.append(drawn[-1])
-        return fresh or drawn[: self.examples]
+        lengths = [length, *[b_length] * (task.operand_count - 1)]
+
+        def drawn(count: int) -> Iterator[Problem]:
+            rng = np.random.RandomState(
+                (self.seed, 2, *dict.fromkeys(lengths), round(alpha * 10**6))
+            )
+            return (task.draw(rng, lengths, alpha) for _ in range(count))
+
+        fresh = (x for x in drawn(_DRAWS_PER_EXAMPLE * self.examples) if x not in trained)
+        if (first := next(fresh, None)) is None:
+            return drawn(self.examples)
+        return itertools.islice(itertools.chain([first], fresh), self.examples)
 
 
 def _within(name: str, values: Iterable[T], kind: type, low: int, high: int) -> list[T]:

@@ -9,7 +9,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import MOST_LINES, Panel, Setting, Summary, labelled, panels_of
+from arith_jax.plots.groups import MOST_LINES, THIN, Panel, Setting, Summary, labelled, panels_of
 from arith_jax.plots.style import COLOURS, MARKERS, as_text, grid
 
 _MOST_AXES = 20
@@ -44,8 +44,18 @@ def length_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
     def points(run: Summary) -> dict[int, float]:
         return {x["length"]: x["accuracy"] for x in run["cells"] if x["alpha"] == alpha}
 
-    x_label = "length (shaded: the training range)"
-    return _figures(settings, _Curve(points, x_label, f"exact match, alpha = {alpha}", _by_length))
+    def thin(shown: Sequence[Setting]) -> set[tuple[int, float]]:
+        cells = ((x, length) for x in shown for run in x.runs for length in points(run))
+        return {(length, x.mean(length, alpha)) for x, length in cells if x.is_thin(length, alpha)}
+
+    def finish(axes: Axes, shown: Sequence[Setting], lengths: list[int]) -> None:
+        for point in thin(shown):
+            axes.plot(*point, "kx", ms=9, mew=0.8)
+        _by_length(axes, shown, lengths)
+
+    note = f"; x: under {THIN} different problems" * bool(thin(settings))
+    x_label = f"length, on a log scale (shaded: the training range{note})"
+    return _figures(settings, _Curve(points, x_label, f"exact match, alpha = {alpha}", finish))
 
 
 def learning_figures(settings: Sequence[Setting], metric: str) -> Iterator[Figure]:
@@ -155,7 +165,8 @@ def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
         )
     if title:
         figure.suptitle(as_text(title))
-    figure.supxlabel(f"{curve.x_label}; thin lines: each seed; thick: their mean", size=10)
+    x_label = f"{curve.x_label}; thin lines: each seed; thick: their mean"
+    figure.supxlabel(textwrap.fill(x_label, int(figure.get_figwidth() * _LETTERS_AN_INCH)), size=10)
     figure.supylabel(curve.y_label, size=10)
     return figure
 

@@ -11,6 +11,8 @@ Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""
 
 MOST_LINES = 7
+THIN = 20
+"""A cell of random problems is thin if it has fewer different ones."""
 _DEFAULTS = flatten(default_config())
 _MODELS = "pretrained.name", "endpoint.model"
 _SELF_EVIDENT = (
@@ -48,6 +50,10 @@ class Setting:
         cells = (cell for run in self.runs for cell in run["cells"])
         return [x["accuracy"] for x in cells if (x["length"], x["alpha"]) == (length, alpha)]
 
+    def is_thin(self, length: int, alpha: float | None) -> bool:
+        cells = (cell for run in self.runs for cell in run["cells"])
+        return any(is_thin(x) for x in cells if (x["length"], x["alpha"]) == (length, alpha))
+
     def mean(self, length: int, alpha: float | None) -> float:
         return statistics.fmean(self.accuracies(length, alpha) or [float("nan")])
 
@@ -58,6 +64,10 @@ class Panel:
 
     title: str
     lines: Mapping[str, Setting]
+
+
+def is_thin(cell: Mapping[str, Any]) -> bool:
+    return cell["alpha"] is not None and cell.get("distinct", THIN) < THIN
 
 
 def settings_of(runs: Iterable[Summary]) -> list[Setting]:

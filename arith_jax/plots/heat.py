@@ -12,13 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
-from arith_jax.plots.groups import Setting, labelled
+from arith_jax.plots.groups import THIN, Setting, is_thin, labelled
 from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import COLOURS, as_text, grid, save
 from arith_jax.types import AttentionMap, PathLike
 
 MOST_ATTENTION_MAPS = 12
 MOST_HEADS = 8
+_THIN_NOTE = f"; hatched: under {THIN} different problems"
 _MOST_AXES = 28
 _MOST_WRITTEN_COLUMNS = 12
 _MOST_LABELLED_TOKENS = 48
@@ -35,7 +36,7 @@ def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
             axes.set_title(as_text(textwrap.fill(name, 42)), size=8)
         label, percent = "exact match, mean over seeds", ticker.PercentFormatter(1)
         figure.colorbar(image, ax=all_axes, label=label, format=percent, aspect=40, shrink=0.8)
-        figure.supxlabel("length", size=10)
+        figure.supxlabel("length" + _THIN_NOTE * any(x.patches for x in all_axes), size=10)
         figure.supylabel("repetition level alpha", size=10)
         yield figure
 
@@ -45,6 +46,7 @@ def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
     lengths = sorted({cell["length"] for cell in cells})
     alphas = sorted({cell["alpha"] for cell in cells}, key=lambda x: 2 if x is None else x)
     means = np.array([[setting.mean(length, alpha) for length in lengths] for alpha in alphas])
+    _hatch(axes, [[setting.is_thin(length, alpha) for length in lengths] for alpha in alphas])
     return _draw_shares(
         axes, means, lengths, ["carries" if x is None else f"{x:g}" for x in alphas]
     )
@@ -53,11 +55,11 @@ def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
 def draw_grid(result: Mapping[str, Any], trained: tuple[int, int], png: PathLike) -> None:
     """Accuracy by the lengths of both operands, at the first alpha."""
     alpha, a, b = result["alphas"][0], sorted(result["lengths"]), sorted(result["b_lengths"])
-    found = {
-        (x["length"], x["b_length"]): x["accuracy"] for x in result["cells"] if x["alpha"] == alpha
-    }
+    found = {(x["length"], x["b_length"]): x for x in result["cells"] if x["alpha"] == alpha}
     figure, (axes,) = grid(1, 1, (5, 2.5))
-    shares = np.array([[found[x, y] for x in a] for y in b], float)
+    shares = np.array([[found[x, y]["accuracy"] for x in a] for y in b], float)
+    _hatch(axes, [[is_thin(found[x, y]) for x in a] for y in b])
+    x_label = "length of a" + _THIN_NOTE * bool(axes.patches)
     image = _draw_shares(axes, shares, a, list(map(str, b)))
     sides = (sum(x <= most for x in side) for side, most in zip((a, b), trained, strict=True))
     axes.add_patch(
@@ -65,9 +67,15 @@ def draw_grid(result: Mapping[str, Any], trained: tuple[int, int], png: PathLike
     )
     axes.invert_yaxis()
     title = f"Exact match at alpha {alpha:g} (framed: the training range)"
-    axes.set(xlabel="length of a", ylabel="length of b", title=title)
+    axes.set(xlabel=x_label, ylabel="length of b", title=title)
     figure.colorbar(image, ax=axes, format=ticker.PercentFormatter(1))
     save(figure, png)
+
+
+def _hatch(axes: Axes, thin: list[list[bool]]) -> None:
+    for row, column in np.argwhere(thin):
+        corner = column - 0.5, row - 0.5
+        axes.add_patch(Rectangle(corner, 1, 1, fill=False, hatch="//", ec="0.6", lw=0))
 
 
 def _draw_shares(axes: Axes, means: np.ndarray, lengths: list[int], rows: list[str]) -> AxesImage:

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.mistakes import KINDS, shortest_examples
 from arith_jax.inference.completion import UNANSWERED
 from arith_jax.plots.groups import Setting, Summary, varied_keys
@@ -60,7 +61,9 @@ def _run_row(run: Summary) -> Row:
 
 
 def _cell_row(run: Summary, cell: Row, kinds: Sequence[str]) -> Row:
-    low, high = cell["interval"] or (None, None)
+    # The first release's stored intervals count repeated problems too.
+    counts = cell["correct"], cell["examples"], cell["distinct"]
+    low, high = wilson_interval(*counts) if cell["interval"] else (None, None)
     return {
         "step": run["lengths_step"],
         "problems": "carries" if cell["alpha"] is None else "random",
