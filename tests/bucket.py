@@ -15,7 +15,13 @@ def _object(key):
     return Path(os.environ[FOLDER], urllib.parse.quote(key, safe=""))
 
 
+class HttpError(Exception):
+    """gcsfs's is no `OSError` either."""
+
+
 class _Upload(io.BytesIO):
+    """Like gcsfs's open file, it commits what it has when it is closed, even after an error."""
+
     def __init__(self, key):
         super().__init__()
         self.key = key
@@ -37,6 +43,7 @@ class Bucket(fsspec.AbstractFileSystem):
         names = {prefix + x[len(prefix) :].partition("/")[0] for x in keys if x.startswith(prefix)}
         if not names:
             raise FileNotFoundError(path)
+        # An empty folder of the Cloud Console is an object named `prefix`, and is listed too.
         return list(map(self.info, sorted(names))) if detail else sorted(names)
 
     def info(self, path, **options):
@@ -49,6 +56,16 @@ class Bucket(fsspec.AbstractFileSystem):
     def _open(self, path, mode="rb", **options):
         assert mode in ("rb", "wb"), "an object cannot be appended to"
         return _object(path).open("rb") if mode == "rb" else _Upload(path)
+
+    def put_file(self, local, path, **options):
+        """As in gcsfs, only an upload that has ended is committed."""
+        upload = _Upload(self._strip_protocol(path))
+        try:
+            upload.write(Path(local).read_bytes())
+        except BaseException:
+            io.BytesIO.close(upload)
+            raise
+        upload.close()
 
     def _rm(self, path):
         if not self.isdir(path):

@@ -1,13 +1,16 @@
 """`gs://` paths, on a local stand-in."""
 
+import io
 import os
+import time
 
 import numpy as np
 import pytest
 from etils import epath
 
 import arith_jax
-from arith_jax.storage import locks
+from arith_jax.cli.main import main
+from arith_jax.storage import files, locks, paths
 from tests import bucket
 from tests.helpers import ROOT, SMALL, finish, slow, start, train_words
 
@@ -59,3 +62,54 @@ def test_a_sweep_and_its_report_in_a_bucket(tmp_path):
     assert status == 0, err
     assert "Learning curves" in epath.Path(RUN, "report/index.html").read_text()
     assert epath.Path(RUN, "base/seed0.log").exists()
+
+
+def test_a_failing_bucket_stops_no_heartbeat_and_gives_no_traceback(monkeypatch, capsys):
+    run, faults = epath.Path(RUN), []
+
+    def failing(self, *arguments, **options):
+        faults.append(1)
+        raise bucket.HttpError("503")
+
+    with locks.writing(run):
+        with monkeypatch.context() as patch:
+            patch.setattr(bucket.Bucket, "_open", failing)
+            wait_until(lambda: len(faults) > 1)
+        before = (run / ".lock").read_bytes()
+        wait_until(lambda: (run / ".lock").read_bytes() != before)
+        wait_until(lambda: files.lost_leases or (run / ".lock").write_bytes(b"another's") == 0)
+        with pytest.raises(arith_jax.InputError, match="took over"):
+            files.write_json(run / "result.json", {})
+    assert (run / ".lock").read_bytes() == b"another's"
+
+    (run / "run.json").write_bytes(b"{}")
+    monkeypatch.setattr(bucket.Bucket, "_open", failing)
+    assert main(["ask", f"--workdir={RUN}", "1+2"]) == 1
+    assert "The bucket failed: 503" in capsys.readouterr().err
+
+
+def wait_until(condition):
+    assert any(condition() or time.sleep(0.05) for _ in range(600))
+
+
+def test_an_interrupted_write_leaves_the_old_object(monkeypatch):
+    def half(upload, content):
+        io.BytesIO.write(upload, content[:2])
+        raise KeyboardInterrupt
+
+    files.write_bytes(f"{RUN}/file", b"old")
+    monkeypatch.setattr(bucket._Upload, "write", half, raising=False)
+    with pytest.raises(KeyboardInterrupt):
+        files.write_bytes(f"{RUN}/file", b"the new one")
+    assert epath.Path(RUN, "file").read_bytes() == b"old"
+
+
+def test_a_folder_of_the_console_is_empty_and_a_local_gs_is_no_bucket():
+    bucket._object(RUN.removeprefix("gs://") + "/").write_bytes(b"")
+    assert epath.Path(RUN).is_dir()
+    assert paths.children(epath.Path(RUN)) == []
+    files.require_vacant(epath.Path(RUN), "run")
+    for text in ("/gs/scratch/run", "/s3/run"):
+        child = paths.absolute(paths.path_of(text)) / "run.json"
+        assert not child.exists()
+        assert os.path.realpath(child) == f"{text}/run.json"

@@ -34,7 +34,9 @@ COMMANDS = {
     "show": ("show", "Print a problem as the model sees it."),
     "check": ("check", "Test that a task, format and position scheme conform."),
     "compile": ("compile", "Compile a config for a TPU, and give its memory and cycles."),
-    "import-mingpt": ("import_mingpt", "Turn a minGPT checkpoint into a run directory."),
+    "export": ("export", "Write a model as safetensors, with a config and a tokenizer."),
+    "import": ("importing", "Turn a minGPT, nanoGPT or GPT-2 model into a run directory."),
+    "import-mingpt": ("importing", "The same as import."),
     "list": ("listing", "List the tasks, formats, position schemes and presets."),
 }
 _SECONDS_FOR_OTHER_HOSTS = 2  # To print the same message, before they lose their coordinator.
@@ -58,6 +60,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         saved = "" if stop.saved_step is None else f" Step {stop.saved_step:,} is saved."
         again = shlex.join([program(), *words])
         return _failed(f"\nInterrupted.{saved} To resume:\n  {again}", 128 + stop.number)
+    except Exception as error:
+        from arith_jax.storage.paths import is_bucket_fault
+
+        cause = " ".join(str(error).split())[:300]
+        if is_bucket_fault(error):
+            return _failed(
+                f"arith-jax: error: The bucket failed: {cause} Run the command again.", 1
+            )
+        if isinstance(error, MemoryError) or cause.startswith("RESOURCE_EXHAUSTED"):
+            return _failed(
+                f"arith-jax: error: Memory ran out: {cause} Lower the batch or sizes.", 1
+            )
+        raise
     return 3 if report.failed else 0
 
 

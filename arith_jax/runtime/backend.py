@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -11,10 +10,10 @@ import jax
 
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
+from arith_jax.runtime.compile_cache import use_cache
 from arith_jax.runtime.tuning import MOST_CPU_DEVICES
 
 T = TypeVar("T")
-_CACHE_BYTES = 2**31
 before_compiling: list[Callable[[], None]] = []
 """Each is called once. By then the input has been checked."""
 _pretended: list[jax.Device] = []
@@ -33,16 +32,7 @@ def configure() -> None:
             jax.config.update("jax_num_cpu_devices", min(cores(), MOST_CPU_DEVICES))
     if not jax.config.values["jax_compilation_cache_dir"]:
         with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
-            _cache_in(pathlib.Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser())
-
-
-def _cache_in(home: pathlib.Path) -> None:
-    folder = home / "arith_jax"
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+            use_cache()
 
 
 @contextlib.contextmanager

@@ -32,8 +32,6 @@ _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 class DamagedError(InputError):
     """A checkpoint cannot be read. An earlier one may still serve."""
 
-    pass
-
 
 def saved_steps(directory: Path) -> list[int]:
     """A checkpoint gets its step's name once it is complete. In a bucket, it loses a marker."""
@@ -76,6 +74,8 @@ def restore(directory: Path, step: int, **like: Any) -> dict[str, Any]:
                 for name, target in targets.items()
             }
     except Exception as error:  # Orbax and tensorstore raise many kinds, plain Exception included.
+        if paths.is_bucket_fault(error):
+            raise
         raise DamagedError(
             f"Cannot read the checkpoint {source}: it is damaged, or belongs to another model."
         ) from error
@@ -104,6 +104,8 @@ def restore_newest(directory: Path, **like: Any) -> tuple[int, dict[str, Any]] |
 def verify(directory: Path, step: int) -> None:
     """A checkpoint without checksums passes."""
     source = directory / str(step)
+    if step not in saved_steps(directory):
+        raise DamagedError(f"The checkpoint {source} is missing.")
     if not (source / _CHECKSUMS).exists():
         return
     try:

@@ -7,7 +7,6 @@ import contextlib
 import io
 import json
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
@@ -18,6 +17,7 @@ import numpy as np
 
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
+from arith_jax.runtime.progress import say
 from arith_jax.storage import paths
 from arith_jax.types import PathLike
 
@@ -26,12 +26,14 @@ FORMAT_VERSION = 1
 
 PARTIAL_SUFFIX = ".partial"
 LOCK = ".lock"
+lost_leases: set[paths.Path] = set()
+"""Directories in a bucket that another command has taken over."""
 
 
 def require_vacant(path: paths.Path, kind: str) -> None:
     """For a directory that is not yet a run, sweep or report, and is to become one."""
     used = any(x.suffix != PARTIAL_SUFFIX and x.name != LOCK for x in paths.children(path))
-    if used or path.is_file():
+    if used or (path.is_file() and not path.is_dir()):
         raise InputError(f"{path} is neither a {kind} nor an empty directory. Choose another.")
 
 
@@ -52,15 +54,15 @@ def partial_beside(path: paths.Path) -> paths.Path:
 @contextlib.contextmanager
 def replacing(target: PathLike) -> Iterator[IO[bytes]]:
     """Opens a file that takes the place of `target` once the block ends without an error."""
-    path = paths.Path(target)
+    path = paths.as_path(target)
     with _naming(path):
         if not hosts.leads() or paths.is_remote(path):
-            with tempfile.TemporaryFile() as file:
+            with tempfile.NamedTemporaryFile() as file:
                 yield file
                 if hosts.leads():
-                    file.seek(0)
-                    with paths.open_bytes(path, "wb") as upload:  # It appears whole, once closed.
-                        shutil.copyfileobj(file, upload)
+                    file.flush()
+                    _require_held(path)
+                    paths.upload(file.name, path)
             return
         paths.make_directory(path.parent)
         partial = paths.local(partial_beside(path))
@@ -70,6 +72,13 @@ def replacing(target: PathLike) -> Iterator[IO[bytes]]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def _require_held(path: paths.Path) -> None:
+    if lost := lost_leases.intersection(path.parents):
+        raise InputError(
+            f"Another command took over {lost.pop()} while the bucket was out of reach."
+        )
 
 
 def write_bytes(path: PathLike, content: bytes) -> None:
@@ -105,13 +114,13 @@ def write_arrays(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def read_arrays(path: PathLike) -> dict[str, np.ndarray]:
-    with np.load(io.BytesIO(paths.Path(path).read_bytes()), allow_pickle=False) as stored:
+    with np.load(io.BytesIO(paths.as_path(path).read_bytes()), allow_pickle=False) as stored:
         return dict(stored)
 
 
 def read_json(path: PathLike) -> dict[str, Any]:
     try:
-        content = json.loads(paths.Path(path).read_bytes())
+        content = json.loads(paths.as_path(path).read_bytes())
         version = int(content.pop("format_version"))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged, or was not written by arith_jax.") from error
@@ -123,10 +132,19 @@ def read_json(path: PathLike) -> dict[str, Any]:
     return content
 
 
+def read_if_whole(path: paths.Path) -> dict[str, Any] | None:
+    """For a result that can be computed again: None if it is missing or damaged."""
+    try:
+        return read_json(path) if path.exists() else None
+    except NewerFormatError:
+        raise
+    except InputError as error:
+        say(f"warning: {error} It is passed over.")
+        return None
+
+
 class NewerFormatError(InputError):
     """A later release wrote the file, so it must not be treated as damaged."""
-
-    pass
 
 
 @contextlib.contextmanager

@@ -91,9 +91,13 @@ def _lease(path: Path) -> Iterator[None]:
         raise _in_use(path)
 
     def beat() -> None:
+        """Each content starts with `mine`, so a write whose reply was lost still counts as ours."""
         while not released.wait(_BEAT_SECONDS):
-            with contextlib.suppress(OSError):
-                path.write_bytes(uuid.uuid4().hex.encode())
+            with contextlib.suppress(Exception):  # A bucket's faults are of many types, and pass.
+                if not (read() or mine).startswith(mine):
+                    files.lost_leases.add(path.parent)
+                    return
+                path.write_bytes(mine + uuid.uuid4().hex.encode())
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
@@ -102,4 +106,7 @@ def _lease(path: Path) -> Iterator[None]:
     finally:
         released.set()
         heart.join()
-        path.unlink(missing_ok=True)
+        if path.parent not in files.lost_leases:
+            with contextlib.suppress(Exception):  # A lease that rests is taken for dead.
+                path.unlink(missing_ok=True)
+        files.lost_leases.discard(path.parent)

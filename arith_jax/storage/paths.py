@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import re
 from typing import IO, TYPE_CHECKING, Literal, cast
 
 from etils import epath
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 else:
     Path = epath.Path
 _BUCKET = "gs://"
+_TAKEN_FOR_A_BUCKET = re.compile(r"/(gs|s3|az|hf)(/|$)")
+_BUCKET_FAULTS = "HttpError", "ChecksumError", "ClientError", "GoogleAuthError"
 
 
 def path_of(path: PathLike) -> Path:
@@ -24,7 +27,25 @@ def path_of(path: PathLike) -> Path:
         _prepare_buckets(text)
     elif "://" in text:
         raise InputError(f"{quoted(text)} is a URL. Give a local path, or one under {_BUCKET}.")
-    return epath.Path(text).expanduser()
+    return as_path(os.path.expanduser(text))
+
+
+def as_path(path: PathLike) -> Path:
+    """epath would take the local /gs/x for gs://x. With two slashes, it is the same local file."""
+    text = os.fspath(path)
+    return epath.Path("/" * bool(_TAKEN_FOR_A_BUCKET.match(os.path.normpath(text))) + text)
+
+
+def is_bucket_fault(error: BaseException) -> bool:
+    """These errors of gcsfs and the libraries below it are no `OSError`."""
+    return any(kind.__name__ in _BUCKET_FAULTS for kind in type(error).__mro__)
+
+
+def upload(file: PathLike, target: Path) -> None:
+    """Unlike an open object, which is committed as it stands, this appears whole or not at all."""
+    import fsspec
+
+    fsspec.filesystem("gcs").put_file(os.fspath(file), os.fspath(target).removeprefix(_BUCKET))
 
 
 def is_remote(path: PathLike) -> bool:
@@ -36,7 +57,7 @@ def local(path: PathLike) -> pathlib.Path:
 
 
 def absolute(path: Path) -> Path:
-    return path if is_remote(path) else epath.Path(local(path).resolve())
+    return path if is_remote(path) else as_path(local(path).resolve())
 
 
 def open_bytes(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
@@ -45,7 +66,9 @@ def open_bytes(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
 
 def children(directory: Path) -> list[Path]:
     """Empty if it does not exist. Unlike `glob`, it reads no part of the path as a pattern."""
-    return sorted(directory.iterdir()) if directory.is_dir() else []
+    found = sorted(directory.iterdir()) if directory.is_dir() else []
+    # The Cloud Console marks an empty folder with an object, which is listed as the folder itself.
+    return [x for x in found if x != directory and (x.name != directory.name or x.exists())]
 
 
 def files_below(directory: Path) -> list[Path]:

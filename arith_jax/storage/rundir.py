@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import functools
 import importlib.metadata
 import json
 import platform
@@ -15,7 +16,9 @@ from arith_jax import __version__
 from arith_jax.config.schema import flatten, make_config
 from arith_jax.errors import InputError
 from arith_jax.runtime import backend, hosts
+from arith_jax.runtime.progress import say
 from arith_jax.storage import files, locks, paths
+from arith_jax.storage.identity import Identity
 from arith_jax.storage.paths import Path
 from arith_jax.storage.tensorboard import EVENTS_FILE, as_events
 from arith_jax.types import PathLike
@@ -43,22 +46,21 @@ class RunDirectory:
         path = paths.path_of(workdir)
         if not cls.is_run(path):
             cause = f"it has no {_RECORD}" if path.exists() else "there is no such directory"
-            raise InputError(
-                f"No run in {path}: {cause}. `arith-jax train` or `import-mingpt` makes one."
-            )
+            raise InputError(f"No run in {path}: {cause}. `arith-jax train` or `import` makes one.")
         record = files.read_json(path / _RECORD)
         if not all(isinstance(record.get(key), dict) for key in ("config", "origin")):
             raise InputError(f"{path / _RECORD} is damaged: it lacks the run's config or origin.")
         return cls(path, make_config(record["config"]), record["origin"])
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, identity: Identity | None = None) -> Iterator[None]:
         """Locks the directory, and creates the run unless it is there already."""
         hosts.on_lead(self.exists)  # A directory that is not ours gets no lock file.
         locks.require_shared(self.path)
         with locks.writing(self.path):
             described = backend.describe()
-            hosts.on_lead(lambda: self._lengthen() if self.exists() else self._create(described))
+            create = functools.partial(self._create, described, identity or {})
+            hosts.on_lead(lambda: self._lengthen() if self.exists() else create())
             yield
 
     def exists(self) -> bool:
@@ -102,16 +104,26 @@ class RunDirectory:
             record["config"]["steps"] = self.config.steps
             files.write_json(self.path / _RECORD, record)
 
-    def _create(self, described: dict[str, Any]) -> None:
+    def _create(self, described: dict[str, Any], identity: Identity) -> None:
         record = {
             "config": self.config.to_dict(),
             "origin": self.origin,
+            "identity": identity,
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), "arith_jax": __version__}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "platform": {"system": platform.system(), "machine": platform.machine()} | described,
         }
         files.write_json(self.path / _RECORD, record)
+
+    @property
+    def identity(self) -> Identity:
+        """As it was when the run began. Its `weights` are pretrained ones, if any."""
+        return (
+            files.read_json(self.path / _RECORD).get("identity", {})
+            if self.is_run(self.path)
+            else {}
+        )
 
     @property
     def trained_here(self) -> bool:
@@ -158,13 +170,28 @@ class RunDirectory:
         files.append(self.path / EVENTS_FILE, as_events([row]))
 
     def read_metrics(self) -> list[dict[str, Any]]:
-        """Leaves out a last row that was cut off."""
-        rows = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
-        return [json.loads(row) for row in rows]
+        """Leaves out blank and damaged lines, and a last one that was cut off."""
+        rows, damaged = self._metrics()
+        if damaged:
+            say(f"warning: {self.metrics} has {len(damaged):,} damaged lines, which are left out.")
+        return rows
+
+    def _metrics(self) -> tuple[list[dict[str, Any]], list[bytes]]:
+        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
+        rows, damaged = [], []
+        for line in filter(bytes.strip, lines):
+            try:
+                row = json.loads(line)
+                rows.append(row | {"step": int(row["step"])})
+            except (ValueError, TypeError, KeyError):
+                damaged.append(line + b"\n")
+        return rows, damaged
 
     def keep_metrics(self, wanted: Callable[[int], bool]) -> list[dict[str, Any]]:
         """Keeps the rows of the wanted steps, but not one that was cut off."""
         rows = [row for row in self.read_metrics() if wanted(row["step"])]
+        if damaged := self._metrics()[1]:
+            files.append(self.metrics.with_suffix(".damaged"), b"".join(damaged))
         files.write_bytes(self.metrics, b"".join(map(_line, rows)))
         files.write_bytes(self.path / EVENTS_FILE, as_events(rows))
         return rows

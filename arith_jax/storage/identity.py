@@ -1,0 +1,28 @@
+"""What a result belongs to: the weights, the content of the data, and the user's own code."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+Identity = dict[str, str]
+"""Hashes under `weights`, `data.train_file` and `data.test_file`, and the key of each own piece."""
+
+
+def weights_digest(params: Any) -> str:
+    digest = hashlib.sha256()
+    for weights in jax.tree.leaves(params):
+        digest.update(np.ascontiguousarray(weights).data)
+    return digest.hexdigest()[:16]
+
+
+def changes(stored: Mapping[str, str] | None, present: Mapping[str, str]) -> list[str]:
+    """The parts that differ. One that either lacks, as after the first release, is not compared."""
+    return [key for key, value in (stored or {}).items() if present.get(key, value) != value]
+
+
+def answering(identity: Mapping[str, str]) -> Identity:
+    """Without the optimizer, whose code cannot change what given weights answer."""
+    return {key: value for key, value in identity.items() if key != "optimizer.name"}
