@@ -2,10 +2,43 @@
 
 import difflib
 import importlib.util
+import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
+# What the field also calls our names. By spelling alone, `nope` would suggest `rope`.
+_OTHER_NAMES = {
+    "none": "nope nopos nopositions identity",
+    "absolute": "ape learned learnedabsolute gpt2",
+    "sinusoidal": "sin sine sincos sinusoid",
+    "rope": "rotary roformer",
+    "t5": "rpe relative t5bias t5relative relativebias",
+    "coupled": "coupling positioncoupling",
+    "randomized": "random randomised",
+    "deberta": "disentangled",
+    "add": "addition sum plus",
+    "subtract": "subtraction sub minus",
+    "multiply": "multiplication mul mult times",
+    "modular": "mod modadd modularaddition",
+    "fine_steps": "scratchpad cot chainofthought",
+    "layer": "layernorm ln",
+    "rms": "rmsnorm",
+    "before": "pre prenorm preln",
+    "after": "post postnorm postln",
+    "both": "sandwich",
+    "bfloat16": "bf16",
+    "float32": "fp32 f32",
+    "adamw": "adam",
+    "encoder_decoder": "seq2seq encdec",
+    "steps": "maxiters maxsteps numsteps trainsteps iterations",
+    "model.layers": "nlayer nlayers numlayers depth modelnlayer modelnumlayers modeldepth",
+    "model.heads": "nhead nheads numheads modelnhead modelnumheads",
+    "model.width": "nembd dmodel hiddensize modelnembd modeldmodel modelhiddensize",
+    "model.context": "blocksize npositions modelblocksize",
+    "optimizer.learning_rate": "lr optimizerlr",
+    "optimizer.weight_decay": "wd optimizerwd",
+}
 
 
 class InputError(ValueError):
@@ -16,7 +49,9 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, suggesting the nearest one that does."""
     names = sorted(known)
     same_ending = [other for other in names if other.endswith(f".{name}")]
-    nearest = same_ending or difflib.get_close_matches(name, names, n=1)
+    plain = re.sub(r"[\W_]", "", name.casefold())
+    meant = [x for x in names if plain in (x.replace("_", ""), *_OTHER_NAMES.get(x, "").split())]
+    nearest = meant or same_ending or difflib.get_close_matches(name, names, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
     return InputError(f"Unknown {kind} {name!r}. {hint}")
 

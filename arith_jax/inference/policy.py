@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
-from arith_jax.runtime import backend, batch_sizes
+from arith_jax.runtime import backend, batch_sizes, memory
 from arith_jax.types import Params
 
 
@@ -62,6 +62,8 @@ class ModelPolicy:
         bytes_each = self.model.cache_bytes(prompt, budget)
         if not backend.on_cpu():  # A CPU holds a long prompt's scores for one example at a time.
             bytes_each += self.model.score_bytes(prompt, budget)
+        work = f"A text of {prompt + budget:,} tokens"
+        memory.require_room(work, bytes_each, memory.device_bytes(), "Use shorter problems")
         if self.pretrained:
             return batch_sizes.pretrained_batch_size(problems, bytes_each)
         return batch_sizes.batch_size(problems, prompt + budget, bytes_each)

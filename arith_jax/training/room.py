@@ -1,0 +1,36 @@
+"""Whether a run fits in memory."""
+
+import jax
+
+from arith_jax.data.space import Rng
+from arith_jax.experiment import Experiment
+from arith_jax.runtime import backend, memory
+
+_BYTES_OF_A_PROBLEM = 150
+
+
+def require_room_for_data(experiment: Experiment) -> None:
+    data, operands = experiment.config.data, experiment.task.operand_count
+    if not (data.train_fraction or data.train_file):
+        # By lengths, an operand has half the longest length on average. A symbol is a pointer.
+        each = _BYTES_OF_A_PROBLEM + 8 * operands * data.digits // 2
+        needed, remedy = (data.train_size + data.test_size) * each, "Lower data.train_size"
+        memory.require_room("Holding the splits", needed, memory.host_bytes(), remedy)
+
+
+def require_room_to_train(experiment: Experiment) -> None:
+    """Counts the weights with their gradient and one moment, and what the gradient must keep."""
+    config, shape, present = experiment.config, experiment.shape, memory.device_bytes()
+    weights = 4 * sum(x.size for x in jax.tree.leaves(experiment.abstract_params()))
+    remedy = "Lower model.width or model.layers"
+    memory.require_room(f"A model of {weights // 4:,} weights", 3 * weights, present, remedy)
+
+    prompts, targets, _ = experiment.codec.encode([experiment.data.space.in_range(Rng(0))])
+    tokens = prompts.shape[1] + targets.shape[1]
+    kept = 1 if config.model.remat else max(shape.depth - 1, 1)  # The top layer is trimmed.
+    block = 6 * shape.width + shape.mlp_width + shape.heads * tokens * backend.on_cpu()
+    each = tokens * kept * block * jax.numpy.dtype(shape.dtype).itemsize
+    each += 4 * targets.shape[1] * shape.vocabulary
+    sharing = 1 if backend.on_cpu() else len(backend.all_devices())
+    needed, remedy = 3 * weights + config.batch_size / sharing * each, "Lower batch_size"
+    memory.require_room(f"A batch of {config.batch_size:,}", needed, present, remedy)
