@@ -12,13 +12,16 @@ from arith_jax.config import schema
 from arith_jax.config.lookup import find_piece
 from arith_jax.config.model_source import ModelSource, source_of
 from arith_jax.config.options import Options
+from arith_jax.config.own_code import own_code
 from arith_jax.data.dataset import Dataset
 from arith_jax.data.encoding import Codec
 from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
 from arith_jax.formats.markers import Marked
+from arith_jax.formats.spare import with_spare_tokens
 from arith_jax.models import ARCHITECTURES
+from arith_jax.models.context import Hooks, no_hooks
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.choice import kernel_for
 from arith_jax.models.prefix_decoder import PrefixDecoder
@@ -26,8 +29,11 @@ from arith_jax.models.transformer import Block
 from arith_jax.nn.shapes import ModelShape, Style
 from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
+from arith_jax.pretrained.characters import Characters
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
+from arith_jax.pretrained.spelling import by_characters
 from arith_jax.pretrained.subwords import Subwords
+from arith_jax.storage.identity import Identity
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.base import Task
@@ -50,6 +56,12 @@ class Experiment:
     block: type[Block] = Block
     checkpoint: Checkpoint | None = None
     """A pretrained model's description, which gave the model's pieces."""
+    hooks: Hooks = no_hooks
+
+    @property
+    def identity(self) -> Identity:
+        """All but the weights."""
+        return own_code(self.config) | self.data.digests
 
     @classmethod
     def from_config(cls, config: ConfigDict, run: RunDirectory | None = None) -> Self:
@@ -60,11 +72,14 @@ class Experiment:
         schema.check(config)
         source = source_of(config)
         source.check()
+        own_code(config)  # Its hash is taken as it is loaded.
         options = Options(config)
         task = options.applied(find_piece("task", config.task, TASKS, Task))()
         if reason := task.refusal():
             raise InputError(f"The task {config.task} does not go with these options: {reason}.")
         writer = options.applied(find_piece("format", config.format.name, FORMATS, Format))
+        if config.format.spare_tokens:
+            writer = with_spare_tokens(writer)
         text_format = writer(task, config.format)
         if config.format.markers != "none":
             text_format = Marked(text_format)
@@ -89,7 +104,8 @@ class Experiment:
             training_tokens, lambda: layout.extents.tokens[-1], self.source.pretrained
         )
         remat = self.config.model.remat and training_tokens > 0
-        return self.architecture(self.shape, self.scheme, layout, kernel, self.block, remat=remat)
+        pieces = self.shape, self.scheme, layout, kernel, self.block, self.hooks
+        return self.architecture(*pieces, remat=remat)
 
     def initial_params(self, key: jax.Array) -> Params:
         tokens = jnp.zeros((1, 1), jnp.int32)
@@ -124,6 +140,7 @@ def _style(options: ConfigDict) -> Style:
         input_injection=options.input_injection,
         mlp_width=options.mlp_width or 0,
         tied_head=options.tied_head,
+        context=options.context or 0,
     )
 
 
@@ -156,8 +173,9 @@ def _pretrained(
             f"{checkpoint.source.name} is an encoder. It generates only after fine-tuning, and "
             "takes neither few_shot nor model.window."
         )
-    codec = Subwords(text_format, checkpoint, config.pretrained.single_tokens, data.shots)
-    rows = family.shape.vocabulary + len(codec.spelling.added)
+    kind = Characters if by_characters(checkpoint.tokenizer) else Subwords
+    codec = kind(text_format, checkpoint, config.pretrained.single_tokens, data.shots)
+    rows = family.shape.vocabulary + len(codec.added)
     shape = dataclasses.replace(
         family.shape, vocabulary=rows, dtype=options.dtype, window=options.window
     )

@@ -1,14 +1,18 @@
 """A stored run, loaded for use."""
 
 import pathlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
+import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.config.schema import make_config
+from arith_jax.data.problem_files import Reading
 from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
+from arith_jax.evals.lattice.requests import count_requests
 from arith_jax.evals.lattice.result import LatticeResult
 from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lattice.window import WHOLE
@@ -17,7 +21,9 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule.find import find_rule, found_rule
 from arith_jax.evals.subject import Subject
+from arith_jax.inference.activations import Inspection, inspect
 from arith_jax.inference.trace import trace_of
+from arith_jax.runtime.progress import say
 from arith_jax.served.endpoint import served_model
 from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem
@@ -25,13 +31,14 @@ from arith_jax.types import PathLike
 
 
 class Run:
-    """One checkpoint of a run. `load_run` and `import_mingpt` make it."""
+    """One checkpoint of a run. `load_run`, `import_model` and `from_function` make it."""
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
 
     def __repr__(self) -> str:
-        return f"Run({str(self.workdir)!r}, step={self.step})"
+        edits = f", edits={list(self._subject.edits)}" * bool(self._subject.edits)
+        return f"Run({str(self.workdir)!r}, step={self.step}{edits})"
 
     @property
     def workdir(self) -> pathlib.Path:
@@ -47,6 +54,33 @@ class Run:
     def config(self) -> ConfigDict:
         """A copy of the run's full config."""
         return make_config(self._subject.run.config)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """A copy of the weights, as nested dictionaries of NumPy arrays."""
+        return jax.tree.map(np.array, self._subject.params)
+
+    def inspect(self, *problems: str) -> Inspection:
+        """The logits, attention and activations on each prompt and the model's own output."""
+        if not problems:
+            raise InputError('Name a problem to inspect, as in inspect("1+2").')
+        return inspect(self._subject.experiment, self._subject.predictor, self._read(problems))
+
+    def edited(
+        self,
+        activations: Mapping[str, Callable[..., Any]] | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> "Run":
+        """This model with changes. It neither reads nor replaces this run's stored results.
+
+        Args:
+            activations: For names that `inspect` lists, functions in `jax.numpy` from the
+                activation to its replacement. Each gets a few tokens at a time, with the batch
+                first, and their position ids if it has an argument `positions`.
+            params: Some or all of the weights, nested as `params` or under names such as
+                "block_0/mlp_up/kernel".
+        """
+        return Run(self._subject.edited(activations or {}, params))
 
     def ask(self, *problems: str) -> list[str]:
         """The model's greedy answers to problems such as "349+705", as a person writes them.
@@ -112,7 +146,9 @@ class Run:
             rule: "trained" for the rule that the training data implies, or "found" for the one
                 that `find_rule` found last. If it has not run, it does now.
         """
-        self._subject.experiment.source.require_weights("The lattice")
+        if not self._subject.experiment.source.has_weights:
+            count = self.count_lattice(a, b, sample=sample, seed=seed)
+            say(f"Sending {count['requests']:,} requests.")
         if rule not in ("trained", "found"):
             raise unknown("rule", str(rule), ("trained", "found"))
         lattice = Lattice(self._subject, found_rule(self._subject) if rule == "found" else None)
@@ -122,6 +158,12 @@ class Run:
             raise InputError("A sample does not fill an array: use `save` or `sample`, not both.")
         return lattice.score_sample(a, b, sample, seed)
 
+    def count_lattice(
+        self, a: range = WHOLE, b: range = WHOLE, *, sample: int | None = None, seed: int = 0
+    ) -> dict[str, Any]:
+        """For an endpoint: counts the requests that `score_lattice` would send."""
+        return count_requests(self._subject, a, b, sample, seed)
+
     def score_file(
         self,
         problems: PathLike,
@@ -129,17 +171,22 @@ class Run:
         out: PathLike | None = None,
         skip_bad_lines: bool = False,
         dry_run: bool = False,
+        units_first: str | None = None,
+        columns: str = "",
     ) -> dict[str, Any]:
         """Scores a file of problems, and returns what `eval file --json` prints.
 
         Args:
-            problems: A text, CSV, TSV or JSON Lines file.
+            problems: A text, CSV, TSV, JSON or JSON Lines file.
             out: A `.csv` file for the answers. Default: one in the run directory.
             skip_bad_lines: Counts the lines that cannot be read or state a wrong answer, and does
                 not stop at them.
             dry_run: For an endpoint: only counts the requests.
+            units_first: "answer" if the file writes its answers so, or "all" for every number.
+            columns: Names the columns where the guess fails, as in "a=lhs,b=rhs,ignore=note".
         """
-        return score_file(self._subject, problems, out, skip_bad_lines, dry_run)
+        reading = Reading(skip_bad_lines, units_first or "", columns)
+        return score_file(self._subject, problems, out, reading, dry_run)
 
     def find_rule(
         self, *, digits: int | None = None, examples: int = 10_000, seed: int = 0

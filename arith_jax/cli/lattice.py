@@ -7,6 +7,7 @@ from absl import flags
 import arith_jax
 from arith_jax.cli.command import Command, Report, define_scoring_flags
 from arith_jax.cli.lattice_text import describe_lattice
+from arith_jax.cli.requests import counted, define_dry_run
 from arith_jax.errors import InputError, quoted
 
 
@@ -16,6 +17,7 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("save", None, "A .npy file for all the answers.", flag_values=values)
     text = "Or `found`, for the rule that `eval rule` finds."
     flags.DEFINE_string("rule", "trained", text, flag_values=values)
+    define_dry_run(values)
 
 
 def define_window_flags(values: flags.FlagValues) -> None:
@@ -44,6 +46,8 @@ def _range(name: str, text: str | None) -> range:
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     a, b = read_window(values)
     run = arith_jax.load_run(values.workdir, step=values.step, precision=values.precision)
+    if values.dry_run:
+        return counted(run.count_lattice(a, b, sample=values.sample, seed=values.seed))
     result = run.score_lattice(
         a, b, save=values.save, sample=values.sample, seed=values.seed, rule=values.rule
     )

@@ -6,12 +6,11 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from arith_jax.data import own_splits
-from arith_jax.data.rules import Rule
+from arith_jax.data.rules import Reading, Rule
 from arith_jax.data.space import Rng, Space
 from arith_jax.data.splits import Splits, distinct, draw_splits
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
-from arith_jax.runtime.progress import say
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
@@ -19,6 +18,10 @@ from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.numeric import as_numeric
 
 _STORED_NAMES = "d1", "d2", "d3"
+_LOST = (
+    "This run has lost its problems.json or init_from.json, so its problems are not known. Restore "
+    "that file or its problem files, or choose another work directory."
+)
 
 _Loaded = tuple[Splits, dict[str, Any] | None]
 """Splits, with what reading their files found."""
@@ -98,6 +101,26 @@ class Dataset:
         """What reading the user's files found, if there are any."""
         return self._load()[1] if self._files else None
 
+    @property
+    def digests(self) -> dict[str, str]:
+        """Of the problems in each of the user's files."""
+        return _digests(self.report) if self._files and not self.lost else {}
+
+    @functools.cached_property
+    def lost(self) -> bool:
+        """Whether a stored run can no longer say which problems it had."""
+        run = self._run
+        if run is None or not (run.metrics.exists() or run.result.exists()):
+            return False
+        if self._config.init_from and not run.earlier.exists():
+            return True
+        if not self._files or self._stored:
+            return False
+        try:
+            return not _digests(self._from_files[1]).items() <= run.identity.items()
+        except InputError:
+            return True
+
     def shots(self) -> list[Problem]:
         """The worked problems in every few-shot prompt."""
         if not self._config.few_shot:
@@ -107,7 +130,17 @@ class Dataset:
     def rule(self) -> Rule:
         """What Xu et al. predict for a model that was trained on this data."""
         need = f"There is a rule only for tasks on two numbers, not {self._config.task}"
-        return self.space.rule(as_numeric(self._task, need, operands=2))
+        task = as_numeric(self._task, need, operands=2)
+        if self._config.data.train_file and not (self.lost or self._config.few_shot):
+            return self._rule_of_the_file
+        return self.space.rule(task)
+
+    @functools.cached_property
+    def _rule_of_the_file(self) -> Rule:
+        """A file's operands may be shorter than `data.digits` allows."""
+        task, train = as_numeric(self._task, ""), self._load()[0].train
+        sides = zip(*(problem.operands for problem in train), strict=True)
+        return Rule(task, *(Reading.of_operands(set(side), task.base) for side in sides))
 
     def read_for_training(self) -> None:
         """Reads TFDS or the user's files. A run whose files have gone resumes from its copy."""
@@ -116,6 +149,11 @@ class Dataset:
 
             self._loaded = tfds.read_splits(self._task, self._config), None
             return
+        self.read_files()
+
+    def read_files(self) -> None:
+        if self.lost:
+            raise InputError(_LOST)
         gone = not all(paths.path_of(name).exists() for name in self._files)
         if not self._files or (gone and self._stored):
             return
@@ -127,7 +165,6 @@ class Dataset:
                 f"{self._copy.parent} began. Restore them, or choose another work directory."
             )
         hosts.require_same("problem files", report)
-        say(own_splits.describe_data(report))
 
     def store(self, copy: Path) -> None:
         """Keeps what came from files, since they may change or go."""
@@ -140,8 +177,8 @@ class Dataset:
         if self._loaded is None and not self._files:
             self._loaded = draw_splits(self._task, self._config.data, self._config.seed), None
         elif self._loaded is None:
-            if self._copy and not self._stored:
-                raise InputError("This run was trained on files, and has lost its problems.json.")
+            if self.lost and not self._stored:
+                raise InputError(_LOST)
             self._loaded = self._stored or self._from_files
         return self._loaded
 
@@ -151,8 +188,12 @@ class Dataset:
 
     @functools.cached_property
     def _stored(self) -> _Loaded | None:
-        if not (self._copy and self._copy.exists()):
+        if not (self._copy and (stored := files.read_if_whole(self._copy))):
             return None
-        stored = files.read_json(self._copy)
         splits = ([*map(self._task.read_problem, stored[name])] for name in _STORED_NAMES)
         return Splits(*splits), stored["report"]
+
+
+def _digests(report: dict[str, Any] | None) -> dict[str, str]:
+    read = {key: (report or {}).get(key) or {} for key in ("train_file", "test_file")}
+    return {f"data.{key}": x["sha256"][:16] for key, x in read.items() if "sha256" in x}

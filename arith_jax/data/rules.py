@@ -4,7 +4,7 @@ That of Xu et al. replaces with 0 the digits that were always 0 in training.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -35,6 +35,13 @@ class Reading:
             kept -= 1
         lower = {power: constants[power] for power in sorted(constants) if power < kept}
         return cls(kept if kept < width else None, lower, base)
+
+    @classmethod
+    def of_operands(cls, operands: Set[Symbols], base: int) -> Self:
+        """It drops the digits that all of these lack, or have as 0."""
+        live = {power for x in operands for power, digit in enumerate(x[::-1]) if digit != "0"}
+        kept = max(live, default=0) + 1
+        return cls(kept, {power: 0 for power in range(kept) if power not in live}, base)
 
     def of_numbers(self, x: Numbers) -> Numbers:
         if self.kept is not None and self.base**self.kept < 2**63:

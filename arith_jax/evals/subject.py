@@ -1,18 +1,27 @@
 """What every evaluator measures: one checkpoint of a run, ready to generate."""
 
 import dataclasses
+import functools
 import hashlib
-from collections.abc import Sequence
+import os
+import time
+import uuid
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from arith_jax.config.own_code import own_code
 from arith_jax.errors import InputError, unknown
 from arith_jax.experiment import Experiment
 from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion
+from arith_jax.inference.edits import Edit, edited_hooks, edited_params
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
+from arith_jax.runtime.compile_cache import cache_home
+from arith_jax.runtime.progress import say
 from arith_jax.served.endpoint import Served
-from arith_jax.storage import checkpoints, locks, paths
+from arith_jax.storage import checkpoints, files, locks, paths
+from arith_jax.storage.identity import Identity, answering, changes, weights_digest
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
@@ -28,6 +37,10 @@ class Subject:
     answerer: Answerer
     step: int
     precision: str = "highest"
+    apart: str = ""
+    """If it is not the run's own model: a folder for its results, which nothing else has."""
+    edits: tuple[str, ...] = ()
+    """The names of the activations that are edited, and `params` if weights are."""
 
     @classmethod
     def load(cls, workdir: PathLike, step: int | None = None, precision: str = "highest") -> Self:
@@ -36,7 +49,15 @@ class Subject:
             raise unknown("precision", str(precision), PRECISIONS)
         locks.require_shared(paths.path_of(workdir))
         run = RunDirectory.open(workdir)
-        return cls.of(run, Experiment.from_config(run.config, run), step, precision)
+        experiment = Experiment.from_config(run.config, run)
+        if changed := changes(run.identity, answering(own_code(run.config))):
+            say(
+                f"warning: The code of {' and '.join(changed)} has changed since {run.path} began. "
+                "Results are computed again, with the present code."
+            )
+        if experiment.data.lost:
+            say(f"warning: {run.path} has lost its record of the problems that it trained on.")
+        return cls.of(run, experiment, step, precision)
 
     @classmethod
     def of(
@@ -59,11 +80,27 @@ class Subject:
         step, params = _restore(self.run, self.experiment, step)
         return dataclasses.replace(self, answerer=predictor.with_params(params), step=step)
 
+    def edited(self, activations: Mapping[str, Edit], params: Mapping[str, Any] | None) -> Self:
+        weights = self.params if params is None else edited_params(self.params, params)
+        hooks = edited_hooks(self.experiment, activations)
+        experiment = dataclasses.replace(self.experiment, hooks=hooks)
+        predictor = self.predictor.with_params(weights)
+        if activations:
+            predictor = Predictor.of(experiment, weights, self.precision)
+        edits = *self.edits, *activations, *["params"] * (params is not None)
+        return dataclasses.replace(
+            self, experiment=experiment, answerer=predictor, apart=new_folder("edited"), edits=edits
+        )
+
+    @property
+    def has_weights(self) -> bool:
+        return isinstance(self.answerer, Predictor)
+
     @property
     def predictor(self) -> Predictor:
         """The answerer, for work that needs more of a model than its answers."""
         if not isinstance(self.answerer, Predictor):
-            raise InputError(f"The run in {self.run.path} has no weights: its model is served.")
+            raise InputError(f"The run in {self.run.path} has no weights: it only gives answers.")
         return self.answerer
 
     @property
@@ -75,22 +112,36 @@ class Subject:
 
     def trained_on(self) -> frozenset[Problem]:
         """The problems that it is known to have seen."""
-        return self.experiment.data.seen if self.run.trained_here else frozenset()
+        known = self.run.trained_here and not self.experiment.data.lost
+        return self.experiment.data.seen if known else frozenset()
 
     @property
     def training_set_known(self) -> bool:
         """Whether `trained_on` is all. It is not for fresh data, or imported weights."""
-        return self.run.trained_here and self.experiment.data.seen_is_all
+        data = self.experiment.data
+        return self.run.trained_here and not data.lost and data.seen_is_all
 
-    @property
+    @functools.cached_property
+    def identity(self) -> Identity:
+        """What its results belong to. Nothing that another identity produced is reused."""
+        weights = {"weights": weights_digest(self.params)} if self.has_weights else {}
+        return weights | answering(self.experiment.identity)
+
+    @functools.cached_property
     def folder(self) -> Path:
         """Where its results go. Those at a lower precision never mix with the run's own."""
-        lowered = self.precision != "highest"
-        return self.run.path / f"precision_{self.precision}" if lowered else self.run.path
+        lowered = f"precision_{self.precision}" * (self.precision != "highest")
+        return _writable(self.run.path) / (self.apart or lowered)
 
     def provenance(self) -> dict[str, Any]:
         """What every result records of how it was computed."""
-        return {"platform": backend.describe(), "precision": self.precision}
+        edits = {"edits": list(self.edits)} if self.edits else {}
+        return {
+            "platform": backend.describe(),
+            "precision": self.precision,
+            "identity": self.identity,
+            **edits,
+        }
 
     def result_path(self, kind: str, *settings: Any) -> Path:
         """The same settings give the same file again."""
@@ -98,12 +149,31 @@ class Subject:
         return self.folder / kind / f"step{self.step}_{name}.json"
 
 
+def new_folder(kind: str) -> str:
+    """A function has no hash, so each one gets a name of its own."""
+    return hosts.on_lead(lambda: f"{kind}/{time.strftime('%Y%m%d_%H%M%S')}_{uuid.uuid4().hex[:8]}")
+
+
+def _writable(path: Path) -> Path:
+    """A run that is read-only gets its results in the user's cache."""
+    if paths.is_remote(path) or not path.exists() or os.access(path, os.W_OK):
+        return path
+    name = hashlib.sha256(os.fsencode(paths.absolute(path))).hexdigest()[:12]
+    elsewhere = paths.as_path(cache_home() / "arith_jax_results" / f"{path.name}_{name}")
+    say(f"{path} is read-only, so results go to {elsewhere}.")
+    return elsewhere
+
+
 def _restore(run: RunDirectory, experiment: Experiment, step: int | None) -> tuple[int, Params]:
     like = experiment.abstract_params()
     if step is None:
         newest = checkpoints.restore_newest(run.checkpoints, params=like)
         if newest is None:
-            raise InputError(f"The run in {run.path} has no checkpoint yet. Run its command again.")
+            state = "has lost its checkpoints" if run.result.exists() else "has no checkpoint yet"
+            raise InputError(f"The run in {run.path} {state}. Run its command again.")
+        last = (files.read_if_whole(run.result) or {}).get("step", 0)
+        if last > newest[0] and last not in checkpoints.saved_steps(run.checkpoints):
+            say(f"warning: {run.path} has lost step {last:,}, its last. Using step {newest[0]:,}.")
         hosts.require_same("newest checkpoint", newest[0])
         return newest[0], newest[1]["params"]
     if step not in (saved := checkpoints.saved_steps(run.checkpoints)):

@@ -18,7 +18,7 @@ from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
 from arith_jax.plots.percent import percent
 from arith_jax.plots.style import save
 from arith_jax.report import tables
-from arith_jax.report.summary import find_runs, summarize
+from arith_jax.report.summary import each_seed_once, find_runs, summarize
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
@@ -32,7 +32,7 @@ _ATTENDED_LENGTH = 4
 def write_report(directories: Sequence[PathLike], out: PathLike) -> dict[str, Any]:
     folder = paths.path_of(out)
     earlier = _earlier_files(folder)
-    runs = [summarize(run) for run in find_runs(directories)]
+    runs = each_seed_once([summarize(run) for run in find_runs(directories)])
     settings = settings_of(runs)
     named = labelled(settings)
     files.write_json(folder / _SUMMARY, {"files": earlier, "runs": runs})

@@ -1,29 +1,32 @@
 """What a report needs of each run, as plain data."""
 
-import os
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 
 from arith_jax.config.model_source import source_of
-from arith_jax.config.schema import changed_keys
+from arith_jax.config.own_code import own_code
+from arith_jax.config.schema import changed_keys, short_key
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.runtime.progress import say
 from arith_jax.storage import files, paths
+from arith_jax.storage.identity import answering, changes
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import PathLike
 
 # These change what is recorded about a model, but not the model.
-_BOOKKEEPING = ("seed", "checkpoint_every", "eval_", "lattice_sample", "test.", "data.tfds_dir")
+_BOOKKEEPING = ("seed", "checkpoint_every", "eval", "lattice_sample", "test.", "data.tfds_dir")
 
 
 def find_runs(directories: Sequence[PathLike]) -> list[RunDirectory]:
     """The runs at or below these directories, each once."""
     found: dict[Path, Path] = {}
     for directory in map(paths.path_of, directories):
-        below = list(_walk(directory))
+        below = list(_walk(directory, set()))
         if not below:
             cause = "it holds none" if directory.is_dir() else "there is no such directory"
             raise InputError(f"No run in {directory}: {cause}. `train` and `sweep` make them.")
@@ -31,13 +34,27 @@ def find_runs(directories: Sequence[PathLike]) -> list[RunDirectory]:
     return [RunDirectory.open(path) for path in found.values()]
 
 
-def _walk(directory: Path) -> Iterator[Path]:
+def _walk(directory: Path, visited: set[Path]) -> Iterator[Path]:
+    """It follows links, but none twice."""
+    if not directory.is_dir() or (real := paths.absolute(directory)) in visited:
+        return
+    visited.add(real)
     if RunDirectory.is_run(directory):
         yield directory
         return
     for child in paths.children(directory):
-        if paths.is_remote(child) or not os.path.islink(child):
-            yield from _walk(child)
+        yield from _walk(child, visited)
+
+
+def each_seed_once(runs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Of runs with the same settings and seed, such as copies, the one with most results stays."""
+    kept: dict[str, dict[str, Any]] = {}
+    for run in sorted(runs, key=lambda x: (not x["result"], -len(x["cells"]))):
+        first = kept.setdefault(repr((sorted(run["settings"].items()), run["seed"])), run)
+        if first is not run:
+            say(f"warning: {run['workdir']} is left out: {first['workdir']} has its seed.")
+    chosen = {run["workdir"] for run in kept.values()}
+    return [run for run in runs if run["workdir"] in chosen]
 
 
 def summarize(run: RunDirectory) -> dict[str, Any]:
@@ -49,12 +66,22 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
     }
     if not run.trained_here:
         settings["weights"] = paths.absolute(run.path).name
-    result = files.read_json(run.result) if run.finished else {}
-    tests = [
-        files.read_json(path) for path in paths.children(run.lengths) if path.suffix == ".json"
-    ]
+    present = _present_code(run)
+    settings |= {f"hash_of_{short_key(key)}": x[:8] for key, x in _sources(run).items()}
+    result = (files.read_if_whole(run.result) if run.finished else None) or {}
+    stored = (files.read_if_whole(x) for x in paths.children(run.lengths) if x.suffix == ".json")
+    tests = list(filter(None, stored))
+    if any(changes(x.get("identity"), present) for x in (result, *tests)):
+        say(f"warning: Results that other code gave in {run.path} are left out. Score it again.")
+        result = {} if changes(result.get("identity"), present) else result
+        tests = [test for test in tests if not changes(test.get("identity"), present)]
+    settings |= {
+        f"scored_by_{short_key(x)}": present[x][:8] for x in changes(run.identity, present)
+    }
     newest = max((test["step"] for test in tests), default=None)
     tests = [test for test in tests if test["step"] == newest]
+    if newest not in (None, result.get("step", run.config.steps)):
+        settings["scored_at_step"] = newest
     # Where a cell was scored twice, the larger sample stands, whatever it found.
     cells = sorted((cell for test in tests for cell in test["cells"]), key=lambda x: x["examples"])
     cells = list({(cell["length"], cell["alpha"]): cell for cell in cells}.values())
@@ -74,6 +101,24 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         "cells": [cell for cell in cells if cell["examples"]],
         "unanswered": sum(sum(x.get("unanswered", {}).values()) for x in (result, *cells)),
     }
+
+
+def _sources(run: RunDirectory) -> dict[str, str]:
+    """Hashes of what the config names but does not fix."""
+    found = run.identity | ({"weights": run.origin["sha256"]} if "sha256" in run.origin else {})
+    if earlier := run.config.init_from and files.read_if_whole(run.earlier):
+        found["init_from"] = earlier["sha256"]
+    unhashed = run.config.data.train_file and "data.train_file" not in found
+    if unhashed and (copy := files.read_if_whole(run.problems)):  # As in the first release.
+        found["data.train_file"] = hashlib.sha256("\n".join(copy["d1"]).encode()).hexdigest()
+    return found
+
+
+def _present_code(run: RunDirectory) -> dict[str, str]:
+    try:
+        return answering(own_code(run.config))
+    except InputError:  # A user's own piece may not be importable from here.
+        return {}
 
 
 def _parameters(run: RunDirectory) -> int | None:

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+from arith_jax.errors import InputError
+from arith_jax.experiment import Experiment
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
@@ -11,6 +13,7 @@ from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.sweep.plan import PlannedRun
 from arith_jax.sweep.shares import Share
 from arith_jax.sweep.workers import Job, train_all
+from arith_jax.training.finished import standing_result
 
 _RECORD = "sweep.json"
 
@@ -22,7 +25,16 @@ def pending_runs(runs: Sequence[PlannedRun], workdir: Path) -> list[PlannedRun]:
     else:
         files.require_vacant(workdir, "sweep")
     stored = [RunDirectory(workdir / run.name, run.config, {"kind": TRAINED}) for run in runs]
-    return [run for run, x in zip(runs, stored, strict=True) if not (x.exists() and x.finished)]
+    return [run for run, x in zip(runs, stored, strict=True) if not (x.exists() and _stands(x))]
+
+
+def _stands(run: RunDirectory) -> bool:
+    try:
+        return standing_result(Experiment.from_config(run.config, run), run) is not None
+    except files.NewerFormatError:
+        raise
+    except InputError:  # Its worker then reports the cause, and the other runs go on.
+        return False
 
 
 def run_sweep(

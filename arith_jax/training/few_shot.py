@@ -36,6 +36,7 @@ def score_prompted(
         "timed_from": 0,
         "platform": backend.describe(),
         **final_tests(subject),
+        "identity": subject.identity,
     }
     if failed := sum(
         x.get("unanswered", {}).get(FAILED, 0) for x in (result, result.get("lengths", {}))

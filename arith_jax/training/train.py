@@ -11,6 +11,7 @@ from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
 from arith_jax.conformance import quick_fault
 from arith_jax.data.curriculum import Curriculum
+from arith_jax.data.own_splits import describe_data
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.lengths_plan import LengthsPlan
@@ -21,12 +22,15 @@ from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
 from arith_jax.served.client import Client, Replies
 from arith_jax.storage import checkpoints, files, paths
+from arith_jax.storage.identity import weights_digest
 from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
+from arith_jax.training.finished import require_same_code, standing_result
 from arith_jax.training.init_from import inherit
 from arith_jax.training.loop import Trainer
+from arith_jax.training.room import require_room_for_data, require_room_to_train
 from arith_jax.training.state import Updater
 from arith_jax.training.trainee import Trainee
 from arith_jax.types import Params, PathLike
@@ -54,7 +58,7 @@ def train_run(
         experiment.data.read_for_training()
         return count_requests_of_run(experiment, run)
     hosts.require_same("config", experiment.config.to_dict())
-    result = hosts.on_lead(lambda: _finished_result(run))
+    result = hosts.on_lead(lambda: standing_result(experiment, run))
     if result is None:
         result = _finish(experiment, run, on_metrics)
         resumed_from = result["timed_from"]
@@ -74,7 +78,7 @@ def train_group(runs: Mapping[str, ConfigDict]) -> dict[str, Exception]:
         for workdir, config in runs.items():
             try:
                 experiment, run = _open(config, workdir)
-                if _finished_result(run) is not None:
+                if standing_result(experiment, run) is not None:
                     continue
                 if config.few_shot:
                     _finish(experiment, run)
@@ -116,11 +120,17 @@ def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[Trainee]:
     config, inherited = experiment.config, None
     if fault := quick_fault(experiment):
         say(f"warning: {fault} `arith-jax check` tests your pieces in full.")
+    require_room_for_data(experiment)
+    require_room_to_train(experiment)
     if config.init_from and not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
         inherited, experiment.data.earlier = inherit(experiment)
     experiment.data.read_for_training()
+    if hosts.on_lead(lambda: run.exists() and run.open(run.path).config.steps < config.steps):
+        require_same_code(experiment, run)  # Before the run is made longer.
     early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
     feed = feed_of(experiment, [*early_stop.validation, *early_stop.probes] if early_stop else [])
+    if (context := config.model.context) and (read := sum(feed.shapes[-1]) - 1) > context:
+        raise InputError(f"Training reads {read:,} tokens, and model.context is {context:,}.")
     with _created(experiment, run) as params:
         if inherited:
             files.write_json(run.earlier, experiment.data.earlier or {})
@@ -141,7 +151,11 @@ def _created(experiment: Experiment, run: RunDirectory) -> Iterator[Params | Non
             experiment.codec.require_fitting(max(problems, key=lambda x: x.length))
         if not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
             params = pretrained_params(experiment)
-    with run.writing():
+    if report := experiment.data.report:
+        say(describe_data(report))
+    # Added tokens are drawn by the seed, so the blocks alone say which weights these are.
+    first = {"weights": weights_digest(params["block_0"])} if params else {}
+    with run.writing(experiment.identity | first):
         experiment.data.store(run.problems)
         if checkpoint:
             checkpoint.store(run.pretrained)
@@ -152,18 +166,6 @@ def pretrained_params(experiment: Experiment) -> Params:
     """The weights that a pretrained model starts from."""
     assert experiment.checkpoint is not None
     return load_weights(experiment.checkpoint, experiment.abstract_params(), experiment.config.seed)
-
-
-def _finished_result(run: RunDirectory) -> dict[str, Any] | None:
-    """None too if the last checkpoint is damaged, so that the run makes it again."""
-    if not (run.exists() and run.finished):
-        return None
-    result = files.read_json(run.result)
-    try:
-        checkpoints.verify(run.checkpoints, result["step"])
-    except checkpoints.DamagedError:
-        return None
-    return result
 
 
 def check_trainable(experiment: Experiment) -> None:

@@ -19,6 +19,7 @@ from arith_jax.storage import checkpoints, files
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import Feed
+from arith_jax.training.finished import require_same_code
 from arith_jax.training.state import TrainState, Updater
 from arith_jax.training.steps import Health, Stepper
 from arith_jax.training.watch import Watch, is_measured, next_measurement
@@ -80,8 +81,11 @@ class Trainee:
         self.row = hosts.on_lead(lambda: [{}, *self.run.keep_metrics(wanted)][-1])
         if items:
             self.step = self.first_step = step
+            if not self.at_end:
+                require_same_code(self.experiment, self.run)
             loss = items["training"].pop("loss")
             return TrainState(items["params"], items["training"], loss)
+        require_same_code(self.experiment, self.run)
         state = updater.first_state(self.experiment, self.first_weights)
         if self.experiment.config.steps == 0:  # Its loss is that of the first batch.
             stepper = Stepper(updater, [self.experiment], [self.feed])
@@ -132,7 +136,8 @@ class Trainee:
         if earlier := self.experiment.data.earlier:
             result["init_from"] = {key: x for key, x in earlier.items() if key != "problems"}
             result["init_from"]["left_out"] = self.experiment.data.left_out
-        result |= final_tests(Subject(self.run, self.experiment, predictor, self.step))
+        subject = Subject(self.run, self.experiment, predictor, self.step)
+        result |= final_tests(subject) | {"identity": subject.identity}
         self.result = files.write_json(self.run.result, result)
 
 

@@ -6,7 +6,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import Padded
-from arith_jax.inference.completion import Completion
+from arith_jax.inference.completion import Completion, unanswered
 from arith_jax.tasks.base import Problem
 from arith_jax.tasks.digits import digits_of
 from arith_jax.tasks.numeric import NumericTask, as_numeric
@@ -34,7 +34,8 @@ def problems_of(task: NumericTask, a_N: np.ndarray, b_N: np.ndarray) -> list[Pro
 def fixed_width(subject: Subject) -> Padded | None:
     """The format, if every prompt has the same number of tokens."""
     text_format, source = subject.experiment.format, subject.experiment.source
-    return text_format if isinstance(text_format, Padded) and source.reads_symbols else None
+    ours = subject.has_weights and source.reads_symbols
+    return text_format if isinstance(text_format, Padded) and ours else None
 
 
 def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
@@ -47,8 +48,14 @@ def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarr
     answers: list[int] = []
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):
         problems = problems_of(task, *(x[start : start + _RENDERED_AT_ONCE] for x in (a_N, b_N)))
-        completions = zip(problems, subject.complete(problems), strict=True)
-        answers += [_number(task, *pair) for pair in completions]
+        completions = subject.complete(problems)
+        if missing := unanswered(completions):
+            raise InputError(
+                f"Some pairs have no reply to score ({missing['unanswered']}), and a lattice "
+                "counts all. The replies so far are stored, and the same command asks for the "
+                "failed ones again. `eval file` scores only what is answered."
+            )
+        answers += [_number(task, *pair) for pair in zip(problems, completions, strict=True)]
     return np.array(answers, np.int64)
 
 

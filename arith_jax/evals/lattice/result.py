@@ -35,6 +35,8 @@ class LatticeResult:
     pairs_per_second: float | None
     platform: dict[str, Any]
     precision: str
+    identity: dict[str, str] = dataclasses.field(repr=False)
+    edits: list[str] = dataclasses.field(default_factory=list)
     directory: str
     figure: str
 

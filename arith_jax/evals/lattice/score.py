@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 import jax
 import numpy as np
 
+from arith_jax.config.own_code import own_code
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
@@ -24,9 +25,11 @@ from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally, TileCounts
 from arith_jax.evals.lattice.tiles import TileStore, tiles_of, write_array
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
+from arith_jax.inference.batching import Batcher
 from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, locks, paths
+from arith_jax.storage.identity import answering
 from arith_jax.storage.paths import Path
 from arith_jax.types import PathLike
 
@@ -63,7 +66,8 @@ class Lattice:
         directory = self._directory(window.name)
         store = TileStore(directory / "tiles", self._rule)
         tally = Tally(window, self._rule, _CELLS_PER_SIDE)
-        counter = TileCounter(tally, next(tiles_of(window)), self.subject.predictor.batcher)
+        batcher = self.subject.predictor.batcher if self.subject.has_weights else Batcher()
+        counter = TileCounter(tally, next(tiles_of(window)), batcher)
         trained = self._training_pairs()
         seen = None if trained is None else sum(x in a and y in b for x, y in trained)
         with locks.writing(directory):
@@ -90,9 +94,9 @@ class Lattice:
         shared = min(size, tuning.SAMPLED_AT_ONCE) >= 2 * len(a)
         answer = decoder.answer_sample if shared else functools.partial(answer_pairs, self.subject)
 
-        # Compiles for every device, so that the timing leaves that out.
-        warm_up = np.arange(min(size, batch_sizes.decoding().batch * len(backend.local_devices())))
-        answer(a[-1] - warm_up % len(a), np.full_like(warm_up, b[-1]))
+        if self.subject.has_weights:  # Compiles for every device, so the timing leaves that out.
+            rows = np.arange(min(size, batch_sizes.decoding().batch * len(backend.local_devices())))
+            answer(a[-1] - rows % len(a), np.full_like(rows, b[-1]))
         started = time.perf_counter()
         with progress_bar("lattice sample", size, "pairs") as bar:
             for a_N, b_N in window.samples(seed, size, tuning.SAMPLED_AT_ONCE):
@@ -118,8 +122,9 @@ class Lattice:
             store.store(counted)
             return counted
 
-        corner = Window(tiles[-1].a[-RUN:], tiles[-1].b[-RUN:])
-        list(devices.spread(count, [corner] * len(backend.local_devices())))
+        if self.subject.has_weights:
+            corner = Window(tiles[-1].a[-RUN:], tiles[-1].b[-RUN:])
+            list(devices.spread(count, [corner] * len(backend.local_devices())))
         started = time.perf_counter()
         with progress_bar("lattice", done + sum(x.pairs for x in tiles), "pairs", done) as bar:
             for counted in devices.spread(count_and_store, tiles):
@@ -148,8 +153,11 @@ class Lattice:
             for key, value in changed_keys(self.subject.run.config).items()
             if key.startswith(("task", "options.", "format.", "model."))
         }
+        settings |= {
+            f"code of {k}": x for k, x in answering(own_code(self.subject.run.config)).items()
+        }
         digest = hashlib.sha256(json.dumps([settings, backend.platform()], sort_keys=True).encode())
-        for weights in jax.tree.leaves(self.subject.params):
+        for weights in jax.tree.leaves(self.subject.params if self.subject.has_weights else {}):
             digest.update(np.asarray(weights).tobytes())
         return self.subject.folder / "lattice" / f"{name}_{digest.hexdigest()[:16]}"
 
@@ -172,7 +180,9 @@ class Lattice:
         intervals = None
         if sample_seed is not None:
             shares = "correct", "rule_matches", "neither"
-            intervals = {name: wilson_interval(totals[name], totals["pairs"]) for name in shares}
+            intervals = {
+                x: wilson_interval(totals[x], totals["pairs"], window.pairs) for x in shares
+            }
         result = LatticeResult(
             a=(window.a.start, window.a.stop),
             b=(window.b.start, window.b.stop),
@@ -198,8 +208,7 @@ class Lattice:
 
 
 def _earlier_timing(directory: Path) -> Timing:
-    path = directory / RESULT_FILE
-    earlier = files.read_json(path) if path.exists() else {}
+    earlier = files.read_if_whole(directory / RESULT_FILE) or {}
     return earlier.get("seconds"), earlier.get("pairs_per_second")
 
 

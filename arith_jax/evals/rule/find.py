@@ -14,6 +14,7 @@ from arith_jax.evals.rule.fit import fit_rule
 from arith_jax.evals.subject import Subject
 from arith_jax.runtime import hosts
 from arith_jax.storage import files
+from arith_jax.storage.identity import changes
 from arith_jax.storage.paths import Path
 from arith_jax.tasks.digits import digits_of
 
@@ -63,8 +64,9 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
 
 def found_rule(subject: Subject) -> Rule:
     path = _path(subject)
-    found = hosts.on_lead(lambda: files.read_json(path) if path.exists() else None)
-    found = found or find_rule(subject, None, 10_000, 0)
+    found = hosts.on_lead(lambda: files.read_if_whole(path))
+    if not found or changes(found.get("identity"), subject.identity):
+        found = find_rule(subject, None, 10_000, 0)
     if not found["explained"]:
         raise InputError("No rule explains this model's answers. `eval rule` shows what was tried.")
     return Rule.from_dict(lattice_task(subject.experiment.format), found["readings"])
@@ -109,7 +111,7 @@ def _test(
         "readings": rule.to_dict(),
         "examples": examples,
         "agreement": agreeing / examples,
-        "interval": wilson_interval(agreeing, examples),
+        "interval": wilson_interval(agreeing, examples, window.pairs),
         "counter_examples": smallest_counter_examples(
             subject, rule, window, a_N[broken], b_N[broken]
         ),

@@ -1,0 +1,202 @@
+"""A result belongs to exactly what produced it, and damage never becomes a wrong number."""
+
+import json
+import os
+import shutil
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import arith_jax
+from arith_jax.cli.main import main
+from arith_jax.config.own_code import own_code
+from arith_jax.config.schema import make_config
+from arith_jax.plots.groups import settings_of
+from arith_jax.report.summary import each_seed_once, find_runs, summarize
+from arith_jax.runtime.compile_cache import drop_torn_entries
+from arith_jax.storage import paths
+from arith_jax.sweep.plan import plan_runs
+from arith_jax.sweep.runner import pending_runs
+from tests.helpers import SMALL, config_flags, slow, snapshot, train_words
+
+SCHEME = """
+from arith_jax.extend import PositionScheme
+from own_constants import SLOPE
+
+class Ramp(PositionScheme):
+    def embed(self, x, positions):
+        return x.at[0].add(SLOPE * positions)
+"""
+OWN = SMALL | {"model.position": "own_scheme:Ramp", "steps": 2, "model.init_std": 0.3}
+OWN |= {"optimizer.schedule": "constant"}
+
+
+@pytest.fixture
+def write_scheme(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def write(slope, more=""):
+        for name, text in (("own_constants", f"SLOPE = {slope}"), ("own_scheme", SCHEME + more)):
+            (tmp_path / f"{name}.py").write_text(text)
+            sys.modules.pop(name, None)
+        return own_code(make_config(OWN))
+
+    return write
+
+
+def said(capsys, *words):
+    assert main(list(map(str, words))) == 0
+    return capsys.readouterr().err
+
+
+def pooled(folder):
+    runs = each_seed_once([summarize(run) for run in find_runs([paths.path_of(folder)])])
+    return sorted(len(setting.runs) for setting in settings_of(runs))
+
+
+def test_the_hash_follows_what_a_piece_rests_on(write_scheme):
+    assert write_scheme(1) == write_scheme(1, "# A note.\nOTHER = 2\n") != write_scheme(20)
+
+
+@slow
+def test_changed_code_is_scored_again_and_never_trained_on(write_scheme, capsys, refused, tmp_path):
+    write_scheme(0.01)
+    folder, window = tmp_path / "run", (range(10), range(10))
+    first = arith_jax.train_run("equivalence_add", folder, OWN)
+    arith_jax.load_run(folder).score_lattice(*window, save=tmp_path / "old.npy")
+
+    write_scheme(-0.0005)
+    run = arith_jax.load_run(folder)
+    assert "model.position has changed" in capsys.readouterr().err
+    assert run.score_lattice(*window, save=tmp_path / "new.npy").reused_pairs == 0
+    answers = run.ask(*(f"{a}+{b}" for a in range(10) for b in range(10)))
+    assert list(map(str, np.load(tmp_path / "new.npy").ravel())) == answers
+    assert (np.load(tmp_path / "old.npy") != np.load(tmp_path / "new.npy")).any()
+
+    assert arith_jax.train_run("equivalence_add", folder, OWN)["identity"] != first["identity"]
+    before = snapshot(folder)
+    assert "cannot train on" in refused(*train_words(folder, OWN | {"steps": 4}))
+    assert snapshot(folder) == before
+
+
+@slow
+def test_a_run_is_held_to_the_content_of_its_files(cli, refused, tmp_path):
+    file, runs = tmp_path / "train.txt", tmp_path / "runs"
+    keys = SMALL | {"data.train_file": file, "steps": 0, "data.digits": 3, "data.ood_digits": 4}
+    keys |= {"format.operand_digits": 4}
+    file.write_text("12+3\n45+6\n7+8")
+    cli(*train_words(runs / "a", keys))
+    run = arith_jax.load_run(runs / "a")
+    assert run.score_lattice(range(3), range(3)).rule == "(a mod 100) + (b mod 10)"
+
+    file.write_text("12+3\n45+6\n7+9")
+    assert "have changed" in refused(*train_words(runs / "a", keys))
+    cli(*train_words(runs / "b", keys | {"seed": 1}))
+    assert pooled(runs) == [1, 1]
+
+    for name in ("result.json", "problems.json"):
+        (runs / "a" / name).unlink()
+    assert "lost its problems.json" in refused(*train_words(runs / "a", keys))
+    assert arith_jax.load_run(runs / "a").score_file(file)["trained_on"] is None
+    file.write_text("12+3\n45+6\n7+8")
+    cli(*train_words(runs / "a", keys))
+    assert (runs / "a" / "problems.json").exists()
+
+
+def test_a_lost_checkpoint_is_named_and_made_again(trained, workdir, cli, capsys, refused):
+    shutil.rmtree(workdir / "checkpoints" / "400")
+    assert "has lost step 400" in said(capsys, "ask", f"--workdir={workdir}", "1+2")
+    again = cli(*train_words(workdir), "--json")
+    assert (again["resumed_from"], again["identity"]) == (300, trained[1]["identity"])
+    shutil.rmtree(workdir / "checkpoints")
+    assert "has lost its checkpoints" in refused("ask", f"--workdir={workdir}", "1+2")
+    assert cli(*train_words(workdir), "--json")["resumed_from"] == 0
+
+
+def test_a_sweep_takes_up_a_damaged_last_checkpoint(trained, tmp_path):
+    (planned,) = plan_runs(make_config(SMALL), [{}], {})
+    run = shutil.copytree(trained[0], tmp_path / planned.name)
+    (tmp_path / "sweep.json").write_text('{"format_version": 1}')
+    assert pending_runs([planned], paths.path_of(tmp_path)) == []
+    (run / "checkpoints/400/params/_METADATA").write_text("rotten")
+    assert pending_runs([planned], paths.path_of(tmp_path)) == [planned]
+
+
+def test_a_report_pools_only_what_is_alike(trained, tmp_path):
+    def copy(name, **changes):
+        folder = shutil.copytree(trained[0], tmp_path / "runs" / name)
+        record = json.loads((folder / "run.json").read_text())
+        record["config"]["seed"] = changes.pop("seed", 0)
+        (folder / "run.json").write_text(json.dumps(record | changes))
+        return folder
+
+    for name, seed in (("a", 0), ("a again", 0), ("b", 1)):
+        copy(name, seed=seed)
+    assert pooled(tmp_path / "runs") == [2]
+    arith_jax.load_run(tmp_path / "runs/b", step=0).score_lengths([2], examples=5)
+    assert pooled(tmp_path / "runs") == [1, 1]
+
+    for seed, name in enumerate("xy"):
+        copy(f"imported/{name}/model", seed=seed, origin={"kind": "mingpt", "sha256": name})
+    assert pooled(tmp_path / "runs/imported") == [1, 1]
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/run").symlink_to(tmp_path / "runs/a")
+    (tmp_path / "links/loop").symlink_to(tmp_path / "links")
+    assert pooled(tmp_path / "links") == [1]
+
+
+def test_damaged_results_block_nothing(workdir, trained, cli):
+    rows = (workdir / "metrics.jsonl").read_text()
+    (workdir / "metrics.jsonl").write_text("\n{torn\n7\n" + rows)
+    window = "eval", "lattice", f"--workdir={workdir}", "--a=0:20", "--b=0:20", "--json"
+    first = cli(*window)
+    for path in (workdir / "result.json", paths.local(first["directory"]) / "result.json"):
+        path.write_text("")
+    assert cli(*window)["correct"] == first["correct"]
+    assert cli(*train_words(workdir), "--json")["id_accuracy"] == trained[1]["id_accuracy"]
+    assert (workdir / "metrics.jsonl").read_text() == rows
+    assert (workdir / "metrics.damaged").read_text() == "{torn\n7\n"
+
+
+def test_torn_compiled_programs_are_dropped(tmp_path):
+    whole = jax._src.compilation_cache.compress_executable(bytes(range(99)))
+    for name, content in {"whole": whole, "torn": whole[:9], "untimed": whole}.items():
+        (tmp_path / f"{name}-cache").write_bytes(content)
+        (tmp_path / f"{name}-atime").write_bytes(bytes(8))
+    (tmp_path / "untimed-atime").unlink()
+    drop_torn_entries(tmp_path)
+    assert [path.name for path in tmp_path.glob("*-cache")] == ["whole-cache"]
+
+
+def test_a_read_only_run_is_scored(workdir, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(os, "access", lambda path, mode: str(workdir) not in str(path))  # As root.
+    before, run = snapshot(workdir), arith_jax.load_run(workdir)
+    assert run.score_lengths([2], examples=5)["file"].startswith(str(tmp_path / "cache"))
+    assert run.score_lattice(range(20), range(20)).pairs == 400
+    assert snapshot(workdir) == before
+
+
+TOO_MUCH = {
+    "Lower batch_size": {"batch_size": 2**20, "model.size": "mini"},
+    "Lower model.width": {"model.width": 16_384, "model.heads": 4, "model.layers": 200},
+    "Did you mean 'none'": {"model.position": "nope"},
+    "Did you mean 'optimizer.learning_rate'": {"lr": 1},
+}
+
+
+@pytest.mark.parametrize("cause", TOO_MUCH)
+def test_what_cannot_work_is_refused_before_it_starts(refused, tmp_path, cause):
+    flags = config_flags(TOO_MUCH[cause])
+    assert cause in refused(
+        "train", "--config=equivalence_add", f"--workdir={tmp_path}/run", *flags
+    )
+    assert not (tmp_path / "run").exists()
+
+
+def test_too_many_long_problems_are_refused(refused, trained):
+    flags = f"--workdir={trained[0]}", "--lengths=10000", "--examples=1000000"
+    assert "10,000,000,000 symbols" in refused("eval", "lengths", *flags)
