@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
+from arith_jax.envs.base import Environment
+from arith_jax.envs.empty import Empty
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.base import END, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns, Role
@@ -29,6 +31,7 @@ class Template(Format):
     """The prompt is all that stands before the answer. The template's last token ends the text.
 
     Inside the package that token is `END`, as in every format. `written` gives its own name.
+    Where every answer is one symbol, the text ends there, as it does in the papers on such tasks.
     """
 
     def __init__(self, task: Task, options: ConfigDict) -> None:
@@ -49,6 +52,9 @@ class Template(Format):
         *tail, self._end = map(str, parts[cut + 1 :] or [END])
         if self._end in (*tail, *task.symbols, *task.answer_symbols, task.separator):
             raise InputError(f"The template's last token, {self._end}, also occurs in its answer.")
+        self._closing: Symbols = (*tail, END)
+        if task.classifies:
+            self._closing, self._end, tail = tuple(map(str, parts[cut + 1 :])), END, []
         self._prompt = [END if part == self._end else part for part in parts[:cut]]
         self._tail, self._operands = tuple(tail), fields[:-1]
         after = itertools.pairwise(self._prompt)
@@ -63,9 +69,16 @@ class Template(Format):
         listed = [END if x == self._end else x for x in self.options.vocabulary.split()]
         if len(set(listed)) < len(listed):
             raise InputError("format.vocabulary names a token twice.")
-        others = [x for x in dict.fromkeys((*needed, *self._tail, END)) if x and x not in listed]
+        others = [x for x in dict.fromkeys((*needed, *self._closing)) if x and x not in listed]
         place = listed.index(_OTHERS) if _OTHERS in listed else 0
         return (*listed[:place], *others, *(x for x in listed[place:] if x != _OTHERS))
+
+    @property
+    def environment(self) -> Environment:
+        return Empty() if self.task.classifies else super().environment
+
+    def budget(self, needed: int) -> int:
+        return needed if self.task.classifies else super().budget(needed)
 
     def written(self, symbol: str) -> str:
         return self._end if symbol == END else symbol
@@ -102,7 +115,7 @@ class Template(Format):
         answer = self.task.solve(problem)
         if self._answer.padded:
             answer = as_numeric(self.task, "").padded_answer(problem, width)
-        written = [*self._tokens(answer, self._answer), *self._tail, END]
+        written = [*self._tokens(answer, self._answer), *self._closing * (not self.task.classifies)]
         return [span_of(Writer.PROMPT, prompt), span_of(Writer.MODEL, written)]
 
     def parse(self, output: Symbols) -> Symbols | None:

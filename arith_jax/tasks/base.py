@@ -47,6 +47,8 @@ class Task(abc.ABC):
     """Whether it is a `NumericTask`, whose columns count from the units."""
     has_lattice: ClassVar[bool] = False
     """Whether it is an operation on two numbers."""
+    classifies: ClassVar[bool] = False
+    """Whether every answer is one symbol."""
     rescales_alpha: ClassVar[bool] = False
     """If so, an alpha of 0.1 gives uniform symbols, as it does for ten digits."""
 

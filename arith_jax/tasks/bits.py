@@ -13,7 +13,7 @@ class Parity(Task):
 
     symbols = "0", "1"
     instruction = "parity:"
-    rescales_alpha = True
+    classifies = rescales_alpha = True
 
     def solve(self, problem: Problem) -> Symbols:
         return (str(problem.operands[0].count("1") % 2),)
@@ -24,7 +24,7 @@ class Majority(Task):
 
     symbols = "0", "1"
     instruction = "majority:"
-    rescales_alpha = True
+    classifies = rescales_alpha = True
 
     def solve(self, problem: Problem) -> Symbols:
         return (str(int(_lead(problem) > 0)),)
