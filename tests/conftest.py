@@ -15,11 +15,13 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # Many tests compile the same
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 
-# Compiling takes most of the tests' time. These flags save a third of it.
-_QUICKER = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
-if importlib.metadata.version("jaxlib").startswith("0.10."):  # XLA stops at a flag that it lacks.
-    _QUICKER += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
-os.environ.setdefault("XLA_FLAGS", _QUICKER)
+# Compiling takes most of the tests' time, and these flags save a third of it.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+    + " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    * importlib.metadata.version("jaxlib").startswith("0.10."),  # XLA stops at an unknown flag.
+)
 
 import pytest
 

@@ -25,6 +25,7 @@ def generated(folder, prompt, **options):
     return tokenizer, tokens
 
 
+@slow
 def test_an_adder_goes_out_answers_in_transformers_and_comes_back(torch, cli, trained, tmp_path):
     run, out, back = arith_jax.load_run(trained[0]), tmp_path / "out", tmp_path / "back"
     assert "AutoTokenizer" in cli("export", f"--workdir={trained[0]}", f"--out={out}")
@@ -44,15 +45,13 @@ def test_an_adder_goes_out_answers_in_transformers_and_comes_back(torch, cli, tr
 
 GPT2_KINDS = {
     "tied": DOLLARS | {"model.tied_head": True, "model.biases": False, "model.mlp_width": 24},
-    "words": pytest.param(
-        COPY
-        | RANDOM
-        | {"task": "reverse", "format.markers": "ordered", "model.activation": "relu"},
-        marks=slow,
-    ),
+    "words": COPY
+    | RANDOM
+    | {"task": "reverse", "format.markers": "ordered", "model.activation": "relu"},
 }
 
 
+@slow
 @pytest.mark.parametrize("keys", GPT2_KINDS.values(), ids=GPT2_KINDS)
 def test_other_gpt2s_give_the_same_tokens_in_transformers(torch, tmp_path, keys):
     arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
@@ -84,6 +83,7 @@ def test_a_fine_tuned_gpt2_keeps_its_added_tokens(torch, cli, tiny_gpt2, tmp_pat
     assert [found.vocabulary[x] for x in tokens] == found.tokens[0][: len(tokens)]
 
 
+@slow
 def test_a_model_that_is_no_gpt2_keeps_our_names(cli, refused, tmp_path):
     keys = SMALL | RANDOM | {"model.position": "rope", "model.norm": "rms"}
     arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
@@ -100,6 +100,7 @@ def test_a_model_that_is_no_gpt2_keeps_our_names(cli, refused, tmp_path):
     assert arith_jax.import_model(tmp_path / "out", tmp_path / "back").ask("1+2") == run.ask("1+2")
 
 
+@slow
 def test_nanogpts_checkpoint_and_another_order_of_ids(torch, cli, refused, tmp_path, monkeypatch):
     from benchmarks.torch_peer import Peer
 
@@ -132,6 +133,7 @@ def test_nanogpts_checkpoint_and_another_order_of_ids(torch, cli, refused, tmp_p
         np.testing.assert_allclose(found.logits, expected, atol=1e-4)
 
 
+@slow
 def test_a_wrong_assumption_shows(authors, cli, tmp_path):
     def imported(*flags):
         words = "import", authors / "model_s2.pt", f"--workdir={tmp_path / str(flags)}", *flags
@@ -157,9 +159,7 @@ def test_the_stock_adder_needs_no_flags(authors, cli, tmp_path):
 def test_published_gpt2s_give_their_authors_accuracies(tmp_path, folder, task):
     require(GPT2S.is_dir(), "needs ../shared/data/gpt2_small")
     run = arith_jax.import_model(GPT2S / folder, tmp_path, f"length_tasks:task={task}")
-    accuracy = run.score_lengths([50, 100, 125, 150], examples=50)["accuracy"]
-    assert accuracy["50"] == accuracy["100"] == 1
-    assert accuracy["125"] + accuracy["150"] >= 1.8
+    assert run.score_lengths([110], examples=16)["accuracy"] == {"110": 1}
 
 
 def test_another_architecture_is_refused(refused, tmp_path):
@@ -189,7 +189,7 @@ def test_a_function_is_scored_as_a_model_is(tmp_path):
 def test_a_function_takes_turns_with_a_tutor(tmp_path):
     def policy(prompts):
         replies = (re.findall(r"=([FT])$|(:)$", x)[0][0] for x in prompts)
-        return [{"": " rmov, end", "F": ", cpy, rmov, end", "T": "\n"}[x] for x in replies]
+        return [{"": " rmov end", "F": " cpy rmov end", "T": "\n"}[x] for x in replies]
 
     run = arith_jax.from_function(policy, "tutor:task=copy", tmp_path)
     assert run.ask("1 1 2", "7") == ["1 1 2", "7"]

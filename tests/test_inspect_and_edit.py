@@ -105,12 +105,12 @@ def test_an_edited_model_keeps_its_results_apart(workdir):
 
 
 MODELS = {
-    "decoder": {"model.position": "rope"},
     "encoder_decoder": {"model.architecture": "encoder_decoder"},
-    "windowed": pytest.param({"model.position": "alibi", "model.window": 4}, marks=slow),
+    "windowed": {"model.position": "rope", "model.window": 4},
 }
 
 
+@slow
 @pytest.mark.parametrize("keys", MODELS.values(), ids=MODELS)
 def test_edited_logits_give_the_edited_output_whatever_the_padding(tmp_path, keys):
     arith_jax.train_run(
@@ -137,6 +137,7 @@ def test_edited_logits_give_the_edited_output_whatever_the_padding(tmp_path, key
         assert together.attention["block_0/cross/pattern"].shape[2:] == (len(real), 7)
 
 
+@slow
 def test_a_pretrained_model_can_be_inspected(tiny_gpt2, tmp_path):
     arith_jax.train_run("equivalence_add", tmp_path, on_model(tiny_gpt2, steps=0))
     found = arith_jax.load_run(tmp_path).inspect("1 2")

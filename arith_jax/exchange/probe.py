@@ -15,7 +15,7 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import devices
 from arith_jax.types import Params
 
-_DRAWS, _MOST_TOKENS, _FOR_THE_LOSS = 1_000, 30_000, 128
+_DRAWS, _MOST_TOKENS, _FOR_THE_LOSS = 1_000, 15_000, 64
 _MOST_HEADS = 16
 _CLEARLY_LOWER = 0.8
 
@@ -41,13 +41,14 @@ def probe(experiment: Experiment, params: Params, heads_stated: bool) -> dict[st
             f"{done.as_text(experiment.format)[:60]}. If it was trained well, check the task, the "
             "format, the order of the vocabulary and data.digits."
         )
-    if correct < len(problems) and not heads_stated:
+    model = experiment.config.model
+    if not heads_stated and (correct < len(problems) or model.heads or model.layers):
         warnings += _better_heads(experiment, params, codec.encode(problems[:_FOR_THE_LOSS]))
     return {"probed": len(problems), "correct": correct, "warnings": warnings}
 
 
 def _better_heads(experiment: Experiment, params: Params, examples: Examples) -> list[str]:
-    """With the wrong number of heads, a model can still be right on 99% of problems."""
+    """With the wrong number of heads, a model can still be right on nearly all."""
     shape, (prompts, targets, mask) = experiment.shape, (x.T for x in examples)
 
     def loss(heads: int, params: Params) -> jax.Array:

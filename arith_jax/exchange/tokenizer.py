@@ -42,9 +42,10 @@ def _by_symbols(text_format: Format) -> "Tokenizer":
 
     ids = {text_format.written(symbol): index for symbol, index in text_format.ids.items()}
     longest_first = Regex("|".join(map(re.escape, sorted(ids, key=len, reverse=True))))
+    blank = Regex(r"\A\s+\z")  # A symbol may have spaces within it.
     tokenizer = Tokenizer(models.WordLevel(ids))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Split(longest_first, "isolated")]
+        [pre_tokenizers.Split(longest_first, "isolated"), pre_tokenizers.Split(blank, "removed")]
     )
     if " " not in text_format.join(text_format.task.symbols[:2]):
         tokenizer.decoder = decoders.Fuse()
