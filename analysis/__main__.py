@@ -6,6 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from analysis.common import LATTICES, RESULTS, one_of, read_result, swept
+from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill
 from analysis.xu_claims import RECIPE
 from arith_jax.plots.curves import learning_figures, length_figures, split_figures
@@ -39,6 +40,7 @@ def main() -> None:
         ),
         "scale": learning_figures(swept("equivalence_scale"), "rule_agreement"),
         "conditions": split_figures(swept("equivalence_conditions")),
+        "grokking": [grokking_figure()],
         "distances": [distance_figure(read_result("distances/model_s2"))],
         **{
             f"probs_{x}": [probabilities_figure(read_result(f"probs/{x}"))]

@@ -2,7 +2,7 @@
 # Measures everything in analysis/results again: about six hours on two idle cores.
 # Usage, from the checkout: analysis/measure.sh FOLDER [PART...]
 # FOLDER holds the authors' three checkpoints. MACHINE names the processor, and ENDPOINT the URL
-# of a server that has SmolLM2-135M-Instruct.
+# of a server that has SmolLM2-135M-Instruct. EARLIER is a checkout of the first release.
 set -eu
 authors=$1
 shift
@@ -79,16 +79,48 @@ instruments() {
   cp "$runs"/multiply/lattice/*/cells.npz "$results/lattice/multiply.npz"
 }
 
+experiments() {
+  for name in subtract curriculum adder primed; do rm -rf "${runs:?}/$name"; done
+  record experiments/subtract train --config=quickstart --config.task=subtract --workdir="$runs/subtract"
+  record experiments/subtract_window eval lattice --workdir="$runs/subtract" --a=900:1100 --b=900:1100
+  record experiments/curriculum train --config=quickstart --config.data.fresh --config.steps=4000 \
+    --config.data.curriculum=1:300,2:1500 --config.lattice_sample=0 --workdir="$runs/curriculum"
+  record experiments/adder train --config=quickstart --workdir="$runs/adder"
+  record experiments/primed train --config=quickstart --config.init_from="$runs/adder" \
+    --config.data.priming_size=500 --config.data.priming_share=0.25 --config.steps=3000 \
+    --workdir="$runs/primed"
+  sweep experiments/grokking grokking --seeds=0,1 --noreport
+}
+
+# Needs the folder gpt2_small beside FOLDER.
+imported() {
+  for pair in bin_majority:majority unique_copy:unique_copy; do
+    name=${pair%:*}
+    arith-jax import "$authors/../gpt2_small/$name" --config="length_tasks:task=${pair#*:}" --workdir="$runs/$name"
+    record "imported/$name" eval lengths --workdir="$runs/$name" --lengths=50,100,125,150 --examples=100
+  done
+}
+
+# Needs the parts quickstart, authors_lattice and equivalence_conditions.
+explanation() {
+  ln -sfn quickstart/seed0 "$runs/quickstart_seed0"
+  python -m analysis.explain "$runs/model_s2" "$runs/quickstart_seed0" \
+    "$runs"/equivalence_conditions/*position=absolute*/seed? >"$results/explanation.json"
+}
+
 prompted="t5_tutor fine_tune few_shot endpoint"
 first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
 length="compare_positions column_add locating tutor open_tutor_add compare_methods trace"
 equivalence="equivalence_mul equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
-for part in ${*:-$first $length $equivalence $prompted}; do
+for part in ${*:-$first $length $equivalence $prompted experiments imported explanation}; do
   case $part in
   benchmarks)
     python -m benchmarks "$authors/model_s2.pt" "$authors/model_14.pt" \
       --machine="${MACHINE:-unnamed}" --out="$results/benchmarks.json"
+    python -m benchmarks.accelerator --machine="${MACHINE:-unnamed}" --out="$results/compiled.json"
+    python -m benchmarks "$authors/model_s2.pt" --part=host --part=start_up --earlier="${EARLIER:?}" \
+      --machine="${MACHINE:-unnamed}" --out="$results/fixed_costs.json"
     ;;
   quickstart) train quickstart "0 1 2 3 4 5 6 7 8 9" ;;
   equivalence_add) train equivalence_add "0 1 2 3 4" ;;
@@ -110,7 +142,7 @@ for part in ${*:-$first $length $equivalence $prompted}; do
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
       --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
     ;;
-  variants | instruments) "$part" ;;
+  variants | instruments | experiments | imported | explanation) "$part" ;;
   trace)
     arith-jax train --config=tutor:task=add --workdir="$runs/trace"
     record trace ask --workdir="$runs/trace" --trace 95+7

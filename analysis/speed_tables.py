@@ -27,6 +27,49 @@ def _pretrained() -> dict[str, Any]:
     return decoding | {"a fine-tuning step": result["fine_tuning"]}
 
 
+def _compiled() -> dict[str, dict[str, dict[str, float]]]:
+    result = read_result("compiled")
+    lattice = result["lattice"]["pairs_per_second"]
+    return {
+        "Lattice": lattice,
+        "A sample of 200,000 pairs": lattice | {"ours": lattice["sample"]},
+        "Training step": result["training"]["steps_per_second"],
+        "Tutor rollouts": result["rollouts"]["rollouts_per_second"],
+    }
+
+
+def compiled_speed() -> str:
+    rows = (
+        [work, _spread(x["ours"]), _spread(x["compiled"]), _ratio(x, "compiled")]
+        for work, x in _compiled().items()
+    )
+    return markdown_table(["Work", "Ours, a second", "`torch.compile`'s", "Our lead"], rows)
+
+
+def other_feeds() -> str:
+    rates = _compiled()["Training step"]
+    titles = {"fresh": "With `data.fresh`", "group": "32 seeds in one program, all their steps"}
+    rows = (
+        [title, _spread(rates[side]), f"{rates[side]['median'] / rates['ours']['median']:.0%}"]
+        for side, title in titles.items()
+    )
+    return markdown_table(["Training", "Steps a second", "Of one run on a fixed set"], rows)
+
+
+def fixed_costs() -> str:
+    result = read_result("fixed_costs")
+    seconds = result["host"]["seconds"] | result["start_up"]["seconds"]
+    titles = {
+        "tiles": "The host's work on 10⁸ pairs",
+        "with_figure": "The same, with the result and figure",
+        "ours": "Five training steps, from start to exit",
+        "earlier": "The same in the first release",
+    }
+    return markdown_table(
+        ["Work", "Seconds"], ([x, _spread(seconds[k], 2)] for k, x in titles.items())
+    )
+
+
 def pretrained_speed() -> str:
     sides = {
         "ours": "arith_jax",
@@ -52,16 +95,15 @@ def pretrained_speed() -> str:
 def speed() -> str:
     result = read_result("benchmarks")
     rates = result["lattice"]["model_s2"]["pairs_per_second"]
-    steps = result["training"]["equivalence_add"]["steps_per_second"]
-    rollouts = result["rollouts"]["rollouts_per_second"]
     rows = [
+        *(
+            [f"{work}, against `torch.compile`", _ratio(x, "compiled")]
+            for work, x in _compiled().items()
+        ),
         [
-            "Lattice, against PyTorch without a cache (as the authors decode)",
+            "Lattice, against eager PyTorch without a cache (as the authors decode)",
             _ratio(rates, "uncached"),
         ],
-        ["Lattice, against PyTorch with a key-value cache", _ratio(rates, "cached")],
-        ["Training step, against PyTorch", _ratio(steps, "torch")],
-        ["Tutor rollouts, against PyTorch with a cache", _ratio(rollouts, "torch")],
         *(
             [f"`eval lengths` at {length} digits, against `transformers`' T5", ratio]
             for length, x in result["lengths"]["against_t5"]["nano"].items()
@@ -180,6 +222,9 @@ def lengths_growth() -> str:
 
 
 TABLES = [
+    compiled_speed,
+    other_feeds,
+    fixed_costs,
     pretrained_speed,
     projection,
     rollout_speed,

@@ -5,6 +5,7 @@ import re
 from analysis import (
     environment_tables,
     equivalence_tables,
+    experiment_tables,
     instrument_tables,
     length_tables,
     pretrained_claims,
@@ -29,6 +30,7 @@ def claims() -> str:
 _MODULES = (
     environment_tables,
     equivalence_tables,
+    experiment_tables,
     instrument_tables,
     length_tables,
     pretrained_tables,

@@ -26,6 +26,7 @@ from benchmarks.weights import peer_of
 
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)
 _REPEATS = flags.DEFINE_integer("repeats", 2, "Timed turns for each side.", lower_bound=1)
+_MACHINE = flags.DEFINE_string("machine", "unnamed", "The processor's or card's name.")
 _SEEDS = 32
 # The paper's model, with a rate at which it learns in 2,000 steps.
 _ADDER = {
@@ -58,6 +59,7 @@ def main(arguments: list[str]) -> None:
         load = load._replace(batch_sizes=dict.fromkeys(peers, (2**15,)))
     peak = timing.matmul_peak()
     result: dict[str, Any] = {
+        "machine": _MACHINE.value,
         "platform": backend.describe(),
         "versions": {name: importlib.metadata.version(name) for name in ("jax", "torch")},
         "repeats": repeats,

@@ -22,7 +22,10 @@ def measure(
     peers: tuple[str, ...] = ("compiled", "torch"),
     group: int = 0,
 ) -> dict[str, Any]:
-    """With a `group`, that many seeds also train together, and the steps of each count."""
+    """With a `group`, that many seeds also train together, and the steps of each count.
+
+    The side `fresh` is ours with `data.fresh`.
+    """
     steps, seeds = STEPS_A_TURN[preset], range(max(group, 1))
     experiments = [Experiment.from_config(resolve_config(preset, {"seed": x})) for x in seeds]
     experiment, config, shape = experiments[0], experiments[0].config, experiments[0].shape
@@ -48,6 +51,9 @@ def measure(
 
     ours = Turns([experiment], steps)
     sides = {"ours": ours, **{name: peer_turns(name) for name in peers}}
+    sides["fresh"] = Turns(
+        [Experiment.from_config(resolve_config(preset, {"data.fresh": True}))], steps
+    )
     if group:
         sides["group"] = Turns(experiments, steps)
     rates = take_turns({name: functools.partial(rate, x) for name, x in sides.items()}, repeats)

@@ -1,5 +1,8 @@
 import re
+import shlex
+import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ import pytest
 import arith_jax
 from analysis.tables import TABLES, fill
 from arith_jax.config.schema import flatten
-from tests.helpers import ROOT, slow
+from tests.helpers import ROOT, config_flags, slow
 
 PAGES = {
     path.name: (path, path.read_text("utf-8"))
@@ -54,3 +57,42 @@ def test_the_python_example(tmp_path, monkeypatch):
     assert [str(np.load("answers.npy")[5, 7])] == names["run"].ask("905+7")
     assert Path(names["window"].figure).is_file()
     assert all(f"`{name}" in PAGES["python.md"][1] for name in arith_jax.__all__)
+
+
+@slow
+def test_the_examples_of_experiments(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```sh\n(.*?)```", PAGES["experiments.md"][1], re.DOTALL)
+    short = {"steps": 2, "lattice_sample": 0, "data.test_size": 50, "data.train_size": 50}
+    short |= {"model.layers": 1}
+    results = [
+        cli(*words, *config_flags(short if words[0] == "train" else {}), "--json")
+        for words in (shlex.split(line)[1:] for line in "".join(blocks).splitlines())
+    ]
+    _, window, fresh, first, primed, grokking = results
+    assert window["rule"] == "(a mod 1000) - (b mod 1000)"
+    assert fresh["train_accuracy"] is grokking["ood_accuracy"] is None
+    assert primed["init_from"]["step"] == first["step"]
+
+    logger = mock.MagicMock()
+    monkeypatch.setitem(sys.modules, "wandb", logger)
+    exec(example("experiments.md").replace('logged",', f'logged", {short},'), {})
+    assert [x.kwargs["step"] for x in logger.init().__enter__().log.call_args_list] == [0, 2]
+
+    names = {}
+    exec(example("models.md"), names)
+    assert names["patched"].ask("149+705") == names["run"].ask("349+705")
+
+
+@slow
+def test_the_tutorial_runs_to_its_explanation(tmp_path, monkeypatch):
+    import nbclient
+    import nbformat
+
+    monkeypatch.delenv("XLA_FLAGS")  # It trains for long, so it needs fast programs.
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
+    notebook = nbformat.read(ROOT / "docs" / "tutorial.ipynb", 4)
+    nbclient.execute(notebook, cwd=tmp_path, timeout=1_800, kernel_name="python3")
+    outputs = [x for cell in notebook.cells for x in cell.get("outputs", [])]
+    assert sum("image/png" in x.get("data", {}) for x in outputs) >= 3
+    assert "['1054', '1054']" in str(outputs)

@@ -136,7 +136,7 @@ def test_gpt3s_subtraction_file_reads_as_it_is():
 
 
 @slow
-@pytest.mark.parametrize("name", list(TASKS)[4:])
+@pytest.mark.parametrize("name", ["subtract", "add_many", "majority", "unique_copy"])
 def test_each_new_task_works_in_every_command(cli, tmp_path, name):
     keys = {
         "task": name,
@@ -178,8 +178,8 @@ def test_each_new_task_works_in_every_command(cli, tmp_path, name):
                 "format.vocabulary": "<pad> ... <eos> <sep> <bos>",
             },
             "101",
-            "<bos> 1 0 1 <sep> 1 <eos>",
-            [5, 2, 1, 2, 4, 2, 3],
+            "<bos> 1 0 1 <sep> 1",
+            [5, 2, 1, 2, 4, 2],
         ),
     ],
 )
