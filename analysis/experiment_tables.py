@@ -41,7 +41,7 @@ def grokking() -> str:
         result = run["result"]
         rows.append([run["seed"], *steps, percent(result["id_accuracy"]), round(result["seconds"])])
     header = ["Seed", f"Train passes {_HIGH:.0%} by step", "Test does by step", "Test at the end"]
-    return markdown_table([*header, "Seconds, on one slow core"], rows)
+    return markdown_table([*header, "Seconds, on one shared core"], rows)
 
 
 def _first_high(metrics: list[dict[str, float]], key: str) -> object:

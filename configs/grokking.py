@@ -11,7 +11,7 @@ from arith_jax import default_config
 
 def get_config(modulus: str = "53") -> ConfigDict:
     config = default_config()
-    config.update(task="modular", steps=10_000, batch_size=512, checkpoint_every=2_500)
+    config.update(task="modular", steps=15_000, batch_size=512, checkpoint_every=5_000)
     config.evals_per_decade = 12
     config.options.base = config.options.modulus = int(modulus)
     config.data.update(digits=1, ood_digits=0, train_fraction=0.3)

@@ -10,7 +10,7 @@ import pytest
 import arith_jax
 from arith_jax.config.schema import make_config
 from arith_jax.conformance import _check_texts
-from arith_jax.data.problem_files import ProblemFile
+from arith_jax.data.problem_files import ProblemFile, Reading
 from arith_jax.evals.lattice.numbers import answer_pairs, problems_of
 from arith_jax.extend import NumericTask
 from arith_jax.tasks import TASKS
@@ -131,7 +131,7 @@ def test_the_lattice_of_any_numeric_task_equals_ask_and_python(tmp_path, keys, t
 def test_gpt3s_subtraction_file_reads_as_it_is():
     path = CHECKPOINTS.parent / "problems" / "three_digit_subtraction.jsonl"
     require(path.exists(), "needs ../shared/data/problems")
-    file = ProblemFile(path, TASKS["subtract"](), "--skip_bad_lines")
+    file = ProblemFile(path, TASKS["subtract"](), Reading())
     assert len(list(file)) == file.report["with_answers"] == 200
 
 

@@ -5,6 +5,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from arith_jax.data.encoding import Examples
 from arith_jax.data.space import Rng
@@ -49,15 +50,13 @@ def probe(experiment: Experiment, params: Params, heads_stated: bool) -> dict[st
 
 def _better_heads(experiment: Experiment, params: Params, examples: Examples) -> list[str]:
     """With the wrong number of heads, a model can still be right on nearly all."""
-    shape, (prompts, targets, mask) = experiment.shape, (x.T for x in examples)
+    shape, (prompts, targets, mask) = experiment.shape, (jnp.asarray(x.T) for x in examples)
 
     def loss(heads: int, params: Params) -> jax.Array:
         model = dataclasses.replace(
             experiment, shape=dataclasses.replace(shape, heads=heads)
         ).model()
-        logits = forced_logits(
-            model, params, jax.numpy.asarray(prompts), jax.numpy.asarray(targets)
-        )
+        logits = forced_logits(model, params, prompts, targets)
         return token_losses(logits, targets).mean(where=mask)
 
     counts = {shape.heads, *(n for n in range(1, _MOST_HEADS + 1) if shape.width % n == 0)}

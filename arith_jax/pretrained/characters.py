@@ -70,7 +70,7 @@ class Characters(Codec):
         read = sum((x != NO_TOKEN).sum(axis=1) for x in examples[:2]) - 1
         if 0 < (context := self._family.shape.style.context) < np.max(read):
             raise InputError(
-                f"A problem of length {problems[np.argmax(read)].length:,} is past the model's "
+                f"A problem of length {max(x.length for x in problems):,} is past the model's "
                 f"context of {context:,} tokens. Use shorter problems, or fewer examples."
             )
         return examples
