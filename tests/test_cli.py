@@ -23,7 +23,7 @@ def test_list(cli):
     for preset in names["presets"]:
         assert preset in cli("list")
         if not load_config(preset).pretrained.name:  # Those need the hub, and have their own test.
-            assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "34+70")
+            assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "34+50")
 
 
 def test_show(cli):

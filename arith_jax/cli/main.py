@@ -36,7 +36,7 @@ COMMANDS = {
     "compile": ("compile", "Compile a config for a TPU, and give its memory and cycles."),
     "export": ("export", "Write a model as safetensors, with a config and a tokenizer."),
     "import": ("importing", "Turn a minGPT, nanoGPT or GPT-2 model into a run directory."),
-    "import-mingpt": ("importing", "The same as import."),
+    "import-mingpt": ("import_mingpt", "The same as import."),
     "list": ("listing", "List the tasks, formats, position schemes and presets."),
 }
 _SECONDS_FOR_OTHER_HOSTS = 2  # To print the same message, before they lose their coordinator.

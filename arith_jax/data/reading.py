@@ -12,7 +12,7 @@ def read_problem(task: Task, text: str) -> Problem:
         problem = task.read_problem(text)
     except InputError as error:
         for name, other in TASKS.items():
-            if other().reads(text):
+            if name != _name(task) and other().reads(text):
                 raise InputError(
                     f"{error} It reads as a problem of {name}, but the task here is {_name(task)}."
                 ) from error
