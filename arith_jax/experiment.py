@@ -31,7 +31,6 @@ from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
 from arith_jax.pretrained.characters import Characters
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
-from arith_jax.pretrained.spelling import by_characters
 from arith_jax.pretrained.subwords import Subwords
 from arith_jax.storage.identity import Identity
 from arith_jax.storage.rundir import RunDirectory
@@ -173,7 +172,7 @@ def _pretrained(
             f"{checkpoint.source.name} is an encoder. It generates only after fine-tuning, and "
             "takes neither few_shot nor model.window."
         )
-    kind = Characters if by_characters(checkpoint.tokenizer) else Subwords
+    kind = Characters if checkpoint.by_characters else Subwords
     codec = kind(text_format, checkpoint, config.pretrained.single_tokens, data.shots)
     rows = family.shape.vocabulary + len(codec.added)
     shape = dataclasses.replace(

@@ -58,7 +58,7 @@ def test_arrays_are_rendered_and_distributed_as_single_problems_are(keys):
 
 @pytest.mark.parametrize("keys", [SMALL | {"format.signs": True}, COPY], ids=["arrays", "singly"])
 def test_fresh_batches_hold_no_test_problem_and_follow_the_curriculum(keys):
-    keys |= {"data.fresh": True, "data.curriculum": "1:10", "data.priming_size": 5}
+    keys = keys | {"data.fresh": True, "data.curriculum": "1:10", "data.priming_size": 5}
     experiment = experiment_with(keys | {"data.priming_share": 0.1})
     feed, data = feed_of(experiment), experiment.data
     problems = problems_in(experiment, feed.block(0))

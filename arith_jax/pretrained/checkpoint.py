@@ -31,10 +31,13 @@ class Checkpoint:
     config: dict[str, Any]
     tokenizer: "Tokenizer"
     family: Family
+    by_characters: bool
+    """Whether it reads a format's own text. A run keeps the way that it began with."""
 
     def store(self, path: Path) -> None:
         """With this and its weights, a run needs neither the hub nor the folder."""
-        parts = {"config": self.config, "tokenizer": self.tokenizer.to_str()}
+        parts: dict[str, Any] = {"config": self.config, "tokenizer": self.tokenizer.to_str()}
+        parts["by_characters"] = self.by_characters
         files.write_json(path, dataclasses.asdict(self.source) | parts)
 
 
@@ -49,7 +52,8 @@ def find_checkpoint(options: ConfigDict, stored: Path | None) -> Checkpoint:
         copy = files.read_json(stored)
         if copy["name"] == options.name:
             source = Source(copy["name"], copy["revision"])
-            return _checked(source, copy["config"], Tokenizer.from_str(copy["tokenizer"]))
+            checkpoint = _checked(source, copy["config"], Tokenizer.from_str(copy["tokenizer"]))
+            return dataclasses.replace(checkpoint, by_characters=copy.get("by_characters", False))
     source = Source(options.name, options.revision)
     return _read(source) if source.is_folder else _read_once(source)
 
@@ -102,7 +106,7 @@ def _checked(source: Source, config: dict[str, Any], tokenizer: "Tokenizer") -> 
         raise InputError(f"Cannot use {source.name}: its config.json lacks {error}.") from error
     except (InputError, TypeError, AttributeError, ArithmeticError) as error:
         raise InputError(f"Cannot use {source.name}: {error}.") from error
-    return Checkpoint(source, config, tokenizer, family)
+    return Checkpoint(source, config, tokenizer, family, by_characters(tokenizer))
 
 
 def read_tokenizer(source: Source) -> "Tokenizer":
