@@ -11,6 +11,7 @@ import filelock
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
+from arith_jax.config.own_code import own_code
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError
@@ -32,6 +33,7 @@ def prepared_builder(
     keys = changed_keys(config).items()
     drawn_by = {key: x for key, x in keys if key.startswith(("data.", "options."))}
     drawn_by.pop("data.tfds_dir", None)
+    drawn_by |= {"code": x for key, x in own_code(config).items() if key == "task"}
     digest = hashlib.sha256(json.dumps(drawn_by, sort_keys=True).encode()).hexdigest()[:12]
 
     with tfds.core.registered.skip_registration():
