@@ -33,7 +33,8 @@ def prepared_builder(
     keys = changed_keys(config).items()
     drawn_by = {key: x for key, x in keys if key.startswith(("data.", "options."))}
     drawn_by.pop("data.tfds_dir", None)
-    drawn_by |= {"code": x for key, x in own_code(config).items() if key == "task"}
+    if code := own_code(config).get("task"):
+        drawn_by["code"] = code
     digest = hashlib.sha256(json.dumps(drawn_by, sort_keys=True).encode()).hexdigest()[:12]
 
     with tfds.core.registered.skip_registration():

@@ -103,7 +103,10 @@ def read_source(path: Path) -> Found:
         raise _refusal(path, str(error)) from error
     if isinstance(arguments := whole.get("model_args"), dict) and "n_head" in arguments:
         stated["heads"] = arguments["n_head"]
-    return Found(path, _standard(path, tensors), digest, stated)
+    standard = _standard(path, tensors)
+    if not any(name.endswith(_HEAD) for name in tensors):  # PyTorch stores a tied head too.
+        raise _refusal(path, f"it lacks the tensor {_HEAD}")
+    return Found(path, standard, digest, stated)
 
 
 def _refusal(path: Path, cause: str) -> InputError:

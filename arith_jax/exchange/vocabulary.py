@@ -24,7 +24,7 @@ def token_names(found: Found, given: str | Sequence[str] | None) -> list[str] | 
             f"names {len(set(tokens)):,} different ones in {len(tokens):,} places"
         )
     tokens += [f"<{index}>" for index in range(len(tokens), size)]
-    return [_BLANKS.get(x, x if x.split() == [x] else f"<{i}>") for i, x in enumerate(tokens)]
+    return [_BLANKS.get(x, x) for x in tokens]
 
 
 def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]:
@@ -41,4 +41,7 @@ def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]
         )
     if len(names) - len(text_format.vocabulary) > _MOST_SPARE:
         raise found.refusal("its tokens are subwords. Use it as pretrained.name")
-    return names
+    # format.spare_tokens cannot hold a name that has a space.
+    return [
+        x if x in text_format.ids or x.split() == [x] else f"<{i}>" for i, x in enumerate(names)
+    ]
