@@ -34,8 +34,6 @@ def compile_program(program: Program, copies: int) -> Callable[..., Any]:
         return _compile(lowered, {})
     skipped_passes = ["cse_barrier_expander"]  # It removes barriers before they stop any fusion.
     options: dict[str, Any] = {
-        # By default the library takes reductions too, and runs ours four times slower.
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,  # Where the processor has such registers.
     }
     if copies >= cores():
@@ -59,12 +57,18 @@ def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
 def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
     while backend.before_compiling:
         backend.before_compiling.pop()()
+    if local_devices()[0].platform == "cpu":
+        # By default XLA hands reductions to a library too. That runs ours four times slower, and
+        # on a Xeon with jaxlib 0.10.2 it gave wrong sums for a batch of 10,016.
+        options = options | {
+            "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+        }
     return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
 
 
 @functools.cache
 def _known(option: str, value: Any) -> bool:
-    """XLA's options come and go between releases, and ours only affect speed."""
+    """XLA's options come and go between releases, so an unknown one is left out."""
     try:
         jax.jit(lambda: 0).lower().compile({option: value})
     except jax.errors.JaxRuntimeError:
