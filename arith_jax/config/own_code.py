@@ -19,6 +19,7 @@ from arith_jax.config.lookup import import_named
 _PIECES = {"task": "task", "format.name": "format", "model.position": "position scheme"}
 _PIECES |= {"model.block": "block", "optimizer.name": "optimizer"}
 _LIBRARIES = tuple(sysconfig.get_path(x) for x in ("stdlib", "purelib", "platlib"))
+_digests: dict[int, tuple[Any, str]] = {}
 
 
 def own_code(config: ConfigDict) -> dict[str, str]:
@@ -30,13 +31,15 @@ def own_code(config: ConfigDict) -> dict[str, str]:
     }
 
 
-@functools.cache
 def _digest(piece: Any, module: str, name: str) -> str:
-    """It is cached by the piece, so it stays that of the code that was loaded."""
-    parts = list(_definitions(sys.modules[module], name, set()))
-    if not parts:  # A notebook's cells are no file.
-        parts = [_member(x) for key, x in vars(piece).items() if not key.startswith("__")]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    """It is kept with the piece, so it stays that of the code that was loaded."""
+    if id(piece) not in _digests:
+        parts = list(_definitions(sys.modules[module], name, set()))
+        if not parts:  # A notebook's cells are no file.
+            members = getattr(piece, "__dict__", {}).items()
+            parts = [_member(piece), *(_member(x) for key, x in members if key[:2] != "__")]
+        _digests[id(piece)] = piece, hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return _digests[id(piece)][1]
 
 
 def _member(value: Any) -> str:
