@@ -164,7 +164,7 @@ def halve(name):
         (halve("model.safetensors"), "Download or save it again"),
         (edit_config(model_type="llama"), "'llama', and only t5, gpt2, deberta run in process"),
         (edit_config(activation_function="mish"), "its activation is 'mish'"),
-        (edit_config(tie_word_embeddings=False), "only True is supported"),
+        (edit_config(tie_word_embeddings=False), "lack the tensor 'lm_head.weight'"),
         (edit_config(n_head=""), "lacks 'n_head'"),
         (edit_config(n_head="two"), "out of range"),
         (edit_config(n_head=5), "out of range"),

@@ -130,12 +130,12 @@ def test_a_report_is_self_contained_and_users_text_stays_text(cli, swept, workdi
     (hostile / "run.json").write_text(json.dumps(record | {"origin": {"kind": "mingpt"}}))
     out, source = tmp_path / "report", swept[0] / "sweep"
     result = cli("report", source, source / "position=rope", hostile, f"--out={out}", "--json")
-    assert (result["runs"], result["settings"]) == (5, 4)
+    assert (result["runs"], result["settings"]) == (4, 3)  # The run that died left nothing.
     assert sorted(map(Path, result["files"])) == sorted(out.iterdir())
 
     page = Page(result["html"])
     assert hostile.name in page.text
-    assert "Unfinished runs: 2" in page.text
+    assert "Unfinished runs: 1" in page.text
     assert "script" not in dict(page.tags)
     links = [x.get("src") or x["href"] for _, x in page.tags if {"src", "href"} & set(x)]
     assert all(link.startswith(("data:", "#")) for link in links)
