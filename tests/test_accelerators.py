@@ -29,6 +29,7 @@ def wide_values(text):
     return re.findall(r"^.*tensor<(?:\w+x)?(?:f|u?i)64>.*$", without_attributes, re.MULTILINE)
 
 
+@slow
 @pytest.mark.parametrize("platform", PLATFORMS)
 @pytest.mark.parametrize("model", ["equivalence_add", "open_tutor_add", "pretrained"])
 def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(
@@ -123,6 +124,7 @@ def test_a_profile_is_captured_and_compilations_are_kept(tmp_path):
     assert list((tmp_path / "arith_jax").glob("*-cache"))
 
 
+@slow
 def test_a_lower_precision_is_recorded_and_shares_no_tile(cli, workdir):
     words = "eval", "lattice", f"--workdir={workdir}", "--a=0:9", "--b=0:9", "--json"
     exact, fast = cli(*words), cli(*words, "--precision=default")

@@ -212,6 +212,7 @@ def test_a_combination_without_meaning_is_refused(refused, tmp_path, settings, c
     assert not (tmp_path / "run").exists()
 
 
+@slow
 @pytest.mark.parametrize("architecture", ["decoder", "encoder_decoder"])
 def test_remat_computes_again_and_gives_the_same_gradient(architecture):
     keys = {"architecture": architecture, "position": "t5", "loops": 2, "layers": 1}

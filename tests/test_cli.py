@@ -58,6 +58,7 @@ def test_each_command_has_a_short_help_with_an_example(cli, name):
     assert name in cli("--help")
 
 
+@slow
 def test_the_command_line_and_python_agree(cli, trained, workdir, tmp_path):
     where, run = f"--workdir={workdir}", arith_jax.load_run(workdir)
     result = cli("train", "--config=equivalence_add", *config_flags(SMALL), where, "--json")
@@ -73,6 +74,7 @@ def test_the_command_line_and_python_agree(cli, trained, workdir, tmp_path):
     assert scored["pairs_per_second"] > 0
 
 
+@slow
 def test_quickstart_reports_a_sample_and_the_next_command(cli, tmp_path):
     workdir = tmp_path / "my run"
     overrides = SMALL | {"steps": 10, "lattice_sample": 2_000}

@@ -50,6 +50,7 @@ def test_activations_equal_pytorchs(pair, torch):
     np.testing.assert_allclose(found.attention["block_1/attention/pattern"], pattern, atol=1e-5)
 
 
+@slow
 @pytest.mark.parametrize("kind", ["ablation", "patching"])
 def test_an_edit_on_the_fast_lattice_equals_a_pytorch_hook(pair, torch, tmp_path, kind):
     (run, peer), block = pair, pair[1].transformer.h[1]
@@ -88,6 +89,7 @@ def test_an_edit_on_the_fast_lattice_equals_a_pytorch_hook(pair, torch, tmp_path
     assert edited.ask("120+330") == [str(expected[0])]
 
 
+@slow
 def test_an_edited_model_keeps_its_results_apart(workdir):
     run = arith_jax.load_run(workdir)
     window = range(20), range(20)

@@ -70,6 +70,7 @@ def test_a_space_that_training_used_up_is_scored_and_says_so():
     }
 
 
+@slow
 @pytest.mark.parametrize(
     ("architecture", "scheme"), [("decoder", "randomized"), ("encoder_decoder", "deberta")]
 )

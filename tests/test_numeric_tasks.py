@@ -95,6 +95,7 @@ def test_signed_outputs_parse_alike_as_arrays_and_as_symbols():
     assert sorted(numbers[is_number]) == list(range(-8, 27))
 
 
+@slow
 @pytest.mark.parametrize(
     ("keys", "truth"),
     [

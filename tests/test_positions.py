@@ -13,11 +13,12 @@ from arith_jax.data.encoding import encode
 from arith_jax.extend import Site, check_conformance
 from arith_jax.models import ARCHITECTURES
 from arith_jax.positions import POSITIONS
-from tests.helpers import TINY, config_flags, experiment_with
+from tests.helpers import TINY, config_flags, experiment_with, slow
 
 MARKED = {"format.name": "aligned", "format.markers": "consecutive", "format.max_length": 8}
 
 
+@slow
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("scheme", POSITIONS)
 def test_conformance(scheme, architecture):

@@ -84,6 +84,7 @@ def test_an_untrained_model_has_no_rule(cli, workdir):
         arith_jax.load_run(workdir, step=0).score_lattice(range(5), range(5), rule="found")
 
 
+@slow
 def test_the_authors_model_ignores_the_thousands_whatever_its_run_claims(authors, cli, tmp_path):
     cli("import-mingpt", authors / "model_s2.pt", "--digits=2", f"--workdir={tmp_path}")
     found = cli("eval", "rule", f"--workdir={tmp_path}", "--examples=2000", "--json")

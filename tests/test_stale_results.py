@@ -106,6 +106,7 @@ def test_a_run_is_held_to_the_content_of_its_files(cli, refused, tmp_path):
     assert (runs / "a" / "problems.json").exists()
 
 
+@slow
 def test_a_lost_checkpoint_is_named_and_made_again(trained, workdir, cli, capsys, refused):
     shutil.rmtree(workdir / "checkpoints" / "400")
     assert "has lost step 400" in said(capsys, "ask", f"--workdir={workdir}", "1+2")
