@@ -46,6 +46,24 @@ def compiled_speed() -> str:
     return markdown_table(["Work", "Ours, a second", "`torch.compile`'s", "Our lead"], rows)
 
 
+def h100() -> str:
+    found = read_result("h100")["lattice"]
+    rates, titles = (
+        found["pairs_per_second"],
+        {"ours": "All 10⁸ pairs", "sample": "A sample of 200,000"},
+    )
+    rows = (
+        [
+            title,
+            _spread(rates[side]),
+            _spread(rates["compiled"]),
+            _ratio(rates | {"ours": rates[side]}, "compiled", 2),
+        ]
+        for side, title in titles.items()
+    )
+    return markdown_table(["Work", "Our pairs a second", "`torch.compile`'s", "Our lead"], rows)
+
+
 def other_feeds() -> str:
     rates = _compiled()["Training step"]
     titles = {"fresh": "With `data.fresh`", "group": "32 seeds in one program, all their steps"}
@@ -223,6 +241,7 @@ def lengths_growth() -> str:
 
 TABLES = [
     compiled_speed,
+    h100,
     other_feeds,
     fixed_costs,
     pretrained_speed,

@@ -28,7 +28,7 @@ _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True
 _REPEATS = flags.DEFINE_integer("repeats", 2, "Timed turns for each side.", lower_bound=1)
 _MACHINE = flags.DEFINE_string("machine", "unnamed", "The processor's or card's name.")
 _SEEDS = 32
-# The paper's model, with a rate at which it learns in 2,000 steps.
+# The paper's model, half trained. Few of its answers follow the rule, so all reach the host.
 _ADDER = {
     "steps": 2_000,
     "checkpoint_every": 200,
