@@ -179,7 +179,7 @@ def training_speed() -> str:
 
 def rollout_speed() -> str:
     rates = read_result("benchmarks")["rollouts"]["rollouts_per_second"]
-    row = [*map(_spread, rates.values()), _ratio(rates, "torch")]
+    row = [_spread(rates["ours"]), _spread(rates["torch"]), _ratio(rates, "torch")]
     return markdown_table(["Our rollouts a second", "PyTorch's", "Our lead"], [row])
 
 
