@@ -7,6 +7,7 @@ import json
 import math
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -183,13 +184,14 @@ class Lattice:
             intervals = {
                 x: wilson_interval(totals[x], totals["pairs"], window.pairs) for x in shares
             }
+        described: dict[str, Any] = self.subject.provenance() | totals
         result = LatticeResult(
             a=(window.a.start, window.a.stop),
             b=(window.b.start, window.b.stop),
             step=self.subject.step,
             rule=str(tally.rule),
             sample_seed=sample_seed,
-            **self.subject.provenance() | totals,
+            **described,
             training_pairs=training_pairs,
             regions=tally.regions(),
             intervals=intervals,
