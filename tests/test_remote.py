@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import time
 
 import numpy as np
@@ -10,7 +11,7 @@ from etils import epath
 
 import arith_jax
 from arith_jax.cli.main import main
-from arith_jax.storage import files, locks, paths
+from arith_jax.storage import checkpoints, files, locks, paths
 from tests import bucket
 from tests.helpers import ROOT, SMALL, finish, slow, start, train_words
 
@@ -113,3 +114,11 @@ def test_a_folder_of_the_console_is_empty_and_a_local_gs_is_no_bucket():
         child = paths.absolute(paths.path_of(text)) / "run.json"
         assert not child.exists()
         assert os.path.realpath(child) == f"{text}/run.json"
+
+
+def test_checkpoints_work_under_a_path_that_epath_would_misread(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "_TAKEN_FOR_A_BUCKET", re.compile(re.escape(f"{tmp_path}/gs")))
+    folder, weights = paths.path_of(tmp_path / "gs"), {"x": np.arange(3.0, dtype=np.float32)}
+    checkpoints.save(folder, 1, params=weights)
+    assert checkpoints.restore(folder, 1, params=weights)["params"]["x"].tolist() == [0, 1, 2]
+    assert os.listdir(tmp_path / "gs") == ["1"]

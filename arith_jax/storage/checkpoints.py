@@ -56,6 +56,9 @@ def save(directory: Path, step: int, **items: Any) -> None:
             (target / _UPLOADING).write_bytes(b"")
             _copy(staged, target)
             (target / _UPLOADING).unlink()
+        elif _beyond_orbax(target):
+            _copy(staged, partial := files.partial_beside(target))
+            partial.rename(target)
         else:
             staged.rename(target)
 
@@ -165,11 +168,16 @@ def _checkpointer(make_handler: Any) -> Any:
     return ocp.Checkpointer(handler, multiprocessing_options=options)
 
 
+def _beyond_orbax(path: Path) -> bool:
+    """Orbax takes a local path under /gs for a bucket too, and refuses it with two slashes."""
+    return paths.is_remote(path) or os.fspath(paths.absolute(path)).startswith("//")
+
+
 @contextlib.contextmanager
 def _staging(target: Path) -> Iterator[Path]:
-    """A local path that does not exist yet. For a local target, it is on the same disk."""
-    remote = paths.is_remote(target)
-    folder = Path(tempfile.mkdtemp()) if remote else paths.absolute(files.partial_beside(target))
+    """A local path that does not exist yet. It is beside the target, if orbax can write there."""
+    apart = _beyond_orbax(target)
+    folder = Path(tempfile.mkdtemp()) if apart else paths.absolute(files.partial_beside(target))
     try:
         paths.make_directory(folder)
         yield folder / target.name
@@ -179,7 +187,7 @@ def _staging(target: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _downloaded(source: Path) -> Iterator[Path]:
-    if not paths.is_remote(source):
+    if not _beyond_orbax(source):
         yield paths.absolute(source)
         return
     with _staging(source) as staged:
