@@ -1,5 +1,6 @@
 """Problems as the tokens of a model that reads characters: the format's text, without spaces."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -66,7 +67,9 @@ class Characters(Codec):
             self.environment = spelled_out if inner.replies else UntilEnd(ends)
 
     def encode(self, problems: Sequence[Problem]) -> Examples:
-        examples = examples_of(problems, self._spell)
+        examples = examples_of(
+            problems, lambda x: [(Writer.PROMPT, self._opening), *self._spans(x)]
+        )
         read = sum((x != NO_TOKEN).sum(axis=1) for x in examples[:2]) - 1
         if 0 < (context := self._family.shape.style.context) < np.max(read):
             raise InputError(
@@ -99,15 +102,16 @@ class Characters(Codec):
     def _name(self, token: int) -> str:
         return self._names.get(token, f"<{token}>")
 
-    def _spell(self, problem: Problem) -> list[tuple[Writer, list[int]]]:
-        def spans(x: Problem) -> list[tuple[Writer, list[int]]]:
-            rendered = self.format.render(x)
-            return [
-                (s.writer, [t for w in ids_of(s.symbols, self._of) for t in w]) for s in rendered
-            ]
-
+    @functools.cached_property
+    def _opening(self) -> list[int]:
         opening: list[int] = []
         for shot in self._shots():
-            opening += [token for _, tokens in spans(shot) for token in tokens]
+            opening += [token for _, tokens in self._spans(shot) for token in tokens]
             opening += self._between * (opening[-1:] != self._between)
-        return [(Writer.PROMPT, opening), *spans(problem)]
+        return opening
+
+    def _spans(self, problem: Problem) -> list[tuple[Writer, list[int]]]:
+        return [
+            (span.writer, [token for word in ids_of(span.symbols, self._of) for token in word])
+            for span in self.format.render(problem)
+        ]

@@ -86,6 +86,7 @@ _read_once = functools.lru_cache(4)(_read)  # A sweep asks for each of its runs.
 def _checked(source: Source, config: dict[str, Any], tokenizer: "Tokenizer") -> Checkpoint:
     tokenizer.no_padding()
     tokenizer.no_truncation()
+    characters = by_characters(tokenizer)
     try:
         family = FAMILIES[config["model_type"]](config, tokenizer)
         shape = family.shape
@@ -97,7 +98,7 @@ def _checked(source: Source, config: dict[str, Any], tokenizer: "Tokenizer") -> 
             or (shape.width % shape.heads and not shape.style.head_width)
         ):
             raise InputError("its config has a size that is out of range")
-        named = (*family.closing, *([] if by_characters(tokenizer) else [family.end]))
+        named = (*family.closing, *([] if characters else [family.end]))
         if not all(0 <= x < shape.vocabulary for x in named):
             raise InputError("its config names a token that it has no embedding for")
         if tokenizer.get_vocab_size() > shape.vocabulary:
@@ -106,7 +107,7 @@ def _checked(source: Source, config: dict[str, Any], tokenizer: "Tokenizer") -> 
         raise InputError(f"Cannot use {source.name}: its config.json lacks {error}.") from error
     except (InputError, TypeError, AttributeError, ArithmeticError) as error:
         raise InputError(f"Cannot use {source.name}: {error}.") from error
-    return Checkpoint(source, config, tokenizer, family, by_characters(tokenizer))
+    return Checkpoint(source, config, tokenizer, family, characters)
 
 
 def read_tokenizer(source: Source) -> "Tokenizer":

@@ -19,9 +19,9 @@ _MOST_CHARACTERS = 12_000
 
 def by_characters(tokenizer: "Tokenizer") -> bool:
     """Whether it knows a small set of characters or symbols, and cannot spell running text."""
-    tokens = tokenizer.get_vocab()
-    pieces = any(x.startswith(("Ġ", "▁", "##")) for x in tokens)
-    if pieces or len(tokens) > _MOST_CHARACTERS:
+    if tokenizer.get_vocab_size() > _MOST_CHARACTERS:
+        return False
+    if any(x.startswith(("Ġ", "▁", "##")) for x in tokenizer.get_vocab()):
         return False
     try:
         return tokenizer.decode(tokenizer.encode(_TRIAL, add_special_tokens=False).ids) != _TRIAL
