@@ -171,10 +171,7 @@ class RunDirectory:
 
     def read_metrics(self) -> list[dict[str, Any]]:
         """Leaves out blank and damaged lines, and a last one that was cut off."""
-        rows, damaged = self._metrics()
-        if damaged:
-            say(f"warning: {self.metrics} has {len(damaged):,} damaged lines, which are left out.")
-        return rows
+        return self._metrics()[0]
 
     def _metrics(self) -> tuple[list[dict[str, Any]], list[bytes]]:
         lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
@@ -185,12 +182,15 @@ class RunDirectory:
                 rows.append(row | {"step": int(row["step"])})
             except (ValueError, TypeError, KeyError):
                 damaged.append(line + b"\n")
+        if damaged:
+            say(f"warning: {self.metrics} has {len(damaged):,} damaged lines, which are left out.")
         return rows, damaged
 
     def keep_metrics(self, wanted: Callable[[int], bool]) -> list[dict[str, Any]]:
         """Keeps the rows of the wanted steps, but not one that was cut off."""
-        rows = [row for row in self.read_metrics() if wanted(row["step"])]
-        if damaged := self._metrics()[1]:
+        whole, damaged = self._metrics()
+        rows = [row for row in whole if wanted(row["step"])]
+        if damaged:
             files.append(self.metrics.with_suffix(".damaged"), b"".join(damaged))
         files.write_bytes(self.metrics, b"".join(map(_line, rows)))
         files.write_bytes(self.path / EVENTS_FILE, as_events(rows))
