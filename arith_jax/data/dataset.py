@@ -36,7 +36,6 @@ class Dataset:
         self._copy = run.problems if run else None
         self._files = list(filter(None, (config.data.train_file, config.data.test_file)))
         self._loaded: _Loaded | None = None
-        self._unseen: Splits | None = None
 
     @functools.cached_property
     def space(self) -> Space:
@@ -45,15 +44,15 @@ class Dataset:
     @property
     def splits(self) -> Splits:
         """The test and OOD splits leave out what an earlier run trained on."""
-        splits = self._load()[0]
-        if not self.earlier:
-            return splits
-        if self._unseen is None:
-            test, ood = ([x for x in part if x not in self._inherited] for part in splits[1:])
-            if not test:
-                raise InputError("The run in init_from trained on every test problem.")
-            self._unseen = Splits(splits.train, test, ood)
-        return self._unseen
+        return self._unseen if self.earlier else self._load()[0]
+
+    @functools.cached_property
+    def _unseen(self) -> Splits:
+        train, *held_out = self._load()[0]
+        test, ood = ([x for x in part if x not in self._inherited] for part in held_out)
+        if not test:
+            raise InputError("The run in init_from trained on every test problem.")
+        return Splits(train, test, ood)
 
     @functools.cached_property
     def priming(self) -> list[Problem]:
