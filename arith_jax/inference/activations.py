@@ -126,8 +126,9 @@ def _order(name: str, axes: int) -> list[int]:
     return [*moved, *range(axes - len(moved))]
 
 
-def _everything(model: Decoder, params: Params, *text: jax.Array) -> Any:
-    prompts_PxB, outputs_TxB = text
+def _everything(
+    model: Decoder, params: Params, prompts_PxB: jax.Array, outputs_TxB: jax.Array
+) -> Any:
     return logits_and_activations(
         model, params, prompts_PxB, outputs_TxB, lambda name: True, "untrimmed"
     )
