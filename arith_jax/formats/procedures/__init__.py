@@ -1,0 +1,1 @@
+"""What a model does on a tape machine, one procedure to a file."""

@@ -1,0 +1,35 @@
+"""The interface between a tutor's format and one task's way of working the tapes."""
+
+import abc
+from collections.abc import Mapping
+from typing import ClassVar
+
+from arith_jax.envs.base import Environment
+from arith_jax.formats.base import Span
+from arith_jax.tasks.base import Problem, Symbols, Task
+
+
+class Procedure(abc.ABC):
+    """A machine, and the actions that solve a problem on it."""
+
+    words: ClassVar[Symbols]
+    padding: ClassVar[Symbols] = ()
+    """Ends the prompt, so that a model with a window never sees the question."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    @abc.abstractmethod
+    def machine(self, ids: Mapping[str, int]) -> Environment: ...
+
+    @abc.abstractmethod
+    def actions(self, problem: Problem) -> list[Span]:
+        """The worked text after the prompt."""
+
+    @abc.abstractmethod
+    def length(self, problem: Problem, stored: int) -> int:
+        """Of `actions`, which leave this many symbols on the output tape."""
+
+    def tape(self, problem: Problem) -> Symbols:
+        """The output tape at the end. A number stands on it units first."""
+        return self.task.solve(problem)[:: -1 if self.task.writes_numbers else 1]
