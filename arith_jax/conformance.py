@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
 from arith_jax.data.encoding import Examples, encode, symbols_of
+from arith_jax.envs.output_tape import output_tape
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Format, Writer, text_of, without_end
 from arith_jax.inference.inspection import forced_logits, position_ids
@@ -127,7 +128,8 @@ def _check_environment(text_format: Format, problems: list[Problem]) -> None:
         tagged = np.where(by_model[index], NO_TOKEN, targets[index])[:needed]
         replied = np.array_equal([NO_TOKEN, *forced[: needed - 1]], tagged)
         _require(replied, "The environment does not write just the spans tagged as its own.")
-        right = stored is None or symbols_of(text_format, stored[:needed]) == outline.wanted
+        tape = None if stored is None else symbols_of(text_format, output_tape(stored[:needed]))
+        right = tape in (None, outline.wanted)
         _require(right, "The worked text does not leave the answer on the tape.")
 
 

@@ -30,10 +30,13 @@ def describe_trace(trace: dict[str, Any]) -> str:
 def _tape_rows(trace: dict[str, Any]) -> Iterator[list[str]]:
     carries = any("carry" in step for step in trace["steps"])
     yield ["step", "writer", "token", "tapes, [head]", *["carry"] * carries, "output tape"]
-    width, stored = max(map(len, trace["tapes"])), []
+    width, stored = max(map(len, trace["tapes"])), list[str]()
     for number, step in enumerate(trace["steps"], 1):
-        stored += [step["stored"]] * (step["stored"] is not None)
-        tapes = " | ".join(_around(tape, width, step["head"]) for tape in trace["tapes"])
+        if step["stored"] is not None:
+            cell = step.get("cell", len(stored))
+            stored[cell : cell + 1] = [step["stored"]]
+        heads = step["head"], step.get("second_head", step["head"])
+        tapes = " | ".join(map(_around, trace["tapes"], [width] * 2, heads))
         output = "... " * (len(stored) > _OUTPUT_CELLS) + " ".join(stored[-_OUTPUT_CELLS:])
         carry = [str(step["carry"])] if carries else []
         yield [str(number), step["writer"], step["token"], tapes, *carry, output]

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from arith_jax.data.encoding import Codec, require_within_limit, symbols_of
+from arith_jax.envs.output_tape import output_tape
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import Outline, without_end
 from arith_jax.inference.batching import Batcher, Weights
@@ -95,7 +96,7 @@ class Predictor:
             cut_off = "out_of_positions"
         elif self.codec.ends and len(output) == len(written):
             cut_off = "out_of_tokens"
-        tape = None if stored_T is None else symbols_of(text_format, stored_T)
+        tape = None if stored_T is None else symbols_of(text_format, output_tape(stored_T))
         return Completion.of(text_format, outline, output, tape, cut_off)
 
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from arith_jax.envs.base import STRAY, Environment, Reply
+from arith_jax.envs.output_tape import cell_and_token
 from arith_jax.formats.base import Format, Writer
 from arith_jax.inference.completion import FAILED, Completion
 from arith_jax.runtime import devices
@@ -39,12 +40,14 @@ def trace_of(text_format: Format, problem: Problem, done: Completion) -> dict[st
     steps = []
     for index, token in enumerate(text):
         forced = index > 0 and replies.forced[index - 1] != NO_TOKEN
-        stored = NO_TOKEN if replies.stored is None else replies.stored[index]
+        stored = NO_TOKEN if replies.stored is None else int(replies.stored[index])
+        cell, kept = (None, None) if stored == NO_TOKEN else cell_and_token(stored)
         steps.append(
             {
                 "token": token,
                 "writer": (Writer.ENVIRONMENT if forced else Writer.MODEL).value,
-                "stored": None if stored == NO_TOKEN else text_format.vocabulary[stored],
+                "stored": None if kept is None else text_format.vocabulary[kept],
+                **({} if cell is None else {"cell": cell}),
                 **{name: int(values[index]) for name, values in registers.items()},
             }
         )

@@ -7,8 +7,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax.data.encoding import encode_prompts
+from arith_jax.data.encoding import encode_prompts, symbols_of
 from arith_jax.envs.base import STRAY
+from arith_jax.envs.output_tape import output_tape
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Span, Writer
 from arith_jax.inference.completion import TRUNCATED, Completion
@@ -43,13 +44,14 @@ class Dialogues:
         budget = text_format.budget(len(worked))
         # A token has a character or more, so the format's budget runs out before the request's.
         characters = -(-len(transcript.write(worked)) // len(worked))
-        turns, output, tape = [question], list[str](), list[str]()
+        turns, output, stores = [question], list[str](), list[int]()
         state = None
         if transcript.interactive:
             state = self._init(bucketed(encode_prompts(text_format, [outline.prompt]))[0])[0]
 
         def ended(cut_off: str | None) -> Completion:
-            stored = tuple(tape) if text_format.environment.has_tape else None
+            tape = symbols_of(text_format, output_tape(np.array(stores, int)))
+            stored = tape if text_format.environment.has_tape else None
             return Completion.of(text_format, outline, tuple(output), stored, cut_off)
 
         while True:
@@ -65,7 +67,7 @@ class Dialogues:
                     spent = len(output) >= budget or len(reply.text) > room  # As by one long word.
                     return ended("out_of_tokens" if spent else TRUNCATED)
                 (replied if forced else said).append(word)
-                state, forced, faulted = self._answer(state, word, tape)
+                state, forced, faulted = self._answer(state, word, stores)
                 if word == END and not faulted:
                     return ended(None)
                 output.append(word)
@@ -84,14 +86,14 @@ class Dialogues:
         words = self._transcript.read(text)
         return (*words, END) if reply.whole or rest else words[:-1]  # The last may be a part.
 
-    def _answer(self, state: Any, word: str, tape: list[str]) -> tuple[Any, str | None, int]:
+    def _answer(self, state: Any, word: str, stores: list[int]) -> tuple[Any, str | None, int]:
         """The next state, the word that it forces, and any rule that `word` broke."""
         if not self._transcript.interactive:
             return state, None, 0
         state, reply = self._step(state, np.int32(self._format.ids.get(word, STRAY)))
         forced, _, faulted, stored = jax.device_get(reply)
-        if stored is not None and stored != NO_TOKEN:
-            tape.append(self._format.vocabulary[stored])
+        if stored is not None:
+            stores.append(int(stored))
         return (
             state,
             None if forced == NO_TOKEN else self._format.vocabulary[forced],
