@@ -121,6 +121,16 @@ def test_none_sinusoidal_and_rope():
     assert turned == pytest.approx([fast.real, slow.real, fast.imag, slow.imag], abs=1e-6)
 
 
+def test_rope_depends_on_the_distance_alone_however_far_the_position():
+    query, key = np.random.default_rng(0).normal(size=(2, 1, 16, 1, 1))
+    scheme = build("rope", heads=1, width=16)
+    scores = [
+        hook(scheme, "rotate", query, start + 3) @ hook(scheme, "rotate", key, start)
+        for start in (0, 50_000, 2**30)
+    ]
+    assert scores == pytest.approx([scores[0]] * 3, abs=1e-5)
+
+
 def test_alibi():
     slopes = [1 / 4, 1 / 16, 1 / 64, 1 / 256, 1 / 2, 1 / 8]
     found = bias(build("alibi", heads=6, width=6), {}, [2], range(4), "encoder")
