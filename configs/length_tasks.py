@@ -1,8 +1,9 @@
-"""Huang et al.'s tasks and recipe. Takes task=majority|unique_copy|sort|parity.
+"""Huang et al.'s tasks and recipe. Takes task=majority|unique_copy|sort|parity and stop.
 
 From github.com/lacoco-lab/length_generalization, commit b39b743: a GPT-2 on fresh problems of up
 to 50 symbols, with positions that start at random, tested to 150. Its text and vocabulary also
-fit the models that they published, for `import`.
+fit the models that they published, for `import`. With stop=early, training ends as theirs does,
+once a validation set is all correct.
 """
 
 from typing import Any
@@ -19,9 +20,13 @@ _MODELS = {
     "sort": (1, 2, 256, 1e-4),
     "parity": (4, 2, 256, 1e-4),
 }
+_STOPS: dict[str, dict[str, Any]] = {
+    "last": {},
+    "early": {"enabled": True, "accuracy": 1.0, "invariance": 0.0, "examples": 2_000},
+}
 
 
-def get_config(task: str = "majority") -> ConfigDict:
+def get_config(task: str = "majority", stop: str = "last") -> ConfigDict:
     layers, heads, width, rate = look_up("task", task, _MODELS)
     config = default_config()
     config.update(task=task, steps=30_000, eval_every=3_000, checkpoint_every=3_000)
@@ -34,6 +39,7 @@ def get_config(task: str = "majority") -> ConfigDict:
     config.format.vocabulary = "... <bos> <sep> <eos> <pad>"
     config.model.update(layers=layers, heads=heads, width=width, tied_head=True, dropout=0.0)
     config.optimizer.update(learning_rate=rate, schedule="linear", weight_decay=0.01, beta2=0.999)
+    config.early_stop.update(look_up("stop", stop, _STOPS))
     config.test.lengths = "25,50,75,100,110,120,130,140,150"
     return config
 

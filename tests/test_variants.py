@@ -12,7 +12,7 @@ from arith_jax.evals.lattice import score
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.multiply import Multiply
 from arith_jax.training.early_stop import EarlyStop
-from tests.helpers import SMALL, TINY, config_flags, experiment_with, slow
+from tests.helpers import COPY, SMALL, TINY, config_flags, experiment_with, slow
 
 FEW = {"data.train_size": 600, "data.test_size": 300}
 
@@ -86,6 +86,16 @@ def test_the_early_stop_reads_no_test_problem():
     stop, (train, test, ood) = EarlyStop(experiment), experiment.data.splits
     assert not {*stop.validation, *stop.probes} & {*train, *test, *ood}
     assert not set(map(experiment.data.rule().representative, stop.probes)) & {*test, *ood}
+
+
+def test_a_task_without_a_rule_stops_on_accuracy_alone(cli, tmp_path):
+    stop = {"early_stop.enabled": True, "early_stop.accuracy": 0.5, "early_stop.invariance": 0}
+    flags = config_flags(COPY | stop | {"eval_every": 50, "early_stop.examples": 100})
+    text = cli("train", "--config=equivalence_add", f"--workdir={tmp_path}", *flags)
+    *earlier, last = arith_jax.load_run(tmp_path)._subject.run.read_metrics()
+    assert max(row["validation_accuracy"] for row in earlier) < 0.5 <= last["validation_accuracy"]
+    assert f"saved {400 - last['step']} steps" in text
+    assert (last["invariance"], last["step"] < 400) == (None, True)
 
 
 def test_training_stops_at_the_first_measurement_that_passes(cli, trained, tmp_path):

@@ -66,9 +66,10 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
             lines[-1] += f" New in whole or part: {', '.join(earlier['new_weights'])}."
     lines += left_out(result)
     if stop := result.get("early_stop"):
+        invariance = "" if (x := stop["invariance"]) is None else f", and invariance {percent(x)}"
         lines.append(
             f"The early stop saved {stop['steps_saved']:,} steps. Validation accuracy is "
-            f"{percent(stop['validation_accuracy'])}, and invariance {percent(stop['invariance'])}."
+            f"{percent(stop['validation_accuracy'])}{invariance}."
         )
     if "data" in result:
         lines.append(describe_data(result["data"]))

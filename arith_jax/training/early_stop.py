@@ -1,13 +1,26 @@
-"""Section 7 of Xu et al.: training stops once the equivalence classes have formed."""
+"""Training stops once the model fits, and its equivalence classes have formed (Xu et al.)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from arith_jax.data.rules import Rule
 from arith_jax.data.space import Rng
 from arith_jax.data.splits import distinct
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.inference.answerer import Answerer
+from arith_jax.tasks.base import Problem
+
+
+def probed_rule(experiment: Experiment) -> Rule | None:
+    """None if invariance is not asked for, and cannot be measured."""
+    config = experiment.config
+    measurable = experiment.task.has_lattice and config.data.ood_digits
+    if not (config.early_stop.invariance or measurable):
+        return None
+    if not config.data.ood_digits:
+        raise InputError("The early stop needs problems beyond the range, so data.ood_digits.")
+    return experiment.data.rule()
 
 
 class EarlyStop:
@@ -15,26 +28,28 @@ class EarlyStop:
 
     def __init__(self, experiment: Experiment) -> None:
         self._options = options = experiment.config.early_stop
-        space, rule, splits = experiment.data.space, experiment.data.rule(), experiment.data.splits
+        space, rule, splits = experiment.data.space, probed_rule(experiment), experiment.data.splits
         tested, rng = {*splits.test, *splits.ood}, Rng((experiment.config.seed, 3))
         used = {*splits.train, *experiment.data.seen, *tested}
         try:
             self.validation = distinct(
                 lambda: space.in_range(rng), options.examples, taken=used.__contains__
             )
-            self.probes = distinct(
-                lambda: space.beyond(rng),
-                options.examples,
-                taken=lambda x: x in used or rule.representative(x) in tested,
-            )
+            self.probes: Sequence[Problem] = ()
+            if rule:
+                self.probes = distinct(
+                    lambda: space.beyond(rng),
+                    options.examples,
+                    taken=lambda x: x in used or rule.representative(x) in tested,
+                )
         except InputError as error:
             raise InputError(
                 f"The early stop needs {options.examples:,} problems in range that no split has. "
                 "Lower data.train_size or early_stop.examples."
             ) from error
-        self._representatives = list(map(rule.representative, self.probes))
+        self._representatives = list(map(rule.representative, self.probes)) if rule else []
 
-    def measure(self, answerer: Answerer) -> dict[str, float]:
+    def measure(self, answerer: Answerer) -> dict[str, float | None]:
         """Invariance compares the model with itself, so it needs no labels."""
         validated, probed, represented = (
             answerer.complete(problems)
@@ -44,10 +59,10 @@ class EarlyStop:
         same = sum(x.answer is not None and x.answer == y.answer for x, y in pairs)
         return {
             "validation_accuracy": sum(done.correct for done in validated) / len(validated),
-            "invariance": same / len(probed),
+            "invariance": same / len(probed) if probed else None,
         }
 
     def passed(self, row: Mapping[str, Any]) -> bool:
         options = self._options
         accurate = row["validation_accuracy"] >= options.accuracy
-        return accurate and row["invariance"] >= options.invariance
+        return accurate and (row["invariance"] or 0) >= options.invariance

@@ -24,7 +24,7 @@ from arith_jax.served.client import Client, Replies
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.identity import weights_digest
 from arith_jax.storage.rundir import TRAINED, RunDirectory
-from arith_jax.training.early_stop import EarlyStop
+from arith_jax.training.early_stop import EarlyStop, probed_rule
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
 from arith_jax.training.finished import require_same_code, standing_result
@@ -184,14 +184,12 @@ def check_trainable(experiment: Experiment) -> None:
                 f"data.{name} ({length}) must be above the training length ({trained}) and at most "
                 f"{key} ({longest})." + " With 0 there is no OOD split." * (name == "ood_digits")
             )
-    if config.early_stop.enabled and not data.ood_digits:
-        raise InputError("The early stop needs problems beyond the range, so data.ood_digits.")
     Curriculum(data)
     LengthsPlan.from_config(experiment)
     if config.optimizer.name != "adamw":
         Updater(experiment)
     if config.early_stop.enabled:
-        experiment.data.rule()
+        probed_rule(experiment)
     if config.lattice_sample:
         side = experiment.data.space.lattice_side
         Window.checked(side, side, experiment.format)
