@@ -58,3 +58,31 @@ class PythonReferences:
         if token not in self.values:
             raise RuleBroken
         return [self.values[token]]
+
+
+class PythonRowTutor:
+    NOTE = re.compile(r"(carry|units|tens|sum|over)=\d+|<end>")
+
+    def __init__(self, operands):
+        self.a, self.b = ([*x[::-1], "_"] for x in operands)
+        self.place = self.row = -1
+        self.output = []
+
+    def act(self, action):
+        if self.NOTE.fullmatch(action):
+            return []
+        if action == "row" and self.row + 1 < len(self.b):
+            self.place, self.row = -1, self.row + 1
+            return [self.b[self.row]]
+        self.place += action == "lmov"
+        cell = self.place + self.row
+        if min(self.place, self.row) < 0 or self.place == len(self.a):
+            raise RuleBroken
+        if action == "lmov":
+            return [self.a[self.place], self.b[self.row]]
+        if action == "read":
+            return self.output[cell : cell + 1] or ["_"]
+        if not action.isdecimal() or cell > min(len(self.output), len(self.a + self.b) - 3):
+            raise RuleBroken
+        self.output[cell : cell + 1] = action
+        return []

@@ -8,18 +8,20 @@ import pytest
 import arith_jax
 from arith_jax.conformance import check_conformance
 from arith_jax.data.encoding import encode_prompts, symbols_of
+from arith_jax.envs.output_tape import output_tape
 from arith_jax.formats.base import END, Writer
 from arith_jax.inference.predict import Predictor
 from arith_jax.inference.trace import replay
 from arith_jax.types import NO_TOKEN
 from benchmarks.python_tutor import PythonTutor, RuleBroken
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow
-from tests.python_envs import PythonOpenTutor, PythonPrograms, PythonReferences
+from tests.python_envs import PythonOpenTutor, PythonPrograms, PythonReferences, PythonRowTutor
 from tests.test_cli import refusal
 
 PAIRINGS = [
     *((name, task) for name in ("tutor", "references") for task in ("copy", "reverse", "add")),
     ("open_tutor", "add"),
+    ("open_tutor", "multiply"),
     ("calls", "add"),
 ]
 LONGEST_TEXT = 150
@@ -35,6 +37,8 @@ def in_python(name, task, text_format, problem):
         return PythonPrograms(prompt)
     if name == "references":
         return PythonReferences(prompt, text_format.task.symbols)
+    if task == "multiply":
+        return PythonRowTutor(problem.operands)
     return (PythonTutor if name == "tutor" else PythonOpenTutor)(problem.operands, task == "copy")
 
 
@@ -90,7 +94,8 @@ def test_each_environment_equals_plain_python_on_random_actions(name, task):
         expected = [text_format.ids.get(token, NO_TOKEN) for token in forced[1:]]
         assert replies.forced[i, :last].tolist() == expected, text
         if output is not None:
-            assert list(symbols_of(text_format, replies.stored[i, : last + 1])) == output, text
+            tape = output_tape(replies.stored[i, : last + 1])
+            assert list(symbols_of(text_format, tape)) == output, text
     assert 0.01 < np.mean([game[3] for game in games]) < 0.9
 
 
@@ -103,17 +108,19 @@ def test_each_environment_conforms(name, task):
     assert "generation ends with the worked text" in passed
 
 
-@pytest.mark.parametrize("name", ["tutor", "open_tutor", "calls", "references"])
-def test_the_reference_actions_add_as_python_does(name):
-    text_format, rng = experiment_with(settings(name, "add")).format, random.Random(1)
+@pytest.mark.parametrize(("name", "task"), [x for x in PAIRINGS if x[1] in ("add", "multiply")])
+def test_the_reference_actions_compute_as_python_does(name, task):
+    text_format, rng = experiment_with(settings(name, task)).format, random.Random(1)
     pairs = [[rng.randrange(10 ** rng.randint(1, 6)) for _ in "ab"] for _ in range(200)]
     for a, b in [(0, 0), (999_999, 1), (1, 999_999), *pairs]:
-        problem = text_format.task.read_problem(f"{a}+{b}")
-        machine, spans = in_python(name, "add", text_format, problem), text_format.render(problem)
+        problem = text_format.task.read_problem(f"{a}{text_format.task.sign}{b}")
+        machine, spans = in_python(name, task, text_format, problem), text_format.render(problem)
         actions = [x for span in spans if span.writer is Writer.MODEL for x in span.symbols]
         text, _, broke = play(machine, actions)
         assert (tuple(text), broke) == (text_format.worked(problem), False)
-        assert "".join(text_format.parse(tuple(machine.output or text[:-1]))) == str(a + b)
+        assert len(text) == text_format.outline(problem).length
+        answer = "".join(text_format.parse(tuple(machine.output or text[:-1])))
+        assert answer == str(a + b if task == "add" else a * b)
 
 
 @pytest.mark.parametrize("architecture", ["decoder", pytest.param("encoder_decoder", marks=slow)])

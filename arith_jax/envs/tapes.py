@@ -34,6 +34,16 @@ class Tapes(NamedTuple):
         return self._replace(head=self.head + left.astype(jnp.int32) - right.astype(jnp.int32))
 
 
+def operands_in(prompt_P: jax.Array, items: int, sign: int | None) -> tuple[jax.Array, jax.Array]:
+    """Where each operand's last item lies, and how many items it has."""
+    masks = [(prompt_P >= 0) & (prompt_P < items)]
+    if sign is not None:
+        second_P = jnp.arange(len(prompt_P)) > jnp.argmax(prompt_P == sign)
+        masks = [masks[0] & ~second_P, masks[0] & second_P]
+    stacked = jnp.stack(masks)
+    return (stacked * jnp.arange(len(prompt_P))).max(axis=1), stacked.sum(axis=1)
+
+
 @dataclasses.dataclass(frozen=True)
 class TapeMachine(Environment):
     """Each step costs the same at any length: the tapes are only read, and the output only sent."""
@@ -51,12 +61,7 @@ class TapeMachine(Environment):
     starts_left: bool
 
     def init(self, prompt_P: jax.Array) -> tuple[Tapes, Reply]:
-        masks = [(prompt_P >= 0) & (prompt_P < self.items)]
-        if self.sign is not None:
-            second_P = jnp.arange(len(prompt_P)) > jnp.argmax(prompt_P == self.sign)
-            masks = [masks[0] & ~second_P, masks[0] & second_P]
-        items = jnp.stack(masks)
-        ends, lengths = (items * jnp.arange(len(prompt_P))).max(axis=1), items.sum(axis=1)
+        ends, lengths = operands_in(prompt_P, self.items, self.sign)
         head, zero = lengths.max() if self.starts_left else jnp.int32(-1), jnp.int32(0)
         return Tapes(prompt_P, ends, lengths, head, zero, zero, zero), self.models_turn()
 

@@ -9,11 +9,13 @@ from arith_jax.formats.base import RESULT, Outline, Span, Writer, span_of
 from arith_jax.formats.procedures.addition import Addition
 from arith_jax.formats.procedures.base import Procedure
 from arith_jax.formats.procedures.guided import Guided
+from arith_jax.formats.procedures.multiplication import Multiplication
 from arith_jax.formats.worked import Worked
 from arith_jax.tasks.add import Add
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.tasks.copy import Copy
 from arith_jax.tasks.digits import number
+from arith_jax.tasks.multiply import Multiply
 from arith_jax.tasks.reverse import Reverse
 
 
@@ -34,15 +36,16 @@ class _OnTape(Worked):
 
     def outline(self, problem: Problem) -> Outline:
         """Without writing the actions, which takes longer than the model needs to choose them."""
-        tape = self._procedure.tape(problem)
-        length = self._procedure.length(problem, len(tape))
-        return Outline(self._prompt(problem).symbols, length, tape)
+        prompt, tape = self._prompt(problem), self._procedure.tape(problem)
+        return Outline(prompt.symbols, self._procedure.length(problem, len(tape)), tape)
 
     def parse(self, output: Symbols) -> Symbols | None:
         """`output` is the tape. A number stands on it units first."""
         return (number(output[::-1]) if self.task.writes_numbers else output) if output else None
 
     def _prompt(self, problem: Problem) -> Span:
+        if limit := self._procedure.longest:
+            self._require_at_most(problem, limit, "its text grows with the square of the length")
         return span_of(Writer.PROMPT, [*self._question(problem), RESULT, *self._procedure.padding])
 
 
@@ -62,8 +65,8 @@ class Tutor(_OnTape):
 class OpenTutor(_OnTape):
     """The machine only moves heads, shows digits and stores digits."""
 
-    tasks: ClassVar = {"add": Add}
+    tasks: ClassVar = {"add": Add, "multiply": Multiply}
 
     @functools.cached_property
     def _procedure(self) -> Procedure:
-        return Addition(self.task)
+        return (Multiplication if isinstance(self.task, Multiply) else Addition)(self.task)

@@ -28,7 +28,7 @@ class Worked(Plain):
             )
         if not task.is_plain:
             raise InputError(
-                f"The {options.name} format adds two decimal numbers, with no modulus."
+                f"The {options.name} format works on two decimal numbers, with no modulus."
             )
         super().__init__(task, options)
 

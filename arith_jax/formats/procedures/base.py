@@ -15,6 +15,8 @@ class Procedure(abc.ABC):
     words: ClassVar[Symbols]
     padding: ClassVar[Symbols] = ()
     """Ends the prompt, so that a model with a window never sees the question."""
+    longest: ClassVar[int | None] = None
+    """A limit on the operands, if the text grows with the square of their length."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
