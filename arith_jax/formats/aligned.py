@@ -3,7 +3,9 @@
 from ml_collections import ConfigDict
 
 from arith_jax.formats.base import END, Format, Slots, Span, Token, Writer, slots_of, span_of
+from arith_jax.formats.column_automata import SumColumns
 from arith_jax.positions.layout import Columns, Role
+from arith_jax.tasks.add import Add
 from arith_jax.tasks.base import Problem, Symbols, Task
 from arith_jax.tasks.digits import zero_padded
 from arith_jax.tasks.numeric import NumericTask, as_numeric
@@ -38,6 +40,13 @@ class Aligned(Format):
     def columns(self) -> Columns | None:
         in_columns = self._reverse_answer and not self.task.modulus
         return Columns(not self._reverse_operands) if in_columns else None
+
+    @property
+    def automaton(self) -> SumColumns | None:
+        task = self.task
+        if self.columns and isinstance(task, Add) and 2 <= task.operand_count <= task.base:
+            return SumColumns(task, _START, tuple(self._signs), self._blank)
+        return None
 
     def render(self, problem: Problem) -> list[Span]:
         width = problem.length

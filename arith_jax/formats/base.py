@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 from arith_jax.envs.base import Environment
 from arith_jax.envs.until_end import UntilEnd
 from arith_jax.errors import InputError, quoted
+from arith_jax.formats.automaton import Automaton
 from arith_jax.positions.layout import Columns, Layout, Role
 from arith_jax.tasks.base import Problem, Symbols, Task
 
@@ -142,6 +143,11 @@ class Format(abc.ABC):
     def environment(self) -> Environment:
         """What answers the model while it generates."""
         return UntilEnd(self.vocabulary.index(END))
+
+    @property
+    def automaton(self) -> Automaton | None:
+        """All its texts, if it declares them for `certify`."""
+        return None
 
     @functools.cached_property
     def ids(self) -> dict[str, int]:

@@ -3,9 +3,13 @@
 import functools
 from collections.abc import Iterable, Sequence
 
+from arith_jax.formats.automaton import Automaton
 from arith_jax.formats.base import END, RESULT, Format, Span, Token, Writer, span_of
+from arith_jax.formats.column_automata import ListColumns
 from arith_jax.positions.layout import Columns
 from arith_jax.tasks.base import Problem, Symbols
+from arith_jax.tasks.copy import Copy
+from arith_jax.tasks.reverse import Reverse
 
 
 class Plain(Format):
@@ -35,6 +39,11 @@ class Plain(Format):
         # A number's first digit is its highest, whose column depends on a carry still to come.
         alignment = self.task.alignment
         return alignment and Columns(operands_descend=alignment == "mirrored")
+
+    @property
+    def automaton(self) -> Automaton | None:
+        lines_up = self.columns and isinstance(self.task, Copy | Reverse)
+        return ListColumns(self.task) if lines_up else None
 
     def render(self, problem: Problem) -> list[Span]:
         return [

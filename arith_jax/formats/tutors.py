@@ -7,6 +7,7 @@ from typing import ClassVar
 from arith_jax.envs.base import Environment
 from arith_jax.formats.base import RESULT, Outline, Span, Writer, span_of
 from arith_jax.formats.procedures.addition import Addition
+from arith_jax.formats.procedures.automaton import TutorAutomaton
 from arith_jax.formats.procedures.base import Procedure
 from arith_jax.formats.procedures.guided import Guided
 from arith_jax.formats.procedures.multiplication import Multiplication
@@ -30,6 +31,10 @@ class _OnTape(Worked):
     @property
     def environment(self) -> Environment:
         return self._procedure.machine(self.ids)
+
+    @property
+    def automaton(self) -> TutorAutomaton:
+        return TutorAutomaton(self._procedure)
 
     def render(self, problem: Problem) -> list[Span]:
         return [self._prompt(problem), *self._procedure.actions(problem)]

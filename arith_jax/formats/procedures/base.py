@@ -1,11 +1,15 @@
 """The interface between a tutor's format and one task's way of working the tapes."""
 
 import abc
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
 
 from arith_jax.envs.base import Environment
+from arith_jax.formats.automaton import Edge, Step
 from arith_jax.formats.base import Span
+from arith_jax.formats.procedures.heads import Ending
 from arith_jax.tasks.base import Problem, Symbols, Task
 
 
@@ -31,6 +35,19 @@ class Procedure(abc.ABC):
     @abc.abstractmethod
     def length(self, problem: Problem, stored: int) -> int:
         """Of `actions`, which leave this many symbols on the output tape."""
+
+    @abc.abstractmethod
+    def turns(self, state: Any) -> Iterable[Edge]:
+        """`actions` for all problems at once, as the edges of an `Automaton`."""
+
+    def first_state(self, endings: tuple[Ending, ...]) -> Hashable:
+        return "first"
+
+    @abc.abstractmethod
+    def problems(
+        self, asked: Problem, turns: Sequence[Step], rng: np.random.RandomState
+    ) -> Iterator[Problem]:
+        """Guesses at a problem with these turns. The path's own question need not have them."""
 
     def tape(self, problem: Problem) -> Symbols:
         """The output tape at the end. A number stands on it units first."""

@@ -1,8 +1,12 @@
 """Qian et al.'s tutor: `rmov, end=F, cpy, rmov, end=T`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from arith_jax.envs.tutor import WORDS, Tutor
+from arith_jax.formats.automaton import Edge, Step
 from arith_jax.formats.base import END, Span, Writer
 from arith_jax.formats.procedures.base import Procedure
 from arith_jax.tasks.base import Problem, Symbols
@@ -26,6 +30,22 @@ class Guided(Procedure):
 
     def length(self, problem: Problem, stored: int) -> int:
         return 4 * stored + 4
+
+    def turns(self, state: Any) -> Iterator[Edge]:
+        if state == "first":
+            yield Step(written=self._look), "first item"
+            return
+        yield Step(("=F",), self._write + self._look), "later item"
+        if state == "later item":
+            yield Step(("=T",), (END,)), None
+
+    def problems(
+        self, asked: Problem, turns: Sequence[Step], rng: np.random.RandomState
+    ) -> Iterator[Problem]:
+        """Only the number of turns says anything of the problem."""
+        first, *others = asked.operands
+        for extra in range(1, len(turns)):
+            yield Problem((self.task.symbols[1:2] * extra + first, *others))
 
     @property
     def _rightwards(self) -> bool:
