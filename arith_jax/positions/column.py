@@ -11,7 +11,7 @@ from arith_jax.positions.counting import NO_COLUMNS, ItemCounter
 _REACH = 2
 _FIRST_ITEM = 2
 # Far above attention's own mask, so that a query with no key in reach still sees no padding.
-_OUT_OF_REACH = -1e9
+OUT_OF_REACH = -1e9
 
 
 class Column(PositionScheme):
@@ -34,7 +34,7 @@ class Column(PositionScheme):
         queries, keys = site.query_ids_QxB[:, None], site.key_ids_KxB
         hidden = (queries >= _FIRST_ITEM) & (keys == 0)
         index_QxKxB = jnp.where(hidden, -1, keys - queries + _REACH)
-        bias = jnp.float32(_OUT_OF_REACH)
+        bias = jnp.float32(OUT_OF_REACH)
         for index in range(size[1]):
             bias = jnp.where(index_QxKxB == index, table[:, index, None, None, None], bias)
         return bias

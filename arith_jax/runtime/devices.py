@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeVar
 
@@ -81,7 +81,7 @@ def worker_count() -> int:
     return max(cores(), len(local_devices())) if on_cpu() else len(local_devices())
 
 
-def spread(work: Callable[[T, jax.Device], U], items: Iterable[T]) -> Iterator[U]:
+def spread(work: Callable[[T, jax.Device], U], items: Iterable[T]) -> Generator[U, None, None]:
     """`work(item, device)` for each item, on all workers. Results come in order.
 
     Only a few items are in flight, so memory does not grow with their number.

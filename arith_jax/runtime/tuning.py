@@ -83,3 +83,11 @@ DENSE_TILE = 1 / 16
 """If a larger share of a tile breaks the rule, storing all its answers takes less room."""
 BATCHES_IN_FLIGHT = 3
 """On each accelerator, so that it decodes one batch or tile while the host handles another."""
+
+# Proofs
+VIEWS_AT_ONCE, BOUNDS_AT_ONCE = 512, 32
+MOST_VIEWS_RUN = 1_000_000
+"""A model with no more views is run on all, which gives its least margin exactly."""
+FEWEST_VIEWS_BOUNDED, VIEWS_IN_A_PRODUCT = 2_000, 2_000_000
+VIEWS_IN_A_JOB = 32_768
+NUMBERS_IN_A_TABLE = 2**23

@@ -1,0 +1,115 @@
+"""Runs the run's own model on views, in batches of one size."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arith_jax.evals.subject import Subject
+from arith_jax.models.context import Hook
+from arith_jax.positions.base import Site
+from arith_jax.runtime import devices, tuning
+from arith_jax.types import Params
+
+
+class Probe:
+    """Its methods take examples on the first axis, and may be called from any worker."""
+
+    def __init__(self, subject: Subject, positions_L: np.ndarray) -> None:
+        self._experiment, self._predictor = subject.experiment, subject.predictor
+        self._positions_L = positions_L
+
+    def margins(self, views: np.ndarray, device: jax.Device) -> np.ndarray:
+        """The right token's logit, less the greatest of the others."""
+        return self.map(self._margins, tuning.VIEWS_AT_ONCE, device, views)
+
+    def vectors(self, tokens_NxL: np.ndarray, device: jax.Device) -> np.ndarray:
+        """In the last block, at the last token: the stream, query, key and value, Nx4xD.
+
+        The position scheme has not yet turned the query or the key.
+        """
+        return self.map(self._vectors, tuning.VIEWS_AT_ONCE // 4, device, tokens_NxL)
+
+    def score_forms(self) -> np.ndarray:
+        """For each row and head, the matrix M by which the last block scores it: [q 1] M [k 1].
+
+        Every covered scheme is of that form, so M can be read off from unit vectors and zeros.
+        """
+        shape = self._experiment.shape
+        units_ExF = np.eye(shape.head_width, shape.head_width + 1, dtype=np.float32)
+        pairs = np.indices(2 * [len(units_ExF) + 1]).reshape(2, -1)
+        queries, keys = (
+            np.broadcast_to(units_ExF[:, None, x], (shape.heads, len(units_ExF), rows, len(x)))
+            for x, rows in zip(pairs, (1, len(self._positions_L)), strict=True)
+        )
+        with jax.default_matmul_precision("highest"):
+            apply = functools.partial(self._experiment.model().apply, method=self._scores)
+            variables = {"params": self._predictor.weights.params}
+            scores_HxLxB = np.array(devices.run_once(apply, variables, queries, keys), float)
+        forms = scores_HxLxB.swapaxes(0, 1).reshape(-1, shape.heads, *pairs[:, -1] + 1)
+        forms[..., :-1] -= forms[..., -1:]
+        forms[..., :-1, :] -= forms[..., -1:, :]
+        return forms.astype(np.float32)
+
+    def map(
+        self, program: Callable[..., Any], batch: int, device: jax.Device, *rows: np.ndarray
+    ) -> np.ndarray:
+        """The program gets the weights, and then the examples on the last axis."""
+        count, results = len(rows[0]), []
+        run, weights = self._predictor.batcher.run, self._predictor.weights.on(device)
+        for start in range(0, count, batch):
+            chosen = np.minimum(np.arange(start, start + batch), count - 1)
+            with jax.default_matmul_precision("highest"):
+                result = run(program, program, device, weights, *(x[chosen].T for x in rows))
+            results.append(np.asarray(result).T)
+        return np.concatenate(results)[:count]
+
+    def _margins(self, params: Params, views: jax.Array) -> jax.Array:
+        logits_VxB = self._logits(self._experiment.model(), params, views[:-1])
+        right_VxB = jnp.arange(len(logits_VxB))[:, None] == views[-1]
+        others_B = jnp.where(right_VxB, -jnp.inf, logits_VxB).max(axis=0)
+        margins_B = jnp.where(right_VxB, logits_VxB, 0).sum(axis=0) - others_B
+        return jnp.where(jnp.isfinite(logits_VxB).all(axis=0), margins_B, -jnp.inf)
+
+    def _vectors(self, params: Params, tokens_LxB: jax.Array) -> jax.Array:
+        name, kept = f"block_{self._experiment.shape.depth - 1}/resid_pre", []
+
+        def keep(x: jax.Array, *_: Any) -> jax.Array:
+            kept.append(x[:, -1])
+            return x
+
+        def hooks(wanted: str) -> Hook | None:
+            return keep if wanted == name else None
+
+        self._logits(dataclasses.replace(self._experiment, hooks=hooks).model(), params, tokens_LxB)
+        model: Any = self._experiment.model()
+        return model.apply({"params": params}, kept[0], method=_projected)
+
+    def _scores(self, model: Any, queries_HxEx1xB: jax.Array, keys_HxExLxB: jax.Array) -> jax.Array:
+        scheme, rows = model.positions, len(self._positions_L)
+        ids_LxB = jnp.broadcast_to(self._positions_L[:, None], keys_HxExLxB.shape[2:])
+        queries = scheme.rotate(queries_HxEx1xB, ids_LxB[-1:])
+        keys = scheme.rotate(keys_HxExLxB, ids_LxB)
+        scores_HxLxB = (queries * keys).sum(axis=1) / math.sqrt(model.shape.head_width)
+        distances_1xL = jnp.arange(rows)[None, ::-1]
+        site = Site("decoder", model.shape.layers - 1, ids_LxB[-1:], ids_LxB, distances_1xL)
+        bias = scheme.score(site, queries, keys)
+        return scores_HxLxB if bias is None else (scores_HxLxB + bias[:, 0]) / scheme.score_divisor
+
+    def _logits(self, model: Any, params: Params, tokens_LxB: jax.Array) -> jax.Array:
+        positions_L = self._positions_L[-len(tokens_LxB) :]
+        positions_LxB = jnp.broadcast_to(positions_L[:, None], tokens_LxB.shape)
+        return model.apply({"params": params}, tokens_LxB, positions_LxB, 1)[:, 0]
+
+
+def _projected(model: Any, x_DxB: jax.Array) -> jax.Array:
+    """With the examples last, as `map` wants them: Dx4xB."""
+    block = model.block[-1]
+    normed, attention = block.attention_norm(x_DxB), block.attention
+    projections = (project(normed) for project in (attention.query, attention.key, attention.value))
+    return jnp.stack([x_DxB, *projections], axis=1)

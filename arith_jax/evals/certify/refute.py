@@ -1,0 +1,73 @@
+"""From a doubtful view to a short problem on which free generation goes wrong."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from arith_jax.evals.certify.graph import Ids
+from arith_jax.evals.certify.sight import Sight
+from arith_jax.evals.subject import Subject
+from arith_jax.tasks.base import Problem, Task
+from arith_jax.tasks.digits import number
+
+_FIRST_GUESSES, _MOST_GUESSES = 4, 2_048
+_MOST_TRIED_IN_ORDER = 30_000
+
+
+def wrong_problem(subject: Subject, sight: Sight, views: list[tuple[Ids, ...]]) -> Problem | None:
+    """None if no problem was found, as when none has these views."""
+    automaton, rng = sight.graph.automaton, np.random.RandomState(0)
+    guesses = [automaton.problems(sight.path_through(view), rng) for view in views]
+    for count in (_FIRST_GUESSES, _MOST_GUESSES // len(views)):
+        problems = (x for own in guesses for x in itertools.islice(own, count))
+        if found := _shortest_wrong(subject, problems):
+            return _shortened(subject, found)
+    return None
+
+
+def _shortened(subject: Subject, problem: Problem) -> Problem:
+    """Drops symbols while it stays wrong, and then tries the shortest problems in order."""
+    task = subject.experiment.task
+    while shorter := _shortest_wrong(subject, _with_symbols_dropped(task, problem)):
+        problem = shorter
+    room = _MOST_TRIED_IN_ORDER
+    for size in range(task.operand_count, _size(problem)):
+        problems = list(itertools.islice(_of_size(task, size), room))
+        if shorter := _shortest_wrong(subject, problems):
+            return shorter
+        room -= len(problems)
+    return problem
+
+
+def _shortest_wrong(subject: Subject, problems: Iterable[Problem]) -> Problem | None:
+    ordered = sorted(set(problems), key=lambda problem: (_size(problem), problem))
+    pairs = zip(ordered, subject.complete(ordered), strict=True)
+    return next((problem for problem, done in pairs if not done.correct), None)
+
+
+def _size(problem: Problem) -> int:
+    return sum(map(len, problem.operands))
+
+
+def _with_symbols_dropped(task: Task, problem: Problem) -> Iterator[Problem]:
+    """Any run of columns, from one operand or from all."""
+    everyone = range(task.operand_count)
+    for start, stop in itertools.combinations(range(problem.length + 1), 2):
+        for chosen in (everyone, *([index] for index in everyone)):
+            operands = [
+                (x[::-1][:start] + x[::-1][stop:])[::-1] if index in chosen else x
+                for index, x in enumerate(problem.operands)
+            ]
+            shorter = Problem(tuple(map(number, operands) if task.writes_numbers else operands))
+            if all(shorter.operands) and _size(shorter) < _size(problem):
+                yield shorter
+
+
+def _of_size(task: Task, size: int) -> Iterator[Problem]:
+    """Every problem with this many symbols in all."""
+    for cuts in itertools.combinations(range(1, size), task.operand_count - 1):
+        for symbols in itertools.product(task.symbols, repeat=size):
+            operands = tuple(symbols[a:b] for a, b in itertools.pairwise((0, *cuts, size)))
+            if not task.writes_numbers or operands == tuple(map(number, operands)):
+                yield Problem(operands)

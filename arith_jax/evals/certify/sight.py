@@ -1,0 +1,136 @@
+"""What a model can see when it chooses a token, and why other models cannot be certified."""
+
+import abc
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from arith_jax.errors import InputError
+from arith_jax.evals.certify.graph import AFTER, BEFORE, Graph, Ids, Move
+from arith_jax.experiment import Experiment
+from arith_jax.formats.automaton import Step
+
+_BY_DISTANCE = "none", "alibi", "rope", "t5", "deberta"
+_MOST_TOKENS = 64
+
+
+class Place(NamedTuple):
+    """How far the reading of a view has come."""
+
+    state: int
+    pending: Ids = ()
+    """The query and the right token, where they are known before their slots."""
+
+
+class Sight(abc.ABC):
+    """Cuts views from an automaton's paths.
+
+    A view is a row of slots, each of which holds some tokens. The last two are the query, which is
+    the newest token that the model has read, and the token that it must write next.
+    """
+
+    positions: tuple[int, ...]
+    """The position id of each slot that the model reads."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @abc.abstractmethod
+    def fillings(self, slot: int, place: Place) -> Iterator[tuple[Ids, Place, Move | None]]:
+        """What the slot may hold, where that leads, and by which move."""
+
+    def path_through(self, view: tuple[Ids, ...]) -> list[Step]:
+        """The shortest whole path that has this view."""
+        paths = {Place(state): way for state, way in self.graph.way_in.items()}
+        for slot, tokens in enumerate(view):
+            reached: dict[Place, tuple[Move, ...]] = {}
+            for place, path in sorted(paths.items(), key=lambda item: len(item[1])):
+                for filling, after, move in self.fillings(slot, place):
+                    if filling == tokens:
+                        reached.setdefault(after, (*path, move) if move else path)
+            paths = reached
+        whole = (path + self.graph.way_out[place.state] for place, path in paths.items())
+        return [step for move in min(whole, key=len) for step in move.steps]
+
+
+class WindowSight(Sight):
+    """The last tokens of the text, one to a slot."""
+
+    def __init__(self, graph: Graph, tokens: int) -> None:
+        super().__init__(graph)
+        self.positions = tuple(range(tokens))
+
+    def fillings(self, slot: int, place: Place) -> Iterator[tuple[Ids, Place, Move | None]]:
+        for move in self.graph.moves[place.state]:
+            if move.written or slot < len(self.positions):
+                yield move.given + move.written, Place(move.to), move
+
+
+class ColumnSight(Sight):
+    """Five columns around the query's own, as far as they have been written."""
+
+    positions = 2, 3, 4, 5, 6, 4
+
+    def fillings(self, slot: int, place: Place) -> Iterator[tuple[Ids, Place, Move | None]]:
+        state, pending = place
+        if slot >= 5:
+            yield pending[:1], Place(state, pending[1:]), None
+            return
+        for move in self.graph.moves[state]:
+            given, written, to, _ = move
+            if slot == 0 and state == BEFORE:  # The scheme shows the first token only to the signs.
+                yield (), Place(to), move
+            elif slot < 2:
+                yield given + written, Place(to), move
+            elif slot > 2:
+                yield given, Place(to, (pending + written)[:2]), move
+            elif to != AFTER:
+                for query in range(len(written)):
+                    yield given + written[:query], Place(to, written[query : query + 2]), move
+
+
+def sight_of(experiment: Experiment) -> Sight:
+    if reason := _refusal(experiment):
+        raise InputError(f"This run cannot be certified: {reason}.")
+    automaton = experiment.format.automaton
+    assert automaton is not None
+    graph = Graph(automaton, experiment.format.ids)
+    return ColumnSight(graph) if automaton.by_column else WindowSight(graph, _seen(experiment))
+
+
+def _seen(experiment: Experiment) -> int:
+    """Each block looks less than a window back."""
+    return experiment.shape.depth * (experiment.shape.window - 1) + 1
+
+
+def _refusal(experiment: Experiment) -> str | None:
+    config, shape, automaton = experiment.config, experiment.shape, experiment.format.automaton
+    model = config.model
+    pieces = config.task, config.format.name, model.position, model.block
+    if not experiment.source.has_weights or experiment.source.pretrained or config.few_shot:
+        return "only models that were trained from scratch are covered"
+    if own := [name for name in pieces if ":" in name]:
+        return f"nothing is known of what the code of {own[0]} does"
+    if model.architecture != "decoder":
+        return "an encoder-decoder sees its whole prompt at every step"
+    if model.dtype != "float32":
+        return f"the allowance for rounding is for float32, and its model.dtype is {model.dtype}"
+    if model.position == "column":
+        if shape.depth > 1 or shape.window:
+            return "a `column` model must have one layer, no loops and no window"
+    elif model.position not in _BY_DISTANCE:
+        return (
+            f"with the scheme {model.position}, what it sees depends on where it is in the text. "
+            f"Covered are `column`, and with a window {', '.join(_BY_DISTANCE)}"
+        )
+    elif not shape.window:
+        return "without a model.window it sees the whole text, so its views have no bound"
+    elif _seen(experiment) > _MOST_TOKENS:
+        return f"its windows reach {_seen(experiment):,} tokens, and the limit is {_MOST_TOKENS}"
+    if automaton is None or automaton.by_column != (model.position == "column"):
+        markers = " with markers" * (config.format.markers != "none")
+        return (
+            f"the {config.format.name} format{markers} has no automaton for {config.task} under "
+            f"{model.position}. The tutors have one, and under `column` so do `aligned` sums and "
+            "`plain` copy and reverse"
+        )
+    return None
