@@ -12,6 +12,7 @@ from arith_jax.config.schema import make_config
 from arith_jax.data.problem_files import Reading
 from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
+from arith_jax.evals.certify.prove import certify
 from arith_jax.evals.lattice.requests import count_requests
 from arith_jax.evals.lattice.result import LatticeResult
 from arith_jax.evals.lattice.score import Lattice
@@ -200,6 +201,16 @@ class Run:
         """
         self._subject.experiment.source.require_weights("Finding a rule")
         return find_rule(self._subject, digits, examples, seed)
+
+    def certify(self, *, seconds: float | None = None) -> dict[str, Any]:
+        """Proves the model right at every length, or finds a problem that it gets wrong.
+
+        Returns what `certify --json` prints. See docs/certify.md for the models that it covers.
+
+        Args:
+            seconds: After this long, the verdict is "undecided". Another call goes on from there.
+        """
+        return certify(self._subject, seconds)
 
     def _read(self, texts: Sequence[str]) -> list[Problem]:
         if not all(isinstance(text, str) for text in texts):

@@ -29,6 +29,7 @@ COMMANDS = {
     "eval probs": ("probs", "Compare next-token probabilities of equivalent problems."),
     "eval repr": ("representations", "Plot hidden states across checkpoints or runs."),
     "eval rule": ("rule", "Find the rule that a model follows, from its answers alone."),
+    "certify": ("certify", "Prove a model right at every length, or find a problem that it fails."),
     "report": ("report", "Compare runs on one page, with tables and figures."),
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
