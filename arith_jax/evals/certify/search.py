@@ -91,6 +91,11 @@ class Search:
         doubts = tuple(map(tuple, spread.tolist()))
         return Findings(len(views), len(views), float(margins.min()), math.inf, doubts)
 
+    def bounds(self, ranges: Ranges, product: Product, device: jax.Device) -> np.ndarray:
+        """For some sets of the product's views, a number that no margin in the set is below."""
+        right_N = np.full(len(ranges[0]), product[-1].item(), np.int32)
+        return self._probe.map(self._bounds, tuning.BOUNDS_AT_ONCE, device, right_N, *ranges)
+
     def _is_bounded(self, product: Product) -> bool:
         large = size_of(product) >= tuning.FEWEST_VIEWS_BOUNDED
         return self._bounded and large and len(product[-1]) == 1
@@ -109,11 +114,7 @@ class Search:
         open_SxN = np.indices([1] * query + sizes[query:]).reshape(len(sizes), -1)
         least = math.inf
         while free and open_SxN.size:
-            right_N = np.full(open_SxN.shape[1], product[-1].item(), np.int32)
-            ranges = tables.over(free).ranges(open_SxN)
-            bounds_N = self._probe.map(
-                self._bounds, tuning.BOUNDS_AT_ONCE, device, right_N, *ranges
-            )
+            bounds_N = self.bounds(tables.over(free).ranges(open_SxN), product, device)
             settled_N = bounds_N > _LEAST_BOUND
             least = float(bounds_N.min(where=settled_N, initial=least))
             slot = free.pop(0)
