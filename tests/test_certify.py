@@ -1,0 +1,272 @@
+"""`certify` on trained models: its verdicts, planted faults, resuming and refusals."""
+
+import itertools
+import json
+import types
+import unittest.mock
+
+import jax
+import numpy as np
+import pytest
+
+import arith_jax
+from arith_jax.evals.certify import prove
+from arith_jax.evals.certify.probe import Probe
+from arith_jax.evals.certify.sight import sight_of
+from arith_jax.evals.certify.views import Views, all_views
+from arith_jax.evals.subject import Subject
+from arith_jax.runtime import tuning
+from tests import numpy_checker
+from tests.helpers import ROOT, experiment_with, slow
+from tests.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
+
+ADDER = {"options.base": 3, "model.width": 32, "steps": 1_500, "eval_every": 1_500}
+ADDER |= {"data.digits": 6, "data.ood_digits": 0, "data.carry_share": 0.0, "data.alpha": 0.5}
+ADDER |= {"data.train_size": 8_000, "data.test_size": 2}
+SAMPLE = {"lengths": [8, 30], "examples": 20}
+
+
+def trained_run(path, preset, overrides):
+    arith_jax.train_run(preset, path, {"test.lengths": ""} | overrides)
+    return path
+
+
+@pytest.fixture(scope="module")
+def tutor(tmp_path_factory):
+    return trained_run(tmp_path_factory.mktemp("tutor") / "run", "tutor:view=short", {})
+
+
+@pytest.fixture(scope="module")
+def adder(tmp_path_factory):
+    return trained_run(tmp_path_factory.mktemp("adder") / "run", "column_add", ADDER)
+
+
+@pytest.fixture
+def by_bounds(monkeypatch):
+    """Small models then go the way of large ones, with no sample to find a fault for them."""
+    monkeypatch.setattr(tuning, "MOST_VIEWS_RUN", 0)
+    monkeypatch.setattr(tuning, "FEWEST_VIEWS_BOUNDED", 20)
+    monkeypatch.setattr(prove, "_SAMPLED", 1)
+
+
+def numpy_margins(subject, texts):
+    model, vocabulary = subject.experiment.config.model, subject.experiment.format.vocabulary
+    return numpy_checker.least_margins(model, subject.params, vocabulary, texts)
+
+
+def test_a_short_tutor_is_proved_with_the_margin_that_numpy_finds(tutor, cli):
+    result = cli("certify", f"--workdir={tutor}", "--json")
+    assert (result["verdict"], result["counterexample"]) == ("proved", None)
+    assert result["views"] == result["views_settled"] == result["views_run"]
+    margins = numpy_margins(Subject.load(tutor), numpy_checker.tutor_copies(4))
+    assert result["least_margin"] == pytest.approx(min(margins.values()), abs=1e-3)
+    with open(result["file"]) as file:
+        assert json.load(file)["verdict"] == "proved"
+    assert "right at every length" in cli("certify", f"--workdir={tutor}")
+
+
+def test_its_untrained_checkpoint_is_refuted_by_a_shortest_problem(tutor, cli):
+    result = cli("certify", f"--workdir={tutor}", "--step=0", "--json")
+    problem = result["counterexample"]
+    assert (result["verdict"], len(problem)) == ("refuted", 1)
+    assert arith_jax.load_run(tutor, step=0).ask(problem) == [result["answer"]] != [problem]
+    assert f"gets {problem} wrong" in cli("certify", f"--workdir={tutor}", "--step=0")
+
+
+@slow
+def test_numpy_agrees_on_every_checkpoint_of_a_binary_adder(tmp_path):
+    recipe = {"options.base": 2, "steps": 600, "checkpoint_every": 100, "data.digits": 7}
+    path = trained_run(tmp_path, "column_add", ADDER | recipe | {"data.train_size": 3_000})
+    newest, verdicts = Subject.load(path), []
+    texts = list(numpy_checker.column_sums(2, 6))
+    for subject in map(newest.at, (0, 100, 200, 600)):
+        result, margins = prove.certify(subject), numpy_margins(subject, texts)
+        wrong = [problem for problem, margin in margins.items() if margin < 0]
+        verdicts.append(result["verdict"])
+        assert result["verdict"] == ("refuted" if wrong else "proved")
+        if wrong:
+            assert result["counterexample"] in wrong
+            assert len(result["counterexample"]) == min(map(len, wrong))
+        else:
+            assert result["least_margin"] == pytest.approx(min(margins.values()), abs=1e-3)
+            assert result["mask_gap"] > 9e8
+    assert (verdicts[0], verdicts[-1]) == ("refuted", "proved")
+
+
+def test_bounds_settle_most_views_and_stay_below_the_true_margin(adder, request):
+    exact = arith_jax.load_run(adder).certify()
+    request.getfixturevalue("by_bounds")
+    bounded = arith_jax.load_run(adder).certify()
+    assert exact["verdict"] == bounded["verdict"] == "proved"
+    assert bounded["views_run"] < bounded["views"] / 2
+    assert exact["allowance"] < bounded["least_margin"] <= exact["least_margin"]
+
+
+@pytest.fixture(scope="module")
+def mlp_inputs(adder):
+    """All views, and for each the query's stream, centred and scaled as the MLP's norm does."""
+    subject = Subject.load(adder)
+    views = Views(sight_of(subject.experiment))
+    listed = np.concatenate(list(map(all_views, views.products())))
+
+    def stream(params, rows):
+        kept = []
+        hooks = {"block_0/resid_mid": lambda x, *_: kept.append(x[:, -1]) or x}.get
+        positions = np.broadcast_to(views.positions_L[:, None], rows.shape)
+        subject.experiment.model().clone(hooks=hooks).apply({"params": params}, rows, positions, 1)
+        return kept[0]
+
+    x = Probe(subject, views.positions_L).map(stream, 512, jax.devices()[0], listed[:, :-1])
+    x = x.astype(float) - x.mean(1, keepdims=True)
+    return subject, views, listed, x / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+
+
+def with_fault(params, inputs, candidates, wrong_token):
+    """Rewires the weakest hidden unit, so that it fires on the loneliest candidate alone."""
+    others, own = np.partition(inputs[candidates] @ inputs.T, -2, axis=1)[:, -2:].T
+    best = np.argmax(own - others)
+    params = jax.tree.map(lambda x: np.array(x), params)
+    up, down, norm = (params["block_0"][x] for x in ("mlp_up", "mlp_down", "mlp_norm"))
+    unit = np.argmin(np.linalg.norm(up["kernel"], axis=1) * np.linalg.norm(down["kernel"], axis=0))
+    gain = 20 / (own - others)[best]
+    up["kernel"][unit] = gain * inputs[candidates[best]] / norm["scale"]
+    up["bias"][unit] = -gain * (own + others)[best] / 2 - up["kernel"][unit] @ norm["bias"]
+    down["kernel"][:, unit] = 100 * params["head"]["kernel"][wrong_token]
+    return params
+
+
+@pytest.fixture(scope="module")
+def sampled_views(adder):
+    """Those that occur when `eval lengths` scores the adder."""
+    with unittest.mock.patch.object(Subject, "complete", autospec=True) as complete:
+        complete.side_effect = lambda subject, problems: subject.answerer.complete(problems)
+        arith_jax.load_run(adder).edited().score_lengths(**SAMPLE)
+    experiment = Subject.load(adder).experiment
+    problems = [problem for call in complete.call_args_list for problem in call.args[1]]
+    return {same_order(experiment, x) for one in problems for x in views_in(experiment, one)}
+
+
+@pytest.mark.parametrize(
+    ("filled", "columns"),
+    [
+        pytest.param([0, 2, 2, 2, 2], 3, id="start"),
+        pytest.param([3, 3, 2, 2, 2], 5, id="middle"),
+        pytest.param([3, 3, 2, 2, 0], 3, id="end"),
+        pytest.param([3, 3, 2, 0, 0], 2, id="stop"),
+    ],
+)
+def test_a_fault_in_one_view_is_refuted_though_samples_miss_it(
+    adder, mlp_inputs, sampled_views, by_bounds, filled, columns
+):
+    """`filled` counts the tokens in each column of the view, and so says where in a text it is."""
+    subject, views, listed, inputs = mlp_inputs
+    counts = [(listed[:, :-1][:, views.slots_L == slot] >= 0).sum(axis=1) for slot in range(5)]
+    there = np.flatnonzero((np.transpose(counts) == filled).all(axis=1))
+    drawn = np.random.RandomState(0).permutation(there)[:100]
+    candidates = [x for x in drawn if views.slots_of(listed[x]) not in sampled_views]
+    params = with_fault(subject.params, inputs, candidates, subject.experiment.format.ids["+"])
+    margins = Probe(subject.edited({}, params), views.positions_L).margins(listed, jax.devices()[0])
+    (wrong,) = listed[margins <= 0]
+
+    sound = arith_jax.load_run(adder)
+    faulty = sound.edited(params=params)
+    assert {cell["accuracy"] for cell in faulty.score_lengths(**SAMPLE)["cells"]} == {1}
+    result = faulty.certify()
+    assert result["verdict"] == "refuted"
+    text, experiment = result["counterexample"], subject.experiment
+    total = np.base_repr(sum(int(x, 3) for x in text.split("+")), 3)
+    assert faulty.ask(text) != [total] == sound.ask(text)
+    problem = experiment.task.read_problem(text)
+    met = {same_order(experiment, view) for view in views_in(experiment, problem)}
+    assert views.slots_of(wrong) in met
+    assert problem.length <= columns + 1  # A leading column of zeros needs one more above it.
+
+
+def test_a_wrong_view_that_no_problem_reaches_refutes_nothing(tutor, monkeypatch):
+    """The automaton is widened by a turn that the machine never takes."""
+    procedure = type(Subject.load(tutor).experiment.format.automaton.procedure)
+    turns = procedure.turns
+
+    def more_turns(self, state):
+        for step, after in turns(self, state):
+            yield step, after
+            if after is None:
+                yield step._replace(given=("7",), written=("3",)), None
+
+    monkeypatch.setattr(procedure, "turns", more_turns)
+    result = arith_jax.load_run(tutor).edited().certify()
+    assert (result["verdict"], result["counterexample"]) == ("undecided", None)
+    assert result["doubtful_view"][-2:] == [["7"], ["3"]]
+
+
+def test_a_right_token_that_leads_by_less_than_the_allowance_proves_nothing(tutor):
+    run = arith_jax.load_run(tutor)
+    faint = run.edited(params={"head/kernel": np.array(run.params["head"]["kernel"]) * 1e-4})
+    result = faint.certify()
+    assert result["verdict"] == "undecided"
+    assert 0 < result["least_margin"] < result["allowance"]
+
+
+def test_scores_that_could_overcome_the_column_mask_prove_nothing(adder):
+    """One feature of the keys is made huge, and the same feature of the queries 0."""
+    run = arith_jax.load_run(adder)
+    params = jax.tree.map(np.array, run.params)
+    attention = params["block_0"]["attention"]
+    attention["query"]["kernel"][0] = attention["query"]["bias"][0] = 0
+    attention["key"]["bias"][0] = 1e10
+    result = run.edited(params=params).certify()
+    assert result["verdict"] == "undecided"
+    assert "column mask" in result["reason"]
+
+
+def test_a_proof_that_runs_out_of_time_goes_on_from_there(adder, monkeypatch, cli):
+    monkeypatch.setattr(tuning, "VIEWS_IN_A_JOB", 512)
+    early = cli("certify", f"--workdir={adder}", "--seconds=1e-6", "--json")
+    assert (early["verdict"], early["views_settled"]) == ("undecided", 0)
+    results = []
+    with monkeypatch.context() as patch:  # A clock that takes a second for each look at it.
+        clock = types.SimpleNamespace(monotonic=itertools.count(1e9).__next__)
+        patch.setattr(prove, "time", clock)
+        while not results or results[-1]["verdict"] == "undecided":
+            results.append(arith_jax.load_run(adder).certify(seconds=20))
+    settled = [result["views_settled"] for result in results]
+    assert len(settled) > 1
+    assert settled == sorted(set(settled))
+    whole = arith_jax.load_run(adder).edited().certify()
+    for key in ("verdict", "views", "views_run", "least_margin"):
+        assert results[-1][key] == whole[key]
+
+
+@slow
+def test_the_long_tutor_has_too_many_views(tmp_path):
+    result = arith_jax.load_run(trained_run(tmp_path, "tutor", {})).certify()
+    assert result["verdict"] in ("undecided", "refuted")
+    assert result["views"] > 10**14
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (TUTOR | {"model.window": 0}, "without a model.window"),
+        (TUTOR | {"model.position": "absolute"}, "depends on where it is"),
+        (TUTOR | {"model.window": 70}, "limit is 64"),
+        (OPEN | {"model.dtype": "bfloat16"}, "float32"),
+        (SUMS | {"model.layers": 2}, "one layer"),
+        (SUMS | {"task": "subtract"}, "no automaton for subtract"),
+        (SUMS | {"format.markers": "ordered"}, "with markers"),
+        (SUMS | {"model.position": "rope", "model.window": 4}, "no automaton"),
+        (LISTS | {"task": "copy", "model.architecture": "encoder_decoder"}, "whole prompt"),
+    ],
+)
+def test_other_models_are_refused_with_the_reason(overrides, cause):
+    with pytest.raises(arith_jax.InputError, match=cause):
+        sight_of(experiment_with(overrides))
+
+
+def test_the_command_refuses_what_it_cannot_cover(tutor, refused):
+    stored = ROOT / "tests" / "fixtures"
+    assert "scheme absolute" in refused("certify", f"--workdir={stored / 'run_v1'}")
+    assert "from scratch" in refused("certify", f"--workdir={stored / 'endpoint_v1'}")
+    assert "above 0" in refused("certify", f"--workdir={tutor}", "--seconds=0")
+    with pytest.raises(arith_jax.InputError, match="activations"):
+        arith_jax.load_run(tutor).edited({"block_0/resid_pre": lambda x: x}).certify()
