@@ -9,7 +9,16 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import MOST_LINES, THIN, Panel, Setting, Summary, labelled, panels_of
+from arith_jax.plots.groups import (
+    MOST_LINES,
+    THIN,
+    Panel,
+    Setting,
+    Summary,
+    did_fit,
+    labelled,
+    panels_of,
+)
 from arith_jax.plots.style import COLOURS, MARKERS, as_text, grid
 
 _MOST_AXES = 20
@@ -80,7 +89,7 @@ def split_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
         _as_shares(axes)
 
     def line(setting: Setting, metric: str) -> Setting:
-        return Setting([{"points": _by_step(run, metric)} for run in setting.runs])
+        return Setting([{**run, "points": _by_step(run, metric)} for run in setting.runs])
 
     ruled = [x for x in settings if any(_by_step(run, "rule_agreement") for run in x.runs)]
     panels = [
@@ -165,18 +174,19 @@ def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
         )
     if title:
         figure.suptitle(as_text(title))
+    unfit = any(setting.fit_note for panel in panels for setting in panel.lines.values())
     x_label = f"{curve.x_label}; thin lines: each seed; thick: their mean"
+    x_label += "; dotted: did not fit, and not in the mean" * unfit
     figure.supxlabel(textwrap.fill(x_label, int(figure.get_figwidth() * _LETTERS_AN_INCH)), size=10)
     figure.supylabel(curve.y_label, size=10)
     return figure
 
 
 def _draw(axes: Axes, setting: Setting, curve: _Curve, index: int) -> Any:
-    seeds = [dict(sorted(curve.points(run).items())) for run in setting.runs]
-    for points in seeds:
-        axes.plot(
-            list(points), list(points.values()), ".-", c=COLOURS[index], lw=0.6, ms=3, alpha=0.6
-        )
+    for run in setting.runs:
+        points, line = dict(sorted(curve.points(run).items())), ".-" if did_fit(run) else ".:"
+        axes.plot(points.keys(), points.values(), line, c=COLOURS[index], lw=0.8, ms=3, alpha=0.7)
+    seeds = [curve.points(run) for run in setting.fitted.runs]
     places = sorted({x for points in seeds for x in points})
     means = [statistics.fmean(points[x] for points in seeds if x in points) for x in places]
     size = 8 - 0.8 * index  # Hollow markers of falling size stay visible where lines coincide.

@@ -11,6 +11,8 @@ Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""
 
 MOST_LINES = 7
+FIT = 0.95
+"""A run with less on the test split has not learned its task, so it says nothing about length."""
 THIN = 20
 """A cell of random problems is thin if it has fewer different ones."""
 _DEFAULTS = flatten(default_config())
@@ -50,12 +52,24 @@ class Setting:
         cells = (cell for run in self.runs for cell in run["cells"])
         return [x["accuracy"] for x in cells if (x["length"], x["alpha"]) == (length, alpha)]
 
+    @property
+    def fitted(self) -> "Setting":
+        """The seeds that fit, if any."""
+        return Setting(list(filter(did_fit, self.runs)))
+
+    @property
+    def fit_note(self) -> str:
+        """For the end of a label."""
+        unfit = len(self.runs) - len(self.fitted.runs)
+        return f" ({unfit} of {len(self.runs)} did not fit)" if unfit else ""
+
     def is_thin(self, length: int, alpha: float | None) -> bool:
         cells = (cell for run in self.runs for cell in run["cells"])
         return any(is_thin(x) for x in cells if (x["length"], x["alpha"]) == (length, alpha))
 
     def mean(self, length: int, alpha: float | None) -> float:
-        return statistics.fmean(self.accuracies(length, alpha) or [float("nan")])
+        """Over the seeds that fit."""
+        return statistics.fmean(self.fitted.accuracies(length, alpha) or [float("nan")])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +78,12 @@ class Panel:
 
     title: str
     lines: Mapping[str, Setting]
+
+
+def did_fit(run: Summary) -> bool:
+    """A run without a score on the test split, such as an imported one, counts as fit."""
+    accuracy = run.get("result", {}).get("id_accuracy")
+    return accuracy is None or accuracy >= FIT
 
 
 def is_thin(cell: Mapping[str, Any]) -> bool:

@@ -14,7 +14,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
 from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots import curves, heat
-from arith_jax.plots.groups import Setting, labelled, settings_of, varied_keys
+from arith_jax.plots.groups import FIT, Setting, labelled, settings_of, varied_keys
 from arith_jax.plots.percent import percent
 from arith_jax.plots.style import save
 from arith_jax.report import tables
@@ -112,6 +112,7 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
     return environment.from_string(template).render(
         **content,
         version=__version__,
+        fit=f"{FIT:.0%}",
         named=named,
         varied=varied,
         shared={key: value for key, value in first.items() if key not in varied},

@@ -7,7 +7,7 @@ from typing import Any
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.mistakes import KINDS, shortest_examples
 from arith_jax.inference.completion import UNANSWERED
-from arith_jax.plots.groups import Setting, Summary, varied_keys
+from arith_jax.plots.groups import Setting, Summary, did_fit, varied_keys
 from arith_jax.storage.csv_files import writing_csv
 from arith_jax.storage.paths import Path
 
@@ -57,6 +57,7 @@ def _run_row(run: Summary) -> Row:
         **{key: result.get("platform", {}).get(key) for key in ("device_kind", "devices", "cores")},
         "workdir": run["workdir"],
         "unanswered": run["unanswered"],
+        "fit": did_fit(run),
     }
 
 
@@ -73,6 +74,7 @@ def _cell_row(run: Summary, cell: Row, kinds: Sequence[str]) -> Row:
         "bigram_correct": cell.get("bigram_correct"),
         **{kind: cell["errors"].get(kind, 0) for kind in kinds},
         **{kind: cell.get("unanswered", {}).get(kind, 0) for kind in UNANSWERED},
+        "fit": did_fit(run),
     }
 
 
