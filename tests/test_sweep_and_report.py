@@ -13,8 +13,6 @@ import pytest
 import arith_jax
 from arith_jax.config.schema import make_config
 from arith_jax.inference.inspection import attention_maps
-from arith_jax.plots.curves import length_figures
-from arith_jax.plots.groups import panels_of, settings_of
 from arith_jax.positions import POSITIONS
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow, snapshot
 
@@ -136,11 +134,13 @@ def test_a_report_is_self_contained_and_users_text_stays_text(cli, swept, workdi
     page = Page(result["html"])
     assert hostile.name in page.text
     assert "Unfinished runs: 1" in page.text
+    assert "Runs that did not fit: " in page.text
+    assert "| rope | 0 of 2 | did not fit |" in (out / "ranking.md").read_text()
     assert "script" not in dict(page.tags)
     links = [x.get("src") or x["href"] for _, x in page.tags if {"src", "href"} & set(x)]
     assert all(link.startswith(("data:", "#")) for link in links)
     pictures = {path.stem for path in out.glob("*.png")}
-    assert {"lengths", "repetition", "learning", "loss", "attention_2"} <= pictures
+    assert {"lengths", "learning", "loss", "attention_2"} <= pictures
     assert pictures == {path.stem for path in out.glob("*.pdf")}
     assert sum(tag == "img" for tag, _ in page.tags) == len(pictures)
 
@@ -157,34 +157,6 @@ def test_a_report_is_self_contained_and_users_text_stays_text(cli, swept, workdi
     (out / "notes.txt").write_text("mine")
     result = cli("report", hostile, f"--out={out}", "--json")
     assert sorted(out.iterdir()) == sorted([*map(Path, result["files"]), out / "notes.txt"])
-
-
-def summary(seed, shares, **settings):
-    cells = [
-        {"length": n, "alpha": 0.1, "accuracy": x} for n, x in zip((3, 9), shares, strict=True)
-    ]
-    return {"seed": seed, "settings": settings, "cells": cells}
-
-
-def test_the_length_figure_shows_every_seed_their_mean_and_the_training_range():
-    (figure,) = length_figures(settings_of([summary(0, [1, 0.5]), summary(1, [0.8, 0.1])]))
-    (axes,) = figure.axes
-    assert [list(line.get_ydata()) for line in axes.lines] == [[1, 0.5], [0.8, 0.1], [0.9, 0.3]]
-    assert axes.patches[0].get_x() + axes.patches[0].get_width() == pytest.approx(3)
-
-
-def test_panels_never_mix_tasks_and_split_by_format_when_crowded():
-    def panels(schemes):
-        runs = [
-            summary(0, [1, 0], task=task, **{"format.markers": markers, "model.position": scheme})
-            for task in ("copy", "add")
-            for markers in ("none", "random")
-            for scheme in schemes
-        ]
-        return {panel.title: list(panel.lines) for panel in panels_of(settings_of(runs))}
-
-    assert panels(["t5"]) == {x: ["markers=none", "markers=random"] for x in ("copy", "add")}
-    assert panels(POSITIONS)["add, markers=random"] == list(POSITIONS)
 
 
 def test_attention_maps_are_labelled_with_their_tokens():

@@ -1,4 +1,4 @@
-"""Sorts runs into settings, which differ in their seed alone, and settings into panels."""
+"""Sorts runs into settings, which differ in their seed alone, and names them."""
 
 import dataclasses
 import statistics
@@ -10,7 +10,6 @@ from arith_jax.config.schema import SHAPE_KEYS, default_config, flatten, short_k
 Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""
 
-MOST_LINES = 7
 FIT = 0.95
 """A run with less on the test split has not learned its task, so it says nothing about length."""
 THIN = 20
@@ -72,14 +71,6 @@ class Setting:
         return statistics.fmean(self.fitted.accuracies(length, alpha) or [float("nan")])
 
 
-@dataclasses.dataclass(frozen=True)
-class Panel:
-    """The settings that share one pair of axes, by their labels."""
-
-    title: str
-    lines: Mapping[str, Setting]
-
-
 def did_fit(run: Summary) -> bool:
     """A run without a score on the test split, such as an imported one, counts as fit."""
     accuracy = run.get("result", {}).get("id_accuracy")
@@ -91,7 +82,7 @@ def is_thin(cell: Mapping[str, Any]) -> bool:
 
 
 def settings_of(runs: Iterable[Summary]) -> list[Setting]:
-    groups = _grouped(runs, lambda run: repr(sorted(run["settings"].items())))
+    groups = grouped(runs, lambda run: repr(sorted(run["settings"].items())))
     return [Setting(sorted(group, key=lambda run: run["seed"])) for group in groups]
 
 
@@ -102,32 +93,23 @@ def varied_keys(settings: Sequence[Setting]) -> list[str]:
 
 
 def labelled(settings: Sequence[Setting]) -> dict[str, Setting]:
-    keys = _telling(settings, varied_keys(settings)) or ["model.position"]
+    keys = telling(settings, varied_keys(settings)) or ["model.position"]
     keys = list(dict.fromkeys([*keys, *_MODELS, "weights"]))  # Others' models go by their names.
     return {setting.label(keys) or "default": setting for setting in settings}
 
 
-def panels_of(settings: Sequence[Setting]) -> list[Panel]:
-    """A panel for each task, or if that is too crowded, for each task, format and data."""
-    data_keys = [x for x in varied_keys(settings) if x.startswith(("task", "format.", "data."))]
-    groups = _grouped(settings, lambda setting: setting["task"])
-    if max(map(len, groups)) <= MOST_LINES:
-        return [Panel(group[0]["task"], labelled(group)) for group in groups]
-    groups = _grouped(settings, lambda setting: setting.label(data_keys))
-    keys = dict.fromkeys(["task", *_telling(settings, data_keys)])
-    return [Panel(group[0].label(keys), labelled(group)) for group in groups]
-
-
-def _telling(settings: Sequence[Setting], keys: Sequence[str]) -> list[str]:
-    """Leaves out each key whose value follows from the others."""
-    kept: list[str] = []
+def telling(
+    settings: Sequence[Setting], keys: Sequence[str], given: Sequence[str] = ()
+) -> list[str]:
+    """Leaves out each key whose value follows from the others, and from those that are given."""
+    kept = list(given)
     for key in sorted(keys, key=lambda key: key not in _SELF_EVIDENT):
         if len({x.label([*kept, key]) for x in settings}) > len({x.label(kept) for x in settings}):
             kept.append(key)
     return [key for key in keys if key in kept]
 
 
-def _grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
+def grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
     groups: dict[Any, list[Any]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

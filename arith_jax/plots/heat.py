@@ -26,8 +26,9 @@ _MOST_LABELLED_TOKENS = 48
 
 
 def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
-    scored = [setting for setting in settings if any(run["cells"] for run in setting.runs)]
-    named = list(labelled(scored).items())
+    """For settings that fit, and have several alphas. With one, the figure by length says all."""
+    shown = [x for x in settings if len(_alphas(x.fitted) - {None}) > 1]
+    named = [(name, x) for name, x in labelled(settings).items() if x in shown]
     for start in range(0, len(named), _MOST_AXES):
         page = named[start : start + _MOST_AXES]
         figure, all_axes = grid(len(page), 4, (2.9, 1.6))
@@ -38,13 +39,18 @@ def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
         figure.colorbar(image, ax=all_axes, label=label, format=percent, aspect=40, shrink=0.8)
         figure.supxlabel("length" + _THIN_NOTE * any(x.patches for x in all_axes), size=10)
         figure.supylabel("repetition level alpha", size=10)
+        figure.suptitle("Accuracy by repetition level and length")
         yield figure
+
+
+def _alphas(setting: Setting) -> set[float | None]:
+    return {cell["alpha"] for run in setting.runs for cell in run["cells"]}
 
 
 def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
     cells = [cell for run in setting.runs for cell in run["cells"]]
     lengths = sorted({cell["length"] for cell in cells})
-    alphas = sorted({cell["alpha"] for cell in cells}, key=lambda x: 2 if x is None else x)
+    alphas = sorted(_alphas(setting), key=lambda x: 2 if x is None else x)
     means = np.array([[setting.mean(length, alpha) for length in lengths] for alpha in alphas])
     _hatch(axes, [[setting.is_thin(length, alpha) for length in lengths] for alpha in alphas])
     return _draw_shares(
@@ -100,7 +106,7 @@ def attention_figure(maps: Sequence[AttentionMap]) -> Figure:
     heads = min(len(maps[0].weights_HxQxK), MOST_HEADS)
     heights = [max(0.9, 0.11 * min(len(x.queries), _MOST_LABELLED_TOKENS)) for x in maps]
     width = max(1.6, 0.11 * min(max(len(x.keys) for x in maps), _MOST_LABELLED_TOKENS))
-    size = heads * width + 1.6, sum(heights) + 0.6 * len(maps) + 0.7
+    size = heads * width + 1.6, sum(heights) + 0.6 * len(maps) + 1
     figure = Figure(figsize=size, layout="constrained")
     rows = figure.subplots(len(maps), squeeze=False, height_ratios=heights)[:, 0]
     for axes, (name, weights_HxQxK, queries, keys) in zip(rows, maps, strict=True):
@@ -119,5 +125,6 @@ def attention_figure(maps: Sequence[AttentionMap]) -> Figure:
         axes.set_frame_on(False)
         axes.set_ylabel(name, size=9)
     figure.colorbar(image, ax=list(rows), label="attention weight", aspect=40, pad=0.01)
+    figure.suptitle("Attention weights")
     figure.supxlabel(f"keys, for heads 1 to {heads} in turn; rows are queries", size=10)
     return figure

@@ -3,6 +3,7 @@
 import math
 
 import matplotlib as mpl
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -12,12 +13,17 @@ from arith_jax.types import PathLike
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "osD^vPX"
+MARKERS = "osD^vPX<>*ph12d+"
 
 
 def as_text(text: str) -> str:
     """Keeps matplotlib from reading a user's text as a formula."""
     return text.replace("$", r"\$")
+
+
+def as_shares(axes: Axes) -> None:
+    axes.set_ylim(-0.04, 1.04)
+    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
 
 
 def grid(

@@ -15,9 +15,11 @@ from arith_jax.evals.subject import Subject
 from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots import curves, heat
 from arith_jax.plots.groups import FIT, Setting, labelled, settings_of, varied_keys
+from arith_jax.plots.lengths import length_figures
+from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.percent import percent
 from arith_jax.plots.style import save
-from arith_jax.report import tables
+from arith_jax.report import ranking, tables
 from arith_jax.report.summary import each_seed_once, find_runs, summarize
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, paths
@@ -29,12 +31,18 @@ _SUMMARY = "summary.json"
 _ATTENDED_LENGTH = 4
 
 
-def write_report(directories: Sequence[PathLike], out: PathLike) -> dict[str, Any]:
+def write_report(
+    directories: Sequence[PathLike],
+    out: PathLike,
+    curve: Sequence[str] = (),
+    panel: Sequence[str] = (),
+) -> dict[str, Any]:
+    """`curve` and `panel` are config keys, which arrange the figure and the tables by length."""
     folder = paths.path_of(out)
     earlier = _earlier_files(folder)
     runs = each_seed_once([summarize(run) for run in find_runs(directories)])
     settings = settings_of(runs)
-    named = labelled(settings)
+    named, panels = labelled(settings), chosen_panels(settings, curve, panel)
     files.write_json(folder / _SUMMARY, {"files": earlier, "runs": runs})
     written = [PAGE]
 
@@ -53,9 +61,17 @@ def write_report(directories: Sequence[PathLike], out: PathLike) -> dict[str, An
     for name, table in rows.items():
         tables.write_csv(folder / f"{name}.csv", table)
         written.append(f"{name}.csv")
+    ranks = ranking.ranked_tables(panels)
+    texts = {
+        "ranking.md": "\n".join([*map(ranking.as_markdown, ranks), ranking.NOTE + "\n"]),
+        "ranking.tex": "\n".join(map(ranking.as_latex, ranks)),
+    }
+    for name, text in texts.items() if ranks else ():
+        files.write_bytes(folder / name, text.encode(errors="replace"))
+        written.append(name)
     with progress_bar("report", 6 + len(named), "figures") as bar:
         images = {
-            "lengths": figures("lengths", curves.length_figures(settings)),
+            "lengths": figures("lengths", length_figures(panels)),
             "repetition": figures("repetition", heat.repetition_figures(settings)),
             "learning": figures("learning", curves.learning_figures(settings, "id_accuracy"))
             + figures("loss", curves.learning_figures(settings, "loss")),
@@ -68,7 +84,8 @@ def write_report(directories: Sequence[PathLike], out: PathLike) -> dict[str, An
             attention[name] = caption, figures(f"attention_{index + 1}", drawn)
 
     with files.replacing(folder / PAGE) as file:
-        page = _render(named, images=images, attention=attention, runs=rows["runs"])
+        shown = {"images": images, "attention": attention, "ranks": ranks, "texts": texts}
+        page = _render(named, **shown, runs=rows["runs"])
         file.write(page.encode(errors="replace"))
     for stale in set(earlier) - set(written):
         (folder / Path(stale).name).unlink(missing_ok=True)
@@ -112,6 +129,7 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
     return environment.from_string(template).render(
         **content,
         version=__version__,
+        ranks_note=ranking.NOTE,
         fit=f"{FIT:.0%}",
         named=named,
         varied=varied,

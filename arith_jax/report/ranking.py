@@ -1,0 +1,84 @@
+"""The ranked table of each panel: as cells for the page, as Markdown and as LaTeX."""
+
+import re
+import statistics
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from arith_jax.plots.panels import Panel
+from arith_jax.plots.ranking import REACHED, Ranked, ranked, title_of
+
+NOTE = (
+    "Exact match in percent at each length: the mean ± the standard deviation of the seeds that "
+    f"fit. Reach is the longest tested length with a mean of at least {REACHED:.0%}."
+)
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[*"},  # After a line break, these would be its arguments.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "\n": " ",
+}
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+    def escaped(self, escape: Callable[[str], str]) -> "Table":
+        header, *rows = (list(map(escape, row)) for row in (self.header, *self.rows))
+        return Table(escape(self.title), header, rows)
+
+
+def ranked_tables(panels: Sequence[Panel]) -> list[Table]:
+    tables = []
+    for panel in panels:
+        if rows := ranked(panel):
+            lengths = sorted({length for row in rows for length in row.shares})
+            header = ["Setting", "Seeds that fit", "Reach", *map(str, lengths)]
+            tables.append(Table(title_of(panel), header, [_cells(row, lengths) for row in rows]))
+    return tables
+
+
+def as_markdown(table: Table) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", text.replace("\n", " "))
+
+    title, header, rows = table.escaped(escape)
+    lines = header, ["---", *["---:"] * (len(header) - 1)], *rows
+    return f"**{title}**\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def as_latex(table: Table) -> str:
+    """It needs the package booktabs."""
+    captioned = table._replace(title=f"{table.title}. {NOTE}")
+    caption, header, rows = captioned.escaped(lambda text: text.translate(str.maketrans(_LATEX)))
+    first, *others = (" & ".join(row) + r" \\" for row in (header, *rows))
+    lines = [
+        *(r"\begin{table}", r"\centering", r"\small", rf"\caption{{{caption}}}"),
+        rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
+        *(r"\toprule", first, r"\midrule", *others, r"\bottomrule"),
+        *(r"\end{tabular}", r"\end{table}"),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _cells(row: Ranked, lengths: Sequence[int]) -> list[str]:
+    fitted, seeds = len(row.setting.fitted.runs), len(row.setting.runs)
+    reach = str(row.reach or "none") if fitted else "did not fit"
+    return [row.name, f"{fitted} of {seeds}", reach, *(_spread(row.shares.get(x)) for x in lengths)]
+
+
+def _spread(shares: Sequence[float] | None) -> str:
+    """Only a perfect mean reads 100."""
+    if not shares:
+        return ""
+    mean = statistics.fmean(shares)
+    text = f"{min(100 * mean, 99.9):.1f}" if mean < 1 else "100"
+    return f"{text} ± {100 * statistics.stdev(shares):.1f}" if len(shares) > 1 else text
