@@ -92,6 +92,29 @@ experiments() {
   sweep experiments/grokking grokking --seeds=0,1 --noreport
 }
 
+# Takes a name, a config and seeds.
+prove() {
+  for seed in $3; do
+    rm -rf "$runs/proofs/$1/seed$seed"
+    arith-jax train --config="$2" --config.seed="$seed" --workdir="$runs/proofs/$1/seed$seed"
+    record "proofs/$1/seed$seed" certify --workdir="$runs/proofs/$1/seed$seed"
+  done
+}
+
+proofs() {
+  for task in copy reverse add; do prove "short_$task" "tutor:task=$task,view=short" "0 1 2 3 4"; done
+  prove open_tutor_add open_tutor_add "0 1 2 3 4"
+  prove column_add column_add "0 1 2"
+  prove open_tutor_multiply open_tutor_multiply "0 1 2"
+}
+
+reproduced() {
+  for name in coupled_add abacus; do sweep "reproduced/$name" "$name" --noreport; done
+  for task in majority unique_copy; do
+    sweep "reproduced/$task" "length_tasks:task=$task,stop=early" --noreport
+  done
+}
+
 # Needs the folder gpt2_small beside FOLDER.
 imported() {
   for pair in bin_majority:majority unique_copy:unique_copy; do
@@ -110,10 +133,11 @@ explanation() {
 
 prompted="t5_tutor fine_tune few_shot endpoint"
 first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
-length="compare_positions column_add locating tutor open_tutor_add compare_methods trace"
+length="reproduced compare_positions column_add locating compare_methods"
+tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
 equivalence="equivalence_mul equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
-for part in ${*:-$first $length $equivalence $prompted experiments imported explanation}; do
+for part in ${*:-$first $length $tutors $equivalence $prompted experiments imported explanation}; do
   case $part in
   benchmarks)
     python -m benchmarks "$authors/model_s2.pt" "$authors/model_14.pt" \
@@ -124,7 +148,7 @@ for part in ${*:-$first $length $equivalence $prompted experiments imported expl
     ;;
   quickstart) train quickstart "0 1 2 3 4 5 6 7 8 9" ;;
   equivalence_add) train equivalence_add "0 1 2 3 4" ;;
-  compare_positions | column_add | locating | tutor | open_tutor_add | compare_methods)
+  compare_positions | column_add | locating | tutor | open_tutor_* | compare_methods)
     sweep "$part" "$part"
     ;;
   equivalence_mul) sweep "$part" "$part:size=cpu" --seeds=0,1 ;;
@@ -142,7 +166,7 @@ for part in ${*:-$first $length $equivalence $prompted experiments imported expl
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
       --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
     ;;
-  variants | instruments | experiments | imported | explanation) "$part" ;;
+  proofs | reproduced | variants | instruments | experiments | imported | explanation) "$part" ;;
   trace)
     arith-jax train --config=tutor:task=add --workdir="$runs/trace"
     record trace ask --workdir="$runs/trace" --trace 95+7
