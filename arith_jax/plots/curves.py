@@ -116,8 +116,9 @@ def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
 
 def _draw(axes: Axes, setting: Setting, curve: _Curve, index: int) -> Any:
     for run in setting.runs:
-        points, line = dict(sorted(curve.points(run).items())), ".-" if did_fit(run) else ".:"
-        axes.plot(points.keys(), points.values(), line, c=COLOURS[index], lw=0.8, ms=3, alpha=0.7)
+        points, line = curve.points(run), ".-" if did_fit(run) else ".:"
+        own = sorted(points)
+        axes.plot(own, [points[x] for x in own], line, c=COLOURS[index], lw=0.8, ms=3, alpha=0.7)
     seeds = [curve.points(run) for run in setting.fitted.runs]
     places = sorted({x for points in seeds for x in points})
     means = [statistics.fmean(points[x] for points in seeds if x in points) for x in places]

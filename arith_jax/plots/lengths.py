@@ -61,7 +61,8 @@ def _draw(axes: Axes, row: Ranked, index: int) -> Any:
     look: dict[str, Any] = {"ls": _DASHES[index % len(_DASHES)], "marker": MARKERS[index]}
     if not lengths:
         look = {"ls": "none"}
-    return axes.plot(lengths, row.means.values(), c=colour, lw=1.5, ms=7, mfc="none", **look)[0]
+    means = list(row.means.values())
+    return axes.plot(lengths, means, c=colour, lw=1.5, ms=7, mfc="none", **look)[0]
 
 
 def _mark_thin(axes: Axes, rows: Sequence[Ranked], alpha: float) -> bool:
