@@ -35,6 +35,7 @@ def problems_in(experiment, examples):
         LENGTHS | {"data.digits": 30, "data.ood_digits": 31, "data.carry_share": 0.5},
         LENGTHS | {"task": "add_many", "options.base": 3, "data.alpha": 0.7},
         LENGTHS | {"task": "multiply", "format.blank_column": True},
+        LENGTHS | {"task": "multiply", "data.carry_share": 0.5},
     ],
     ids=str,
 )

@@ -1,5 +1,6 @@
 import collections
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -7,6 +8,7 @@ from arith_jax import InputError
 from arith_jax.config.schema import make_config
 from arith_jax.data.splits import draw_splits
 from arith_jax.tasks.add import Add
+from arith_jax.tasks.multiply import Multiply
 
 
 def drawn(seed=0, **options):
@@ -56,3 +58,11 @@ def test_sampling_by_length_is_disjoint_and_shows_short_problems_and_long_carrie
         return sum("0000" in str(a + b) for a, b in split)
 
     assert long_carries(drawn(carry_share=0.5, **options)[0]) > 20 * long_carries(train) + 20
+
+
+def test_products_with_great_carries_have_three_times_the_eights_and_nines():
+    task, rng = Multiply(), np.random.RandomState(0)
+    digits = [
+        x for _ in range(200) for operand in task.carry_chain(rng, 20).operands for x in operand
+    ]
+    assert sum(x in "89" for x in digits) / len(digits) == pytest.approx(0.6, abs=0.02)
