@@ -106,6 +106,10 @@ proofs() {
   prove open_tutor_add open_tutor_add "0 1 2 3 4"
   prove column_add column_add "0 1 2"
   prove open_tutor_multiply open_tutor_multiply "0 1 2"
+  for step in 0 4000 8000 12000; do
+    record "proofs/checkpoints/step$step" certify --workdir="$runs/proofs/column_add/seed2" --step=$step
+  done
+  cp "$runs/proofs/column_add/seed2/metrics.jsonl" "$results/proofs/checkpoints"
 }
 
 reproduced() {
