@@ -9,9 +9,11 @@ from analysis.common import LATTICES, RESULTS, one_of, read_result, swept
 from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill
 from analysis.xu_claims import RECIPE
-from arith_jax.plots.curves import learning_figures, length_figures, split_figures
+from arith_jax.plots.curves import learning_figures, split_figures
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lattice import draw_lattice
+from arith_jax.plots.lengths import length_figures
+from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.probs import distance_figure, probabilities_figure
 from arith_jax.plots.representations import representations_figure
 from arith_jax.plots.style import save
@@ -21,20 +23,23 @@ ROOT = Path(__file__).parent.parent
 FIGURES = ROOT / "docs" / "figures"
 
 
+def _by_length(preset: str) -> Iterable[Figure]:
+    return length_figures(chosen_panels(swept(preset)))
+
+
 def main() -> None:
     for name in [*LATTICES, "multiply"]:
         result = RESULTS / "lattice" / f"{name}.json"
         cells = files.read_arrays(result.with_suffix(".npz"))
         draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png")
-    schemes, locating = swept("compare_positions"), swept("locating")
+    locating = swept("locating")
     drawn: dict[str, Iterable[Figure]] = {
-        "with_markers": length_figures([x for x in schemes if x["format.markers"] != "none"]),
-        "without_markers": length_figures([x for x in schemes if x["format.markers"] == "none"]),
-        "column_add": length_figures(swept("column_add")),
-        "locating_lengths": length_figures(locating),
+        "four_digits": _by_length("compare_positions"),
+        "column_add": _by_length("column_add"),
+        "locating_lengths": _by_length("locating"),
         "locating_repetition": repetition_figures(locating),
         "fine_tune": repetition_figures(swept("fine_tune")),
-        "methods": length_figures(swept("compare_methods")),
+        "methods": _by_length("compare_methods"),
         "splits": split_figures(
             [one_of("equivalence_conditions", RECIPE), *swept("equivalence_mul")]
         ),

@@ -1,37 +1,63 @@
-"""A row of the claims table. Its verdict follows from checks on result files."""
+"""A row of the claims table. Its verdict follows from checks on the runs that fit."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from arith_jax.config.schema import dimensions, make_config
-from arith_jax.plots.groups import Setting
+from analysis.common import finals
+from arith_jax.plots.groups import Setting, grouped
+from arith_jax.plots.percent import whole_percent
 
 ALL, NONE = 0.99, 0.01
 """A share counts as all from the first, and as none up to the second."""
 _HELPS = 0.1
 """The least gain in mean accuracy that counts as help."""
 
+Shares = Sequence[float]
+"""One for each seed that fit."""
+
 
 class Claim(NamedTuple):
     claim: str
     paper: str
-    ours: str
-    checks: Sequence[bool]
-    """One for each seed or part. Without any, the claim was not run."""
     command: str
+    ours: str = ""
+    """Empty if it was not run."""
+    checks: Sequence[bool] = ()
+    """One for each seed or part that fit."""
+    section: str = ""
+    """Where the docs show every seed."""
+    settings: Sequence[Setting] = ()
 
     @property
     def verdict(self) -> str:
         if not self.checks:
-            return "not run at this size"
-        return "holds" if all(self.checks) else "partly" if any(self.checks) else "does not hold"
+            return "no verdict" if self.ours else "not run"
+        verdict = "holds" if all(self.checks) else "partly" if any(self.checks) else "does not hold"
+        return verdict + ", where it fit" * any(setting.fit_note for setting in self.settings)
 
 
-def helps(better: Sequence[float], worse: Sequence[float]) -> bool:
-    return statistics.fmean(better) >= statistics.fmean(worse) + _HELPS
+def fit_finals(setting: Setting, key: str = "id_accuracy") -> Shares:
+    return finals(setting.fitted, key)
 
 
-def size_of(setting: Setting) -> str:
-    sizes, seeds = dimensions(make_config(setting.runs[0]["settings"]).model), len(setting.runs)
-    return f"{seeds} seed{'s' * (seeds > 1)}, {sizes['layers']} layers of width {sizes['width']}"
+def checked(parts: Iterable[Shares], check: Callable[[float], bool]) -> list[bool]:
+    """For each part that has seeds, whether all of them pass."""
+    return [all(map(check, shares)) for shares in parts if shares]
+
+
+def helps(*pairs: tuple[Shares, Shares]) -> list[bool]:
+    """For each pair with seeds on both sides, whether the first is better."""
+    return [statistics.fmean(x) >= statistics.fmean(y) + _HELPS for x, y in pairs if x and y]
+
+
+def span(shares: Shares) -> str:
+    """From the least to the greatest."""
+    ends = dict.fromkeys(whole_percent(end(shares)) for end in (min, max) if shares)
+    return " to ".join(ends) + "%" if shares else "did not fit"
+
+
+def spans(parts: Mapping[str, Shares]) -> str:
+    """Parts with the same figures are named together."""
+    groups = grouped(parts, lambda name: span(parts[name]))
+    return "; ".join(f"{', '.join(names)} {span(parts[names[0]])}" for names in groups)

@@ -45,6 +45,11 @@ def each(shares: Iterable[float]) -> str:
     return " / ".join(map(whole_percent, shares))
 
 
+def test_scores(setting: Setting) -> str:
+    """Of each seed, with a note of those that did not fit."""
+    return each(finals(setting, "id_accuracy")) + setting.fit_note
+
+
 def count_of(cells: Sequence[Mapping[str, Any]], key: str = "correct") -> str:
     total = sum(cell["examples"] for cell in cells)
     return f"{sum(cell[key] for cell in cells):,} of {total:,}" if cells else ""

@@ -2,27 +2,28 @@
 
 import collections
 
-from analysis.common import count_of, each, finals, markdown_table, read_result, swept
+from analysis.common import count_of, each, markdown_table, read_result, swept, test_scores
 from arith_jax.cli.trace_text import describe_trace
 
 
 def tutors() -> str:
     rows = []
-    for preset in ("tutor", "open_tutor_add"):
+    for preset in ("tutor", "open_tutor_add", "open_tutor_multiply"):
         for setting in swept(preset):
             cells = [cell for run in setting.runs for cell in run["cells"]]
             carries = [cell for cell in cells if cell["alpha"] is None]
             perfect = sum(all(x["accuracy"] == 1 for x in run["cells"]) for run in setting.runs)
-            longest = [x for x in cells if x["length"] == 1_000 and x["alpha"] is not None]
+            length = max(cell["length"] for cell in cells)
+            longest = [x for x in cells if x["length"] == length and x["alpha"] is not None]
             counts = (
                 count_of(cells),
-                count_of(longest),
+                f"{length:,}: {count_of(longest)}",
                 count_of(carries),
                 count_of(cells, "bigram_correct"),
             )
             seeds = f"{perfect} of {len(setting.runs)}"
             rows.append([f"`{preset}`", setting["task"], seeds, *counts])
-    header = ["Preset", "Task", "Seeds with no mistake", "All problems", "At length 1,000"]
+    header = ["Preset", "Task", "Seeds with no mistake", "All problems", "At the longest length"]
     return markdown_table([*header, "Worst-case carries", "A bigram table"], rows)
 
 
@@ -35,7 +36,7 @@ def methods() -> str:
         rows.append(
             [
                 *(setting[key] for key in ("task", "format.name", "format.markers")),
-                each(finals(setting, "id_accuracy")),
+                test_scores(setting),
                 *(each(setting.accuracies(length, 0.1)) for length in lengths),
                 "".join(kind.replace("_", " ") for kind, _ in errors.most_common(1)),
             ]

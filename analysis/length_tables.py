@@ -1,29 +1,32 @@
 """Tables of accuracy by length, with every seed."""
 
-from analysis.common import each, finals, markdown_table, swept
-from arith_jax.plots.groups import Setting
+from analysis.common import each, markdown_table, swept, test_scores
+from arith_jax.plots.panels import chosen_panels
+from arith_jax.report.ranking import as_markdown, ranked_tables
+
+REPRODUCED = {
+    "coupled_add": ("coupled_add", 40),
+    "majority": ("length_tasks:task=majority,stop=early", 101),
+}
+"""For each result: its preset, and the first length that is shown."""
 
 
-def _d2(setting: Setting) -> str:
-    return each(finals(setting, "id_accuracy"))
+def reproduced() -> str:
+    rows = []
+    for name, (preset, first) in REPRODUCED.items():
+        (x,) = swept(f"reproduced/{name}")
+        lengths = sorted({cell["length"] for cell in x.runs[0]["cells"]})
+        far = (n for n in lengths if n >= first)
+        steps = " / ".join(f"{run['result']['step']:,}" for run in x.runs)
+        minutes = f"{max(run['result']['seconds'] for run in x.runs) / 60:.0f}"
+        scores = "; ".join(f"**{n}:** {each(x.accuracies(n, 0.1))}" for n in far)
+        rows.append([f"`{preset}`", x["data.digits"], steps, minutes, test_scores(x), scores])
+    header = ["Preset", "Trained to", "Steps", "Minutes, at most", "Test", "By length"]
+    return markdown_table(header, rows)
 
 
-def _schemes(markers: str) -> str:
-    lengths = 5, 6, 8, 12
-    rows = (
-        [f"`{x['model.position']}`", _d2(x), *(each(x.accuracies(n, 0.1)) for n in lengths)]
-        for x in swept("compare_positions")
-        if x["format.markers"] == markers
-    )
-    return markdown_table(["Scheme", "Test", *(f"{n} digits" for n in lengths)], rows)
-
-
-def with_markers() -> str:
-    return _schemes("consecutive")
-
-
-def without_markers() -> str:
-    return _schemes("none")
+def four_digits() -> str:
+    return "\n".join(map(as_markdown, ranked_tables(chosen_panels(swept("compare_positions")))))
 
 
 def column_add() -> str:
@@ -41,7 +44,7 @@ def locating() -> str:
     rows = (
         [
             *(x[key] for key in ("task", "format.name", "format.markers", "model.position")),
-            _d2(x),
+            test_scores(x),
             *(each(x.accuracies(x["data.digits"] + more, alpha)) for more, alpha in cells),
         ]
         for x in swept("locating")
@@ -51,4 +54,4 @@ def locating() -> str:
     return markdown_table([*header, "n", "n, alpha 0.8", "n, alpha 1", "n + 1", "n + 2"], rows)
 
 
-TABLES = [with_markers, without_markers, column_add, locating]
+TABLES = [reproduced, four_digits, column_add, locating]

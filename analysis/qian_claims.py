@@ -1,13 +1,17 @@
 """The claims of Qian et al. 2022, on models that were trained from scratch."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator, Mapping
 
-from analysis.claim import ALL, NONE, Claim, helps, size_of
-from analysis.common import each, finals, one_of, swept
+from analysis.claim import ALL, NONE, Claim, Shares, checked, fit_finals, helps, span, spans
+from analysis.common import one_of, swept
 from arith_jax.plots.groups import Setting
 
-_LOCATING, _METHODS = "sweep --config=locating", "sweep --config=compare_methods"
 _TASKS = "copy", "reverse", "add"
+_SECTIONS = {
+    "locating": "length-results.md#repetition-markers-and-steps",
+    "compare_methods": "environments.md#the-papers-comparison",
+}
 
 
 def _run(
@@ -21,14 +25,29 @@ def _run(
     return one_of(of, dict(zip(keys, (task, name, markers, position), strict=True)))
 
 
-def _at(setting: Setting, more: int = 0, alpha: float = 0.1) -> list[float]:
+def _at(setting: Setting, more: int = 1, alpha: float = 0.1) -> Shares:
     """At this many symbols beyond the training length."""
-    return setting.accuracies(setting["data.digits"] + more, alpha)
+    return setting.fitted.accuracies(setting["data.digits"] + more, alpha)
 
 
-def _listed(names: Sequence[str], shares: Sequence[Sequence[float]]) -> str:
-    parts = (f"{name}: {each(x)}%" for name, x in zip(names, shares, strict=True))
-    return f"{'; '.join(parts)} ({size_of(_run('copy'))})"
+def _in_range(settings: Mapping[str, Setting]) -> dict[str, Shares]:
+    return {name: fit_finals(setting) for name, setting in settings.items()}
+
+
+def _beyond(settings: Mapping[str, Setting]) -> dict[str, Shares]:
+    return {name: _at(setting) for name, setting in settings.items()}
+
+
+def _claim(
+    claim: str,
+    paper: str,
+    ours: str,
+    checks: list[bool],
+    settings: Mapping[str, Setting],
+    of: str = "locating",
+) -> Claim:
+    command = f"sweep --config={of}"
+    return Claim(claim, paper, command, ours, checks, _SECTIONS[of], list(settings.values()))
 
 
 def claims() -> Iterator[Claim]:
@@ -37,90 +56,81 @@ def claims() -> Iterator[Claim]:
 
 
 def _locating() -> Iterator[Claim]:
-    shares = [_at(_run("copy"), alpha=1.0)]
-    checks = [x < ALL for x in shares[0]]
-    ours = _listed(["T5's attention"], shares)
-    yield Claim("T5 loses its place in 5 repeated digits", "78%", ours, checks, _LOCATING)
+    runs = {"copy": _run("copy")}
+    repeated = _at(runs["copy"], 0, 1.0)
+    claim, checks = "T5 loses its place in 5 repeated digits", [x < ALL for x in repeated]
+    yield _claim(claim, "78%", span(repeated), checks, runs)
 
-    for help_, settings in [
-        ("Random markers bring", [_run(task, markers="random") for task in _TASKS]),
-        ("DeBERTa's attention brings", [_run(task, position="deberta") for task in _TASKS]),
-    ]:
-        shares = [finals(x, "id_accuracy") for x in settings]
-        checks = [min(x) >= ALL for x in shares]
-        claim = f"{help_} accuracy in range to 100%"
-        yield Claim(claim, "100%", _listed(_TASKS, shares), checks, _LOCATING)
+    marked = {task: _run(task, markers="random") for task in _TASKS}
+    deberta = {task: _run(task, position="deberta") for task in _TASKS}
+    for help_, runs in (("Random markers bring", marked), ("DeBERTa's attention brings", deberta)):
+        shares = _in_range(runs)
+        checks = checked(shares.values(), lambda x: x >= ALL)
+        yield _claim(f"{help_} accuracy in range to 100%", "100%", spans(shares), checks, runs)
 
-    shares = [_at(_run(task, position="deberta"), 1) for task in _TASKS]
-    checks = [max(x) <= NONE for x in shares]
-    yield Claim(
-        "DeBERTa fails beyond its training length", "0%", _listed(_TASKS, shares), checks, _LOCATING
-    )
+    shares = _beyond(deberta)
+    checks = checked(shares.values(), lambda x: x <= NONE)
+    yield _claim("DeBERTa fails beyond its training length", "0%", spans(shares), checks, deberta)
 
-    shares = [_at(_run("copy", markers="random"), 1), _at(_run("copy", position="deberta"), 1)]
-    ours = _listed(["One more digit, with markers", "DeBERTa's attention"], shares)
-    claim = "Markers copy further than DeBERTa"
-    yield Claim(claim, "Above 0%", ours, [helps(*shares)], _LOCATING)
+    shares = _beyond(runs := {"markers": marked["copy"], "DeBERTa": deberta["copy"]})
+    ours, checks = f"One more digit: {spans(shares)}", helps((shares["markers"], shares["DeBERTa"]))
+    yield _claim("Markers copy further than DeBERTa", "Above 0%", ours, checks, runs)
 
-    kinds = "none", "ordered", "random"
-    shares = [finals(_run("add", markers=x), "id_accuracy") for x in kinds]
-    checks = [helps(x, shares[0]) for x in shares[1:]]
-    yield Claim("Markers help addition", "100% in range", _listed(kinds, shares), checks, _LOCATING)
+    runs = {x: _run("add", markers=x) for x in ("none", "ordered", "random")}
+    none, ordered, random = (shares := _in_range(runs)).values()
+    checks = helps((ordered, none), (random, none))
+    yield _claim("Markers help addition", "100% in range", spans(shares), checks, runs)
 
-    names = "plain", "coarse_steps", "fine_steps"
-    shares = [finals(_run("add", name), "id_accuracy") for name in names]
-    checks = [helps(shares[1], shares[0]), helps(shares[2], shares[1])]
-    yield Claim(
-        "Finer steps help addition in range",
-        "Shown for GPT-3",
-        _listed(names, shares),
-        checks,
-        _LOCATING,
-    )
+    runs = {
+        x.removesuffix("_steps"): _run("add", x) for x in ("plain", "coarse_steps", "fine_steps")
+    }
+    plain, coarse, fine = (shares := _in_range(runs)).values()
+    checks = helps((coarse, plain), (fine, coarse))
+    yield _claim("Finer steps help addition", "Shown for GPT-3", spans(shares), checks, runs)
 
-    settings = [_run("reverse"), _run("reverse", markers="ordered"), _run("reverse", "fine_steps")]
-    shares = [_at(x, 1) for x in settings]
-    ours = _listed(["One more item, plain", "markers", "steps"], shares)
-    checks = [not helps(x, shares[0]) for x in shares[1:]]
-    yield Claim(
-        "Neither markers nor steps help much on reverse", "Little gain", ours, checks, _LOCATING
-    )
+    runs = {"plain": _run("reverse"), "markers": _run("reverse", markers="ordered")}
+    runs["steps"] = _run("reverse", "fine_steps")
+    plain, markers, steps = (shares := _beyond(runs)).values()
+    checks = [not x for x in helps((markers, plain), (steps, plain))]
+    claim = "Neither markers nor steps help much on reverse"
+    yield _claim(claim, "Little gain", f"One more item: {spans(shares)}", checks, runs)
 
-    shares = [finals(_run("reverse", position=x), "id_accuracy") for x in ("deberta", "t5")]
-    ours = _listed([f"After {settings[0]['steps']:,} steps, DeBERTa's attention", "T5's"], shares)
-    checks = [min(shares[0]) >= ALL, max(shares[1]) < ALL]
+    shares = _in_range(runs := {"DeBERTa": deberta["reverse"], "T5": runs["plain"]})
+    checks = [min(shares["DeBERTa"]) >= ALL, max(shares["T5"]) < ALL]
     claim = "From scratch, DeBERTa learns reverse and T5 does not"
-    yield Claim(claim, "2,000 steps, against over 200,000", ours, checks, _LOCATING)
+    yield _claim(claim, "2,000 steps, against over 200,000", spans(shares), checks, runs)
 
 
 def _environments() -> Iterator[Claim]:
-    settings = [_run(task, "references", of="compare_methods") for task in _TASKS]
-    near, far = ([_at(x, more) for x in settings] for more in (0, 1))
-    ours = _listed([*_TASKS, *(f"{task}, one longer" for task in _TASKS)], near + far)
-    checks = [min(x) >= ALL and max(y) <= NONE for x, y in zip(near, far, strict=True)]
-    claim = "Reference markers work in range, and fail beyond it"
-    yield Claim(claim, "100% and 0%", ours, checks, _METHODS)
+    run = functools.partial(_run, of="compare_methods")
+    runs = {task: run(task, "references") for task in _TASKS}
+    near, far = ([x for one in runs.values() for x in _at(one, more)] for more in (0, 1))
+    checks = [x >= ALL and y <= NONE for x, y in zip(near, far, strict=True)]
+    claim, ours = "Reference markers work only in range", f"{span(near)} and {span(far)}"
+    yield _claim(claim, "100% and 0%", ours, checks, runs, "compare_methods")
 
-    calls, steps = (_run("add", name, of="compare_methods") for name in ("calls", "fine_steps"))
-    shares = [_at(calls, 1), _at(steps, 1), calls.accuracies(30, 0.1)]
-    ours = _listed(["One more digit, with calls", "fine steps", "calls at 30 digits"], shares)
-    checks = [helps(shares[0], shares[1]), max(shares[2]) < ALL]
+    shares = _beyond(runs := {"calls": run("add", "calls"), "steps": run("add", "fine_steps")})
+    far_calls = runs["calls"].fitted.accuracies(30, 0.1)
+    checks = helps((shares["calls"], shares["steps"])) + checked([far_calls], lambda x: x < ALL)
     claim = "Callable programs beat steps, but still decay with length"
-    yield Claim(claim, "Shown for GPT-3", ours, checks, _METHODS)
+    ours = f"One more digit: {spans(shares)}"
+    yield _claim(claim, "Shown for GPT-3", ours, checks, runs, "compare_methods")
 
     tutors = swept("tutor")
-    worst = [min(cell["accuracy"] for cell in run["cells"]) for x in tutors for run in x.runs]
+    worst = [min(x["accuracy"] for x in one["cells"]) for y in tutors for one in y.fitted.runs]
     longest = max(cell["length"] for cell in tutors[0].runs[0]["cells"])
-    ours = f"{each([min(worst)])}% in the worst cell, up to {longest:,} ({size_of(tutors[0])})"
-    claim = "The tutor is right at every length"
-    yield Claim(claim, "100%, up to 80", ours, [x == 1 for x in worst], "sweep --config=tutor")
-
-    claim = "Training on up to 80 digits does not bring T5 to 100%"
-    longer = "--config.task=copy --config.data.digits=80 --config.data.ood_digits=81"
     yield Claim(
-        claim,
+        "The tutor is right at every length",
+        "100%, up to 80",
+        "sweep --config=tutor",
+        f"{span(worst)} up to {longest:,}",
+        [x == 1 for x in worst],
+        "environments.md#results",
+        tutors,
+    )
+    yield Claim(
+        "Training on up to 80 digits does not bring T5 to 100%",
         "Below 100%",
-        "",
-        [],
-        f"train --config=locating:size=paper {longer} --config.format.max_length=81",
+        "train --config=locating:size=paper --config.data.digits=80 --config.data.ood_digits=81 "
+        "--config.format.max_length=81",
     )

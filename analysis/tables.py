@@ -1,12 +1,15 @@
 """A page asks for a table between `<!-- table: NAME -->` and `<!-- end -->`."""
 
+import functools
 import re
+from collections.abc import Callable, Iterable
 
 from analysis import (
     environment_tables,
     equivalence_tables,
     experiment_tables,
     instrument_tables,
+    length_claims,
     length_tables,
     pretrained_claims,
     pretrained_tables,
@@ -15,18 +18,25 @@ from analysis import (
     variant_tables,
     xu_claims,
 )
+from analysis.claim import Claim
 from analysis.common import markdown_table
 
 
-def claims() -> str:
+def _claims(claims: Callable[[], Iterable[Claim]]) -> str:
     rows = (
-        [f"{paper}: {x.claim}", x.paper, x.ours, f"**{x.verdict}**", f"`{x.command}`"]
-        for paper, module in (("Xu", xu_claims), ("Qian", qian_claims), ("Qian", pretrained_claims))
-        for x in module.claims()
+        [x.claim, x.paper, ours, f"**{x.verdict}**", f"`{x.command}`"]
+        for x in claims()
+        for ours in [x.ours and f"[{x.ours}]({x.section})"]
     )
     return markdown_table(["Claim", "The paper", "Ours", "Verdict", "`arith-jax`"], rows)
 
 
+_CLAIMS = {
+    "xu_claims": xu_claims.claims,
+    "qian_claims": qian_claims.claims,
+    "pretrained_claims": pretrained_claims.claims,
+    "length_claims": length_claims.claims,
+}
 _MODULES = (
     environment_tables,
     equivalence_tables,
@@ -37,7 +47,8 @@ _MODULES = (
     speed_tables,
     variant_tables,
 )
-TABLES = {"claims": claims} | {make.__name__: make for x in _MODULES for make in x.TABLES}
+TABLES = {make.__name__: make for x in _MODULES for make in x.TABLES}
+TABLES |= {name: functools.partial(_claims, claims) for name, claims in _CLAIMS.items()}
 _BLOCK = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

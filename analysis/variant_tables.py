@@ -1,17 +1,27 @@
 """Tables of the conditions under which the equivalence effect holds."""
 
-from analysis.common import each, finals, markdown_table, read_result, read_seeds, swept
+from analysis.common import (
+    each,
+    finals,
+    markdown_table,
+    read_result,
+    read_seeds,
+    swept,
+    test_scores,
+)
 from arith_jax.config.schema import make_config
 from arith_jax.experiment import Experiment
 from arith_jax.plots.groups import Setting
 from arith_jax.plots.percent import percent
 
 VARIANTS = "v1", "v2", "v3", "v4", "no_two_digits", "longer_b"
+_LEARNED = "99% of the test split at"
 _HEADER = ["Test correct", "OOD correct", "OOD follows the rule"]
 
 
 def _scores(setting: Setting) -> list[str]:
-    return [each(finals(setting, x)) for x in ("id_accuracy", "ood_accuracy", "rule_agreement")]
+    beyond = (each(finals(setting, x)) for x in ("ood_accuracy", "rule_agreement"))
+    return [test_scores(setting), *beyond]
 
 
 def _rule(setting: Setting) -> str:
@@ -26,7 +36,7 @@ def steps_to_learn(setting: Setting) -> list[int | None]:
     ]
 
 
-def learned_at(setting: Setting) -> str:
+def _learned_at(setting: Setting) -> str:
     return " / ".join("not yet" if x is None else f"{x:,}" for x in steps_to_learn(setting))
 
 
@@ -39,9 +49,11 @@ def multiplication() -> str:
 
 def variants() -> str:
     rows = (
-        [f"`{name}`", _rule(x), *_scores(x)] for name in VARIANTS for x in swept(f"variants/{name}")
+        [f"`{name}`", _rule(x), _learned_at(x), *_scores(x)]
+        for name in VARIANTS
+        for x in swept(f"variants/{name}")
     )
-    return markdown_table(["Variant", "Its rule", *_HEADER], rows)
+    return markdown_table(["Variant", "Its rule", _LEARNED, *_HEADER], rows)
 
 
 def two_digits() -> str:
@@ -53,20 +65,18 @@ def two_digits() -> str:
 
 def conditions() -> str:
     rows = (
-        [f"`{x['model.position']}`", f"{x['model.dropout']:g}", *_scores(x)[::2]]
+        [f"`{x['model.position']}`", f"{x['model.dropout']:g}", _learned_at(x), *_scores(x)[::2]]
         for x in swept("equivalence_conditions")
     )
-    return markdown_table(["Positions", "Dropout", *_HEADER[::2]], rows)
+    return markdown_table(["Positions", "Dropout", _LEARNED, *_HEADER[::2]], rows)
 
 
 def scale() -> str:
     rows = (
-        [x["model.size"], x["data.train_size"], x["steps"], learned_at(x), *_scores(x)[::2]]
+        [x["model.size"], x["data.train_size"], x["steps"], _learned_at(x), *_scores(x)[::2]]
         for x in swept("equivalence_scale")
     )
-    return markdown_table(
-        ["Model", "Training pairs", "Steps", "99% of the test split at", *_HEADER[::2]], rows
-    )
+    return markdown_table(["Model", "Training pairs", "Steps", _LEARNED, *_HEADER[::2]], rows)
 
 
 def early_stop() -> str:

@@ -1,14 +1,15 @@
 """The claims of Xu et al. 2023."""
 
+import collections
 import itertools
 import statistics
 from collections.abc import Iterator
 
-from analysis.claim import ALL, NONE, Claim, size_of
-from analysis.common import LATTICES, each, finals, one_of, read_result, read_seeds, swept
-from analysis.variant_tables import learned_at, steps_to_learn
+from analysis.claim import ALL, NONE, Claim, fit_finals, span, spans
+from analysis.common import LATTICES, finals, one_of, read_result, read_seeds, swept
+from analysis.variant_tables import steps_to_learn
 from arith_jax.plots.groups import Setting
-from arith_jax.plots.percent import percent
+from arith_jax.plots.percent import percent, whole_percent
 
 RECIPE = {"model.position": "absolute", "model.dropout": 0.1}
 _REMARK = "Section 4.2: a remark, with no figure"
@@ -26,53 +27,44 @@ def claims() -> Iterator[Claim]:
     runs = [{"settings": {}, "result": run} for run in read_seeds("equivalence_add").values()]
     adder, (multiplier,) = Setting(runs), swept("equivalence_mul")
     add, multiply = "train --config=equivalence_add", "train --config=equivalence_mul"
-    yield _in_range_only("Addition", adder, add)
-    yield _in_range_only("2-digit multiplication", multiplier, f"{multiply}:size=cpu")
+    small = f"{multiply}:size=cpu", multiplier, "results.md#multiplication"
+    yield _in_range_only("Addition", add, adder, "results.md#the-papers-recipe")
+    yield _in_range_only("2-digit multiplication", *small)
     yield from _lattices()
-    yield _follows(
-        "2-digit multiplication follows its rule",
-        "Figure 2: 100%",
-        multiplier,
-        f"{multiply}:size=cpu",
-    )
-    yield Claim(
-        "3-digit multiplication follows its rule", "Figures 1 and 2: 100%", "", [], multiply
-    )
+    yield _follows("2-digit multiplication follows its rule", "Figure 2: 100%", *small)
+    yield Claim("3-digit multiplication follows its rule", "Figures 1 and 2: 100%", multiply)
     yield from _instruments()
     yield from _scale()
     for name, (claim, source) in _VARIANTS.items():
         (setting,) = swept(f"variants/{name}")
-        preset = "equivalence_add" if name == "v3" else "quickstart"
-        yield _follows(claim, source, setting, f"train --config={preset}:variant={name}")
+        command = f"train --config={'equivalence_add' if name == 'v3' else 'quickstart'}"
+        yield _follows(claim, source, f"{command}:variant={name}", setting, "results.md#variants")
     yield _slowdown()
     (stopped,) = swept("early_stop")
-    saved = [x["steps_saved"] for x in finals(stopped, "early_stop")]
-    kept = finals(stopped, "id_accuracy")
+    saved = [x["steps_saved"] for x in finals(stopped.fitted, "early_stop")]
+    kept = fit_finals(stopped)
     yield Claim(
         "Training can stop once the classes have formed",
         "Section 7: no figure",
-        f"Saves {' / '.join(f'{x:,}' for x in saved)} steps, with a test accuracy of {each(kept)}% "
-        f"({size_of(stopped)})",
-        [x > 0 and y >= ALL for x, y in zip(saved, kept, strict=True)],
         f"{add} --config.early_stop.enabled",
+        f"{span(kept)}, with {min(saved):,} to {max(saved):,} steps saved",
+        [x > 0 and y >= ALL for x, y in zip(saved, kept, strict=True)],
+        "results.md#the-early-stop",
+        [stopped],
     )
 
 
-def _in_range_only(task: str, setting: Setting, command: str) -> Claim:
-    near, far = finals(setting, "id_accuracy"), finals(setting, "ood_accuracy")
-    return Claim(
-        f"{task} is right in range, and wrong beyond it",
-        "Figure 1: 100% and 0%",
-        f"{each(near)}% and {each(far)}% ({size_of(setting)})",
-        [x >= ALL and y <= NONE for x, y in zip(near, far, strict=True)],
-        command,
-    )
+def _in_range_only(task: str, command: str, setting: Setting, section: str) -> Claim:
+    near, far = fit_finals(setting), fit_finals(setting, "ood_accuracy")
+    checks = [x >= ALL and y <= NONE for x, y in zip(near, far, strict=True)]
+    claim, ours = f"{task} is right only in range", f"{span(near)} and {span(far)}"
+    return Claim(claim, "Figure 1: 100% and 0%", command, ours, checks, section, [setting])
 
 
-def _follows(claim: str, source: str, setting: Setting, command: str) -> Claim:
-    shares = finals(setting, "rule_agreement")
-    ours = f"{' / '.join(map(percent, shares))} ({size_of(setting)})"
-    return Claim(claim, source, ours, [x >= ALL for x in shares], command)
+def _follows(claim: str, source: str, command: str, setting: Setting, section: str) -> Claim:
+    shares = fit_finals(setting, "rule_agreement")
+    ours = " to ".join(dict.fromkeys(map(percent, (min(shares), max(shares)))))
+    return Claim(claim, source, command, ours, [x >= ALL for x in shares], section, [setting])
 
 
 def _lattices() -> Iterator[Claim]:
@@ -87,10 +79,9 @@ def _lattices() -> Iterator[Claim]:
     ]:
         results = [read_result(f"{folder}/{name}") for name in LATTICES]
         shares = [x["rule_matches"] / x["pairs"] for x in results]
-        ours = "{} of {:,} pairs for the authors' model, and {} for seed 0 of ours".format(
-            percent(shares[0]), results[0]["pairs"], percent(shares[1])
-        )
-        yield Claim(claim, source, ours, [x >= ALL for x in shares], f"eval lattice{flags}")
+        ours = "Their model {}; ours {}".format(*map(percent, shares))
+        checks, section = [x >= ALL for x in shares], "results.md#the-full-lattice"
+        yield Claim(claim, source, f"eval lattice{flags}", ours, checks, section)
 
 
 def _instruments() -> Iterator[Claim]:
@@ -98,47 +89,50 @@ def _instruments() -> Iterator[Claim]:
     yield Claim(
         "Equivalent problems get the same probabilities",
         "Figure 3: alike by eye",
-        "A mean distance of {:.1e} for the authors' adder, and {:.1e} for seed 0 of our 2-digit "
-        "multiplier".format(*means),
-        [x <= NONE for x in means],
         "eval probs --a=0:10000 --b=0:10000",
+        "Mean distance: their adder {:.4f}; our multiplier {:.2f}".format(*means),
+        [x <= NONE for x in means],
+        "instruments.md#probabilities",
     )
     shares = [x["separation"] for x in read_result("repr/authors")["panels"]]
     yield Claim(
         "Hidden states sort by the units digit as accuracy rises",
         "Figure 4: mixed, then separate",
-        f"{each(shares)}% of neighbours match: untrained, then the authors' three checkpoints",
-        [all(x <= y for x, y in itertools.pairwise(shares)), shares[-1] >= ALL],
         "eval repr",
+        f"Neighbours that match: {', '.join(map(whole_percent, shares))}%",
+        [all(x <= y for x, y in itertools.pairwise(shares)), shares[-1] >= ALL],
+        "instruments.md#hidden-states",
     )
 
 
 def _scale() -> Iterator[Claim]:
     settings, command = swept("equivalence_scale"), "sweep --config=equivalence_scale"
-    shares = [(x, finals(x, "rule_agreement")) for x in settings]
+    shares = collections.defaultdict[str, list[float]](list)
+    for setting in settings:
+        shares[setting["model.size"]] += fit_finals(setting, "rule_agreement")
     yield Claim(
         "The rule forms in nano and micro, on more data too",
         "Figure 5: towards 100%",
-        "; ".join(
-            f"{x['model.size']} on {x['data.train_size']:,}: {each(y)}% at step {x['steps']:,}"
-            for x, y in shares
-        )
-        + f" ({len(settings[0].runs)} seed)",
-        [share >= ALL for _, seeds in shares for share in seeds],
         f"{command}:size=cpu",
+        spans(shares),
+        [share >= ALL for seeds in shares.values() for share in seeds],
+        "results.md#model-size-and-data",
+        settings,
     )
-    yield Claim("It forms in mini", "Figure 5: towards 100%", "", [], command)
+    yield Claim("It forms in mini", "Figure 5: towards 100%", command)
 
 
 def _slowdown() -> Claim:
     (forward,), reverse = swept("variants/v3"), one_of("equivalence_conditions", RECIPE)
     usual = statistics.median(x or float("inf") for x in steps_to_learn(reverse))
-    ends = zip(steps_to_learn(forward), finals(forward, "step"), strict=True)
+    ends = zip(steps_to_learn(forward.fitted), finals(forward.fitted, "step"), strict=True)
+    ratios = [(learned or last) / usual for learned, last in ends]
     return Claim(
-        "Without reversal, learning takes several times as long (checked as over twice)",
+        "Without reversal, learning takes over twice as long",
         "7.44 times",
-        f"99% of the test split at step {learned_at(forward)}, against {learned_at(reverse)} "
-        f"({size_of(forward)})",
-        [(learned or last) > 2 * usual for learned, last in ends],
         "train --config=equivalence_add:variant=v3",
+        f"{min(ratios):.1f} to {max(ratios):.1f} times",
+        [ratio > 2 for ratio in ratios],
+        "results.md#variants",
+        [forward],
     )

@@ -1,0 +1,32 @@
+"""Other people's results on length, with the bars that we set before running them."""
+
+from collections.abc import Iterator
+
+from analysis.claim import Claim, span
+from analysis.common import swept
+from analysis.length_tables import REPRODUCED
+
+_FAR = 110, 120, 130, 140, 150
+# The result, the claim, the paper's figure, the lengths and the bar.
+_ROWS = [
+    ("coupled_add", "Cho: coupling adds twice its training length", "30 to 200 digits", [40], 0.9),
+    ("coupled_add", "And three times", "30 to 200 digits", [60], 0.95),
+    ("majority", "Huang: majority holds to three times", "99.96%", _FAR, 0.99),
+]
+
+
+def claims() -> Iterator[Claim]:
+    for name, claim, paper, lengths, bar in _ROWS:
+        (setting,) = swept(f"reproduced/{name}")
+        by_length = (setting.fitted.accuracies(length, 0.1) for length in lengths)
+        shares = [sum(seed) / len(seed) for seed in zip(*by_length, strict=True)]
+        where = " to ".join(map(str, dict.fromkeys((lengths[0], lengths[-1]))))
+        yield Claim(
+            claim,
+            paper,
+            f"sweep --config={REPRODUCED[name][0]}",
+            f"{span(shares)} at {where} (bar: {bar:.0%})",
+            [share >= bar for share in shares],
+            "length-results.md#other-peoples-results",
+            [setting],
+        )
