@@ -13,6 +13,7 @@ from analysis import (
     length_tables,
     pretrained_claims,
     pretrained_tables,
+    proof_tables,
     qian_claims,
     speed_tables,
     variant_tables,
@@ -44,6 +45,7 @@ _MODULES = (
     instrument_tables,
     length_tables,
     pretrained_tables,
+    proof_tables,
     speed_tables,
     variant_tables,
 )
