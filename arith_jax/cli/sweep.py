@@ -108,7 +108,7 @@ COMMAND = Command(
     required=("config", "workdir"),
     backend="workers",
     examples=(
-        "arith-jax sweep --config=compare_positions --workdir=runs/compare",
+        "arith-jax sweep --config=compare_positions:size=standard --workdir=runs/compare",
         "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1 "
         "--workdir=runs/mine",
     ),
