@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from analysis import scheme_tables
 from analysis.common import LATTICES, RESULTS, one_of, read_result, swept
 from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill
@@ -34,7 +35,7 @@ def main() -> None:
         draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png")
     locating = swept("locating")
     drawn: dict[str, Iterable[Figure]] = {
-        "four_digits": _by_length("compare_positions"),
+        "schemes": length_figures(scheme_tables.panels()),
         "column_add": _by_length("column_add"),
         "locating_lengths": _by_length("locating"),
         "locating_repetition": repetition_figures(locating),

@@ -1,8 +1,6 @@
 """Tables of accuracy by length, with every seed."""
 
 from analysis.common import each, markdown_table, swept, test_scores
-from arith_jax.plots.panels import chosen_panels
-from arith_jax.report.ranking import as_markdown, ranked_tables
 
 REPRODUCED = {
     "coupled_add": ("coupled_add", 40),
@@ -23,10 +21,6 @@ def reproduced() -> str:
         rows.append([f"`{preset}`", x["data.digits"], steps, minutes, test_scores(x), scores])
     header = ["Preset", "Trained to", "Steps", "Minutes, at most", "Test", "By length"]
     return markdown_table(header, rows)
-
-
-def four_digits() -> str:
-    return "\n".join(map(as_markdown, ranked_tables(chosen_panels(swept("compare_positions")))))
 
 
 def column_add() -> str:
@@ -54,4 +48,4 @@ def locating() -> str:
     return markdown_table([*header, "n", "n, alpha 0.8", "n, alpha 1", "n + 1", "n + 2"], rows)
 
 
-TABLES = [reproduced, four_digits, column_add, locating]
+TABLES = [reproduced, column_add, locating]

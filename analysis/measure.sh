@@ -1,5 +1,5 @@
 #!/bin/sh
-# Measures everything in analysis/results again: about six hours on two idle cores.
+# Measures everything in analysis/results again: about eight hours on two idle cores.
 # Usage, from the checkout: analysis/measure.sh FOLDER [PART...]
 # FOLDER holds the authors' three checkpoints. MACHINE names the processor, and ENDPOINT the URL
 # of a server that has SmolLM2-135M-Instruct. EARLIER is a checkout of the first release.
@@ -119,6 +119,12 @@ reproduced() {
   done
 }
 
+standard() {
+  for stage in choose test; do
+    sweep "standard/$stage" "compare_positions:size=standard,stage=$stage" --noreport
+  done
+}
+
 # Needs the folder gpt2_small beside FOLDER.
 imported() {
   for pair in bin_majority:majority unique_copy:unique_copy; do
@@ -137,7 +143,7 @@ explanation() {
 
 prompted="t5_tutor fine_tune few_shot endpoint"
 first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
-length="reproduced compare_positions column_add locating compare_methods"
+length="reproduced standard compare_positions column_add locating compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
 equivalence="equivalence_mul equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
@@ -170,7 +176,7 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
       --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
     ;;
-  proofs | reproduced | variants | instruments | experiments | imported | explanation) "$part" ;;
+  proofs | reproduced | standard | variants | instruments | experiments | imported | explanation) "$part" ;;
   trace)
     arith-jax train --config=tutor:task=add --workdir="$runs/trace"
     record trace ask --workdir="$runs/trace" --trace 95+7

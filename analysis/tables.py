@@ -15,6 +15,7 @@ from analysis import (
     pretrained_tables,
     proof_tables,
     qian_claims,
+    scheme_tables,
     speed_tables,
     variant_tables,
     xu_claims,
@@ -46,6 +47,7 @@ _MODULES = (
     length_tables,
     pretrained_tables,
     proof_tables,
+    scheme_tables,
     speed_tables,
     variant_tables,
 )

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 import arith_jax
+from analysis.scheme_tables import better_small
 from arith_jax.config.schema import make_config
 from arith_jax.inference.inspection import attention_maps
 from arith_jax.positions import POSITIONS
+from configs import compare_positions
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow, snapshot
 
 FRAGILE = """
@@ -91,6 +93,20 @@ def test_compare_positions_has_every_scheme_in_two_panels(cli, tmp_path, size):
     ):
         panel = [run["model.position"] for run in runs if run["format.markers"] == markers]
         assert sorted(panel) == sorted([*schemes] * 3)
+
+
+def test_the_standard_comparison_uses_the_scales_that_were_chosen_apart_from_it():
+    assert better_small() == compare_positions.BETTER_SMALL
+    test, choose = (compare_positions.get_sweep("standard", stage) for stage in ("test", "choose"))
+    assert not {run["seed"] for run in test} & {run["seed"] for run in choose}
+    test_lengths, choose_lengths = (
+        set(compare_positions.get_config("standard", stage).test.lengths.split(","))
+        for stage in ("test", "choose")
+    )
+    assert not test_lengths & choose_lengths
+    for task in ("add", "copy"):
+        panel = [x for x in test if (x["task"], x["model.architecture"]) == (task, "decoder")]
+        assert sorted(run["model.position"] for run in panel) == sorted([*POSITIONS] * 3)
 
 
 def test_flags_narrow_or_widen_a_grid(cli, tmp_path):
