@@ -229,7 +229,9 @@ def test_columns_can_be_named_and_few_bad_lines_skipped(tmp_path):
         read(path, columns="answer=gold")
 
 
-@pytest.mark.parametrize("start", [b"PK\x03\x04", b"PAR1", gzip.compress(b"1+2"), b"\x89HDF\0"])
+@pytest.mark.parametrize(
+    "start", [b"PK\x03\x04", b"PAR1", gzip.compress(b"1+2", mtime=0), b"\x89HDF\0"]
+)
 def test_a_file_that_is_no_text_is_not_quoted(tmp_path, start):
     (tmp_path / "file").write_bytes(start + bytes(range(256)))
     with pytest.raises(arith_jax.InputError, match=r"^[^\\]*not text[^\\]*$"):
