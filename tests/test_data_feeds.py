@@ -11,6 +11,10 @@ from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.data.fresh import _one_by_one, fresh_source
 from arith_jax.extend import Problem, Task
 from arith_jax.inference.inspection import position_ids
+from arith_jax.plots.groups import Setting
+from arith_jax.report.summary import summarize
+from arith_jax.report.tables import mistakes
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.feeds import feed_of
 from benchmarks.stepping import Turns
 from tests.helpers import COPY, SMALL, TINY, experiment_with, slow
@@ -83,6 +87,7 @@ def test_a_fresh_run_learns_and_says_what_it_does_not_know(tmp_path):
     (tmp_path / "file.txt").write_text("1 2 3")
     assert run.score_file(tmp_path / "file.txt")["trained_on"] is None
     assert not run.score_lengths([2])["training_set_known"]
+    assert mistakes(Setting([summarize(RunDirectory.open(tmp_path))]))["in_training"] is None
 
 
 @slow

@@ -98,6 +98,7 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         "lengths_step": newest,
         "bigram_table": tests[0].get("bigram_table") if tests else None,
         "lengths_seconds": sum(test["seconds"] for test in tests),
+        "training_set_known": all(test.get("training_set_known", True) for test in tests),
         "cells": [cell for cell in cells if cell["examples"]],
         "unanswered": sum(sum(x.get("unanswered", {}).values()) for x in (result, *cells)),
     }

@@ -82,9 +82,10 @@ def mistakes(setting: Setting) -> Row:
     """Over all seeds and cells: the count of each kind, and its shortest example."""
     cells = [cell for run in setting.runs for cell in run["cells"]]
     counts = sum((collections.Counter(cell["errors"]) for cell in cells), collections.Counter())
+    known = all(run.get("training_set_known", True) for run in setting.runs)
     return {
         "examples": sum(cell["examples"] for cell in cells),
-        "in_training": sum(cell["in_training"] for cell in cells),
+        "in_training": sum(cell["in_training"] for cell in cells) if known else None,
         "counts": counts,
         "shown": shortest_examples(cells),
     }
