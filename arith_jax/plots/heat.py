@@ -35,7 +35,7 @@ def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
         for axes, (name, setting) in zip(all_axes, page, strict=True):
             image = _draw_repetition(axes, setting)
             axes.set_title(as_text(textwrap.fill(name + setting.fit_note, 42)), size=8)
-        label, percent = "exact match, mean of the seeds that fit", ticker.PercentFormatter(1)
+        label, percent = "exact match, mean of\nthe seeds that fit", ticker.PercentFormatter(1)
         figure.colorbar(image, ax=all_axes, label=label, format=percent, aspect=40, shrink=0.8)
         figure.supxlabel("length" + _THIN_NOTE * any(x.patches for x in all_axes), size=10)
         figure.supylabel("repetition level alpha", size=10)

@@ -60,7 +60,8 @@ def _draw_exceptions(axes: Axes, cells: Cells) -> None:
     # Clean cells are white and the scale starts dark, so the rarest errors stand out the most.
     palette = colors.ListedColormap(mpl.colormaps["inferno"](np.linspace(0, 0.85, 128)))
     norm = colors.LogNorm(1 / max(cells["pairs"].max(), 10), 1)
-    _draw_cells(axes, cells, share, "share of the cell (white: none)", cmap=palette, norm=norm)
+    label = "share of the cell (log scale; white: none)"
+    _draw_cells(axes, cells, share, label, cmap=palette, norm=norm)
     axes.set_title(f"Exceptions to the rule: {cells['exceptions'].sum():,}", size=11)
 
     neighbours = ndimage.convolve(affected.astype(int), np.ones((3, 3), int), mode="constant")

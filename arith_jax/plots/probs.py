@@ -32,6 +32,7 @@ def probabilities_figure(result: Mapping[str, Any]) -> Figure:
         title = f"{one['problem']} \N{RIGHTWARDS ARROW} {one['answer']}"
         axes.set_title(as_text(textwrap.fill(title, 28, max_lines=2)), size=10)
     figure.colorbar(image, ax=all_axes, label="probability")
+    figure.suptitle("Next-token probabilities")
     figure.supxlabel("position in the output, by the token written there", size=10)
     figure.supylabel("next token", size=10)
     return figure
@@ -45,7 +46,7 @@ def distance_figure(result: Mapping[str, Any]) -> Figure:
         for x, n in zip("ab", cells.shape, strict=True)
     )
     mesh = axes.pcolormesh(*edges, cells.T, cmap="viridis", norm=colors.LogNorm(_LEAST_DISTANCE, 1))
-    figure.colorbar(mesh, ax=axes, label="mean distance (white: nothing to compare)")
+    figure.colorbar(mesh, ax=axes, label="mean distance (log scale; white: nothing to compare)")
     scope = "all" if result["sample_seed"] is None else "a uniform sample of"
     axes.set(xlabel="a", ylabel="b", box_aspect=1)
     axes.set_title(f"Distance to the equivalent pair: {scope} {result['pairs']:,} pairs", size=10)

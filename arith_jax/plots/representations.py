@@ -50,6 +50,7 @@ def representations_figure(result: Mapping[str, Any]) -> Figure:
             size=9,
             y=0.92,
         )
+    figure.suptitle("Hidden states at the prompt's last token")
     named = list(styles.items())[:_MOST_NAMED_CLASSES]
     figure.legend(
         [Line2D([], [], c=colour, marker=marker, ls="") for _, (colour, marker) in named],
