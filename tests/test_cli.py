@@ -152,7 +152,7 @@ MISTAKES = {
     NEW + "locating --config.data.carry_share=0.5": "no carries",
     NEW + "locating --config.data.alpha=1": "different problems came up",
     NEW + "locating --config.format.markers=random --config.test.lengths=99": "format.max_length",
-    NEW + "locating:size=huge": "cpu or paper",
+    NEW + "locating:size=huge": "cpu, muon or paper",
     NEW + "locating --config.task=absent:Task": "No module named 'absent'",
     NEW + "locating --config.task=json:loads": "must subclass",
     NEW + "locating --config.task=arith_jax.extend:Task": "must define: solve",
