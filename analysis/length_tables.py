@@ -36,17 +36,25 @@ def column_add() -> str:
 
 
 def locating() -> str:
+    return _locating("locating")
+
+
+def locating_muon() -> str:
+    return _locating("locating_muon")
+
+
+def _locating(result: str) -> str:
     rows = (
         [
             *(x[key] for key in ("task", "format.name", "format.markers", "model.position")),
             test_scores(x),
             *(each(x.accuracies(x["data.digits"] + more, alpha)) for more, alpha in cells),
         ]
-        for x in swept("locating")
+        for x in swept(result)
         for cells in [[(0, 0.1), (0, 0.8), (0, 1.0), (1, 0.1), (2, 0.1)]]
     )
     header = ["Task", "Format", "Markers", "Attention", "Test"]
     return markdown_table([*header, "n", "n, alpha 0.8", "n, alpha 1", "n + 1", "n + 2"], rows)
 
 
-TABLES = [reproduced, column_add, locating]
+TABLES = [reproduced, column_add, locating, locating_muon]

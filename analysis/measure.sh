@@ -143,7 +143,7 @@ explanation() {
 
 prompted="t5_tutor fine_tune few_shot endpoint"
 first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
-length="reproduced standard compare_positions column_add locating compare_methods"
+length="reproduced standard compare_positions column_add locating locating_muon compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
 equivalence="equivalence_mul equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
@@ -161,6 +161,7 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
   compare_positions | column_add | locating | tutor | open_tutor_* | compare_methods)
     sweep "$part" "$part"
     ;;
+  locating_muon) sweep "$part" locating:size=muon --noreport ;;
   equivalence_mul) sweep "$part" "$part:size=cpu" --seeds=0,1 ;;
   equivalence_scale) sweep "$part" "$part:size=cpu" ;;
   equivalence_conditions) sweep "$part" "$part" ;;

@@ -8,8 +8,10 @@ from analysis.common import one_of, swept
 from arith_jax.plots.groups import Setting
 
 _TASKS = "copy", "reverse", "add"
+_MUON = "locating:size=muon"
 _SECTIONS = {
     "locating": "length-results.md#repetition-markers-and-steps",
+    _MUON: "length-results.md#retrained-with-muon",
     "compare_methods": "environments.md#the-papers-comparison",
 }
 
@@ -23,6 +25,13 @@ def _run(
 ) -> Setting:
     keys = "task", "format.name", "format.markers", "model.position"
     return one_of(of, dict(zip(keys, (task, name, markers, position), strict=True)))
+
+
+def _retrained(
+    task: str, name: str = "plain", markers: str = "none", position: str = "t5"
+) -> Setting:
+    """A setting of `locating` that needed the size `muon` to fit."""
+    return _run(task, name, markers, position, "locating_muon")
 
 
 def _at(setting: Setting, more: int = 1, alpha: float = 0.1) -> Shares:
@@ -61,8 +70,8 @@ def _locating() -> Iterator[Claim]:
     claim, checks = "T5 loses its place in 5 repeated digits", [x < ALL for x in repeated]
     yield _claim(claim, "78%", span(repeated), checks, runs)
 
-    marked = {task: _run(task, markers="random") for task in _TASKS}
-    deberta = {task: _run(task, position="deberta") for task in _TASKS}
+    marked = {x: (_run if x == "copy" else _retrained)(x, markers="random") for x in _TASKS}
+    deberta = {x: (_retrained if x == "add" else _run)(x, position="deberta") for x in _TASKS}
     for help_, runs in (("Random markers bring", marked), ("DeBERTa's attention brings", deberta)):
         shares = _in_range(runs)
         checks = checked(shares.values(), lambda x: x >= ALL)
@@ -76,17 +85,16 @@ def _locating() -> Iterator[Claim]:
     ours, checks = f"One more digit: {spans(shares)}", helps((shares["markers"], shares["DeBERTa"]))
     yield _claim("Markers copy further than DeBERTa", "Above 0%", ours, checks, runs)
 
-    runs = {x: _run("add", markers=x) for x in ("none", "ordered", "random")}
+    runs = {x: _retrained("add", markers=x) for x in ("none", "ordered", "random")}
     none, ordered, random = (shares := _in_range(runs)).values()
     checks = helps((ordered, none), (random, none))
-    yield _claim("Markers help addition", "100% in range", spans(shares), checks, runs)
+    yield _claim("Markers help addition", "100% in range", spans(shares), checks, runs, _MUON)
 
-    runs = {
-        x.removesuffix("_steps"): _run("add", x) for x in ("plain", "coarse_steps", "fine_steps")
-    }
+    names = "plain", "coarse_steps", "fine_steps"
+    runs = {x.removesuffix("_steps"): _retrained("add", x) for x in names}
     plain, coarse, fine = (shares := _in_range(runs)).values()
     checks = helps((coarse, plain), (fine, coarse))
-    yield _claim("Finer steps help addition", "Shown for GPT-3", spans(shares), checks, runs)
+    yield _claim("Finer steps help addition", "Shown for GPT-3", spans(shares), checks, runs, _MUON)
 
     runs = {"plain": _run("reverse"), "markers": _run("reverse", markers="ordered")}
     runs["steps"] = _run("reverse", "fine_steps")
