@@ -12,6 +12,7 @@ _ROWS = [
     ("coupled_add", "Cho: coupling adds twice its training length", "30 to 200 digits", [40], 0.9),
     ("coupled_add", "And three times", "30 to 200 digits", [60], 0.95),
     ("majority", "Huang: majority holds to three times", "99.96%", _FAR, 0.99),
+    ("unique_copy", "And so does copying distinct symbols", "98.7%", _FAR, 0.95),
     ("abacus", "McLeish: a looped abacus adds twice its length", "20 to 100 digits", [20], 0.95),
 ]
 

@@ -5,6 +5,7 @@ from analysis.common import each, markdown_table, swept, test_scores
 REPRODUCED = {
     "coupled_add": ("coupled_add", 40),
     "majority": ("length_tasks:task=majority,stop=early", 101),
+    "unique_copy": ("length_tasks:task=unique_copy,stop=early", 101),
     "abacus": ("abacus", 12),
 }
 """For each result: its preset, and the first length that is shown."""
