@@ -21,6 +21,7 @@ class Claim(NamedTuple):
     claim: str
     paper: str
     command: str
+    """Or several, one on each line."""
     ours: str = ""
     """Empty if it was not run."""
     checks: Sequence[bool] = ()

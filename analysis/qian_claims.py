@@ -1,10 +1,10 @@
 """The claims of Qian et al. 2022, on models that were trained from scratch."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from analysis.claim import ALL, NONE, Claim, Shares, checked, fit_finals, helps, span, spans
-from analysis.common import one_of, swept
+from analysis.common import swept
 from arith_jax.plots.groups import Setting
 
 _TASKS = "copy", "reverse", "add"
@@ -21,17 +21,12 @@ def _run(
     name: str = "plain",
     markers: str = "none",
     position: str = "t5",
-    of: str = "locating",
+    of: Iterable[str] = ("locating_muon", "locating"),
 ) -> Setting:
+    """From the first of the sweeps that has it, so a setting that was retrained uses those runs."""
     keys = "task", "format.name", "format.markers", "model.position"
-    return one_of(of, dict(zip(keys, (task, name, markers, position), strict=True)))
-
-
-def _retrained(
-    task: str, name: str = "plain", markers: str = "none", position: str = "t5"
-) -> Setting:
-    """A setting of `locating` that needed the size `muon` to fit."""
-    return _run(task, name, markers, position, "locating_muon")
+    settings = (setting for sweep in of for setting in swept(sweep))
+    return next(x for x in settings if [x[key] for key in keys] == [task, name, markers, position])
 
 
 def _at(setting: Setting, more: int = 1, alpha: float = 0.1) -> Shares:
@@ -55,8 +50,10 @@ def _claim(
     settings: Mapping[str, Setting],
     of: str = "locating",
 ) -> Claim:
-    command = f"sweep --config={of}"
-    return Claim(claim, paper, command, ours, checks, _SECTIONS[of], list(settings.values()))
+    used = list(settings.values())
+    configs = sorted({_MUON if x["optimizer.name"] == "muon" else of for x in used})
+    command = "\n".join(f"sweep --config={config}" for config in configs)
+    return Claim(claim, paper, command, ours, checks, _SECTIONS[configs[0]], used)
 
 
 def claims() -> Iterator[Claim]:
@@ -70,8 +67,8 @@ def _locating() -> Iterator[Claim]:
     claim, checks = "T5 loses its place in 5 repeated digits", [x < ALL for x in repeated]
     yield _claim(claim, "78%", span(repeated), checks, runs)
 
-    marked = {x: (_run if x == "copy" else _retrained)(x, markers="random") for x in _TASKS}
-    deberta = {x: (_retrained if x == "add" else _run)(x, position="deberta") for x in _TASKS}
+    marked = {x: _run(x, markers="random") for x in _TASKS}
+    deberta = {x: _run(x, position="deberta") for x in _TASKS}
     for help_, runs in (("Random markers bring", marked), ("DeBERTa's attention brings", deberta)):
         shares = _in_range(runs)
         checks = checked(shares.values(), lambda x: x >= ALL)
@@ -85,16 +82,16 @@ def _locating() -> Iterator[Claim]:
     ours, checks = f"One more digit: {spans(shares)}", helps((shares["markers"], shares["DeBERTa"]))
     yield _claim("Markers copy further than DeBERTa", "Above 0%", ours, checks, runs)
 
-    runs = {x: _retrained("add", markers=x) for x in ("none", "ordered", "random")}
+    runs = {x: _run("add", markers=x) for x in ("none", "ordered", "random")}
     none, ordered, random = (shares := _in_range(runs)).values()
     checks = helps((ordered, none), (random, none))
-    yield _claim("Markers help addition", "100% in range", spans(shares), checks, runs, _MUON)
+    yield _claim("Markers help addition", "100% in range", spans(shares), checks, runs)
 
     names = "plain", "coarse_steps", "fine_steps"
-    runs = {x.removesuffix("_steps"): _retrained("add", x) for x in names}
+    runs = {x.removesuffix("_steps"): _run("add", x) for x in names}
     plain, coarse, fine = (shares := _in_range(runs)).values()
     checks = helps((coarse, plain), (fine, coarse))
-    yield _claim("Finer steps help addition", "Shown for GPT-3", spans(shares), checks, runs, _MUON)
+    yield _claim("Finer steps help addition", "Shown for GPT-3", spans(shares), checks, runs)
 
     runs = {"plain": _run("reverse"), "markers": _run("reverse", markers="ordered")}
     runs["steps"] = _run("reverse", "fine_steps")
@@ -110,7 +107,7 @@ def _locating() -> Iterator[Claim]:
 
 
 def _environments() -> Iterator[Claim]:
-    run = functools.partial(_run, of="compare_methods")
+    run = functools.partial(_run, of=["compare_methods"])
     runs = {task: run(task, "references") for task in _TASKS}
     near, far = ([x for one in runs.values() for x in _at(one, more)] for more in (0, 1))
     checks = [x >= ALL and y <= NONE for x, y in zip(near, far, strict=True)]

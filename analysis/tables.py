@@ -24,9 +24,13 @@ from analysis.claim import Claim
 from analysis.common import markdown_table
 
 
+def _commands(claim: Claim) -> str:
+    return ", ".join(f"`{command}`" for command in claim.command.splitlines())
+
+
 def _claims(claims: Callable[[], Iterable[Claim]]) -> str:
     rows = (
-        [x.claim, x.paper, ours, f"**{x.verdict}**", f"`{x.command}`"]
+        [x.claim, x.paper, ours, f"**{x.verdict}**", _commands(x)]
         for x in claims()
         for ours in [x.ours and f"[{x.ours}]({x.section})"]
     )
