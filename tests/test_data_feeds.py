@@ -79,6 +79,23 @@ def test_fresh_batches_hold_no_test_problem_and_follow_the_curriculum(keys):
     assert not np.array_equal(later.prompts_NxP, feed.block(2).prompts_NxP)
 
 
+@pytest.mark.parametrize("curriculum", ["", "2:20"])
+def test_each_zero_triples_a_problems_odds_until_the_sparse_steps_end(curriculum):
+    keys = {"format.signs": True, "data.train_size": 20_000, "data.curriculum": curriculum}
+    experiment = experiment_with(FEW | keys | {"batch_size": 1_024, "data.sparse_steps": 28})
+    feed, train = feed_of(experiment), experiment.data.splits.train
+    problems = [x for index in range(5) for x in problems_in(experiment, feed.block(index))]
+    assert set(problems) <= set(train)
+
+    def zeros(steps):
+        return np.mean([str(x.operands).count("'0'") + 6 - len(sum(x.operands, ())) for x in steps])
+
+    # One digit value in ten is 0. With three times the odds, it is 3 / (3 + 9).
+    assert zeros(problems[20 * 1_024 : 28 * 1_024]) == pytest.approx(6 * 3 / 12, abs=0.1)
+    assert zeros(problems[28 * 1_024 :]) == pytest.approx(6 / 10, abs=0.05)
+    assert max(x.length for x in problems[: 20 * 1_024]) == (2 if curriculum else 3)
+
+
 @slow
 def test_a_fresh_run_learns_and_says_what_it_does_not_know(tmp_path):
     result = arith_jax.train_run("equivalence_add", tmp_path, COPY | {"data.fresh": True})
@@ -157,6 +174,7 @@ def test_a_random_start_trains_every_position_and_tests_start_at_0():
         ({"data.priming_size": 5, "data.priming_digits": 3}, "above the training length"),
         ({"data.priming_share": 0.5}, "without data.priming_size"),
         ({"data.fresh": True, "data.train_file": "x"}, "with data.train_file"),
+        ({"data.fresh": True, "data.sparse_steps": 5}, "with data.fresh"),
         ({"data.train_fraction": 0.5}, "at most 250,000"),
     ],
 )

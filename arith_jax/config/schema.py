@@ -75,6 +75,7 @@ def default_config() -> ConfigDict:
                 "train_fraction": placeholder(float),
                 "fresh": False,
                 "curriculum": "",
+                "sparse_steps": 0,
                 "priming_size": 0,
                 "priming_digits": placeholder(int),
                 "priming_share": placeholder(float),
@@ -160,6 +161,7 @@ _INTEGER_RANGES = {
     "data.b_digits": (1, 1_000),
     "early_stop.examples": (1, MOST_EXAMPLES),
     "data.ood_digits": (0, 1_000),
+    "data.sparse_steps": (0, _INT32_MAX),
     "data.priming_size": (0, MOST_EXAMPLES),
     "data.priming_digits": (2, 1_000),
     "evals_per_decade": (0, 1_000),
@@ -194,10 +196,11 @@ _ONLY_WITH = {
 }
 _NEVER_WITH = (
     ("data.fresh", "data.train_file"),
+    ("data.sparse_steps", "data.fresh"),
     ("data.train_fraction", "data.train_file"),
     ("data.train_fraction", "data.test_file"),
     *((f"data.{key}", "few_shot") for key in ("fresh", "curriculum", "priming_size")),
-    ("data.train_fraction", "few_shot"),
+    *((f"data.{key}", "few_shot") for key in ("sparse_steps", "train_fraction")),
     ("init_from", "few_shot"),
 )
 CHOICES = {

@@ -1,11 +1,15 @@
-"""How long the training problems may be at each step."""
+"""Which problems training starts with: short ones, or sparse ones."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.errors import InputError, quoted
+from arith_jax.tasks.base import Problem
+
+_ODDS_FOR_A_ZERO = 3.0
 
 
 class Curriculum:
@@ -27,3 +31,12 @@ class Curriculum:
 
     def lengths_at(self, steps_N: np.ndarray) -> np.ndarray:
         return np.array(self.lengths)[np.searchsorted(self._ends, steps_N, side="right")]
+
+
+def sparse_odds(problems: Sequence[Problem]) -> np.ndarray:
+    """How likely each problem is in a sparse step, compared with the likeliest.
+
+    A zero takes terms out of a sum or a product, so a model can learn the others one at a time.
+    """
+    nonzero_N = np.array([sum(len(x) - x.count("0") for x in p.operands) for p in problems])
+    return _ODDS_FOR_A_ZERO ** (nonzero_N.min() - nonzero_N)

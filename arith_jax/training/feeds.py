@@ -1,5 +1,6 @@
 """Where each step's batch comes from. It is a function of the seed and the step's number alone."""
 
+import collections
 import functools
 from collections.abc import Iterable
 from typing import Protocol
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.data.curriculum import Curriculum
+from arith_jax.data.curriculum import Curriculum, sparse_odds
 from arith_jax.data.encoding import Examples, joined, widened
 from arith_jax.data.fresh import Source, fresh_source
 from arith_jax.data.space import Rng
@@ -20,6 +21,7 @@ from arith_jax.types import NO_TOKEN
 # Which batches a seed gives depends on these three.
 _EXAMPLES_IN_A_BLOCK, _FEWEST_STEPS_IN_A_BLOCK = 8_192, 8
 _BUCKETS = 4
+_NEED_A_STREAM = "fresh", "curriculum", "sparse_steps", "priming_share", "bucket_lengths"
 
 
 class Feed(Protocol):
@@ -38,7 +40,7 @@ class Feed(Protocol):
 def feed_of(experiment: Experiment, held_out: Iterable[Problem] = ()) -> Feed:
     """Fresh data avoids the test and OOD splits, and anything else that is `held_out`."""
     options, data = experiment.config.data, experiment.data
-    if options.fresh or options.curriculum or options.priming_share or options.bucket_lengths:
+    if any(options[key] for key in _NEED_A_STREAM):
         return Stream(experiment, held_out)
     examples = experiment.codec.encode([*data.splits.train, *data.priming])
     return FixedSet(examples, experiment.config.batch_size)
@@ -76,7 +78,10 @@ class Stream:
         else:
             # With data.b_digits, the last stage has problems that are longer than data.digits.
             lengths_N = np.minimum([problem.length for problem in train], options.digits)
-            self._source = functools.partial(_from_set, codec.encode(train), lengths_N)
+            from_set = functools.partial(_from_set, codec.encode(train), lengths_N)
+            self._source = functools.partial(from_set, None)
+            if options.sparse_steps:
+                self._sparse = functools.partial(from_set, sparse_odds(train))
         # A stage without problems is refused now. The sample also shows how long texts can be.
         trials = [
             self._source(Rng(0), _EXAMPLES_IN_A_BLOCK // 8, n) for n in self._curriculum.lengths
@@ -93,15 +98,16 @@ class Stream:
         return step % self.block_steps * self._batch_size + jnp.arange(self._batch_size)
 
     def _block(self, index: int) -> Examples:
-        rng, steps = Rng((self._config.seed, 5, index)), index * self.block_steps
-        lengths = self._curriculum.lengths_at(steps + np.arange(self.block_steps))
-        stages = zip(*np.unique(lengths, return_counts=True), strict=True)
-        parts = [self._stage(rng, int(count), int(length)) for length, count in stages]
+        rng = Rng((self._config.seed, 5, index))
+        steps = index * self.block_steps + np.arange(self.block_steps)
+        lengths, sparse = self._curriculum.lengths_at(steps), steps < self._config.data.sparse_steps
+        stages = collections.Counter(zip(lengths.tolist(), sparse.tolist(), strict=True))
+        parts = [self._stage(rng, count, *stage) for stage, count in stages.items()]
         return widened(joined(parts), *self.shapes[-1])
 
-    def _stage(self, rng: Rng, steps: int, longest: int) -> Examples:
+    def _stage(self, rng: Rng, steps: int, longest: int, sparse: bool) -> Examples:
         rows = np.arange(steps * self._batch_size)
-        examples = self._source(rng, len(rows), longest)
+        examples = (self._sparse if sparse else self._source)(rng, len(rows), longest)
         if self._priming:
             primed = len(rows) + rng.randint(len(self._priming.prompts_NxP), size=len(rows))
             rows = np.where(rng.random_sample(len(rows)) < self._share, primed, rows)
@@ -113,7 +119,12 @@ class Stream:
 
 
 def _from_set(
-    examples: Examples, lengths_N: np.ndarray, rng: Rng, count: int, longest: int
+    examples: Examples,
+    lengths_N: np.ndarray,
+    odds_N: np.ndarray | None,
+    rng: Rng,
+    count: int,
+    longest: int,
 ) -> Examples:
     (short,) = np.nonzero(lengths_N <= longest)
     if not len(short):
@@ -121,7 +132,8 @@ def _from_set(
             f"The train split has no problem up to length {longest} for data.curriculum. Set "
             "data.sampling to lengths, or data.fresh."
         )
-    rows = rng.choice(short, count)
+    shares = None if odds_N is None else odds_N[short] / odds_N[short].sum()
+    rows = rng.choice(short, count, p=shares)
     return Examples(*(array[rows] for array in examples))
 
 
