@@ -11,6 +11,7 @@ from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill
 from analysis.xu_claims import RECIPE
 from arith_jax.plots.curves import learning_figures, split_figures
+from arith_jax.plots.groups import Setting
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lattice import draw_lattice
 from arith_jax.plots.lengths import length_figures
@@ -28,8 +29,21 @@ def _by_length(preset: str) -> Iterable[Figure]:
     return length_figures(chosen_panels(swept(preset)))
 
 
+def _splits() -> Iterable[Figure]:
+    adder = one_of("equivalence_conditions", RECIPE)
+    settings = adder, *swept("equivalence_mul_muon"), *swept("equivalence_mul")
+    # A panel's title comes from the keys that differ, so the recipes' keys are left out.
+    titles = [{key: x[key] for key in ("task", "data.digits")} for x in settings]
+    return split_figures(
+        [
+            Setting([{**run, "settings": title} for run in setting.runs])
+            for setting, title in zip(settings, titles, strict=True)
+        ]
+    )
+
+
 def main() -> None:
-    for name in [*LATTICES, "multiply"]:
+    for name in [*LATTICES, "multiply", "multiply_3_seed4"]:
         result = RESULTS / "lattice" / f"{name}.json"
         cells = files.read_arrays(result.with_suffix(".npz"))
         draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png")
@@ -41,20 +55,18 @@ def main() -> None:
         "locating_repetition": repetition_figures(locating),
         "fine_tune": repetition_figures(swept("fine_tune")),
         "methods": _by_length("compare_methods"),
-        "splits": split_figures(
-            [one_of("equivalence_conditions", RECIPE), *swept("equivalence_mul")]
-        ),
+        "splits": _splits(),
         "scale": learning_figures(swept("equivalence_scale"), "rule_agreement"),
         "conditions": split_figures(swept("equivalence_conditions")),
         "grokking": [grokking_figure()],
         "distances": [distance_figure(read_result("distances/model_s2"))],
         **{
             f"probs_{x}": [probabilities_figure(read_result(f"probs/{x}"))]
-            for x in ("model_s2", "multiply")
+            for x in ("model_s2", "multiply_3")
         },
         **{
             f"repr_{x}": [representations_figure(read_result(f"repr/{x}"))]
-            for x in ("authors", "multiply")
+            for x in ("authors", "multiply_3")
         },
     }
     for name, (figure,) in drawn.items():

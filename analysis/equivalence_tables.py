@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from analysis.common import LATTICES, markdown_table, read_result, read_seeds
+from analysis.common import LATTICES, markdown_table, read_result, read_seeds, swept
 from arith_jax.cli.lattice_text import REGION_NAMES
 from arith_jax.plots.percent import percent
 
@@ -18,18 +18,35 @@ def _sampled(lattice: dict[str, Any]) -> str:
 
 
 _SPLIT_HEADER = ["Seed", "Train correct", "Test correct", "OOD correct", "OOD follows the rule"]
+_SAMPLED_HEADER = [*_SPLIT_HEADER, "Lattice sample follows it (95% interval)"]
 
 
 def quickstart() -> str:
     rows = (
         [seed, *_splits(r), _sampled(r["lattice"])] for seed, r in read_seeds("quickstart").items()
     )
-    return markdown_table([*_SPLIT_HEADER, "Lattice sample follows it (95% interval)"], rows)
+    return markdown_table(_SAMPLED_HEADER, rows)
 
 
 def equivalence_add() -> str:
     runs = read_seeds("equivalence_add")
     return markdown_table(_SPLIT_HEADER, ([seed, *_splits(run)] for seed, run in runs.items()))
+
+
+def three_digit_products() -> str:
+    (setting,) = swept("equivalence_mul_muon")
+    rows = (
+        [run["seed"], *_splits(run["result"]), _sampled(lattice)]
+        for run in setting.runs
+        for lattice in [read_result(f"lattice/multiply_3_seed{run['seed']}")]
+    )
+    return markdown_table(_SAMPLED_HEADER, rows)
+
+
+def two_digit_products() -> str:
+    (setting,) = swept("equivalence_mul")
+    rows = ([run["seed"], *_splits(run["result"])] for run in setting.runs)
+    return markdown_table(_SPLIT_HEADER, rows)
 
 
 def lattices() -> str:
@@ -64,4 +81,12 @@ def five_digits() -> str:
     )
 
 
-TABLES = [quickstart, equivalence_add, lattices, regions, five_digits]
+TABLES = [
+    quickstart,
+    equivalence_add,
+    three_digit_products,
+    two_digit_products,
+    lattices,
+    regions,
+    five_digits,
+]

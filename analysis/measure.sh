@@ -1,5 +1,5 @@
 #!/bin/sh
-# Measures everything in analysis/results again: about eight hours on two idle cores.
+# Measures everything in analysis/results again: about twenty hours on two idle cores.
 # Usage, from the checkout: analysis/measure.sh FOLDER [PART...]
 # FOLDER holds the authors' three checkpoints. MACHINE names the processor, and ENDPOINT the URL
 # of a server that has SmolLM2-135M-Instruct. EARLIER is a checkout of the first release.
@@ -53,6 +53,21 @@ variants() {
     --workdir="$runs/variants/no_two_digits/base/seed0"
 }
 
+# Seeds 0 to 3 and 100 tuned the recipe.
+multiply_3() {
+  sweep equivalence_mul_muon equivalence_mul:size=muon --seeds=4,5 --noreport
+  for seed in 4 5; do
+    record "lattice/multiply_3_seed$seed" eval lattice --sample=1000000 \
+      --workdir="$runs/equivalence_mul_muon/base/seed$seed"
+  done
+  ln -sfn equivalence_mul_muon/base/seed4 "$runs/multiply_3"
+  cp "$runs"/multiply_3/lattice/*/cells.npz "$results/lattice/multiply_3_seed4.npz"
+  record rule/multiply_3 eval rule --workdir="$runs/multiply_3"
+  record probs/multiply_3 eval probs --workdir="$runs/multiply_3"
+  record distances/multiply_3 eval probs --workdir="$runs/multiply_3" --sample=20000
+  record repr/multiply_3 eval repr --examples=1000 --workdir="$runs/multiply_3" --steps=0,1000,2000,18000
+}
+
 # Needs the parts variants and equivalence_mul.
 instruments() {
   for model in model_14 model_51 model_s2; do
@@ -64,16 +79,13 @@ instruments() {
   for model in model_14 model_s2 untrained v2 multiply; do
     record "rule/$model" eval rule --workdir="$runs/$model"
   done
-  for model in model_s2 multiply; do
-    record "probs/$model" eval probs --workdir="$runs/$model"
-  done
+  record probs/model_s2 eval probs --workdir="$runs/model_s2"
   for model in model_14 model_s2; do
     record "distances/$model" eval probs --workdir="$runs/$model" --sample=20000
   done
   record distances/multiply eval probs --workdir="$runs/multiply" --a=0:1000 --b=0:1000 --sample=20000
   record repr/authors eval repr --examples=1000 --workdir="$runs/untrained" \
     "$runs/model_14" "$runs/model_51" "$runs/model_s2"
-  record repr/multiply eval repr --examples=1000 --workdir="$runs/multiply" --steps=0,2000,12000,24000
   rm -rf "$runs/multiply/lattice"
   record lattice/multiply eval lattice --workdir="$runs/multiply" --a=0:1000 --b=0:1000
   cp "$runs"/multiply/lattice/*/cells.npz "$results/lattice/multiply.npz"
@@ -145,7 +157,7 @@ prompted="t5_tutor fine_tune few_shot endpoint"
 first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
 length="reproduced standard compare_positions column_add locating locating_muon compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
-equivalence="equivalence_mul equivalence_scale equivalence_conditions early_stop variants instruments"
+equivalence="equivalence_mul multiply_3 equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
 for part in ${*:-$first $length $tutors $equivalence $prompted experiments imported explanation}; do
   case $part in
@@ -177,7 +189,9 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
       --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
     ;;
-  proofs | reproduced | standard | variants | instruments | experiments | imported | explanation) "$part" ;;
+  proofs | reproduced | standard | variants | multiply_3 | instruments | experiments | imported | explanation)
+    "$part"
+    ;;
   trace)
     arith-jax train --config=tutor:task=add --workdir="$runs/trace"
     record trace ask --workdir="$runs/trace" --trace 95+7

@@ -40,13 +40,6 @@ def _learned_at(setting: Setting) -> str:
     return " / ".join("not yet" if x is None else f"{x:,}" for x in steps_to_learn(setting))
 
 
-def multiplication() -> str:
-    (setting,) = swept("equivalence_mul")
-    keys = "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
-    rows = ([run["seed"], *(percent(run["result"][x]) for x in keys)] for run in setting.runs)
-    return markdown_table(["Seed", "Train correct", *_HEADER], rows)
-
-
 def variants() -> str:
     rows = (
         [f"`{name}`", _rule(x), _learned_at(x), *_scores(x)]
@@ -91,4 +84,4 @@ def early_stop() -> str:
     return markdown_table(["Seed", "Stopped at", "Steps saved", *_HEADER[::2]], rows)
 
 
-TABLES = [multiplication, variants, two_digits, conditions, scale, early_stop]
+TABLES = [variants, two_digits, conditions, scale, early_stop]

@@ -25,14 +25,21 @@ _VARIANTS = {
 
 def claims() -> Iterator[Claim]:
     runs = [{"settings": {}, "result": run} for run in read_seeds("equivalence_add").values()]
-    adder, (multiplier,) = Setting(runs), swept("equivalence_mul")
     add, multiply = "train --config=equivalence_add", "train --config=equivalence_mul"
-    small = f"{multiply}:size=cpu", multiplier, "results.md#multiplication"
-    yield _in_range_only("Addition", add, adder, "results.md#the-papers-recipe")
-    yield _in_range_only("2-digit multiplication", *small)
+    multipliers = {
+        f"{digits}-digit multiplication": (f"{multiply}:size={size}", setting, f"results.md#{part}")
+        for digits, size, result, part in [
+            (3, "muon", "equivalence_mul_muon", "three-digits"),
+            (2, "cpu", "equivalence_mul", "two-digits"),
+        ]
+        for setting in swept(result)
+    }
+    yield _in_range_only("Addition", add, Setting(runs), "results.md#the-papers-recipe")
+    for task, measured in multipliers.items():
+        yield _in_range_only(task, *measured)
     yield from _lattices()
-    yield _follows("2-digit multiplication follows its rule", "Figure 2: 100%", *small)
-    yield Claim("3-digit multiplication follows its rule", "Figures 1 and 2: 100%", multiply)
+    for task, measured in multipliers.items():
+        yield _follows(f"{task} follows its rule", "Figure 2: 100%", *measured)
     yield from _instruments()
     yield from _scale()
     for name, (claim, source) in _VARIANTS.items():
@@ -85,7 +92,7 @@ def _lattices() -> Iterator[Claim]:
 
 
 def _instruments() -> Iterator[Claim]:
-    means = [read_result(f"distances/{x}")["mean_distance"] for x in ("model_s2", "multiply")]
+    means = [read_result(f"distances/{x}")["mean_distance"] for x in ("model_s2", "multiply_3")]
     yield Claim(
         "Equivalent problems get the same probabilities",
         "Figure 3: alike by eye",
