@@ -153,7 +153,7 @@ explanation() {
     "$runs"/equivalence_conditions/*position=absolute*/seed? >"$results/explanation.json"
 }
 
-prompted="t5_tutor fine_tune few_shot endpoint"
+prompted="t5_tutor fine_tune fine_tune_base few_shot endpoint"
 first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
 length="reproduced standard compare_positions column_add locating locating_muon compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
@@ -184,6 +184,7 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
       sweep "${part}_unwindowed/$task" "$part:task=$task" --noreport --config.model.window=0
     done
     ;;
+  fine_tune_base) sweep "$part" fine_tune:size=base --noreport ;;
   fine_tune | few_shot) sweep "$part" "$part" ;;
   endpoint)
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \

@@ -17,34 +17,35 @@ def _worst(setting: Setting) -> Shares:
 
 
 def claims() -> Iterator[Claim]:
-    yield from _fine_tuned()
+    yield from _copies("t5-small", "fine_tune", _FINE_TUNE, "plain-and-marked-copy")
+    yield from _copies("t5-base", "fine_tune_base", f"{_FINE_TUNE}:size=base", "t5-base")
+    yield from _tutors()
     yield from _prompted()
 
 
-def _fine_tuned() -> Iterator[Claim]:
-    runs = {x: one_of("fine_tune", {"format.markers": x}) for x in ("none", "ordered", "random")}
-    section = "pretrained.md#plain-and-marked-copy"
-    claim = functools.partial(Claim, section=section, settings=list(runs.values()))
+def _copies(model: str, result: str, command: str, section: str) -> Iterator[Claim]:
+    runs = {x["format.markers"]: x for x in swept(result) if x["format.markers"] != "consecutive"}
+    claim = functools.partial(
+        Claim, section=f"pretrained.md#{section}", settings=list(runs.values())
+    )
     repeated, far = (
         {name: x.fitted.accuracies(*cell) for name, x in runs.items()}
         for cell in ((5, 1.0), (20, 0.1))
     )
     shares = {"repeated": repeated.pop("none"), "random": runs["none"].fitted.accuracies(5, 0.1)}
-    text = "T5 loses its place in 5 repeated digits"
+    text = f"{model} loses its place in 5 repeated digits"
     checks = helps((shares["random"], shares["repeated"]))
-    yield claim(text, "78% for t5-base", _FINE_TUNE, spans(shares), checks)
+    yield claim(text, "78% for t5-base", command, spans(shares), checks)
 
     checks = checked(repeated.values(), lambda x: x >= ALL)
-    yield claim("Markers mend that", "100%", _FINE_TUNE, spans(repeated), checks)
+    yield claim("With markers it does not", "100%", command, spans(repeated), checks)
 
-    checks = [
-        helped and max(far[name]) < ALL
-        for name in repeated
-        for helped in helps((far[name], far["none"]))
-    ]
-    text = "Markers copy further, but not without end"
-    yield claim(text, "Fails beyond 30", _FINE_TUNE, f"20 digits: {spans(far)}", checks)
+    checks = helps(*((far[name], far["none"]) for name in repeated))
+    text, ours = "With markers it copies further", f"20 digits: {spans(far)}"
+    yield claim(text, "Figure 12a", command, ours, checks)
 
+
+def _tutors() -> Iterator[Claim]:
     kinds = [("a window of 112", ""), ("no window", " --config.model.window=0")]
     for preset, (kind, flag) in zip(TUTORS, kinds, strict=True):
         runs = {task: swept(f"{preset}/{task}")[0] for task in TASKS}

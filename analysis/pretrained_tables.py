@@ -2,7 +2,7 @@
 
 import itertools
 
-from analysis.common import count_of, each, finals, markdown_table, read_result, swept
+from analysis.common import count_of, each, markdown_table, read_result, swept, test_scores
 from arith_jax.plots.groups import Setting
 from arith_jax.plots.percent import whole_percent
 
@@ -44,14 +44,21 @@ def t5_tutors() -> str:
 
 
 def fine_tuned_copy() -> str:
-    settings = swept("fine_tune")
+    return _copies(swept("fine_tune"))
+
+
+def fine_tuned_base() -> str:
+    return _copies(swept("fine_tune_base"))
+
+
+def _copies(settings: list[Setting]) -> str:
     lengths, alphas = (
         sorted({x[key] for x in settings[0].runs[0]["cells"]}) for key in ("length", "alpha")
     )
     rows = (
         [
             x["format.markers"],
-            each(finals(x, "id_accuracy")),
+            test_scores(x),
             *(each(x.mean(length, alpha) for alpha in alphas) for length in lengths),
         ]
         for x in settings
@@ -78,4 +85,4 @@ def prompted() -> str:
     return markdown_table(["Model", "Task", "Format", "Test", "By length", "Not scored"], rows)
 
 
-TABLES = [t5_tutors, fine_tuned_copy, prompted]
+TABLES = [t5_tutors, fine_tuned_copy, fine_tuned_base, prompted]
