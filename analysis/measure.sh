@@ -175,7 +175,7 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
     ;;
   locating_muon) sweep "$part" locating:size=muon --noreport ;;
   equivalence_mul) sweep "$part" "$part:size=cpu" --seeds=0,1 ;;
-  equivalence_scale) sweep "$part" "$part:size=cpu" ;;
+  equivalence_scale) sweep "$part" "$part:size=settled" ;;
   equivalence_conditions) sweep "$part" "$part" ;;
   early_stop) sweep "$part" equivalence_add --config.early_stop.enabled --seeds=0,1,2,3 ;;
   t5_tutor)

@@ -11,8 +11,8 @@ from analysis.common import (
 )
 from arith_jax.config.schema import make_config
 from arith_jax.experiment import Experiment
-from arith_jax.plots.groups import Setting
-from arith_jax.plots.percent import percent
+from arith_jax.plots.groups import Setting, Summary
+from arith_jax.plots.percent import percent, whole_percent
 
 VARIANTS = "v1", "v2", "v3", "v4", "no_two_digits", "longer_b"
 _LEARNED = "99% of the test split at"
@@ -64,12 +64,21 @@ def conditions() -> str:
     return markdown_table(["Positions", "Dropout", _LEARNED, *_HEADER[::2]], rows)
 
 
+def _late_agreement(run: Summary) -> str:
+    """Its range over the last quarter of the steps, which shows whether the run has settled."""
+    start = 0.75 * run["result"]["step"]
+    shares = [row["rule_agreement"] for row in run["metrics"] if row["step"] >= start]
+    return " to ".join(dict.fromkeys(whole_percent(end(shares)) for end in (min, max)))
+
+
 def scale() -> str:
     rows = (
-        [x["model.size"], x["data.train_size"], x["steps"], _learned_at(x), *_scores(x)[::2]]
+        [x["model.size"], x["data.train_size"], x["steps"], _learned_at(x), *_scores(x)[::2], late]
         for x in swept("equivalence_scale")
+        for late in [" / ".join(map(_late_agreement, x.runs))]
     )
-    return markdown_table(["Model", "Training pairs", "Steps", _LEARNED, *_HEADER[::2]], rows)
+    header = ["Model", "Training pairs", "Steps", _LEARNED, *_HEADER[::2]]
+    return markdown_table([*header, "…over the last quarter of the steps"], rows)
 
 
 def early_stop() -> str:

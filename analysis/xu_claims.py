@@ -41,7 +41,7 @@ def claims() -> Iterator[Claim]:
     for task, measured in multipliers.items():
         yield _follows(f"{task} follows its rule", "Figure 2: 100%", *measured)
     yield from _instruments()
-    yield from _scale()
+    yield _scale()
     for name, (claim, source) in _VARIANTS.items():
         (setting,) = swept(f"variants/{name}")
         command = f"train --config={'equivalence_add' if name == 'v3' else 'quickstart'}"
@@ -112,21 +112,20 @@ def _instruments() -> Iterator[Claim]:
     )
 
 
-def _scale() -> Iterator[Claim]:
-    settings, command = swept("equivalence_scale"), "sweep --config=equivalence_scale"
+def _scale() -> Claim:
+    settings = swept("equivalence_scale")
     shares = collections.defaultdict[str, list[float]](list)
     for setting in settings:
         shares[setting["model.size"]] += fit_finals(setting, "rule_agreement")
-    yield Claim(
-        "The rule forms in nano and micro, on more data too",
+    return Claim(
+        "The rule forms at every model and data size",
         "Figure 5: towards 100%",
-        f"{command}:size=cpu",
+        "sweep --config=equivalence_scale:size=settled",
         spans(shares),
         [share >= ALL for seeds in shares.values() for share in seeds],
         "results.md#model-size-and-data",
         settings,
     )
-    yield Claim("It forms in mini", "Figure 5: towards 100%", command)
 
 
 def _slowdown() -> Claim:
