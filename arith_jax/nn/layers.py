@@ -15,13 +15,14 @@ import numpy as np
 from flax import linen as nn
 from flax import struct
 
+from arith_jax.nn.products import product, spread
 from arith_jax.nn.shapes import INIT_STD, Style
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
 
 
 def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
-    return values_D.reshape(-1, *[1] * (like.ndim - 1)).astype(like.dtype)
+    return spread(values_D.astype(like.dtype), like.shape)
 
 
 class Dense(nn.Module):
@@ -36,7 +37,7 @@ class Dense(nn.Module):
         inputs = x.shape[0]
         init = nn.initializers.normal(self.init_std)
         kernel = self.param("kernel", init, (self.features, inputs))
-        y = kernel.astype(x.dtype) @ x.reshape(inputs, -1)
+        y = product(kernel.astype(x.dtype), x.reshape(inputs, -1))
         if self.use_bias:
             y += _per_feature(self.param("bias", nn.initializers.zeros, (self.features,)), y)
         return y.reshape(self.features, *x.shape[1:])

@@ -1,0 +1,53 @@
+"""A matrix product and a broadcast, whose gradients are arranged to be fast on a CPU."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from arith_jax.runtime import backend
+
+
+@jax.custom_vjp
+def product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """Returns `left @ right`. The gradient may copy `left`, so make that the smaller operand."""
+    return left @ right
+
+
+def _product_gradients(
+    operands: tuple[jax.Array, jax.Array], gradient: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    left, right = operands
+    few_columns = left.ndim == 2 and right.shape[1] < min(left.shape)  # No copy would pay.
+    if few_columns or not backend.on_cpu():
+        return gradient @ right.mT, left.mT @ gradient
+    # XLA's fast CPU library takes no transposed left operand, and it repacks a transposed right
+    # one, which should therefore be the smaller of the two.
+    if right.shape[-2] > gradient.shape[-2]:
+        return _stored(right @ gradient.mT).mT, _stored(left.mT) @ gradient
+    return gradient @ right.mT, _stored(left.mT) @ gradient
+
+
+def _stored(x: jax.Array) -> jax.Array:
+    """Makes XLA write `x` out row by row, so that it folds no transpose into a product."""
+    return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
+
+
+product.defvjp(lambda left, right: (left @ right, (left, right)), _product_gradients)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def spread(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Broadcasts one value for each feature to an array whose first axis is the features."""
+    return jax.lax.broadcast_in_dim(values_D, shape, (0,))
+
+
+def _spread_gradient(shape: tuple[int, ...], _: None, gradient: jax.Array) -> tuple[jax.Array]:
+    rows = gradient.reshape(shape[0], -1)
+    if not backend.on_cpu():
+        return (rows.sum(axis=1),)
+    # XLA does not vectorise a long sum along the last axis, but it does a product with ones.
+    return (rows @ _stored(jnp.ones(rows.shape[1], rows.dtype)),)
+
+
+spread.defvjp(lambda values_D, shape: (spread(values_D, shape), None), _spread_gradient)
