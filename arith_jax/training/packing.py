@@ -51,11 +51,8 @@ class Packing(Unflattened):
         self._decayed = sum(leaves[path].size for path in paths if path[-1] == "kernel")
 
     def decay(self, rate: float) -> optax.GradientTransformation:
-        return optax.stateless(
-            lambda x, weights: (
-                x + jnp.where(jnp.arange(self._size) < self._decayed, rate, 0) * weights
-            )
-        )
+        linear, others = slice(self._decayed), (0, self._size - self._decayed)
+        return optax.stateless(lambda x, weights: x + jnp.pad(rate * weights[linear], others))
 
     def clip(self, most: float) -> optax.GradientTransformation:
         return optax.clip_by_global_norm(most)
