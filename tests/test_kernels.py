@@ -10,11 +10,12 @@ import pytest
 from arith_jax.models.kernels.fused import Fused
 from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Matmul
+from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
 from arith_jax.models.transformer import attend
 from arith_jax.runtime import tuning
 
-KERNELS = [Lanes(), Matmul(), Fused("xla")]
+KERNELS = [Lanes(), Matmul(), Triangle(), Fused("xla")]
 CAUSAL, BLOCK = Mask(causal=True), tuning.SUM_BLOCK
 
 
@@ -40,6 +41,8 @@ CASES = [
     *(case(n, n, bias="each") for n in around(tuning.MOST_QUERIES)),
     *(case(n, n, mask=Mask(True, window=70)) for n in around(tuning.QUERIES_OF_ONE_EXAMPLE)),
     *(case(n, n + 2, bias=None) for n in around(tuning.FEWEST_FLASH_QUERIES - 1)),
+    *(case(n, n + 9, bias="each") for n in around(tuning.QUERIES_IN_A_BAND)),
+    case(70, 90, mask=Mask(True, prefix=75), newest=80),
     case(33, 33, mask=Mask(True, window=5), bias=None),
     case(33, 40, mask=Mask(), bias=None),
     *(case(n, n, bias=None) for n in around(tuning.MOST_FLASH_QUERIES)),

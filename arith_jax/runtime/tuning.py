@@ -38,8 +38,10 @@ MOST_CPU_DEVICES = 4
 """A training batch of 64 then still fills each device's vector registers."""
 
 # Attention
-LONGEST_TRAINED_IN_LANES = 48
+LONGEST_TRAINED_IN_LANES = 32
 """A CPU trains on longer texts with matrix products."""
+QUERIES_IN_A_BAND, MAX_BANDS = 64, 4
+"""More bands would skip more hidden scores, but each is compiled by itself."""
 LONGEST_IN_TPU_LANES = 32
 MOST_QUERIES = 128
 """More queries than this attend a chunk at a time, so that memory stays linear in the length."""

@@ -1,0 +1,67 @@
+"""Attention for training on long texts on a CPU."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+
+from arith_jax.models.kernels.base import Kernel, Operands
+from arith_jax.models.tokens import KEY_AXIS
+from arith_jax.models.transformer import MASKED
+from arith_jax.nn.products import product
+from arith_jax.runtime import tuning
+from arith_jax.runtime.backend import cpu_barrier
+
+_VECTOR = 8
+
+
+class Triangle(Kernel):
+    """Multiplies matrices for a band of queries at a time, and only with the keys in its reach.
+
+    Under a causal mask, that skips most of the hidden half of the scores.
+    """
+
+    def attend(self, operands: Operands) -> jax.Array:
+        count, mask = operands.query_count, operands.mask
+        if not mask.causal or operands.on_weights is not None:
+            return _with_queries_last(operands)
+        bands = min(-(-count // tuning.QUERIES_IN_A_BAND), tuning.MAX_BANDS)
+        size = -(-count // (bands * _VECTOR)) * _VECTOR
+        parts = []
+        for start, stop in itertools.pairwise([*range(0, count, size), count]):
+            # Each later query has a slot of its own, which this band cannot see.
+            seen = slice(max(operands.key_count - (count - stop), mask.prefix))
+            band = operands._replace(
+                queries=operands.queries.pick(slice(start, stop)),
+                keys=operands.keys.pick(seen),
+                values=operands.values[:, :, seen],
+            )
+            parts.append(_with_queries_last(band))
+        return jnp.concatenate(parts, KEY_AXIS)
+
+
+def _with_queries_last(operands: Operands) -> jax.Array:
+    """Attends with scores of shape BxHxKxQ, so that softmax runs in vector registers."""
+    queries, keys, dtype = operands.queries, operands.keys, operands.values.dtype
+    queries_BxHxExQ, keys_BxHxExK, values_BxHxExK = (
+        jnp.moveaxis(x, -1, 0)
+        for x in (queries.vectors_HxExLxB, keys.vectors_HxExLxB, operands.values)
+    )
+    scores = product(keys_BxHxExK.mT, queries_BxHxExQ).astype(jnp.float32) * operands.scale
+    if operands.bias is not None:
+        scores += _turned(operands.bias(queries, keys))
+    visible = _turned(operands.mask(queries.tokens, keys.tokens))
+    scores = cpu_barrier(jnp.where(visible, scores, MASKED))
+    powers = jnp.exp(scores - jax.lax.stop_gradient(scores.max(KEY_AXIS, keepdims=True)))
+    totals = powers.sum(KEY_AXIS, keepdims=True)
+    if operands.on_weights is None:
+        mixed = product(values_BxHxExK, powers.astype(dtype)) / totals
+    else:
+        weights_HxQxKxB = (powers / totals).astype(dtype).transpose(1, 3, 2, 0)
+        mixed = product(values_BxHxExK, _turned(operands.on_weights(weights_HxQxKxB)))
+    return jnp.moveaxis(mixed.astype(dtype), 0, -1)
+
+
+def _turned(x: jax.Array) -> jax.Array:
+    """Turns what broadcasts to HxQxKxB into what broadcasts to BxHxKxQ."""
+    return cpu_barrier(jnp.expand_dims(x, range(4 - x.ndim)).transpose(3, 0, 2, 1))
