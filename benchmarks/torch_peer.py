@@ -137,10 +137,12 @@ class Peer(nn.Module):
         ]
         return torch.optim.AdamW(groups, learning_rate, betas=(0.9, 0.95), fused=True)
 
-    def train_step(self, optimizer: torch.optim.Optimizer, text: Tensor) -> Tensor:
-        """One update on whole problems, with loss on their answers."""
-        logits = self(text[:, :-1], last=text.shape[1] - 10)
-        loss = functional.cross_entropy(logits.flatten(0, 1), text[:, 10:].flatten())
+    def train_step(
+        self, optimizer: torch.optim.Optimizer, text: Tensor, prompt: int = 10
+    ) -> Tensor:
+        """Makes one update on whole problems, with loss on the tokens after their prompts."""
+        logits = self(text[:, :-1], last=text.shape[1] - prompt)
+        loss = functional.cross_entropy(logits.flatten(0, 1), text[:, prompt:].flatten())
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(self.parameters(), 1.0, foreach=True)

@@ -71,6 +71,10 @@ SECONDS_PER_DISPATCH = 2
 """A pre-empted machine has about 30 seconds in which to save."""
 SECONDS_PER_PRETRAINED_DISPATCH = 12
 """Each of these allocates gigabytes afresh."""
+MICROBATCH_TOKENS = 768
+"""On a CPU, the activations of this many tokens stay in the cache until their gradient is taken."""
+MIN_MICROBATCH_IN_LANES = 32
+"""Attention across the batch needs this many examples to fill the vector registers."""
 MOST_RUNS_ON_A_DEVICE = 32
 GROUP_ACTIVATIONS = 2**25
 """Numbers in the residual streams of one device's runs. Their activations then take about 4 GB."""

@@ -5,6 +5,7 @@ import jax
 from arith_jax.data.space import Rng
 from arith_jax.experiment import Experiment
 from arith_jax.runtime import backend, memory
+from arith_jax.training.gradient import microbatch_count
 
 _BYTES_OF_A_PROBLEM = 150
 
@@ -31,6 +32,8 @@ def require_room_to_train(experiment: Experiment) -> None:
     block = 6 * shape.width + shape.mlp_width + shape.heads * tokens * backend.on_cpu()
     each = tokens * kept * block * jax.numpy.dtype(shape.dtype).itemsize
     each += 4 * targets.shape[1] * shape.vocabulary
-    sharing = 1 if backend.on_cpu() else len(backend.all_devices())
-    needed, remedy = 3 * weights + config.batch_size / sharing * each, "Lower batch_size"
+    on_a_device = -(-config.batch_size // len(backend.all_devices()))
+    at_once = on_a_device // microbatch_count(experiment, on_a_device, tokens - 1)
+    texts = 4 * tokens * config.batch_size
+    needed, remedy = 3 * weights + texts + at_once * each, "Lower batch_size"
     memory.require_room(f"A batch of {config.batch_size:,}", needed, present, remedy)

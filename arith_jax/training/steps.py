@@ -3,7 +3,7 @@
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,13 +12,13 @@ import optax
 
 from arith_jax.data.encoding import Examples, widened
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import position_ids, token_losses
 from arith_jax.nn.layers import Dropout
 from arith_jax.runtime import devices, mesh, profiling
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.feeds import Feed
+from arith_jax.training.gradient import Batch, loss_and_gradient
 from arith_jax.training.state import TrainState, Updater
-from arith_jax.types import NO_TOKEN
+from arith_jax.types import NO_TOKEN, Params
 
 
 class Health(NamedTuple):
@@ -140,40 +140,23 @@ class Stepper:
     def _gradient(
         self, weights: Any, inputs: _Inputs, rows_B: jax.Array, seeds_B: jax.Array
     ) -> tuple[jax.Array, Any]:
-        """With the batch cut to the least of the feed's shapes that holds it."""
-        prompts_NxP, targets_NxT, _ = inputs.examples
+        """Returns this device's share of the batch's loss and gradient.
+
+        The batch is cut to the smallest of the feed's shapes that holds it.
+        """
+        packing, (prompts_NxP, targets_NxT, mask_NxT) = self._updater.packing, inputs.examples
         shapes = [*self._feeds[0].shapes[:-1], (prompts_NxP.shape[1], targets_NxT.shape[1])]
-        branches = [
-            jax.value_and_grad(functools.partial(self._loss, inputs, rows_B, seeds_B, shape))
-            for shape in shapes
-        ]
-        if len(branches) == 1:
-            return branches[0](weights)
+        own_B, own_seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
+        shares_BxT = (mask_NxT[own_B] & in_batch_B[:, None]) / mask_NxT[rows_B].sum()
+        dropout = Dropout(max(self._rates), None, inputs.dropout_threshold)
+
+        def at_shape(prompt: int, target: int, params: Params) -> tuple[jax.Array, Params]:
+            texts = prompts_NxP[own_B, -prompt:], targets_NxT[own_B, :target]
+            batch = Batch(*texts, shares_BxT[:, :target], own_seeds_B)
+            return loss_and_gradient(self._experiment, params, batch, dropout)
+
         needed = [(x[rows_B] != NO_TOKEN).sum(axis=1).max() for x in (prompts_NxP, targets_NxT)]
         too_small = (jnp.array(shapes) < jnp.stack(needed)).any(axis=1).sum()
-        return jax.lax.switch(too_small, branches, weights)
-
-    def _loss(
-        self,
-        inputs: _Inputs,
-        rows_B: jax.Array,
-        seeds_B: jax.Array,
-        shape: tuple[int, int],
-        weights: Any,
-    ) -> jax.Array:
-        """This device's share of the mean loss over the tokens of the run's batch."""
-        params, scored = (
-            self._updater.packing.unpack(weights),
-            inputs.examples.loss_mask_NxT[rows_B].sum(),
-        )
-        rows_B, seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
-        prompts, targets, mask = (array[rows_B].T for array in inputs.examples)
-        prompts, targets, mask = prompts[-shape[0] :], targets[: shape[1]], mask[: shape[1]]
-
-        tokens_LxB = jnp.concatenate([prompts, targets[:-1]])
-        model = self._experiment.model(len(tokens_LxB))
-        positions_LxB = position_ids(model, tokens_LxB, len(prompts), seeds_B)
-        dropout = Dropout(max(self._rates), seeds_B, inputs.dropout_threshold)
-        text = tokens_LxB, positions_LxB, len(targets)
-        logits = cast(jax.Array, model.apply({"params": params}, *text, dropout))
-        return jnp.where(mask & in_batch_B, token_losses(logits, targets), 0).sum() / scored
+        branches = [functools.partial(at_shape, *shape) for shape in shapes]
+        loss, gradient = jax.lax.switch(too_small, branches, packing.unpack(weights))
+        return loss, packing.pack(gradient)
