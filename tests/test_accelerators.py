@@ -8,13 +8,13 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import arith_jax
+from arith_jax.compiling.programs import programs_of
 from arith_jax.config.presets import resolve_config
 from arith_jax.experiment import Experiment
 from arith_jax.inference.decode import Generator
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.runtime import backend, batch_sizes
 from arith_jax.runtime.keys import key_of
-from arith_jax.tpu.programs import programs_of
 from tests.helpers import SMALL, experiment_with, finish, slow, start, train_words
 from tests.test_train import metrics
 from tests.tiny_models import on_model

@@ -8,9 +8,9 @@ import sys
 import jax
 import pytest
 
+from arith_jax.compiling.compiler import compile_for
+from arith_jax.compiling.costs import cycles_of_a_trip
 from arith_jax.config.schema import make_config
-from arith_jax.tpu.compiler import compile_for
-from arith_jax.tpu.cycles import cycles_of_a_trip
 from tests.helpers import SMALL, finish, slow, start
 
 
@@ -61,7 +61,7 @@ def test_libtpu_is_loaded_only_with_the_variables_that_keep_it_offline(tmp_path)
         "import os, sys\n"
         "def configure_library_path(): pass\n"
         "def get_library_path():\n"
-        "    if 'tpu/compiler' in sys.argv[0] or sys.argv[0] == '-m':\n"
+        "    if 'compiling/compiler' in sys.argv[0] or sys.argv[0] == '-m':\n"
         "        print('asks', os.environ.get('GCE_METADATA_IP'), file=sys.stderr)\n"
     )
     status, _, err = finish(start("compile", "--config=quickstart", PYTHONPATH=str(tmp_path)))

@@ -14,7 +14,7 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    from arith_jax.tpu.estimate import estimate
+    from arith_jax.compiling.estimate import estimate
 
     result = estimate(values.config, values.topology, values.group)
     lines = [f"For {result['topology']}, by the compiler's estimates. Nothing was run."]

@@ -10,13 +10,13 @@ import jax
 from jax.experimental import topologies
 from ml_collections import ConfigDict
 
+from arith_jax.compiling.costs import cycles_of_a_trip
+from arith_jax.compiling.programs import programs_of
 from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.runtime import backend
 from arith_jax.runtime.progress import say
-from arith_jax.tpu.cycles import cycles_of_a_trip
-from arith_jax.tpu.programs import programs_of
 
 
 def compile_for(devices: Sequence[jax.Device], config: ConfigDict, group: int) -> dict[str, Any]:

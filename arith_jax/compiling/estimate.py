@@ -39,7 +39,7 @@ def estimate(config: ConfigDict, topology: str, group: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         reply = pathlib.Path(folder, "reply.json")
         status = subprocess.run(
-            [sys.executable, "-m", "arith_jax.tpu.compiler", reply],
+            [sys.executable, "-m", "arith_jax.compiling.compiler", reply],
             input=json.dumps(request).encode(),
             env=os.environ
             | OFFLINE
