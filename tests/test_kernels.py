@@ -1,21 +1,25 @@
 """Every kernel equals the plain `attend`, on both sides of each size at which it changes method."""
 
 import functools
+import types
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
+from arith_jax.models.kernels.choice import kernel_for
+from arith_jax.models.kernels.flash import Flash
 from arith_jax.models.kernels.fused import Fused
 from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
 from arith_jax.models.transformer import attend
-from arith_jax.runtime import tuning
+from arith_jax.runtime import backend, tuning
 
-KERNELS = [Lanes(), Matmul(), Triangle(), Fused("xla")]
+KERNELS = [Lanes(), Matmul(), Triangle(), Fused(), Flash("xla")]
 CAUSAL, BLOCK = Mask(causal=True), tuning.SUM_BLOCK
 
 
@@ -43,10 +47,11 @@ CASES = [
     *(case(n, n + 2, bias=None) for n in around(tuning.FEWEST_FLASH_QUERIES - 1)),
     *(case(n, n + 9, bias="each") for n in around(tuning.QUERIES_IN_A_BAND)),
     case(70, 90, mask=Mask(True, prefix=75), newest=80),
+    *(case(3, n) for n in around(tuning.MAX_FUSED_KEYS)),
     case(33, 33, mask=Mask(True, window=5), bias=None),
     case(33, 40, mask=Mask(), bias=None),
     *(case(n, n, bias=None) for n in around(tuning.MOST_FLASH_QUERIES)),
-    *(case(n, n, on_weights=jnp.square) for n in (4, tuning.MOST_QUERIES + 1)),
+    *(case(n, n, on_weights=jnp.square) for n in (1, 4, tuning.MOST_QUERIES + 1)),
 ]
 
 
@@ -95,8 +100,30 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
         return jax.tree.leaves(jax.jit(program)(inputs))
 
     expected = results(attend)
-    for kernel in KERNELS:
+    # In the other cases these two hand the work on to `Matmul`.
+    own = {Fused: queries == 1 or keys <= tuning.MAX_FUSED_KEYS + 1, Flash: bias is None}
+    for kernel in (x for x in KERNELS if own.get(type(x), True)):
         for found, wanted in zip(results(kernel), expected, strict=True):
             np.testing.assert_allclose(
                 found, wanted, atol=3e-5 * abs(wanted).max(), err_msg=str(kernel)
             )
+
+
+def test_cudnns_attention_traces_in_a_group(monkeypatch):
+    monkeypatch.setattr(cudnn, "check_cudnn_version", lambda: 91_000)
+    monkeypatch.setattr(cudnn, "check_compute_capability", lambda _: True)
+    monkeypatch.setattr(cudnn, "is_cuda_compute_capability_equal", lambda x: x == "9.0")
+
+    def loss(x_HxExLxB, unpadded_LxB):
+        heads = Heads(x_HxExLxB, Tokens(jnp.arange(33), 0 * unpadded_LxB, unpadded_LxB))
+        return jnp.sin(Flash()(heads, heads, x_HxExLxB, None, CAUSAL, 1.0)).sum()
+
+    runs = jnp.ones((5, 2, 8, 33, 3), jnp.bfloat16), jnp.ones((5, 33, 3), bool)
+    assert "dot_product_attention_bwd" in str(jax.make_jaxpr(jax.vmap(jax.grad(loss)))(*runs))
+
+
+@pytest.mark.parametrize("capability", ["9.0", "gfx942"])
+def test_no_card_gets_cudnn_by_default(monkeypatch, capability):
+    card = types.SimpleNamespace(platform="gpu", compute_capability=capability)
+    monkeypatch.setattr(backend, "local_devices", lambda: [card])
+    assert type(kernel_for(100, lambda: 100, pretrained=False)) is Fused

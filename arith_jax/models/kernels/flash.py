@@ -1,0 +1,62 @@
+"""cuDNN's flash attention. No platform chooses it, since no card has yet shown it right.
+
+`benchmarks.accelerator` compares it with `attend` on a GPU.
+"""
+
+import dataclasses
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+
+from arith_jax.models.kernels.base import Operands
+from arith_jax.models.kernels.fused import Fused
+from arith_jax.models.tokens import KEY_AXIS
+from arith_jax.runtime import tuning
+
+_WIDEST_HEAD = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Flash(Fused):
+    """Calls cuDNN where it takes the operands. It needs an NVIDIA card from Ampere on."""
+
+    implementation: Literal["cudnn", "xla"] = "cudnn"
+    """Tests use XLA's, which takes the same arguments."""
+
+    def attend(self, operands: Operands) -> jax.Array:
+        return self._flash(operands) if self._takes(operands) else super().attend(operands)
+
+    def _takes(self, operands: Operands) -> bool:
+        width, dtype = operands.values.shape[1], operands.values.dtype
+        return (
+            (dtype == jnp.bfloat16 or self.implementation == "xla")
+            and width % 8 == 0
+            and width <= _WIDEST_HEAD
+            and operands.bias is None
+            and operands.on_weights is None
+            and tuning.FEWEST_FLASH_QUERIES <= operands.query_count <= tuning.MOST_FLASH_QUERIES
+        )
+
+    def _flash(self, operands: Operands) -> jax.Array:
+        queries, keys, values = operands.queries, operands.keys, operands.values
+        counts, (heads, *_, batch) = (operands.query_count, operands.key_count), values.shape
+        # Under `vmap`, JAX reshapes the mask as if it had an entry for each head, so it must.
+        visible = jnp.broadcast_to(
+            operands.mask(queries.tokens, keys.tokens), (heads, *counts, batch)
+        )
+        # With a mask, cuDNN's gradient needs even lengths.
+        mask = jnp.pad(
+            jnp.moveaxis(visible, -1, 0), ((0, 0), (0, 0), *((0, n % 2) for n in counts))
+        )
+        q, k, v = (
+            jnp.pad(
+                jnp.einsum("helb->blhe", x), ((0, 0), (0, x.shape[KEY_AXIS] % 2), (0, 0), (0, 0))
+            )
+            for x in (queries.vectors_HxExLxB, keys.vectors_HxExLxB, values)
+        )
+        mask |= ~mask.any(axis=-1, keepdims=True)  # A padding query sees no key, which gives NaN.
+        mixed = jax.nn.dot_product_attention(
+            q, k, v, mask=mask, scale=operands.scale, implementation=self.implementation
+        )
+        return jnp.einsum("bqhe->heqb", mixed[:, : counts[0]])
