@@ -1,61 +1,57 @@
-"""What the host's own work would cost a device that took no time."""
+"""Times the host's own work on the lattice, as if the device were a GPU that took no time."""
 
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import jax
+import numpy as np
 
 import arith_jax
-from arith_jax.evals.lattice.counting import TileCounter
-from arith_jax.evals.lattice.decoding import PairDecoder
+from arith_jax.evals.lattice import score
 from arith_jax.evals.lattice.int64 import Int64
-from arith_jax.evals.lattice.tally import Tally
-from arith_jax.evals.lattice.tiles import tiles_of
-from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.subject import Subject
-from arith_jax.inference.batching import Batcher
-from arith_jax.runtime import backend, tuning
+from arith_jax.runtime import backend, devices
 from benchmarks.timing import take_turns
+
+_SIDE, _SAMPLE = range(10_000), 200_000
 
 
 def measure(scratch: Path, repeats: int) -> dict[str, Any]:
-    """10⁸ pairs that follow the rule, in a GPU's tiles. Each program gives a stored output."""
+    """Returns CPU seconds for all 10⁸ pairs and for a sample, with the result's figure left out.
+
+    Decoding gives random six-digit answers. Every other program runs once, and is then replayed.
+    """
     arith_jax.train_run("equivalence_add", scratch / "host", {"steps": 0})
-    subject, side, outputs = Subject.load(scratch / "host"), range(10_000), dict[Any, Any]()
-    real, seconds = Batcher.run, {}
+    run, rng = arith_jax.Run(Subject.load(scratch / "host")), np.random.default_rng(0)
+    compile_program = devices.compile_program
 
-    def replay(batcher: Batcher, name: Any, program: Any, device: jax.Device, *given: Any) -> Any:
-        if name not in outputs and name == "tile":
-            answers = subject.experiment.data.rule().apply(*first.operands())
-            outputs[name] = jax.device_put(Int64.of(answers))
-        elif name not in outputs:
-            outputs[name] = real(batcher, name, program, device, *given)
-        jax.device_put(given[2:] if name != "tile" else given[1:], device)  # Uploads still count.
-        return outputs[name]
+    def replaying(program: devices.Program, copies: int) -> Callable[..., Any]:
+        if isinstance(program.arguments[0], dict):  # It takes the weights, so it decodes.
+            shapes = jax.eval_shape(program.function, *program.arguments)
+            answers = Int64.of(rng.integers(10**6, size=jax.tree.leaves(shapes)[0].shape))
+            output = jax.device_put(answers if isinstance(shapes, Int64) else (answers, True))
+        else:
+            output = compile_program(program, copies)(*program.arguments)
+        return lambda *arguments: output
 
-    def score() -> float:
-        started = time.perf_counter()
-        result = arith_jax.Run(subject).score_lattice(side, side)
-        seconds["with_figure"] = time.perf_counter() - started
-        shutil.rmtree(result.directory)
-        if not result.pairs == result.rule_matches == 10**8:
-            raise SystemExit("The stored output does not follow the rule.")
-        return result.seconds or 0
+    def seconds(sample: int | None) -> float:
+        started = time.process_time()
+        result = run.score_lattice(_SIDE, _SIDE, sample=sample)
+        taken = time.process_time() - started
+        shutil.rmtree(result.directory, ignore_errors=True)
+        if result.neither < 0.99 * result.pairs:
+            raise SystemExit("The replayed answers should nearly all break the rule.")
+        return taken
 
-    with mock.patch.dict(tuning.DECODING, cpu=tuning.DECODING["gpu"]):
-        first = next(tiles_of(Window(side, side)))
-        with mock.patch.object(Batcher, "run", replay):
-            # The first call stores the outputs, and must be for a whole tile.
-            _store_outputs(subject, first)
-            sides = {"tiles": score, "with_figure": lambda: seconds["with_figure"]}
-            return {"seconds": take_turns(sides, repeats)}
-
-
-def _store_outputs(subject: Subject, tile: Window) -> None:
-    tally = Tally(Window(range(10_000), range(10_000)), subject.experiment.data.rule(), 200)
-    device = backend.local_devices()[0]
-    answers = PairDecoder(subject).answer_tile(tile, device)
-    TileCounter(tally, tile, subject.predictor.batcher).count(tile, *answers, device)
+    with (
+        mock.patch.object(backend, "platform", return_value="gpu"),
+        mock.patch.object(backend, "local_devices", return_value=jax.devices()[:1]),
+        mock.patch.object(devices, "compile_program", replaying),
+        mock.patch.object(score, "write_result"),
+    ):
+        sides = {"wrong_answers": lambda: seconds(None), "sample": lambda: seconds(_SAMPLE)}
+        return {"cpu_seconds": take_turns(sides, repeats)}

@@ -27,6 +27,7 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
+from arith_jax.runtime import backend, tuning
 from tests.helpers import CHECKPOINTS, SMALL, require
 from tests.tiny_models import save_tiny_gpt2
 
@@ -56,6 +57,18 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_gpt2(tmp_path_factory):
     return save_tiny_gpt2(tmp_path_factory.mktemp("tiny_gpt2"))
+
+
+@pytest.fixture
+def as_gpu(monkeypatch):
+    """After a call, the CPU runs a GPU's programs, in small batches."""
+
+    def switch():
+        monkeypatch.setattr(backend, "platform", lambda: "gpu")
+        monkeypatch.setitem(tuning.DECODING, "gpu", tuning.DECODING["gpu"]._replace(batch=128))
+        monkeypatch.setattr(tuning, "PAIRS_AT_ONCE", 1_280)
+
+    return switch
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What can be checked of TPUs and GPUs without one, and what a run records for their users."""
 
+import functools
 import re
 
 import jax
@@ -13,9 +14,23 @@ from arith_jax.config.presets import resolve_config
 from arith_jax.experiment import Experiment
 from arith_jax.inference.decode import Generator
 from arith_jax.inference.policy import ModelPolicy
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, batch_sizes
 from arith_jax.runtime.keys import key_of
-from tests.helpers import SMALL, experiment_with, finish, slow, start, train_words
+from arith_jax.training.feeds import feed_of
+from arith_jax.training.state import Updater
+from arith_jax.training.steps import Stepper
+from tests.helpers import (
+    COPY,
+    SMALL,
+    TINY,
+    experiment_with,
+    finish,
+    random_params,
+    slow,
+    start,
+    train_words,
+)
 from tests.test_train import metrics
 from tests.tiny_models import on_model
 
@@ -41,7 +56,7 @@ def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(
     else:
         experiment = Experiment.from_config(resolve_config(model, FEW))
     names = []
-    for name, (function, arguments), _ in programs_of(experiment, 32 if "equi" in model else 1):
+    for name, (function, arguments), *_ in programs_of(experiment, 32 if "equi" in model else 1):
         names.append(name)
         check_lowered(name, jax.export.export(function, platforms=[platform])(*arguments))
     assert {"training", "decoding"} <= set(names)
@@ -91,6 +106,56 @@ def test_an_accelerators_tiles_and_kernel_give_the_same_answers(workdir, monkeyp
     monkeypatch.setattr(backend, "platform", lambda: platform)
     result = arith_jax.load_run(workdir).score_lattice(*window)
     assert (result.reused_pairs, result.exceptions) == (0, expected.exceptions)
+    again = arith_jax.load_run(workdir).score_lattice(*window)
+    assert (again.reused_pairs, again.exceptions) == (again.pairs, expected.exceptions)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model.position": "rope"},
+        pytest.param({"model.position": "t5", "model.architecture": "encoder_decoder"}, marks=slow),
+        pytest.param({"model.position": "alibi", "model.window": 5}, marks=slow),
+        pytest.param(
+            {"task": "add", "format.name": "references", "model.position": "deberta"}, marks=slow
+        ),
+        pytest.param({"format.max_length": 12, "model.position": "absolute"}, marks=slow),
+    ],
+    ids=str,
+)
+def test_a_gpus_stages_and_rare_checks_give_the_cpus_rollouts(as_gpu, monkeypatch, settings):
+    settings = TINY | {"task": "copy", "format.name": "plain", "format.max_length": 30} | settings
+    experiment, rng = experiment_with(settings), np.random.RandomState(0)
+    problems = [
+        experiment.task.draw(rng, [n] * experiment.task.operand_count, 0.1) for n in range(1, 31)
+    ]
+    params = random_params(experiment, scale=0.6)
+    expected = Predictor.of(experiment, params).complete(problems)
+    assert len({len(done.output) for done in expected}) > 1
+    as_gpu()
+    predictor = Predictor.of(experiment, params)
+    assert predictor.complete(problems) == expected
+    generator = predictor.job(problems).generator
+    assert (generator.pace[0] < generator.budget) == ("model.window" not in settings)
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(2, marks=slow)])
+def test_a_gpus_queued_steps_give_the_cpus_weights(as_gpu, runs):
+    fresh = {"data.fresh": True, "data.bucket_lengths": True, "data.digits": 3, "batch_size": 8}
+    experiments = [experiment_with(COPY | fresh | {"seed": seed}) for seed in range(runs)]
+
+    def trained():
+        updater, feeds = Updater(experiments[0]), list(map(feed_of, experiments))
+        assert len(set(feeds[0].buckets(0)[:7])) > 1
+        stepper = Stepper(updater, experiments, feeds)
+        placed = stepper.place([updater.first_state(x) for x in experiments])
+        for first, count in ((0, 2), (2, 5)):
+            placed, _ = stepper.advance(placed, [first] * runs, count)
+        return [(state.loss, state.params["head"]) for state in stepper.fetch(placed)]
+
+    expected = trained()
+    as_gpu()
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), trained(), expected)
 
 
 def test_a_command_says_its_platform_and_a_missing_one_fails_at_once(workdir, tmp_path, capsys):

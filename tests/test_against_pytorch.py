@@ -8,7 +8,9 @@ import pytest
 
 import arith_jax
 from arith_jax.data.encoding import encode
-from arith_jax.evals.lattice.decoding import PairDecoder
+from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
+from arith_jax.evals.lattice.decoders.walking import Walking
+from arith_jax.evals.lattice.window import Window
 from arith_jax.exchange.sources import Found
 from arith_jax.training.feeds import FixedSet
 from arith_jax.training.state import Updater
@@ -25,7 +27,7 @@ def make_peer(torch):
 
 
 @pytest.mark.parametrize(("name", "near_ties"), [("model_14", 2), ("model_s2", 0)])
-def test_imported_models_give_the_authors_answers(authors, cli, tmp_path, name, near_ties):
+def test_imported_models_give_the_authors_answers(authors, cli, tmp_path, as_gpu, name, near_ties):
     cli("import-mingpt", authors / f"{name}.pt", "--task=add", f"--workdir={tmp_path}")
     with (authors / "greedy_answers.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -35,8 +37,17 @@ def test_imported_models_give_the_authors_answers(authors, cli, tmp_path, name, 
     assert sum(x != row[name] for x, row in zip(answers, rows, strict=True)) <= near_ties
 
     a, b, expected = (np.array([int(row[key]) for row in rows]) for key in ("a", "b", name))
-    on_the_lattice = PairDecoder(arith_jax.load_run(tmp_path)._subject).answer_sample(a, b)
-    assert (on_the_lattice != expected).sum() <= near_ties
+    walked = Walking(arith_jax.load_run(tmp_path)._subject).answer_sample(a, b)
+    assert (walked != expected).sum() <= near_ties
+
+    as_gpu()
+    decoder = Broadcasting(arith_jax.load_run(tmp_path)._subject, 10_000)
+    assert (decoder.answer_sample(a, b) != expected).sum() <= near_ties
+    decoder.prefixes = 1  # Each pair gets a tile, and shares its prefix with its nine siblings.
+    tiles = (Window(range(x, x + 1), range(y, y + 1)) for x, y in zip(a, b, strict=True))
+    shared = [decoder.answer_tile(x, jax.devices()[0])[0].to_numpy()[0] for x in tiles]
+    assert decoder.shares_prefixes
+    assert (shared != expected).sum() <= near_ties
 
 
 def test_the_fast_lattice_equals_pytorch_on_a_half_trained_model(

@@ -17,7 +17,8 @@ import arith_jax
 from arith_jax.data.rules import Reading, Rule
 from arith_jax.data.splits import draw_splits
 from arith_jax.evals.lattice.counting import TileCounter
-from arith_jax.evals.lattice.decoding import PairDecoder
+from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
+from arith_jax.evals.lattice.decoders.walking import Walking
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import answer_pairs
 from arith_jax.evals.lattice.tally import Tally, TileCounts
@@ -176,7 +177,7 @@ def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
 def test_a_sorted_sample_gets_the_answers_of_the_plain_loop(run):
     a, b = Window(range(90, 400), range(1000)).sample(np.random.RandomState(0), 3_000)
     a[:100] = 7  # More than one place in the batch can take.
-    fast = PairDecoder(run._subject).answer_sample(a, b)
+    fast = Walking(run._subject).answer_sample(a, b)
     assert fast.tolist() == plain_answers(run, zip(a, b, strict=True))
 
 
@@ -244,25 +245,60 @@ def test_a_sample_estimates_the_whole_window(run):
     assert json.loads(Path(sample.directory, "result.json").read_text())["format_version"] == 1
 
 
-@pytest.mark.parametrize(
-    ("scheme", "architecture"),
-    [*((name, "decoder") for name in POSITIONS if name != "marker"), ("t5", "encoder_decoder")],
-)
-@slow
-def test_the_fast_path_equals_the_plain_loop_under_every_scheme(scheme, architecture):
-    model = {"model.position": scheme, "model.architecture": architecture, "model.layers": 1}
-    experiment = experiment_with(TINY | model | {"format.operand_digits": 3})
+def random_subject(settings):
+    experiment = experiment_with(TINY | {"model.layers": 1, "format.operand_digits": 3} | settings)
     # Random biases would give nearly every pair the same answer.
     params = jax.tree.map_with_path(
         lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
         random_params(experiment, scale=0.5),
     )
-    tile = Window(range(60, 140), range(75, 125))
-    subject = Subject(None, experiment, Predictor.of(experiment, params), 0)
-    fast = PairDecoder(subject).answer_tile(tile, jax.devices()[0])[0].to_numpy()[: tile.pairs]
-    plain = answer_pairs(subject, *tile.operands())
-    assert (fast != plain).mean() <= 1e-3
+    return Subject(None, experiment, Predictor.of(experiment, params), 0)
+
+
+def assert_answers(decoder, tile, plain):
+    answers, stride = decoder.answer_tile(tile, jax.devices()[0])
+    rows, columns = tile.shape
+    fast = answers.to_numpy()[: rows * stride].reshape(rows, stride)[:, :columns]
+    assert (fast.ravel() != plain).mean() <= 1e-3
     assert len(set(plain)) > 3
+
+
+@pytest.mark.parametrize(
+    ("scheme", "architecture"),
+    [*((name, "decoder") for name in POSITIONS if name != "marker"), ("t5", "encoder_decoder")],
+)
+@slow
+def test_the_fast_paths_equal_the_plain_loop_under_every_scheme(scheme, architecture, as_gpu):
+    settings = {"model.position": scheme, "model.architecture": architecture}
+    subject, tile = random_subject(settings), Window(range(60, 140), range(75, 125))
+    plain = answer_pairs(subject, *tile.operands())
+    assert_answers(Walking(subject), tile, plain)
+    as_gpu()
+    decoder = Broadcasting(random_subject(settings), len(tile.b))
+    assert_answers(decoder, tile, plain)
+    assert decoder.shares_prefixes == (scheme != "randomized" and architecture == "decoder")
+
+
+@pytest.mark.parametrize(
+    ("settings", "siblings"),
+    [
+        ({"model.layers": 2, "format.signs": True}, 10),
+        pytest.param({"format.reverse_operands": True, "model.window": 8}, 10, marks=slow),
+        pytest.param({"options.base": 3, "format.operand_digits": 5}, 9, marks=slow),
+        pytest.param({"options.base": 20, "model.window": 5}, 1, marks=slow),
+        pytest.param(
+            {"task": "multiply", "model.loops": 11, "model.position": "rope"}, 10, marks=slow
+        ),
+    ],
+    ids=str,
+)
+def test_broadcast_prefixes_serve_every_shape(settings, siblings, as_gpu):
+    tile = Window(range(60, 140), range(77, 124))
+    plain = answer_pairs(random_subject(settings), *tile.operands())
+    as_gpu()
+    decoder = Broadcasting(random_subject(settings), len(tile.b))
+    assert_answers(decoder, tile, plain)
+    assert (decoder.siblings, decoder.shares_prefixes) == (siblings, siblings > 1)
 
 
 @slow

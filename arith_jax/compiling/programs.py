@@ -7,50 +7,61 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from arith_jax.evals.lattice.decoding import PairDecoder
+from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import fixed_width
+from arith_jax.evals.lattice.window import WHOLE
 from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
-from arith_jax.runtime import backend, batch_sizes
+from arith_jax.runtime import backend
 from arith_jax.runtime.devices import Program
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.state import Updater
 from arith_jax.training.steps import Stepper
 
+_PAIRS = 100_000
+
 
 class Work(NamedTuple):
-    """A program, and what one trip of its main loop does."""
+    """A program, and how much work one run of it does."""
 
     name: str
     program: Program
-    trip: str
+    unit: str
+    """The work for which costs are given."""
+    units: float = 1
+    open_trips: float = 1
+    """The trips of each loop whose length is decided at run time, if no rollout ends early."""
 
 
 def programs_of(experiment: Experiment, group: int) -> Iterator[Work]:
-    """Training on all devices, alone and in a group, and decoding on one."""
+    """Yields training on all devices, alone and in a group, and decoding on one."""
     splits, config = experiment.data.splits, experiment.config
     if not config.few_shot:
         feed, updater = feed_of(experiment), Updater(experiment)
         for name, runs in {"training": 1, "grouped_training": group}.items():
             if name == "training" or runs > 1:
                 stepper = Stepper(updater, [experiment] * runs, [feed] * runs)
-                yield Work(name, stepper.program(), f"a step of {runs} run{'s' * (runs > 1)}")
+                program = stepper.program(len(feed.shapes) - 1 if runs == 1 else None)
+                yield Work(name, program, f"a step of {runs} run{'s' * (runs > 1)}")
 
     params = experiment.abstract_params()
     predictor = Predictor.of(experiment, params)
     job = predictor.job(splits.ood or splits.test)
     columns = [jax.ShapeDtypeStruct((*x.shape[1:], job.batch), x.dtype) for x in job.rows]
     program = _on_one_device(job.generator.roll_out, params, *columns)
-    yield Work("decoding", program, f"a token of {job.batch:,} problems")
+    budget, (stage, check_every) = job.generator.budget, job.generator.pace
+    trips = budget / check_every / -(-budget // stage)
+    yield Work("decoding", program, f"a token of {job.batch:,} problems", budget, trips)
 
     subject = Subject(None, experiment, predictor, 0)  # type: ignore[arg-type]
     if fixed_width(subject) and experiment.task.has_lattice:
-        corner, count = Int64.of(0), np.int32(0)
-        tile_program = PairDecoder(subject).tile_program
+        decoder, corner, count = Broadcasting(subject, len(WHOLE)), Int64.of(0), np.int32(0)
+        tile_program = functools.partial(decoder.tile_program, decoder.shares_prefixes)
         program = _on_one_device(tile_program, params, corner, corner, count, count)
-        yield Work("lattice", program, f"a token of {batch_sizes.decoding().batch:,} pairs")
+        pairs = decoder.prefixes * decoder.siblings
+        yield Work("lattice", program, f"{_PAIRS:,} pairs", pairs / _PAIRS)
 
 
 def _on_one_device(function: Callable[..., Any], *arguments: Any) -> Program:

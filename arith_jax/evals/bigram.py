@@ -1,7 +1,7 @@
 """A baseline: a table of which token follows which, fitted to a run's training traces."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,8 +28,14 @@ class Baseline(NamedTuple):
 class _Bigram:
     """A `Policy` with no state. Its `counts` are indexed by the next token and then by the last."""
 
-    def start(self, params: Params, prompts_PxB: jax.Array, budget: int, shared: int) -> None:
+    def start(self, *_: Any) -> None:
         return None
+
+    def make_room(self, state: None, tokens: int) -> None:
+        return None
+
+    def stage(self, budget: int) -> int:
+        return budget
 
     def step(
         self, params: Params, state: None, tokens_B: jax.Array

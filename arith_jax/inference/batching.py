@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax.runtime import backend, devices, hosts, profiling
+from arith_jax.runtime import devices, hosts, profiling
 from arith_jax.types import Params
 
 
@@ -26,8 +26,7 @@ class Batcher:
     def __init__(self) -> None:
         self._programs: dict[Hashable, Callable[..., Any]] = {}
         self._jitted: dict[Hashable, Any] = {}
-        self._tracing = threading.Lock()
-        self._compiling = {device: threading.Lock() for device in backend.local_devices()}
+        self._compiling = threading.Lock()
 
     def map(
         self, name: Hashable, program: Callable[..., Any], batch: int, weights: Weights, *rows: Any
@@ -58,16 +57,20 @@ class Batcher:
     def run(
         self, name: Hashable, program: Callable[..., Any], device: jax.Device, *arguments: Any
     ) -> Any:
-        """The result stays on the device."""
-        placed = jax.device_put(arguments, device)
+        """Starts the program on one device, where its result stays."""
+
+        def put(x: Any) -> jax.Array:  # Weights and earlier results are there already.
+            return x if isinstance(x, jax.Array) and x.committed else jax.device_put(x, device)
+
+        placed = jax.tree.map(put, arguments)
         key = name, device, *(x.shape for x in jax.tree.leaves(placed[1:]))
-        with self._compiling[device]:
+        with self._compiling:
             if key not in self._programs:
-                with self._tracing:  # A second device then finds the first one's trace.
-                    jitted = self._jitted.setdefault(name, jax.jit(lambda *x: program(*x)))
-                    jitted.trace(*placed)
+                # A second device finds the first one's trace, and a GPU its cached program too.
+                jitted = self._jitted.setdefault(name, jax.jit(lambda *x: program(*x)))
                 self._programs[key] = devices.compile_program(
                     devices.Program(jitted, placed), devices.worker_count()
                 )
-        with profiling.traced("decoding"):
-            return jax.block_until_ready(self._programs[key](*placed))
+        with profiling.traced("decoding") as tracing:
+            result = self._programs[key](*placed)
+            return jax.block_until_ready(result) if tracing else result

@@ -1,5 +1,7 @@
 """The one generation loop."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -7,7 +9,8 @@ import jax.numpy as jnp
 
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.inference.policy import Policy
-from arith_jax.runtime import tuning
+from arith_jax.models.decoder import Shared
+from arith_jax.runtime import batch_sizes, tuning
 from arith_jax.types import NO_TOKEN, Params
 
 OUT_OF_POSITIONS = -2
@@ -40,8 +43,17 @@ class Generator(NamedTuple):
     policy: Policy
     environment: Environment
     budget: int
-    shared: int = 0
-    """How many first tokens all prompts have in common."""
+    shared: Shared | None = None
+    stage: int = 0
+    """The policy makes room for this many tokens at a time. With 0, it chooses how many."""
+    check_every: int = 0
+    """Tokens between two looks at whether the batch has ended. With 0, the platform's number."""
+
+    @property
+    def pace(self) -> tuple[int, int]:
+        """Returns `stage` and `check_every`, with the defaults filled in."""
+        stage = self.stage or self.policy.stage(self.budget)
+        return stage, self.check_every or batch_sizes.decoding().check_every
 
     def generate(self, params: Params, prompts_PxB: jax.Array) -> jax.Array:
         """The tokens (TxB) after any prompts."""
@@ -55,7 +67,7 @@ class Generator(NamedTuple):
         questions_PxB: jax.Array | None = None,
     ) -> Rollouts:
         """A prompt may have a smaller budget of its own, and another form for the environment."""
-        state = self.policy.start(params, prompts_PxB, self.budget, self.shared)
+        state = self.policy.start(params, prompts_PxB, self.budget, self.pace[0], self.shared)
         return self.resume(params, state, prompts_PxB, budgets_B, questions_PxB)[0]
 
     def resume(
@@ -68,8 +80,8 @@ class Generator(NamedTuple):
     ) -> tuple[Rollouts, Any]:
         """Generates from a state that is ready for the prompt's last token. Gives the last too."""
 
-        def unfinished(state: _Rollout) -> jax.Array:
-            return (state.step < self.budget) & ~state.reply.done.all()
+        stage, check_every = self.pace
+        limits_B = self.budget if budgets_B is None else budgets_B
 
         def advance(state: _Rollout) -> _Rollout:
             policy_state, logits_VxB, out_of_positions_B = self.policy.step(
@@ -80,9 +92,7 @@ class Generator(NamedTuple):
             environment_state, reply = jax.vmap(self.environment.step)(
                 state.environment_state, token
             )
-            stopped = done | reply.done | out_of_positions_B
-            if budgets_B is not None:
-                stopped |= state.step + 1 >= budgets_B
+            stopped = done | reply.done | out_of_positions_B | (state.step + 1 >= limits_B)
             written = jnp.where(out_of_positions_B, OUT_OF_POSITIONS, token)
             tokens, stored, faulted = state.outputs
             tokens = tokens.at[state.step].set(jnp.where(done, NO_TOKEN, written))
@@ -105,11 +115,38 @@ class Generator(NamedTuple):
         environment_state, reply = jax.vmap(self.environment.init, in_axes=1)(questions)
         blank = jnp.full((self.budget, prompts_PxB.shape[1]), NO_TOKEN, jnp.int32)
         outputs = Rollouts(blank, None if reply.stored is None else blank, reply.faulted)
-        first = _Rollout(
+        state = _Rollout(
             jnp.int32(0), policy_state, prompts_PxB[-1], environment_state, reply, outputs
         )
-        final = jax.lax.while_loop(unfinished, advance, first)
-        return final.outputs, final.policy_state
+        for start in range(0, self.budget, stage):
+            tokens = min(stage, self.budget - start)
+            if start:
+                state = state._replace(
+                    policy_state=self.policy.make_room(state.policy_state, tokens)
+                )
+            state = _repeat(advance, state, start, tokens, check_every)
+        return state.outputs, state.policy_state
+
+
+def _repeat(
+    advance: Callable[[_Rollout], _Rollout], state: _Rollout, start: int, count: int, every: int
+) -> _Rollout:
+    """Generates up to `count` tokens, and looks after `every` of them whether all have ended.
+
+    A GPU's host must wait for each look. Steps after a rollout's end change none of its outputs.
+    """
+
+    def steps(count: int, state: _Rollout) -> _Rollout:
+        if count == 1:
+            return advance(state)
+        return jax.lax.fori_loop(0, count, lambda _, state: advance(state), state)
+
+    def unfinished(state: _Rollout) -> jax.Array:
+        return (state.step < start + count) & ~state.reply.done.all()
+
+    if count <= every:
+        return steps(count, state)
+    return jax.lax.while_loop(unfinished, functools.partial(steps, every), state)
 
 
 def _likeliest(logits_VxB: jax.Array) -> jax.Array:

@@ -7,16 +7,24 @@ import jax
 import jax.numpy as jnp
 
 from arith_jax.models.cache import Cache
-from arith_jax.models.decoder import Decoder
-from arith_jax.runtime import backend, batch_sizes, memory
+from arith_jax.models.decoder import Decoder, Shared
+from arith_jax.runtime import backend, batch_sizes, memory, tuning
 from arith_jax.types import Params
 
 
 class Policy(Protocol):
     """Pure functions on a batch, whose prompts are padded on the left."""
 
-    def start(self, params: Params, prompts_PxB: jax.Array, budget: int, shared: int) -> Any:
-        """The state before the prompts' last token. All prompts open with `shared` same tokens."""
+    def start(
+        self, params: Params, prompts_PxB: jax.Array, budget: int, room: int, shared: Shared | None
+    ) -> Any:
+        """Returns the state before the prompts' last token, with room for the first stage."""
+
+    def make_room(self, state: Any, tokens: int) -> Any:
+        """Returns the state with room for the tokens of one more stage."""
+
+    def stage(self, budget: int) -> int:
+        """Returns how many of a rollout's tokens to make room for at a time."""
 
     def step(
         self, params: Params, state: Any, tokens_B: jax.Array
@@ -43,13 +51,26 @@ class ModelPolicy:
     precision: str = "highest"
     """Of matrix products. Below the highest, accelerators round operands, which moves near ties."""
 
-    def start(self, params: Params, prompts_PxB: jax.Array, budget: int, shared: int) -> ModelState:
+    def start(
+        self, params: Params, prompts_PxB: jax.Array, budget: int, room: int, shared: Shared | None
+    ) -> ModelState:
         locator, positions = self.locate(prompts_PxB)
         _, last = jax.vmap(self.model.locator().advance)(locator, prompts_PxB[-1])
-        prompt = prompts_PxB, jnp.concatenate([positions, last[None]]), budget
+        prompt = prompts_PxB, jnp.concatenate([positions, last[None]])
         if shared:
-            return ModelState(self.apply(params, "start_shared", *prompt, shared), locator)
-        return ModelState(self.apply(params, "start", *prompt), locator)
+            return ModelState(self.apply(params, "start_shared", *prompt, room, shared), locator)
+        return ModelState(self.apply(params, "start", *prompt, budget, budget - room), locator)
+
+    def make_room(self, state: ModelState, tokens: int) -> ModelState:
+        batch = len(state.cache.out_of_positions_B)
+        return state._replace(cache=state.cache.continued(self.model.shape, tokens, batch))
+
+    def stage(self, budget: int) -> int:
+        # A window's ring never grows, and a CPU's kernel skips the empty slots by itself.
+        if self.model.shape.window or backend.on_cpu():
+            return budget
+        unit = tuning.SHORTEST_STAGE
+        return min(budget, -(-budget // (tuning.MOST_STAGES * unit)) * unit)
 
     def step(
         self, params: Params, state: ModelState, tokens_B: jax.Array

@@ -14,6 +14,7 @@ from arith_jax.inference.batching import Batcher, Weights
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
+from arith_jax.models.decoder import Shared
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
 
@@ -71,7 +72,9 @@ class Predictor:
         return self._job(rows, budget, len(opening))._replace(outlines=outlines)
 
     def _job(self, rows: tuple[np.ndarray, ...], budget: int, shared: int = 0) -> Job:
-        generator = Generator(self.policy, self.codec.environment, budget, shared)
+        generator = Generator(
+            self.policy, self.codec.environment, budget, Shared(shared) if shared else None
+        )
         count, prompt = rows[0].shape
         return Job(generator, self.policy.batch_size(count, prompt, budget), rows)
 

@@ -1,5 +1,6 @@
 """The key-value cache: what a decoder keeps of the tokens that it has read."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import jax
@@ -17,8 +18,11 @@ class KeyValues(NamedTuple):
     values_HxExKxB: jax.Array
 
 
-class Encoded(NamedTuple):
-    """A prompt that has passed the encoder, as each layer's cross-attention reads it."""
+class Segment(NamedTuple):
+    """Some tokens, and each layer's keys and values for them.
+
+    Its batch may be a divisor of its reader's. Example i then reads example i mod that batch.
+    """
 
     layers: tuple[KeyValues, ...]
     tokens: Tokens
@@ -38,11 +42,16 @@ class Cache(struct.PyTreeNode):
     """How many tokens have been read."""
     out_of_positions_B: jax.Array
     """Whether a token has come with an id beyond the scheme's capacity."""
-    encoded: Encoded | None = None
+    encoded: Segment | None = None
+    """The prompt after the encoder, as cross-attention reads it."""
     ring: bool = struct.field(pytree_node=False, default=False)
     """If so, it takes one token at a time, each in the slot of the oldest."""
     prefix: int = struct.field(pytree_node=False, default=0)
     """The tokens in this many first slots all see one another."""
+    earlier: tuple[Segment, ...] = ()
+    """The tokens before those in the slots. Attention reads them where they are."""
+    first: jax.Array | int = 0
+    """The index in the text of the first slot's token."""
 
     @classmethod
     def empty(cls, shape: ModelShape, slots: int, batch: int) -> Self:
@@ -58,11 +67,30 @@ class Cache(struct.PyTreeNode):
     def tokens_with(self, new: Tokens) -> Tokens:
         """The token in each slot, once these have been added."""
         slots = jnp.arange(len(self.positions_KxB))
-        first = self.length % len(slots)
         return Tokens(
-            self.length - (self.length - slots) % len(slots) if self.ring else slots,
-            write(self.positions_KxB, new.positions_LxB, first, axis=0),
-            write(self.padding_mask_KxB, new.padding_mask_LxB, first, axis=0),
+            self.length - (self.length - slots) % len(slots) if self.ring else self.first + slots,
+            write(self.positions_KxB, new.positions_LxB, self.next_slot, axis=0),
+            write(self.padding_mask_KxB, new.padding_mask_LxB, self.next_slot, axis=0),
+        )
+
+    @property
+    def next_slot(self) -> jax.Array:
+        return (self.length - self.first) % len(self.positions_KxB)
+
+    def continued(self, shape: ModelShape, slots: int, batch: int) -> Self:
+        """Returns a cache with new, empty slots, in which the present ones are an earlier segment.
+
+        With a larger batch, several examples share each present one, and nothing is copied.
+        """
+        indices = self.first + jnp.arange(len(self.positions_KxB))
+        tokens = Tokens(indices, self.positions_KxB, self.padding_mask_KxB)
+        return self.empty(shape, slots, batch).replace(
+            earlier=(*self.earlier, Segment(self.layers, tokens)) if len(indices) else self.earlier,
+            first=self.length,
+            length=self.length,
+            out_of_positions_B=tiled(self.out_of_positions_B, batch),
+            encoded=self.encoded,
+            prefix=self.prefix,
         )
 
     def as_ring(self, slots: int) -> Self:
@@ -80,13 +108,28 @@ class Cache(struct.PyTreeNode):
 
     def repeat(self, times: int) -> Self:
         """A decoder's cache for a batch in which each example stands this many times in a row."""
-        return jax.tree.map(lambda x: jnp.repeat(x, times, axis=-1) if x.ndim else x, self)
+        return jax.tree.map(lambda x: jnp.repeat(x, times, axis=-1) if jnp.ndim(x) else x, self)
 
     def rewind(self, length: jax.Array) -> Self:
         """Forgets all but the first tokens. Causal masking hides the stale slots."""
         return self.replace(
             length=length, out_of_positions_B=jnp.zeros_like(self.out_of_positions_B)
         )
+
+
+def tiled(x: jax.Array, batch: int) -> jax.Array:
+    """Repeats the last axis until it holds the batch."""
+    return jnp.tile(x, batch // x.shape[-1])
+
+
+def join(parts: Sequence[jax.Array], axis: int) -> jax.Array:
+    """Concatenates the segments' arrays for the last one's batch."""
+    return jnp.concatenate([tiled(x, parts[-1].shape[-1]) for x in parts], axis)
+
+
+def join_tokens(parts: Sequence[Tokens]) -> Tokens:
+    indices, *batched = zip(*parts, strict=True)
+    return Tokens(jnp.concatenate(indices), *(join(x, 0) for x in batched))
 
 
 def write(slots: jax.Array, new: jax.Array, start: jax.Array | int, axis: int) -> jax.Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 from flax import linen as nn
 
-from arith_jax.models.cache import KeyValues, write
+from arith_jax.models.cache import KeyValues, join, write
 from arith_jax.models.tokens import KEY_AXIS, Attend, Bias, Heads, Mask, Tokens
 from arith_jax.nn.layers import Dropout
 from arith_jax.positions.base import Kind, PositionScheme, Site
@@ -47,6 +47,10 @@ class Context:
     keys: Tokens
     """The tokens that they attend to: themselves, and any in the cache."""
     cached: KeyValues | None = None
+    slot: jax.Array | int = 0
+    """Where the stream's own keys and values go in `cached`."""
+    earlier: tuple[KeyValues, ...] = ()
+    """The cache's segments before `cached`."""
     encoded: tuple[KeyValues, Tokens] | None = None
     """The prompt, as this block's cross-attention reads it."""
     last: int | None = None
@@ -92,10 +96,9 @@ class Context:
             raise ValueError("A block may call its attention only once: it has one cache.")
         self._has_attended = True
         if self.joined is None and self.cached is not None:
-            slot = self.queries.indices_L[0] % len(self.keys.indices_L)
-            new = jax.tree.map(lambda old, x: write(old, x, slot, KEY_AXIS), self.cached, new)
+            new = jax.tree.map(lambda old, x: write(old, x, self.slot, KEY_AXIS), self.cached, new)
         self.joined = self.joined or new
-        return self.joined
+        return jax.tree.map(lambda *parts: join(parts, KEY_AXIS), *self.earlier, self.joined)
 
     def across(self) -> tuple[KeyValues, "Context"]:
         """The encoded prompt, and the context in which cross-attention reads it."""

@@ -1,21 +1,29 @@
 """The decoder-only model: a `Transformer` that reads its text through a key-value cache."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.models.cache import Cache
+from arith_jax.models.cache import Cache, join_tokens
 from arith_jax.models.context import Context, hooked
 from arith_jax.models.kernels.blocks import round_slots
 from arith_jax.models.tokens import Mask, Tokens
 from arith_jax.models.transformer import Transformer
 from arith_jax.nn.layers import NO_DROPOUT, Dropout
 from arith_jax.positions.base import Kind, Locator
+from arith_jax.runtime import backend
 from arith_jax.runtime.tuning import MOST_QUERIES
 from arith_jax.types import NO_TOKEN
+
+
+class Shared(NamedTuple):
+    """The prefixes of a batch: prompt i starts as prompt i mod `prefixes` does."""
+
+    tokens: int
+    prefixes: int = 1
 
 
 class Decoder(Transformer):
@@ -68,11 +76,17 @@ class Decoder(Transformer):
         cache = self._empty_cache(length, batch, prompt=length - last)
         return self.extend(cache, tokens_LxB, positions_LxB, length)[0]
 
-    def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
-        """A cache that is ready for the prompt's last token, and `budget - 1` more."""
+    def start(
+        self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int, later: int = 0
+    ) -> Cache:
+        """Returns a cache that is ready for the prompt's last token, and `budget - 1` more.
+
+        Without a window, the slots of the `later` last ones may be left to `Cache.continued`.
+        """
         (length, batch), window = prompts_PxB.shape, self.shape.window
         if not 0 < window < length + budget - 1:
-            cache = self._empty_cache(round_slots(length + budget - 1), batch, prompt=length - 1)
+            slots = round_slots(length - 1 + budget - later)
+            cache = self._empty_cache(slots, batch, prompt=length - 1)
             return self.extend(cache, prompts_PxB[:-1], positions_PxB[:-1])[1]
 
         # Each block reaches less than a window back, so earlier tokens cannot matter.
@@ -86,13 +100,22 @@ class Decoder(Transformer):
         return cache.as_ring(window).replace(out_of_positions_B=self._beyond_capacity(prompt))
 
     def start_shared(
-        self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int, shared: int
+        self, prompts_PxB: jax.Array, positions_PxB: jax.Array, room: int, shared: Shared
     ) -> Cache:
-        """`start`, for prompts whose first tokens are the same. It reads those once."""
-        length, batch = prompts_PxB.shape
-        cache = Cache.empty(self.shape, round_slots(length + budget - 1), 1)
-        cache = self.extend(cache, prompts_PxB[:shared, :1], positions_PxB[:shared, :1])[1]
-        return self.extend(cache.repeat(batch), prompts_PxB[shared:-1], positions_PxB[shared:-1])[1]
+        """Starts a cache with room for this many tokens, and reads each shared prefix only once."""
+        (length, batch), (common, prefixes) = prompts_PxB.shape, shared
+        # A CPU's kernels are fastest on one array, so there each example gets a copy.
+        copies = backend.on_cpu() and prefixes == 1
+        slots = round_slots(length - 1 + room) if copies else common
+        prefix = prompts_PxB[:common, :prefixes], positions_PxB[:common, :prefixes]
+        cache = self.extend(Cache.empty(self.shape, slots, prefixes), *prefix)[1]
+        if copies:
+            cache = cache.repeat(batch)
+        else:
+            cache = cache.continued(self.shape, length - 1 - common + room, batch)
+        if common == length - 1:
+            return cache
+        return self.extend(cache, prompts_PxB[common:-1], positions_PxB[common:-1])[1]
 
     def extend(
         self,
@@ -108,11 +131,13 @@ class Decoder(Transformer):
         if encoded is not None:
             positions_LxB = self.decoder_positions(positions_LxB, encoded.tokens.positions_LxB[-1])
         new = Tokens(cache.length + jnp.arange(count), positions_LxB, tokens_LxB != NO_TOKEN)
-        keys, mask = cache.tokens_with(new), Mask(True, self.shape.window, cache.prefix)
+        in_slots, mask = cache.tokens_with(new), Mask(True, self.shape.window, cache.prefix)
+        keys = join_tokens([*(segment.tokens for segment in cache.earlier), in_slots])
 
         contexts = self._contexts("decoder", dropout, mask=mask, queries=new, keys=keys)
         for context, cached in zip(contexts, cache.layers, strict=True):
-            context.cached = cached
+            context.cached, context.slot = cached, cache.next_slot
+            context.earlier = tuple(segment.layers[context.depth] for segment in cache.earlier)
             if encoded is not None:
                 context.encoded = encoded.layers[context.layer], encoded.tokens
         contexts[-1].last = last
@@ -123,8 +148,8 @@ class Decoder(Transformer):
             x = dropout("final", x)
         return self.unembed(hooked(self.hooks, "final", x, new)), cache.replace(
             layers=tuple(context.joined or context.cached for context in contexts),
-            positions_KxB=keys.positions_LxB,
-            padding_mask_KxB=keys.padding_mask_LxB,
+            positions_KxB=in_slots.positions_LxB,
+            padding_mask_KxB=in_slots.padding_mask_LxB,
             length=cache.length + count,
             out_of_positions_B=cache.out_of_positions_B | self._beyond_capacity(new),
         )

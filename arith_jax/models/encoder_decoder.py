@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.models.cache import Cache, Encoded
+from arith_jax.models.cache import Cache, Segment
 from arith_jax.models.context import hooked
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.tokens import Mask, Tokens
@@ -45,9 +45,11 @@ class EncoderDecoder(Decoder):
     def untrimmed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array, last: int) -> jax.Array:
         return self(tokens_LxB, positions_LxB, last)
 
-    def start(self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int) -> Cache:
+    def start(
+        self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int, later: int = 0
+    ) -> Cache:
         slots = min(self.shape.window or budget, budget)
-        cache = self._encode(prompts_PxB, positions_PxB, slots, NO_DROPOUT)
+        cache = self._encode(prompts_PxB, positions_PxB, slots - later, NO_DROPOUT)
         return cache.replace(ring=slots < budget)
 
     def _encode(
@@ -65,6 +67,6 @@ class EncoderDecoder(Decoder):
         x = hooked(self.hooks, "encoder_final", x, prompt)
         across = dataclasses.replace(contexts[0], kind="cross")
         return Cache.empty(self.shape, slots, batch).replace(
-            encoded=Encoded(tuple(block.cross.project(x, across) for block in self.block), prompt),
+            encoded=Segment(tuple(block.cross.project(x, across) for block in self.block), prompt),
             out_of_positions_B=self._beyond_capacity(prompt),
         )

@@ -34,6 +34,9 @@ class Locator:
 
     def locate(self, state: Any, tokens_L: jax.Array) -> tuple[Any, jax.Array]:
         """`advance` over a sequence. Padding takes no position and gets id 0."""
+        if type(self).advance is Locator.advance:  # Counting needs no loop.
+            real_L = tokens_L != NO_TOKEN
+            return state + real_L.sum(), jnp.where(real_L, state + jnp.cumsum(real_L) - 1, 0)
 
         def skipping_padding(state: Any, token: jax.Array) -> tuple[Any, jax.Array]:
             advanced, position = self.advance(state, token)

@@ -30,6 +30,14 @@ def batch_size(problems: int, tokens: int, bytes_each: int) -> int:
     return min((n for n in sizes if n * workers >= problems), default=sizes[0])
 
 
+def prefix_count(siblings: int, bytes_each: int) -> int:
+    """Returns how many sets of siblings an accelerator decodes side by side on the lattice."""
+    tuned = decoding()
+    wanted = tuned.batch * max(1, round(tuning.PAIRS_AT_ONCE / (tuned.batch * siblings)))
+    fitting = tuned.most_bytes // (bytes_each * siblings)
+    return max(1, min(wanted, fitting - fitting % 128 or fitting))
+
+
 def pretrained_batch_size(problems: int, bytes_each: int) -> int:
     """As large as memory allows, and then evened out between the workers."""
     tuned, workers, least = decoding(), worker_count(), tuning.SMALLEST_BATCH

@@ -27,11 +27,22 @@ class Program(NamedTuple):
 
 def compile_program(program: Program, copies: int) -> Callable[..., Any]:
     """Compiles a program of which `copies` run at once."""
-    if any(jax.config.values[f"jax_{x}"] for x in ("debug_nans", "debug_infs", "disable_jit")):
-        return program.function  # JAX can then run it again, one operation at a time.
-    lowered = program.lower()
-    if not on_cpu():
-        return _compile(lowered, {})
+    return start_compiling(program, copies).result()
+
+
+def start_compiling(program: Program, copies: int) -> Future[Callable[..., Any]]:
+    """Traces a program now, and compiles it on another thread while the caller goes on."""
+    _announce()
+    thread = ThreadPoolExecutor(1)
+    try:
+        if any(jax.config.values[f"jax_{x}"] for x in ("debug_nans", "debug_infs", "disable_jit")):
+            return thread.submit(lambda: program.function)  # JAX runs it one operation at a time.
+        return thread.submit(_compile, program.lower(), _cpu_options(copies) if on_cpu() else {})
+    finally:
+        thread.shutdown(wait=False)
+
+
+def _cpu_options(copies: int) -> dict[str, Any]:
     skipped_passes = ["cse_barrier_expander"]  # It removes barriers before they stop any fusion.
     options: dict[str, Any] = {
         "xla_cpu_prefer_vector_width": 512,  # Where the processor has such registers.
@@ -40,13 +51,13 @@ def compile_program(program: Program, copies: int) -> Callable[..., Any]:
         # Each copy has a core to itself, so splitting its small operations only adds waiting.
         skipped_passes.append("cpu-parallel-task-assigner")
         options["xla_cpu_multi_thread_eigen"] = False
-    options["xla_disable_hlo_passes"] = ",".join(skipped_passes)
-    return _compile(lowered, options)
+    return options | {"xla_disable_hlo_passes": ",".join(skipped_passes)}
 
 
 def compile_once(function: Callable[..., Any], *arguments: Any) -> jax.stages.Compiled:
     """For a small program that runs so seldom that optimising it would take longer."""
     local_devices()
+    _announce()
     return _compile(jax.jit(function).lower(*arguments), {"xla_backend_optimization_level": 0})
 
 
@@ -54,16 +65,25 @@ def run_once(function: Callable[..., Any], *arguments: Any) -> Any:
     return compile_once(function, *arguments)(*arguments)
 
 
-def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
+def _announce() -> None:
     while backend.before_compiling:
         backend.before_compiling.pop()()
+
+
+def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages.Compiled:
     if local_devices()[0].platform == "cpu":
         # By default XLA hands reductions to a library too. That runs ours four times slower, and
         # on a Xeon with jaxlib 0.10.2 it gave wrong sums for a batch of 10,016.
         options = options | {
             "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
         }
-    return lowered.compile({key: value for key, value in options.items() if _known(key, value)})
+    try:
+        return lowered.compile(options)
+    except jax.errors.JaxRuntimeError:
+        known = {key: value for key, value in options.items() if _known(key, value)}
+        if known == options:
+            raise
+        return lowered.compile(known)
 
 
 @functools.cache
@@ -76,6 +96,11 @@ def _known(option: str, value: Any) -> bool:
     return True
 
 
+def decoding_devices() -> list[jax.Device]:
+    """Returns the devices that `spread` uses. A CPU's cores share one, and so one compilation."""
+    return local_devices()[:1] if on_cpu() else local_devices()
+
+
 def worker_count() -> int:
     """One for each accelerator, or for each core."""
     return max(cores(), len(local_devices())) if on_cpu() else len(local_devices())
@@ -86,10 +111,8 @@ def spread(work: Callable[[T, jax.Device], U], items: Iterable[T]) -> Generator[
 
     Only a few items are in flight, so memory does not grow with their number.
     """
-    devices, workers = (
-        local_devices(),
-        worker_count() * (1 if on_cpu() else tuning.BATCHES_IN_FLIGHT),
-    )
+    devices = decoding_devices()
+    workers = worker_count() * (1 if on_cpu() else tuning.BATCHES_IN_FLIGHT)
     pending: collections.deque[Future[U]] = collections.deque()
     pool = ThreadPoolExecutor(workers)
     try:

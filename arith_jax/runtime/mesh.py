@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import jax
@@ -69,8 +70,8 @@ class TrainingMesh:
         jitted = jax.jit(mapped, donate_argnums=self._donated)
         return devices.Program(jitted, (count, *jax.tree.map(like, arguments)))
 
-    def compile(self, program: devices.Program) -> Callable[..., Any]:
-        return devices.compile_program(program, len(self._mesh.local_devices))
+    def start_compiling(self, program: devices.Program) -> Future[Callable[..., Any]]:
+        return devices.start_compiling(program, len(self._mesh.local_devices))
 
 
 def own_share(x_B: jax.Array) -> jax.Array:

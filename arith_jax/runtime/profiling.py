@@ -22,11 +22,11 @@ def profiling(directory: pathlib.Path | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def traced(kind: str) -> Iterator[None]:
-    """The block must wait for its results."""
+def traced(kind: str) -> Iterator[bool]:
+    """Tells whether the block is traced. If so, it must wait for its results."""
     with contextlib.ExitStack() as stack:
         with _tracing:
             if directory := _wanted.pop(kind, None):
                 directory.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(jax.profiler.trace(str(directory)))
-        yield
+        yield directory is not None

@@ -16,14 +16,18 @@ class Decoding(NamedTuple):
     """Each step reads all of a pretrained model's weights, so a large batch should share that."""
     most_bytes: int
     """For the key-value cache and attention scores of one batch."""
+    check_every: int
+    """Tokens between two looks at whether a batch has ended. It must divide `SHORTEST_STAGE`."""
+    compresses_tiles: bool
+    """Compressing noisy answers would take the host longer than an accelerator takes for them."""
 
 
 DECODING = {
     # 13 vectors of 16 stay near the processor's cache, where a power of two makes rows collide.
-    "cpu": Decoding(208, (80, 48), 500, 128, 2**30),
+    "cpu": Decoding(208, (80, 48), 500, 128, 2**30, 1, True),
     # Accelerators get the least multiple of their vector width that holds a lattice column.
-    "gpu": Decoding(313 * 32, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32),
-    "tpu": Decoding(79 * 128, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32),
+    "gpu": Decoding(313 * 32, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32, 16, False),
+    "tpu": Decoding(79 * 128, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32, 1, False),
 }
 SMALLEST_BATCH = 8
 LONG_TEXT = 256
@@ -46,6 +50,8 @@ LONGEST_IN_TPU_LANES = 32
 MOST_QUERIES = 128
 """More queries than this attend a chunk at a time, so that memory stays linear in the length."""
 MOST_QUERIES_IN_LANES = 48
+MAX_FUSED_KEYS = 16
+"""Up to this many keys, a GPU multiplies and sums in place of matrix products."""
 FEWEST_FLASH_QUERIES, MOST_FLASH_QUERIES = 32, 1_024
 """Flash attention gains nothing on fewer, and for more its mask would take too much memory."""
 QUERIES_OF_ONE_EXAMPLE = 512
@@ -56,6 +62,8 @@ WIDE_HEAD = 64
 """Heads this wide outgrow a CPU's cache, and half blocks then read memory better."""
 MOST_STAGES = 4
 """The sizes of a filling cache for which a step of decoding is compiled."""
+SHORTEST_STAGE = 16
+"""An accelerator's cache grows by a multiple of this many slots."""
 
 # Vocabularies
 MOST_ONE_HOT = 128
@@ -83,6 +91,12 @@ GROUP_ACTIVATIONS = 2**25
 FEWEST_ROUNDS = 50
 TILES_IN_A_SMALL_WINDOW = 32
 SAMPLED_AT_ONCE = 250_000
+PAIRS_AT_ONCE = 100_000
+"""An accelerator decodes about this many pairs side by side, if they fit in its `most_bytes`."""
+MAX_SIBLINGS = 16
+"""The most consecutive values of b that share one prefix there. More would overhang a tile."""
+MAX_UNROLLED_BLOCKS = 64
+"""Up to this many applications of a block, each token of an answer is compiled by itself."""
 ROUNDS_OF_A_SAMPLE = 32
 """The most sampled pairs that share one reading of their first operand."""
 DENSE_TILE = 1 / 16

@@ -11,7 +11,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 
@@ -104,10 +104,11 @@ def write_json(path: PathLike, content: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(content))
 
 
-def write_arrays(path: PathLike, arrays: Mapping[str, np.ndarray]) -> None:
-    """`np.savez_compressed` at the fastest level. The default one slows a noisy model's lattice."""
+def write_arrays(path: PathLike, arrays: Mapping[str, np.ndarray], compress: bool = True) -> None:
+    """Writes an `.npz` file. It compresses at the fastest level, which `np.savez` cannot."""
     versioned = {"format_version": np.array(FORMAT_VERSION), **arrays}
-    with replacing(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+    method = ZIP_DEFLATED if compress else ZIP_STORED
+    with replacing(path) as file, ZipFile(file, "w", method, compresslevel=1) as archive:
         for name, array in versioned.items():
             with archive.open(f"{name}.npy", "w") as member:
                 np.save(member, array, allow_pickle=False)

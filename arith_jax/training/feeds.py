@@ -33,6 +33,9 @@ class Feed(Protocol):
 
     def block(self, index: int) -> Examples: ...
 
+    def buckets(self, index: int) -> np.ndarray:
+        """Returns which of `shapes` is the first to hold each batch of a block, or one for all."""
+
     def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
         """On the device: the batch, among the block's `count` examples."""
 
@@ -57,6 +60,9 @@ class FixedSet:
 
     def block(self, index: int) -> Examples:
         return self._examples
+
+    def buckets(self, index: int) -> np.ndarray:
+        return np.zeros(1, np.int32)
 
     def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
         return jax.random.randint(key, (self._batch_size,), 0, count)
@@ -93,6 +99,11 @@ class Stream:
         edges = np.ceil(np.linspace(sizes.min(axis=1), sizes.max(axis=1), count + 1)[1:])
         self.shapes = list(dict.fromkeys((int(prompt), int(target)) for prompt, target in edges))
         self.block = functools.lru_cache(2)(self._block)
+
+    def buckets(self, index: int) -> np.ndarray:
+        sizes = np.reshape(_sizes(self.block(index)), (2, self.block_steps, -1)).max(axis=2)
+        too_small = (np.array(self.shapes)[:-1, :, None] < sizes).any(axis=1)
+        return too_small.sum(axis=0, dtype=np.int32)
 
     def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
         return step % self.block_steps * self._batch_size + jnp.arange(self._batch_size)

@@ -31,23 +31,38 @@ class Trainer:
         started, everyone = time.perf_counter(), range(len(self._trainees))
 
         def resume(index: int, trainee: Trainee) -> None:
-            self._states[index] = trainee.resume(self._updater, self._predictor)
+            self._states[index] = trainee.resume(self._updater)
+
+        def begin(index: int, trainee: Trainee) -> None:
+            if trainee.is_new:
+                trainee.measure(self._states[index], self._predictor)
+                trainee.save(self._states[index])
 
         def finish(index: int, trainee: Trainee) -> None:
             trainee.finish(self._states.pop(index), self._predictor, started, len(everyone))
 
         self._each(everyone, resume)
-        if running := self._running(everyone):
-            self._train(running)
+        members = self._running(everyone)
+        stepper = self._prepared(members) if members else None
+        self._each(everyone, begin)  # Meanwhile the training step compiles.
+        if stepper and self._running(members):
+            self._train(stepper, members)
         self._each(everyone, finish)
 
-    def _train(self, members: list[int]) -> None:
-        """A run that has ended or failed keeps its place in the program, and is ignored."""
+    def _prepared(self, members: list[int]) -> Stepper:
         trainees = [self._trainees[index] for index in members]
         stepper = Stepper(
             self._updater, [x.experiment for x in trainees], [x.feed for x in trainees]
         )
-        placed = stepper.place([self._states.pop(index) for index in members])
+        stepper.prepare([x.step for x in trainees], 1)
+        return stepper
+
+    def _train(self, stepper: Stepper, members: list[int]) -> None:
+        """Trains the runs to their ends. One that has ended or failed keeps its place, ignored."""
+        trainees = [self._trainees[index] for index in members]
+        placed = stepper.place([self._states[index] for index in members])
+        for index in self._running(members):
+            del self._states[index]
         stride, seconds = tuning.FIRST_DISPATCH, tuning.SECONDS_PER_DISPATCH
         if self._experiment.source.pretrained:
             seconds = tuning.SECONDS_PER_PRETRAINED_DISPATCH

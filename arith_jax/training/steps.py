@@ -1,8 +1,9 @@
-"""Training on the devices: many steps to a dispatch, with no host work between them."""
+"""Training on the devices: many steps at a time, with no waiting between them."""
 
 import functools
 import types
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jax
@@ -13,12 +14,13 @@ import optax
 from arith_jax.data.encoding import Examples, widened
 from arith_jax.experiment import Experiment
 from arith_jax.nn.layers import Dropout
-from arith_jax.runtime import devices, mesh, profiling
+from arith_jax.runtime import backend, devices, mesh, profiling
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.feeds import Feed
 from arith_jax.training.gradient import Batch, loss_and_gradient
+from arith_jax.training.optimizer import schedule
 from arith_jax.training.state import TrainState, Updater
-from arith_jax.types import NO_TOKEN, Params
+from arith_jax.types import Params
 
 
 class Health(NamedTuple):
@@ -27,6 +29,7 @@ class Health(NamedTuple):
     loss: Any
     gradient_norm: Any
     """Of the last step, before clipping."""
+    learning_rate: Any
     finite: Any
     """Whether the loss and every weight are."""
 
@@ -37,6 +40,8 @@ class _Inputs(NamedTuple):
     examples: Examples
     """Padded to as many as any run has."""
     example_count: Any
+    buckets: Any
+    """For each step of the block, the index of the feed's shape to which its batch is cut."""
     seed: Any
     dropout_threshold: Any
     """None if all runs have one rate."""
@@ -58,7 +63,7 @@ class Stepper:
         self._mesh = mesh.TrainingMesh(len(experiments), self._experiment.source.pretrained)
         self._configs = [experiment.config for experiment in experiments]
         self._rates = {config.model.dropout for config in self._configs}
-        self._programs: dict[Any, Callable[..., Any]] = {}
+        self._programs: dict[Any, Future[Callable[..., Any]]] = {}
         self._loaded = functools.lru_cache(1)(self._load)
 
     def place(self, states: Sequence[TrainState]) -> TrainState:
@@ -72,29 +77,54 @@ class Stepper:
         """A dispatch ends with its block of examples."""
         return self._feeds[0].block_steps - start % self._feeds[0].block_steps
 
+    def prepare(self, starts: Sequence[int], count: int) -> list[Future[Callable[..., Any]]]:
+        """Returns the programs that make `count` steps in turn. They compile in the background.
+
+        In a loop of unknown length, a GPU's host would wait on every step, as it would for the
+        choice of a bucket. So an accelerator gets a program for each step, and for a lone run the
+        host chooses the bucket.
+        """
+        size = self._feeds[0].block_steps
+        inputs = self._loaded(tuple(start // size for start in starts))[0]
+        if backend.on_cpu() or len(starts) > 1:
+            return [self._compiled(inputs, None)] * (1 if backend.on_cpu() else count)
+        buckets = inputs.buckets.take(starts[0] % size + np.arange(count), mode="wrap")
+        return [self._compiled(inputs, bucket) for bucket in buckets.tolist()]
+
     def advance(
         self, placed: TrainState, starts: Sequence[int], count: int
     ) -> tuple[TrainState, list[Health]]:
-        """Makes `count` steps in one dispatch, each run from its start. It may use up `placed`."""
-        size = self._feeds[0].block_steps
-        program, inputs = self._loaded(tuple(start // size for start in starts))
-        first = self._mesh.place(np.array(starts, np.int32))
+        """Makes `count` steps, each run from its start. It may use up `placed`."""
+        size, programs = self._feeds[0].block_steps, self.prepare(starts, count)
+        inputs = self._loaded(tuple(start // size for start in starts))[1]
+        step, compiled = (
+            self._mesh.place(np.array(starts, np.int32)),
+            [x.result() for x in programs],
+        )
         with profiling.traced("training"):
-            placed, health = program(np.int32(count), placed, inputs, first)
+            for program in compiled:
+                placed, step, health = program(np.int32(count), placed, inputs, step)
             for feed, start in zip(self._feeds, starts, strict=True):
                 feed.block((start + count) // size)  # It is made while the devices work.
             return placed, self._mesh.fetch(health)
 
-    def program(self, inputs: _Inputs | None = None) -> devices.Program:
+    def program(self, bucket: int | None, inputs: _Inputs | None = None) -> devices.Program:
+        """Returns the program for batches of one of the feed's shapes, or with None for any."""
         like = inputs or self._inputs([0] * len(self._feeds))[0]
-        return self._mesh.program(self._steps, self._updater.abstract, like, np.int32(0))
+        steps = functools.partial(self._steps, bucket)
+        return self._mesh.program(steps, self._updater.abstract, like, np.int32(0))
 
-    def _load(self, blocks: Sequence[int]) -> tuple[Callable[..., Any], _Inputs]:
+    def _compiled(self, inputs: _Inputs, bucket: int | None) -> Future[Callable[..., Any]]:
+        # Fresh data may bring a longer text than any before.
+        key = bucket, *(array.shape for array in inputs.examples)
+        if key not in self._programs:
+            self._programs[key] = self._mesh.start_compiling(self.program(bucket, inputs))
+        return self._programs[key]
+
+    def _load(self, blocks: Sequence[int]) -> tuple[_Inputs, _Inputs]:
+        """Returns the first run's inputs on the host, and those of all runs on their devices."""
         inputs = self._inputs(blocks)
-        shapes = tuple(array.shape for array in inputs[0].examples)
-        if shapes not in self._programs:  # Fresh data may bring a longer text than any before.
-            self._programs[shapes] = self._mesh.compile(self.program(inputs[0]))
-        return self._programs[shapes], self._mesh.place(inputs)
+        return inputs[0], self._mesh.place(inputs)
 
     def _inputs(self, blocks: Sequence[int]) -> list[_Inputs]:
         configs = self._configs
@@ -111,16 +141,23 @@ class Stepper:
             _Inputs(
                 jax.tree.map(padded, widened(own, prompt, target)),
                 np.int32(len(own.prompts_NxP)),
+                feed.buckets(index),
                 np.int32(config.seed),
                 Dropout.threshold_of(config.model.dropout) if len(self._rates) > 1 else None,
                 {key: np.float32(config.optimizer[key]) for key in varied},
             )
-            for config, own in zip(configs, examples, strict=True)
+            for config, own, feed, index in zip(configs, examples, self._feeds, blocks, strict=True)
         ]
 
     def _steps(
-        self, count: jax.Array, state: TrainState, inputs: _Inputs, start: jax.Array
-    ) -> tuple[TrainState, Health]:
+        self,
+        bucket: int | None,
+        count: jax.Array,
+        state: TrainState,
+        inputs: _Inputs,
+        start: jax.Array,
+    ) -> tuple[TrainState, jax.Array, Health]:
+        """Makes `count` steps on a CPU, and one on an accelerator. Also gives the step reached."""
         _, step_key = jax.random.split(key_of(inputs.seed))
         options = types.SimpleNamespace(**self._configs[0].optimizer.to_dict() | inputs.options)
 
@@ -129,21 +166,22 @@ class Stepper:
             draw_key, seed_key = jax.random.split(jax.random.fold_in(step_key, index))
             rows_B = self._feeds[0].rows(draw_key, index, inputs.example_count)
             seeds_B = jax.random.bits(seed_key, rows_B.shape, jnp.uint32)
-            loss, gradient = mesh.total(self._gradient(state.params, inputs, rows_B, seeds_B))
+            chosen = inputs.buckets[index % len(inputs.buckets)] if bucket is None else bucket
+            own = self._gradient(state.params, inputs, rows_B, seeds_B, chosen)
+            loss, gradient = mesh.total(own)
             state = self._updater.update(state, gradient, loss, index, options)
             return state, optax.tree.norm(gradient)
 
-        state, norm = jax.lax.fori_loop(0, count, step, (state, jnp.float32(0)))
+        made = count if backend.on_cpu() else 1
+        state, norm = jax.lax.fori_loop(0, made, step, (state, jnp.float32(0)))
         finite = [jnp.isfinite(x).all() for x in jax.tree.leaves((state.params, state.loss))]
-        return state, Health(state.loss, norm, jnp.stack(finite).all())
+        rate = jnp.float32(schedule(options, self._configs[0].steps)(start + made - 1))
+        return state, start + made, Health(state.loss, norm, rate, jnp.stack(finite).all())
 
     def _gradient(
-        self, weights: Any, inputs: _Inputs, rows_B: jax.Array, seeds_B: jax.Array
+        self, weights: Any, inputs: _Inputs, rows_B: jax.Array, seeds_B: jax.Array, bucket: Any
     ) -> tuple[jax.Array, Any]:
-        """Returns this device's share of the batch's loss and gradient.
-
-        The batch is cut to the smallest of the feed's shapes that holds it.
-        """
+        """Returns this device's share of the loss and gradient, on the batch cut to its bucket."""
         packing, (prompts_NxP, targets_NxT, mask_NxT) = self._updater.packing, inputs.examples
         shapes = [*self._feeds[0].shapes[:-1], (prompts_NxP.shape[1], targets_NxT.shape[1])]
         own_B, own_seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
@@ -151,12 +189,12 @@ class Stepper:
         dropout = Dropout(max(self._rates), None, inputs.dropout_threshold)
 
         def at_shape(prompt: int, target: int, params: Params) -> tuple[jax.Array, Params]:
-            texts = prompts_NxP[own_B, -prompt:], targets_NxT[own_B, :target]
+            texts: Any = prompts_NxP[own_B, -prompt:], targets_NxT[own_B, :target]
             batch = Batch(*texts, shares_BxT[:, :target], own_seeds_B)
             return loss_and_gradient(self._experiment, params, batch, dropout)
 
-        needed = [(x[rows_B] != NO_TOKEN).sum(axis=1).max() for x in (prompts_NxP, targets_NxT)]
-        too_small = (jnp.array(shapes) < jnp.stack(needed)).any(axis=1).sum()
         branches = [functools.partial(at_shape, *shape) for shape in shapes]
-        loss, gradient = jax.lax.switch(too_small, branches, packing.unpack(weights))
+        if isinstance(bucket, int):
+            branches = [branches[bucket]]
+        loss, gradient = jax.lax.switch(bucket, branches, packing.unpack(weights))
         return loss, packing.pack(gradient)

@@ -40,7 +40,10 @@ class Trainee:
     step: int = 0
     first_step: int = 0
     """Where this call took it up."""
+    is_new: bool = False
+    """Whether it had no checkpoint, so that step 0 is still to be measured and saved."""
     gradient_norm: float | None = None
+    learning_rate: float | None = None
     row: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The latest measurement."""
     result: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -69,8 +72,8 @@ class Trainee:
     def due_to_save(self) -> bool:
         return self.step % self.experiment.config.checkpoint_every == 0 or self.at_end
 
-    def resume(self, updater: Updater, predictor: Predictor) -> TrainState:
-        """The newest checkpoint's state. A new run measures and saves its first."""
+    def resume(self, updater: Updater) -> TrainState:
+        """Returns the newest checkpoint's state, or a new run's first."""
         like = _items(updater.blank())
         step, items = checkpoints.restore_newest(self.run.checkpoints, **like) or (-1, {})
         hosts.require_same("newest checkpoint", step)
@@ -90,12 +93,12 @@ class Trainee:
         if self.experiment.config.steps == 0:  # Its loss is that of the first batch.
             stepper = Stepper(updater, [self.experiment], [self.feed])
             state = state._replace(loss=stepper.advance(stepper.place([state]), [0], 1)[1][0].loss)
-        self.measure(state, predictor)
-        self.save(state)
+        self.is_new = True
         return state
 
     def count_steps(self, count: int, health: Health) -> None:
         self.step, self.gradient_norm = self.step + count, float(health.gradient_norm)
+        self.learning_rate = float(health.learning_rate)
         if not health.finite:
             loss = float(health.loss)
             what = "weights overflowed" if math.isfinite(loss) else f"loss became {loss}"
@@ -106,7 +109,8 @@ class Trainee:
 
     def measure(self, state: TrainState, predictor: Predictor) -> None:
         predictor = predictor.with_params(state.params)
-        scores = self._watch.measure(predictor, self.step) | {"gradient_norm": self.gradient_norm}
+        scores = self._watch.measure(predictor, self.learning_rate)
+        scores |= {"gradient_norm": self.gradient_norm}
         if self.early_stop:
             scores |= self.early_stop.measure(predictor)
         self.row = {"step": self.step, "loss": float(state.loss) if self.step else None, **scores}

@@ -14,8 +14,6 @@ from arith_jax.evals.splits import score_splits
 from arith_jax.experiment import Experiment
 from arith_jax.inference.inspection import mean_loss
 from arith_jax.inference.predict import Predictor
-from arith_jax.runtime import devices
-from arith_jax.training.optimizer import schedule
 
 
 def next_measurement(config: ConfigDict, step: int) -> int:
@@ -37,12 +35,12 @@ class Watch:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._config = experiment, experiment.config
 
-    def measure(self, predictor: Predictor, step: int) -> dict[str, Any]:
+    def measure(self, predictor: Predictor, learning_rate: float | None) -> dict[str, Any]:
         experiment, weights = self._experiment, jax.tree.leaves(predictor.weights.params)
         return {
             **score_splits(experiment, predictor, self._config.eval_examples, by_position=True),
             "test_loss": mean_loss(experiment.model(), predictor, self._tested),
-            "learning_rate": float(self._rate(np.int32(step - 1))) if step else None,
+            "learning_rate": learning_rate,
             "weight_norm": math.sqrt(sum(np.square(x).sum(dtype=float) for x in weights)),
         }
 
@@ -50,8 +48,3 @@ class Watch:
     def _tested(self) -> Examples:
         problems = self._experiment.data.splits.test[: self._config.eval_examples]
         return self._experiment.codec.encode(problems)
-
-    @functools.cached_property
-    def _rate(self) -> Any:
-        rate = schedule(self._config.optimizer, self._config.steps)
-        return devices.compile_once(rate, np.int32(0))

@@ -44,16 +44,17 @@ class TileCounter:
         a, b = (_Side(Int64.of(x.values), Int64.of(x.read), x.cells) for x in (a, b))
         program = functools.partial(_count, self._task, self._cells)
         arguments = np.int32(stride), answers, a, b, results
-        counts, sums, grid, broken = self._batcher.run(
+        counts, sums, grid, broken, narrow = self._batcher.run(
             ("count", self._cells), program, device, *arguments
         )
-        counts, sums = jax.device_get((counts, sums))
+        counts, sums, narrow = jax.device_get((counts, sums, narrow))
         counted = TileCounts(tile, counts, sums, np.zeros(0, int), None)
         if not counted.sums["exceptions"].any():  # The rule then gives back every answer.
             return counted
         inside = slice(len(tile.a)), slice(len(tile.b))
         places_N = np.flatnonzero(np.asarray(broken)[inside])
-        return counted._replace(places_N=places_N, answers=grid.to_numpy()[inside])
+        fetched = np.asarray(grid.low).view(np.int32) if narrow else grid.to_numpy()
+        return counted._replace(places_N=places_N, answers=fetched[inside])
 
     def _side(self, tile: Window, axis: int) -> _Side:
         span, rule = (tile.a, tile.b)[axis], self._tally.rule
@@ -88,8 +89,11 @@ def _count(
     a: _Side,
     b: _Side,
     results: list[Any] | None,
-) -> tuple[jax.Array, dict[str, jax.Array], Int64, jax.Array]:
-    """Counts by region, sums by cell, the answers as a grid, and which of them break the rule."""
+) -> tuple[jax.Array, dict[str, jax.Array], Int64, jax.Array, jax.Array]:
+    """Returns the counts by region and the sums by cell.
+
+    Then come the answers as a grid, which of them break the rule, and whether all fit in 32 bits.
+    """
     to_cells = [jax.nn.one_hot(x.cells, count) for x, count in zip((a, b), cells, strict=True)]
     a = jax.tree.map(lambda x: x[:, None], a)
     places = jnp.arange(len(a.cells))[:, None] * stride + jnp.arange(len(b.cells))
@@ -106,4 +110,5 @@ def _count(
         name: jnp.einsum("ar,ab,bc->rc", to_cells[0], inside * x, to_cells[1], precision="highest")
         for name, x in summed.items()
     }
-    return counts, sums, model, summed["exceptions"]
+    narrow = (Int64.of(model.low) == model).all()
+    return counts, sums, model, summed["exceptions"], narrow

@@ -1,7 +1,6 @@
 """Scores a window of the operand lattice: every pair, or a uniform sample."""
 
 import dataclasses
-import functools
 import hashlib
 import json
 import math
@@ -18,9 +17,8 @@ from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lattice.counting import TileCounter
-from arith_jax.evals.lattice.decoding import RUN, PairDecoder
+from arith_jax.evals.lattice.decoders import pair_decoder
 from arith_jax.evals.lattice.int64 import Int64
-from arith_jax.evals.lattice.numbers import answer_pairs
 from arith_jax.evals.lattice.result import RESULT_FILE, LatticeResult, write_result
 from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally, TileCounts
 from arith_jax.evals.lattice.tiles import TileStore, tiles_of, write_array
@@ -55,10 +53,9 @@ class Lattice:
         self, a: range, b: range, save: PathLike | None = None, seed: int = 0
     ) -> LatticeResult:
         window = self._window(a, b)
-        a, b = window.a, window.b
         if window.pairs > MOST_PAIRS:
             if save is None:
-                return self.score_sample(a, b, SAMPLE_OF_A_VAST_WINDOW, seed)
+                return self.score_sample(window.a, window.b, SAMPLE_OF_A_VAST_WINDOW, seed)
             raise InputError(
                 f"The window has {window.pairs:.1e} pairs, and the limit for saving its answers is "
                 f"{MOST_PAIRS:.0e}. Without --save, a sample of it is scored."
@@ -69,8 +66,8 @@ class Lattice:
         tally = Tally(window, self._rule, _CELLS_PER_SIDE)
         batcher = self.subject.predictor.batcher if self.subject.has_weights else Batcher()
         counter = TileCounter(tally, next(tiles_of(window)), batcher)
-        trained = self._training_pairs()
-        seen = None if trained is None else sum(x in a and y in b for x, y in trained)
+        trained = self._training_pairs(window)
+        seen = None if trained is None else trained.shape[1]
         with locks.writing(directory):
             missing = _tally_stored_tiles(hosts.own(list(tiles_of(window))), store, counter, tally)
             reused = sum(hosts.gather(tally.totals()["pairs"]))
@@ -91,29 +88,28 @@ class Lattice:
         directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
         cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
         tally = Tally(window, self._rule, cells)
-        decoder, trained, seen = PairDecoder(self.subject), self._training_pairs(), 0
-        shared = min(size, tuning.SAMPLED_AT_ONCE) >= 2 * len(a)
-        answer = decoder.answer_sample if shared else functools.partial(answer_pairs, self.subject)
+        answer = pair_decoder(self.subject, window, size).answer_sample
+        trained, seen = self._training_pairs(window), 0
 
         if self.subject.has_weights:  # Compiles for every device, so the timing leaves that out.
-            rows = np.arange(min(size, batch_sizes.decoding().batch * len(backend.local_devices())))
+            batch = batch_sizes.decoding().batch if backend.on_cpu() else tuning.PAIRS_AT_ONCE
+            rows = np.arange(min(size, batch * len(devices.decoding_devices())))
             answer(a[-1] - rows % len(a), np.full_like(rows, b[-1]))
         started = time.perf_counter()
         with progress_bar("lattice sample", size, "pairs") as bar:
             for a_N, b_N in window.samples(seed, size, tuning.SAMPLED_AT_ONCE):
                 tally.add(a_N, b_N, answer(a_N, b_N))
-                if trained:
-                    seen += sum(p in trained for p in zip(a_N.tolist(), b_N.tolist(), strict=True))
+                seen += 0 if trained is None else _count_among(a_N, b_N, *trained)
                 bar.update(len(a_N))
         seconds = time.perf_counter() - started
-        timing = seconds, size / seconds
-        return self._finish(directory, tally, timing, seen if trained else None, sample_seed=seed)
+        timing, known = (seconds, size / seconds), None if trained is None else seen
+        return self._finish(directory, tally, timing, known, sample_seed=seed)
 
     def _decode_tiles(
         self, tiles: list[Window], store: TileStore, counter: TileCounter, tally: Tally
     ) -> float:
         """Gives the seconds taken, compilation left out."""
-        decoder, done = PairDecoder(self.subject), tally.totals()["pairs"]
+        decoder, done = pair_decoder(self.subject, tally.window), tally.totals()["pairs"]
 
         def count(tile: Window, device: jax.Device) -> TileCounts:
             return counter.count(tile, *decoder.answer_tile(tile, device), device)
@@ -124,8 +120,9 @@ class Lattice:
             return counted
 
         if self.subject.has_weights:
-            corner = Window(tiles[-1].a[-RUN:], tiles[-1].b[-RUN:])
-            list(devices.spread(count, [corner] * len(backend.local_devices())))
+            # An accelerator's programs depend on the tile's size. A CPU's need only a corner.
+            corner = next(tiles[0].split(*((1, 1) if backend.on_cpu() else tiles[0].shape)))
+            list(devices.spread(count, [corner] * len(devices.decoding_devices())))
         started = time.perf_counter()
         with progress_bar("lattice", done + sum(x.pairs for x in tiles), "pairs", done) as bar:
             for counted in devices.spread(count_and_store, tiles):
@@ -162,11 +159,14 @@ class Lattice:
             digest.update(np.asarray(weights).tobytes())
         return self.subject.folder / "lattice" / f"{name}_{digest.hexdigest()[:16]}"
 
-    def _training_pairs(self) -> set[tuple[int, ...]] | None:
+    def _training_pairs(self, window: Window) -> np.ndarray | None:
+        """Returns the a and the b of the window's pairs that were trained on, if that is known."""
         if not self.subject.training_set_known:
             return None
-        train = self.subject.trained_on()
-        return {tuple(map(self._rule.task.value, x.operands)) for x in train}
+        value = self._rule.task.value
+        pairs = {tuple(map(value, x.operands)) for x in self.subject.trained_on()}
+        inside = [(a, b) for a, b in pairs if a in window.a and b in window.b]
+        return np.array(inside, np.int64).reshape(-1, 2).T
 
     def _finish(
         self,
@@ -206,6 +206,17 @@ class Lattice:
         )
         write_result(result, tally)
         return result
+
+
+def _count_among(a_N: np.ndarray, b_N: np.ndarray, a_M: np.ndarray, b_M: np.ndarray) -> int:
+    """Counts the N pairs that are among the M pairs."""
+    a_values, b_values = np.unique(a_M), np.unique(b_M)
+
+    def keys(a: np.ndarray, b: np.ndarray) -> np.ndarray:  # Ranks cannot overflow.
+        return np.searchsorted(a_values, a) * len(b_values) + np.searchsorted(b_values, b)
+
+    possible_N = np.isin(a_N, a_values) & np.isin(b_N, b_values)
+    return int(np.isin(keys(a_N[possible_N], b_N[possible_N]), keys(a_M, b_M)).sum())
 
 
 def _earlier_timing(directory: Path) -> Timing:

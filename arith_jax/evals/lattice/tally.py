@@ -66,9 +66,10 @@ class Tally:
         read_a, read_b = self.rule.operands(a_N, b_N)
         true_N, rule_N = self.rule.task.apply(a_N, b_N), self.rule.task.apply(read_a, read_b)
         counted, summed = facts_of(true_N, rule_N, model_N, self.rule.task.no_number, np.float64)
-        region = (read_a != a_N) + 2 * (read_b != b_N)
+        region = (read_a != a_N) + np.int8(2) * (read_b != b_N)
+        in_region = [region == index for index in range(len(REGIONS))]
         for column, selected in enumerate(counted):
-            self._counts[:, column] += np.bincount(region[selected], minlength=len(REGIONS))
+            self._counts[:, column] += [np.count_nonzero(x & selected) for x in in_region]
         cell = self.cell_of(a_N, 0) * self._grid[1] + self.cell_of(b_N, 1)
         for name, values in summed.items():
             self._sums[name] += np.bincount(cell, values, math.prod(self._grid)).reshape(self._grid)
@@ -86,6 +87,9 @@ class Tally:
             self._list(tile.a.start + rows, tile.b.start + columns, counted.answers[rows, columns])
 
     def _list(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
+        if len(a_N) > MOST_EXCEPTIONS:  # Only those with the smallest a can be among the first.
+            early_N = a_N <= np.partition(a_N, MOST_EXCEPTIONS)[MOST_EXCEPTIONS]
+            a_N, b_N, model_N = a_N[early_N], b_N[early_N], model_N[early_N]
         results = self.rule.apply(a_N, b_N), self.rule.task.apply(a_N, b_N)
         found = np.stack([a_N, b_N, model_N, *results], axis=1)
         self.exceptions = _first([self.exceptions, found])

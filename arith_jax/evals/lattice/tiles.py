@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from arith_jax.data.rules import Rule
-from arith_jax.evals.lattice.decoding import RUN
+from arith_jax.evals.lattice.decoders.walking import RUN
 from arith_jax.evals.lattice.tally import TileCounts
 from arith_jax.evals.lattice.window import Window
 from arith_jax.runtime import batch_sizes, hosts, tuning
@@ -57,13 +57,14 @@ class TileStore:
         places, answers = counted.places_N, counted.answers
         if answers is not None and len(places) > tuning.DENSE_TILE * answers.size:
             narrowest = np.min_scalar_type(min(int(answers.min()), -int(answers.max()) - 2))
-            arrays = {"answers": answers.astype(narrowest)}
+            arrays = {"answers": answers.astype(narrowest, copy=False)}
         else:
             rule = np.array(json.dumps(self.rule.to_dict()))
             exceptions = places if answers is None else answers.flat[places]
             arrays = {"rule": rule, "places": places, "exceptions": exceptions}
         with hosts.alone():  # Each host stores its own.
-            files.write_arrays(self.path(counted.tile), arrays)
+            compress = batch_sizes.decoding().compresses_tiles
+            files.write_arrays(self.path(counted.tile), arrays, compress)
 
 
 def write_array(path: Path, window: Window, tiles: Iterator[tuple[Window, np.ndarray]]) -> None:

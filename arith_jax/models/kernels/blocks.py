@@ -2,7 +2,7 @@
 
 import jax
 
-from arith_jax.runtime.backend import cpu_barrier
+from arith_jax.runtime.backend import cpu_barrier, on_cpu
 from arith_jax.runtime.tuning import SUM_BLOCK
 
 
@@ -15,5 +15,5 @@ def dot(a: jax.Array, b: jax.Array, axis: int, block: int = SUM_BLOCK) -> jax.Ar
 
 
 def round_slots(slots: int) -> int:
-    """The size of a cache for this many tokens, on which `dot` is fast."""
-    return slots if slots <= 2 * SUM_BLOCK else slots + -slots % SUM_BLOCK
+    """Returns the size of a cache for this many tokens, on which a CPU's `dot` is fast."""
+    return slots if slots <= 2 * SUM_BLOCK or not on_cpu() else slots + -slots % SUM_BLOCK

@@ -1,0 +1,50 @@
+"""The plain way to answer pairs of operands, and what the faster ways have in common."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arith_jax.evals.lattice.int64 import Int64
+from arith_jax.evals.lattice.numbers import answer_pairs, fixed_width
+from arith_jax.evals.lattice.window import Window
+from arith_jax.evals.subject import Subject
+from arith_jax.inference.decode import Generator
+from arith_jax.runtime import hosts
+
+
+class PairDecoder:
+    """Answers each pair by itself, as `ask` does. It takes any model and format."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+
+    def answer_tile(self, tile: Window, device: jax.Device) -> tuple[Int64, int]:
+        """Returns the answers, row after row, and the distance between two rows' starts."""
+        with hosts.alone():
+            return Int64.of(answer_pairs(self.subject, *tile.operands())), len(tile.b)
+
+    def answer_sample(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
+        """Returns the answer to each pair."""
+        return answer_pairs(self.subject, a_N, b_N)
+
+
+class OnDevice(PairDecoder):
+    """Writes the `padded` format's prompts, and reads its outputs, on the device."""
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        text_format = fixed_width(subject)
+        assert text_format is not None
+        self.format, self.predictor = text_format, subject.predictor
+        self.generator = Generator(
+            self.predictor.policy, text_format.environment, text_format.answer_digits
+        )
+
+    def prompts(self, a: Int64, b: Int64) -> jax.Array:
+        """Returns the pairs' prompts, with the tokens on a new first axis."""
+        return jnp.stack(self.format.render_numbers(a, b, Int64.divide))
+
+    def numbers(self, outputs: jax.Array) -> Int64:
+        """Reads outputs whose first axis is their tokens. What is no number gives `no_number`."""
+        numbers, is_number = self.format.parse_numbers(outputs, Int64.of(jnp.int32(0)))
+        return numbers.where(is_number, self.format.task.no_number)
