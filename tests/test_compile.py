@@ -1,4 +1,4 @@
-"""`arith-jax compile`. The TPU compiler itself is tested only where `libtpu` is at hand."""
+"""`arith-jax compile`. Each real compiler is tested only where it is at hand."""
 
 import json
 import os
@@ -9,35 +9,72 @@ import jax
 import pytest
 
 from arith_jax.compiling.compiler import compile_for
-from arith_jax.compiling.costs import cycles_of_a_trip
+from arith_jax.compiling.costs import Costs, costs_of
 from arith_jax.config.schema import make_config
-from tests.helpers import SMALL, finish, slow, start
+from tests.helpers import SMALL, finish, require, slow, start
+
+PROGRAM = """HloModule m
+
+%updating (p0: f32[100,10], p1: f32[4,10], i: s32[]) -> f32[100,10] {
+  %p0 = f32[100,10]{1,0} parameter(0)
+  %p1 = f32[4,10]{1,0} parameter(1)
+  %i = s32[] parameter(2)
+  %row = f32[1,10]{1,0} slice(%p1), slice={[0:1], [0:10]}
+  ROOT %updated = f32[100,10]{1,0} dynamic-update-slice(%p0, %row, %i, %i)
+}
+
+%cheap (p: bf16[5]) -> bf16[5] {
+  ROOT %p = bf16[5]{0} parameter(0)
+}
+
+%dear (p: bf16[5]) -> bf16[5] {
+  %p = bf16[5]{0:T(128)} parameter(0)
+  ROOT %c = bf16[5]{0:T(128)} copy(%p), backend_config={"estimated_cycles":"20"}
+}
+
+%step (p: f32[100,10]) -> f32[100,10] {
+  %p = f32[100,10]{1,0} parameter(0)
+  %f = f32[100,10]{1,0} fusion(%p, %p, %p), kind=kLoop, calls=%updating
+  %if = bf16[5]{0} conditional(%p), branch_computations={%cheap, %dear}
+  ROOT %w = bf16[5]{0} while(%if), condition=%cheap, body=%dear, backend_config={"known_trip_count":{"n":"3"}}
+}
+
+ENTRY %main (p: f32[100,10]) -> f32[100,10] {
+  %p = f32[100,10]{1,0} parameter(0)
+  ROOT %w = f32[100,10]{1,0} while(%p), condition=%cheap, body=%step
+}
+"""  # noqa: E501
 
 
-def cost(cycles):
-    return 'backend_config={"window_config":{"estimated_cycles":"' + str(cycles) + '"}}'
+def test_costs_add_up_over_loops_and_branches():
+    update, copy = 40 + 4 + 40, 10 + 10
+    step = 1 + 1 + 3, update + 4 * copy, 1 + 1, 4 * 20
+    assert costs_of(PROGRAM, 7) == Costs(7 * step[0], 7 * step[1], 7 * step[2] + 1, 7 * step[3])
 
 
-def computation(name, *lines):
-    return "\n".join([f"{name} (p: f32[]) -> f32[] {{", *(f"  %x = f32[] {x}" for x in lines), "}"])
+def for_an_h100(*flags):
+    folder = os.environ.get("ARITH_JAX_CUDA_COMPILER")
+    require(folder, "names no folder with the CUDA compiler: see .ci/run")
+    process = start("compile", "--topology=h100", "--json", *flags, PYTHONPATH=folder, XLA_FLAGS="")
+    status, out, err = finish(process)
+    assert status == 0, err
+    return json.loads(out)["programs"]
 
 
-def test_cycles_are_those_of_one_trip_of_the_main_loop():
-    three_times = 'backend_config={"known_trip_count":{"n":"3"}}'
-    parts = [
-        computation("%fused.1", f"convolution(%p), {cost(9_000)}"),
-        computation("%cheap", f"fusion(%p), {cost(1)}"),
-        computation("%dear", f"fusion(%p), {cost(20)}"),
-        computation(
-            "%step.2",
-            f"fusion(%p), kind=kOutput, calls=%fused.1, {cost(100)}",
-            "conditional(%p), branch_computations={%cheap, %dear}",
-            f"while(%p), condition=%c, body=%cheap, {three_times}",
-            "while(%p), condition=%c, body=%dear",
-        ),
-        computation("ENTRY %main", f"copy(%p), {cost(5_000)}", "while(%p), body=%step.2"),
-    ]
-    assert cycles_of_a_trip("\n\n".join(["HloModule m", *parts])) == 100 + 20 + 3
+def test_an_h100_trains_and_scores_the_lattice_without_waiting():
+    found = for_an_h100("--config=equivalence_add", "--config.model.layers=1", "--group=4")
+    assert list(found) == ["training", "grouped_training", "decoding", "lattice"]
+    for program in found.values():
+        assert min(program["bytes"], program["launches"], program["traffic_bytes"]) > 0
+        assert program["host_waits"] == 0
+    one, four = found["training"], found["grouped_training"]
+    assert 3 < four["traffic_bytes"] / one["traffic_bytes"] < 5
+    assert four["launches"] < 2 * one["launches"]
+
+
+def test_an_h100_seldom_waits_in_a_rollout():
+    found = for_an_h100("--config=tutor:task=add", "--config.model.layers=1")
+    assert 0 < found["decoding"]["host_waits"] < 0.1
 
 
 @slow
@@ -50,7 +87,9 @@ def test_every_program_compiles_from_shapes_alone():
 
 def test_bad_input_is_refused(refused, monkeypatch):
     assert "CHIP:SHAPE" in refused("compile", "--config=quickstart", "--topology=big")
-    monkeypatch.setitem(sys.modules, "libtpu", None)
+    for compiler in ("libtpu", "jax_cuda12_plugin", "jax_cuda13_plugin"):
+        monkeypatch.setitem(sys.modules, compiler, None)
+    assert "arith_jax[cuda13]" in refused("compile", "--config=quickstart", "--topology=h100")
     assert "arith_jax[tpu]" in refused("compile", "--config=quickstart")
 
 

@@ -8,7 +8,7 @@ from arith_jax.cli.config_flags import define_config, define_config_keys
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_config(values)
-    flags.DEFINE_string("topology", "v5e:2x2", "The chip and the slice.", flag_values=values)
+    flags.DEFINE_string("topology", "v5e:2x2", "h100, or a TPU's CHIP:SHAPE.", flag_values=values)
     text = "Also compile a sweep's group of this many runs."
     flags.DEFINE_integer("group", 1, text, 1, 10_000, flag_values=values)
 
@@ -22,9 +22,12 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
         if found["error"]:
             lines.append(f"  {name} does not compile: {found['error']}")
             continue
-        lines.append(f"  {name}: {found['bytes'] / 1e6:,.1f} MB on each chip")
-        if found["estimated_cycles"]:
-            lines[-1] += f", and {found['estimated_cycles']:,} cycles for {found['per']}"
+        cycles = f"{found['estimated_cycles']:,} cycles, " if found["estimated_cycles"] else ""
+        lines += [
+            f"  {name} needs {found['bytes'] / 1e6:,.1f} MB on each device. For {found['per']}:",
+            f"    {cycles}{found['launches']:,g} launches, {found['traffic_bytes'] / 1e6:,.1f} MB "
+            f"read and written, {found['host_waits']:g} waits by the host",
+        ]
     failed = any(found["error"] for found in result["programs"].values())
     return Report(result, "\n".join(lines), failed)
 
@@ -35,5 +38,8 @@ COMMAND = Command(
     define_more_flags=define_config_keys,
     required=("config",),
     backend="none",
-    examples=("arith-jax compile --config=equivalence_add --topology=v5e:2x2 --group=32",),
+    examples=(
+        "arith-jax compile --config=equivalence_add --topology=h100 --group=32",
+        "arith-jax compile --config=tutor --topology=v5e:2x2",
+    ),
 )

@@ -34,7 +34,7 @@ COMMANDS = {
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
     "check": ("check", "Test that a task, format and position scheme conform."),
-    "compile": ("compile", "Compile a config for a TPU, and give its memory and cycles."),
+    "compile": ("compile", "Compile a config for a GPU or TPU, and give its memory and costs."),
     "export": ("export", "Write a model as safetensors, with a config and a tokenizer."),
     "import": ("importing", "Turn a minGPT, nanoGPT or GPT-2 model into a run directory."),
     "import-mingpt": ("import_mingpt", "The same as import."),

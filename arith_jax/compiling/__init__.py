@@ -1,1 +1,1 @@
-"""Compiles a config's programs for a TPU, on a machine that has none."""
+"""Compiles a config's programs for a GPU or a TPU, on a machine that has none."""

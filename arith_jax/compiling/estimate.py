@@ -1,9 +1,8 @@
-"""Starts the TPU compiler in a process of its own, which it keeps off the network."""
+"""Starts an accelerator's compiler in a process of its own, which it keeps off the network."""
 
 import json
 import os
 import pathlib
-import re
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arith_jax.errors import InputError, quoted, require_extra
+from arith_jax.compiling.targets import require_compiler
+from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.training.train import check_trainable
 
@@ -27,14 +27,12 @@ OFFLINE = {
 
 
 def estimate(config: ConfigDict, topology: str, group: int) -> dict[str, Any]:
-    """What `arith-jax compile --json` prints."""
-    if not re.fullmatch(r"\w+:\d+(x\d+)+", topology):
-        raise InputError(f"--topology takes CHIP:SHAPE, such as v5e:2x2, not {quoted(topology)}.")
+    """Returns what `arith-jax compile --json` prints."""
+    require_compiler(topology)
     experiment = Experiment.from_config(config)
     if not experiment.source.has_weights:
         raise InputError("An endpoint's model runs elsewhere, so there is nothing to compile.")
     check_trainable(experiment)
-    require_extra("tpu", "Compiling for a TPU", "libtpu")
     request = {"config": config.to_dict(), "topology": topology, "group": group}
     with tempfile.TemporaryDirectory() as folder:
         reply = pathlib.Path(folder, "reply.json")
@@ -47,7 +45,7 @@ def estimate(config: ConfigDict, topology: str, group: int) -> dict[str, Any]:
             stdout=2,  # Standard output is kept for the result.
         ).returncode
         if status:
-            raise InputError(f"The TPU compiler ended with status {status}. Its message is above.")
+            raise InputError(f"The compiler ended with status {status}. Its message is above.")
         found = json.loads(reply.read_text())
     if "refusal" in found:
         raise InputError(found["refusal"])

@@ -45,6 +45,11 @@ def pretending(devices: Sequence[jax.Device]) -> Iterator[None]:
         _pretended.clear()
 
 
+def is_pretending() -> bool:
+    """Tells whether programs are being built for devices that need not exist."""
+    return bool(_pretended)
+
+
 def local_devices() -> list[jax.Device]:
     return _pretended or _started()
 

@@ -1,6 +1,7 @@
 """Refuses work that cannot fit in memory, before it starts."""
 
 import contextlib
+import math
 import os
 import pathlib
 
@@ -18,13 +19,15 @@ def host_bytes() -> int:
     return min(limits)
 
 
-def device_bytes() -> int:
-    """Of one device. On a CPU, all share the host's."""
+def device_bytes() -> float:
+    """Returns the memory of one device. The devices of a CPU all share the host's."""
+    if backend.is_pretending():
+        return math.inf  # The compiler reports what each program needs.
     stats = None if backend.on_cpu() else backend.local_devices()[0].memory_stats()
     return (stats or {}).get("bytes_limit") or host_bytes()
 
 
-def require_room(work: str, needed: float, present: int, remedy: str) -> None:
+def require_room(work: str, needed: float, present: float, remedy: str) -> None:
     """`needed` is a lower bound, so that nothing is refused that would have fitted."""
     if needed > present:
         raise InputError(
