@@ -7,7 +7,6 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from arith_jax.data.encoding import Examples, encode_prompts
 from arith_jax.experiment import Experiment
@@ -44,7 +43,7 @@ def forced_logits(
 
 def token_losses(logits_VxTxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
     labels = jax.nn.one_hot(targets_TxB, len(logits_VxTxB), axis=0)
-    return optax.softmax_cross_entropy(logits_VxTxB, labels, axis=0)
+    return -(labels * jax.nn.log_softmax(logits_VxTxB, axis=0)).sum(axis=0)
 
 
 def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float:

@@ -8,6 +8,7 @@ import functools
 import math
 import zlib
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,12 @@ from arith_jax.nn.products import product, spread
 from arith_jax.nn.shapes import INIT_STD, Style
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
+
+
+def _weights(module: nn.Module, name: str, init: Callable[..., Any], shape: tuple[int, ...]) -> Any:
+    """Returns `module.param`, but does not trace `init` again where the weights have its shape."""
+    given: Any = module.get_variable("params", name)
+    return given if getattr(given, "shape", None) == shape else module.param(name, init, shape)
 
 
 def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
@@ -36,10 +43,10 @@ class Dense(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         inputs = x.shape[0]
         init = nn.initializers.normal(self.init_std)
-        kernel = self.param("kernel", init, (self.features, inputs))
+        kernel = _weights(self, "kernel", init, (self.features, inputs))
         y = product(kernel.astype(x.dtype), x.reshape(inputs, -1))
         if self.use_bias:
-            y += _per_feature(self.param("bias", nn.initializers.zeros, (self.features,)), y)
+            y += _per_feature(_weights(self, "bias", nn.initializers.zeros, (self.features,)), y)
         return y.reshape(self.features, *x.shape[1:])
 
 
@@ -51,13 +58,13 @@ class LayerNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        scale = self.param("scale", nn.initializers.ones, x.shape[:1])
+        scale = _weights(self, "scale", nn.initializers.ones, x.shape[:1])
         y = x.astype(jnp.float32)
         y -= y.mean(axis=0)
         y *= jax.lax.rsqrt(jnp.square(y).mean(axis=0) + self.epsilon)
         y *= _per_feature(scale, y)
         if self.use_bias:
-            y += _per_feature(self.param("bias", nn.initializers.zeros, x.shape[:1]), y)
+            y += _per_feature(_weights(self, "bias", nn.initializers.zeros, x.shape[:1]), y)
         return y.astype(x.dtype)
 
 
@@ -68,7 +75,7 @@ class RmsNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        scale = self.param("scale", nn.initializers.ones, x.shape[:1])
+        scale = _weights(self, "scale", nn.initializers.ones, x.shape[:1])
         y = x.astype(jnp.float32)
         y *= jax.lax.rsqrt(jnp.square(y).mean(axis=0) + self.epsilon)
         return (y * _per_feature(scale, y)).astype(x.dtype)
@@ -116,7 +123,7 @@ class Embedding(nn.Module):
     @nn.compact
     def __call__(self, ids: jax.Array) -> jax.Array:
         init = nn.initializers.normal(self.init_std)
-        table = self.param("table", init, (self.features, self.entries))
+        table = _weights(self, "table", init, (self.features, self.entries))
         if self.entries <= tuning.MOST_ONE_HOT:
             vectors = _by_one_hot(table, ids)
         else:
@@ -135,7 +142,7 @@ class TiedEmbedding(nn.Module):
 
     def setup(self) -> None:
         init = nn.initializers.normal(self.init_std)
-        self.rows = jnp.asarray(self.param("rows", init, (self.entries, self.features)))
+        self.rows = jnp.asarray(_weights(self, "rows", init, (self.entries, self.features)))
 
     def __call__(self, ids: jax.Array) -> jax.Array:
         if self.entries <= tuning.MOST_ONE_HOT:

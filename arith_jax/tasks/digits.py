@@ -10,6 +10,8 @@ MINUS = "-"
 NUMBER = r"[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+"
 """A whole decimal number, with or without commas between its thousands."""
 _ONE_CHARACTER = "0123456789abcdef"
+_LONGEST_INT_TEXT = 640
+"""Python may refuse to read more digits as an `int`. `Decimal` takes any number, but is slower."""
 
 
 @functools.cache
@@ -36,8 +38,9 @@ def zero_padded(digits: Symbols, width: int) -> Symbols:
 def value_of(digits: Symbols, base: int) -> int:
     if digits[0] == MINUS:
         return -value_of(digits[1:], base)
-    if base == 10:  # Without Decimal, Python refuses more than 4,300 digits.
-        return int(decimal.Decimal("".join(digits)))
+    if base == 10:
+        text = "".join(digits)
+        return int(text if len(text) <= _LONGEST_INT_TEXT else decimal.Decimal(text))
     value, radix = 0, 16 if base <= len(_ONE_CHARACTER) else 10
     for digit in digits:
         value = value * base + int(digit, radix)
@@ -46,7 +49,7 @@ def value_of(digits: Symbols, base: int) -> int:
 
 def digits_of(value: int, base: int) -> Symbols:
     if base == 10:
-        return tuple(str(decimal.Decimal(value)))
+        return tuple(str(value if abs(value) < 2**63 else decimal.Decimal(value)))
     digits, rest = [], abs(value)
     while rest:
         rest, digit = divmod(rest, base)
