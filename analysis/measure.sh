@@ -2,7 +2,7 @@
 # Measures everything in analysis/results again: about twenty hours on two idle cores.
 # Usage, from the checkout: analysis/measure.sh FOLDER [PART...]
 # FOLDER holds the authors' three checkpoints. MACHINE names the processor, and ENDPOINT the URL
-# of a server that has SmolLM2-135M-Instruct. EARLIER is a checkout of the first release.
+# of a server that has SmolLM2-135M-Instruct. EARLIER is a checkout of 7a4255b, with its own .venv.
 set -eu
 authors=$1
 shift
@@ -154,7 +154,7 @@ explanation() {
 }
 
 prompted="t5_tutor fine_tune fine_tune_base few_shot endpoint"
-first="benchmarks quickstart equivalence_add our_lattice authors_lattice"
+first="benchmarks h100_counts quickstart equivalence_add our_lattice authors_lattice"
 length="reproduced standard compare_positions column_add locating locating_muon compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
 equivalence="equivalence_mul multiply_3 equivalence_scale equivalence_conditions early_stop variants instruments"
@@ -162,11 +162,12 @@ mkdir -p "$runs"
 for part in ${*:-$first $length $tutors $equivalence $prompted experiments imported explanation}; do
   case $part in
   benchmarks)
-    python -m benchmarks "$authors/model_s2.pt" "$authors/model_14.pt" \
+    python -m benchmarks "$authors/model_14.pt" --repeats=3 --earlier="${EARLIER:?}" \
       --machine="${MACHINE:-unnamed}" --out="$results/benchmarks.json"
-    python -m benchmarks.accelerator --machine="${MACHINE:-unnamed}" --out="$results/compiled.json"
-    python -m benchmarks "$authors/model_s2.pt" --part=host --part=start_up --earlier="${EARLIER:?}" \
-      --machine="${MACHINE:-unnamed}" --out="$results/fixed_costs.json"
+    ;;
+  h100_counts)
+    record h100_counts/nano compile --topology=h100 --config=equivalence_add --group=32
+    record h100_counts/tutor compile --topology=h100 --config=tutor:task=add
     ;;
   quickstart) train quickstart "0 1 2 3 4 5 6 7 8 9" ;;
   equivalence_add) train equivalence_add "0 1 2 3 4" ;;

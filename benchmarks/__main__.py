@@ -1,4 +1,4 @@
-"""Runs the benchmarks: `python -m benchmarks CHECKPOINT.pt... --out=FILE.json`."""
+"""Runs the benchmarks: `python -m benchmarks CHECKPOINT.pt --out=FILE.json`."""
 
 import importlib.metadata
 import tempfile
@@ -23,9 +23,8 @@ _REPEATS = flags.DEFINE_integer("repeats", 5, "Timed turns for each side.", lowe
 
 def main(arguments: list[str]) -> None:
     logging.set_verbosity(logging.ERROR)
-    checkpoints = [Path(argument) for argument in arguments[1:]]
-    if not checkpoints:
-        raise app.UsageError("Name one or more nano minGPT checkpoints, such as model_s2.pt.")
+    if len(arguments) != 2:
+        raise app.UsageError("Name one nano minGPT checkpoint, such as model_14.pt.")
     if not timing.share_the_device():
         raise app.UsageError(
             "PyTorch does not run on a TPU. Use `python -m benchmarks.accelerator`."
@@ -43,18 +42,19 @@ def main(arguments: list[str]) -> None:
     if any(result.get(key, value) != value for key, value in setting.items()):
         raise app.UsageError(f"{out} was measured in another setting. Run every part again.")
     result |= setting
-    if {"lattice", "training"} <= set(_PARTS.value) or "peak_flops" not in result:
-        result["peak_flops"] = timing.matmul_peak()  # Those two give their share of it.
+    if "lattice" in _PARTS.value or "peak_flops" not in result:
+        result["peak_flops"] = timing.matmul_peak()  # The lattice gives its share of it.
     peak = result["peak_flops"]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         parts: dict[str, Callable[[], dict[str, Any]]] = {
-            "lattice": lambda: (
-                {x.stem: lattice.measure_nano(x, scratch, peak, repeats) for x in checkpoints}
-                | {"mini": lattice.measure_mini(scratch, peak, repeats)}
-            ),
+            "lattice": lambda: {
+                "nano": lattice.measure_nano(Path(arguments[1]), scratch, peak, repeats),
+                "mini": lattice.measure_mini(scratch, peak, repeats),
+            },
             "training": lambda: {
-                preset: training.measure(preset, peak, repeats) for preset in training.STEPS_A_TURN
+                name: training.measure(name, repeats, group=training.SEEDS * (name == "nano"))
+                for name in training.RECIPES
             },
             "lengths": lambda: lengths.measure(scratch, repeats),
             "rollouts": lambda: rollouts.measure(scratch, repeats),

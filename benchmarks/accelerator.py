@@ -1,10 +1,11 @@
 """Measures a machine in one command: `python -m benchmarks.accelerator --out=FILE.json`.
 
-It trains the weights that it needs, checks the device's answers against a CPU's, and then times
-the lattice, training, a group of 32 seeds and rollouts against compiled PyTorch on the same
-device. On a TPU there is no peer. A CPU gets less work.
+It first times our side alone on the lattice, training, a group of 32 seeds and rollouts, so that a
+short loan of a card gives a figure for each. Then it checks the device's answers against a CPU's,
+and times the same work in turns with compiled PyTorch. A TPU has no peer. A CPU gets less work.
 """
 
+import functools
 import importlib.metadata
 import os
 import subprocess
@@ -14,11 +15,16 @@ import time
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from absl import app, flags, logging
 
 import arith_jax
 from arith_jax.evals.subject import Subject
+from arith_jax.models.kernels.flash import Flash
+from arith_jax.models.tokens import Attend, Heads, Mask, Tokens
+from arith_jax.models.transformer import attend
 from arith_jax.runtime import backend
 from arith_jax.storage import files
 from benchmarks import lattice, rollouts, timing, training
@@ -27,7 +33,7 @@ from benchmarks.weights import peer_of
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)
 _REPEATS = flags.DEFINE_integer("repeats", 2, "Timed turns for each side.", lower_bound=1)
 _MACHINE = flags.DEFINE_string("machine", "unnamed", "The processor's or card's name.")
-_SEEDS = 32
+_UNTRAINED = {"steps": 0, "data.train_size": 10, "data.test_size": 10}
 # The paper's model, half trained. Few of its answers follow the rule, so all reach the host.
 _ADDER = {
     "steps": 2_000,
@@ -49,14 +55,36 @@ def against_the_cpu(workdir: Path) -> dict[str, Any]:
     return {"compared": differs.size, "differing": int(differs.sum())}
 
 
+def flash_against_attend() -> dict[str, Any]:
+    """Returns how far cuDNN's attention and its gradients are from `attend`, or why it fails."""
+    rng, (heads, width, length, batch) = np.random.default_rng(0), (4, 32, 77, 8)
+    operands = jnp.asarray(rng.normal(size=(3, heads, width, length, batch)), jnp.bfloat16)
+    real_LxB = jnp.arange(length)[:, None] >= jnp.arange(batch)
+    tokens = Tokens(jnp.arange(length), real_LxB.cumsum(axis=0), real_LxB)
+
+    def loss(kernel: Attend, operands: jax.Array) -> tuple[jax.Array, jax.Array]:
+        queries, keys = (Heads(x, tokens) for x in operands[:2])
+        mixed = kernel(queries, keys, operands[2], None, Mask(True), width**-0.5) * real_LxB
+        return jnp.sin(mixed.astype(jnp.float32)).sum(), mixed
+
+    def results(kernel: Attend, operands: jax.Array) -> Any:
+        return jax.jit(jax.grad(functools.partial(loss, kernel), has_aux=True))(operands)
+
+    try:
+        found = results(Flash(), operands)
+    except (RuntimeError, NotImplementedError, ValueError) as error:
+        return {"error": str(error)[:300]}
+    pairs = zip(("gradients", "values"), found, results(attend, jnp.float32(operands)), strict=True)
+    return {name: float(abs(x - y).max() / abs(y).max()) for name, x, y in pairs}
+
+
 def main(arguments: list[str]) -> None:
     logging.set_verbosity(logging.ERROR)
     started, repeats = time.perf_counter(), _REPEATS.value
     peers = ("compiled",) if timing.share_the_device() else ()
-    load = lattice.NANO._replace(batch_sizes=dict.fromkeys(peers, (1_024,)))
+    load = lattice.NANO._replace(batch_sizes={})
     if not backend.on_cpu():
         load = load._replace(a=range(10_000), b=range(10_000), peer_pairs=2**20)
-        load = load._replace(batch_sizes=dict.fromkeys(peers, (2**15,)))
     peak = timing.matmul_peak()
     result: dict[str, Any] = {
         "machine": _MACHINE.value,
@@ -71,16 +99,23 @@ def main(arguments: list[str]) -> None:
         files.write_json(_OUT.value, result)
 
     with tempfile.TemporaryDirectory() as folder:
-        adder = Path(folder, "adder")
+        untrained, adder = Path(folder, "untrained"), Path(folder, "adder")
+        arith_jax.train_run("equivalence_add", untrained, _UNTRAINED)
+        subject, pairs = Subject.load(untrained), {"pairs": len(load.a) * len(load.b)}
+        record("first_lattice", lattice.measure(subject, peer_of(subject), load, peak, 1) | pairs)
+        record("first_training", training.measure("nano", 1, (), training.SEEDS))
+        tutor = rollouts.trained_tutor(Path(folder))
+        record("first_rollouts", rollouts.against_pytorch(tutor, 1, ()))
+
         trained = arith_jax.train_run("equivalence_add", adder, _ADDER)
         record("adder", {key: trained[key] for key in ("id_accuracy", "rule_agreement")})
         record("against_the_cpu", against_the_cpu(adder))
-        subject, pairs = Subject.load(adder), len(load.a) * len(load.b)
-        found = lattice.measure(subject, peer_of(subject), load, peak, repeats)
-        record("lattice", found | {"pairs": pairs})
-        record("training", training.measure("equivalence_add", peak, repeats, peers, _SEEDS))
-        tutor = rollouts.trained_tutor(Path(folder))
+        subject, batch = Subject.load(adder), 1_024 if backend.on_cpu() else 2**15
+        load = load._replace(batch_sizes=dict.fromkeys(peers, (batch,)))
+        record("lattice", lattice.measure(subject, peer_of(subject), load, peak, repeats) | pairs)
+        record("training", training.measure("nano", repeats, peers, training.SEEDS))
         record("rollouts", rollouts.against_pytorch(tutor, repeats, peers))
+        record("flash_against_attend", flash_against_attend())
     print(Path(_OUT.value).read_text())
 
 

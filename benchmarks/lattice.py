@@ -30,16 +30,17 @@ class Load(NamedTuple):
     """Pairs of the whole lattice, which we score too."""
 
 
-_EAGER = 128, 256, 512, 1024, 2048, 4096
 # Whole bands of tiles, across the edge of the training range.
 NANO = Load(
     range(480, 1520),
     range(500, 1500),
     16_384,
-    {"compiled": (256, 512, 1024, 2048), "cached": _EAGER, "uncached": _EAGER},
+    {"compiled": (256, 1024), "torch": (512, 1024, 2048)},
     200_000,
 )
-_MINI = Load(range(800, 1216), range(980, 1020), 2_048, {"compiled": (256,), "cached": _EAGER[:4]})
+_MINI = Load(
+    range(800, 1216), range(980, 1020), 2_048, {"compiled": (256,), "torch": (128, 256, 512)}
+)
 
 
 def measure_nano(checkpoint: Path, scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
@@ -56,13 +57,14 @@ def measure_mini(scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
 
 
 def measure(subject: Subject, peer: Peer, load: Load, peak: float, repeats: int) -> dict[str, Any]:
+    """Returns each side's pairs a second. It fails if the sides' answers differ."""
     run, rng = arith_jax.Run(subject), np.random.default_rng(0)
     rows, columns = (rng.integers(len(side), size=load.peer_pairs) for side in (load.a, load.b))
     a, b = torch.as_tensor(rows + load.a.start), torch.as_tensor(columns + load.b.start)
     answers: dict[str, np.ndarray] = {}
 
     def ours() -> float:
-        save = None if "ours" in answers else run.workdir / "answers.npy"
+        save = None if "ours" in answers or not load.batch_sizes else run.workdir / "answers.npy"
         result = run.score_lattice(load.a, load.b, save=save)
         shutil.rmtree(result.directory)  # Or the next turn would reuse the tiles.
         if save:
@@ -70,7 +72,7 @@ def measure(subject: Subject, peer: Peer, load: Load, peak: float, repeats: int)
         return result.pairs_per_second or 0
 
     def theirs(name: str, batch: int, pairs: int = load.peer_pairs) -> float:
-        eager = functools.partial(peer.answer, cached=name == "cached")
+        eager = functools.partial(peer.answer, cached=True)
         answer = CompiledDecoder(peer, batch).answer if name == "compiled" else eager
 
         def work() -> int:
@@ -93,15 +95,12 @@ def measure(subject: Subject, peer: Peer, load: Load, peak: float, repeats: int)
     differing = {name: int((answers[name] != answers["ours"]).sum()) for name in batch}
     if max(differing.values(), default=0) > MOST_NEAR_TIES * load.peer_pairs:
         raise SystemExit(f"Answers differ from PyTorch's on {run.workdir.name}: {differing}")
-    read = range(10, peer.context + 1)
-    tokens = {"ours": len(read), "uncached": sum(read), "sample": len(read) + 3}
-    flops = flops_per_token(subject.experiment.shape) / peak
+    # Each pair reads its answer's tokens but the last, and the prompt's last one.
+    flops = (peer.context - 9) * flops_per_token(subject.experiment.shape)
     return {
         "pairs_per_second": rates,
         "peer_batch": batch,
         "compared": load.peer_pairs,
         "differing": differing,
-        "share_of_peak": {
-            x: rates[x]["median"] * tokens.get(x, peer.context) * flops for x in rates
-        },
+        "share_of_peak": rates["ours"]["median"] * flops / peak,
     }

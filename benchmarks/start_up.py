@@ -1,6 +1,8 @@
-"""The fixed cost of a run: five steps, from start to exit, with a warm compilation cache."""
+"""Times two short commands from start to exit, with a warm compilation cache."""
 
-import itertools
+import functools
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,19 +11,34 @@ from typing import Any
 
 from benchmarks.timing import take_turns
 
+_COMMANDS = {
+    "train": ("train", "--config=equivalence_add", "--config.steps=5"),
+    "ask": ("ask", "349+705"),
+}
+
 
 def measure(scratch: Path, repeats: int, earlier: str | None) -> dict[str, Any]:
-    """`earlier` is a checkout of another release, which then takes turns with this one."""
-    names = (scratch / f"start{n}" for n in itertools.count())
+    """Returns the seconds of five training steps, and of `ask` on that run.
 
-    def seconds(checkout: Path) -> float:
-        command = [sys.executable, "-m", "arith_jax", "train", "--config=equivalence_add"]
-        command += ["--config.steps=5", f"--workdir={next(names)}"]
+    `earlier` is a checkout of another release, with its own `.venv`, which then takes turns.
+    """
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "XDG_CACHE_HOME": str(scratch)}
+
+    def seconds(command: str, python: Path, checkout: Path) -> float:
+        workdir = scratch / "start_up"
+        if command == "train":
+            shutil.rmtree(workdir, ignore_errors=True)
+        words = [str(python), "-m", "arith_jax", *_COMMANDS[command], f"--workdir={workdir}"]
         started = time.perf_counter()
-        subprocess.run(command, cwd=checkout, check=True, capture_output=True)
+        subprocess.run(words, cwd=checkout, env=environment, check=True, capture_output=True)
         return time.perf_counter() - started
 
-    sides = {"ours": lambda: seconds(Path(__file__).parent.parent)}
+    releases = {"ours": (Path(sys.executable), Path(__file__).parent.parent)}
     if earlier:
-        sides["earlier"] = lambda: seconds(Path(earlier))
-    return {"seconds": take_turns(sides, repeats)}
+        releases["earlier"] = Path(earlier, ".venv/bin/python").absolute(), Path(earlier)
+    return {
+        command: take_turns(
+            {side: functools.partial(seconds, command, *x) for side, x in releases.items()}, repeats
+        )
+        for command in _COMMANDS
+    }

@@ -1,66 +1,90 @@
-"""A training step of the paper's recipes: batch 64, dropout 0.1, clipping and AdamW."""
+"""Times a training step, with clipping and AdamW, against PyTorch on the same texts."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from arith_jax.config.presets import resolve_config
 from arith_jax.experiment import Experiment
+from arith_jax.runtime import backend
 from benchmarks.stepping import Turns
-from benchmarks.timing import flops_per_token, rate, take_turns
+from benchmarks.timing import rate, take_turns
 from benchmarks.torch_peer import Peer
 
-STEPS_A_TURN = {"equivalence_add": 100, "equivalence_mul": 10}
+
+class Recipe(NamedTuple):
+    """What is trained, and for how many steps in each turn: about as many as in one dispatch."""
+
+    preset: str
+    overrides: dict[str, Any]
+    steps: int
+
+
+def _long_sums(layers: int, heads: int, width: int, digits: int, batch: int, steps: int) -> Recipe:
+    overrides = {
+        "batch_size": batch,
+        "data": {"digits": digits, "ood_digits": 0},
+        "format.operand_digits": digits,
+        "model": {"layers": layers, "heads": heads, "width": width, "dropout": 0.0},
+    }
+    return Recipe("equivalence_add", overrides, steps)
+
+
+SEEDS = 32
+RECIPES = {
+    "nano": Recipe("equivalence_add", {}, 100),
+    "mini": Recipe("equivalence_mul", {}, 10),
+    "60_tokens": _long_sums(2, 4, 128, digits=20, batch=64, steps=20),
+    "150_tokens": _long_sums(2, 2, 64, digits=50, batch=64, steps=16),
+    "wide": _long_sums(4, 4, 256, digits=30, batch=32, steps=5),
+}
 
 
 def measure(
-    preset: str,
-    peak: float,
-    repeats: int,
-    peers: tuple[str, ...] = ("compiled", "torch"),
-    group: int = 0,
+    name: str, repeats: int, peers: tuple[str, ...] = ("compiled", "torch"), group: int = 0
 ) -> dict[str, Any]:
-    """With a `group`, that many seeds also train together, and the steps of each count.
+    """Returns each side's steps a second on one of the `RECIPES`.
 
-    The side `fresh` is ours with `data.fresh`.
+    With a `group`, two more sides of ours take turns: that many seeds in one program, where the
+    steps of each count, and one run with `data.fresh`.
     """
-    steps, seeds = STEPS_A_TURN[preset], range(max(group, 1))
-    experiments = [Experiment.from_config(resolve_config(preset, {"seed": x})) for x in seeds]
-    experiment, config, shape = experiments[0], experiments[0].config, experiments[0].shape
-    examples = experiment.codec.encode(experiment.data.splits.train)
-    text = torch.as_tensor(np.hstack([examples.prompts_NxP, examples.targets_NxT])).long()
-    context, losses = text.shape[1] - 1, {}
+    preset, overrides, steps = RECIPES[name]
 
-    def peer_turns(name: str) -> Any:
+    def experiment_with(changes: dict[str, Any]) -> Experiment:
+        return Experiment.from_config(resolve_config(preset, overrides | changes))
+
+    experiment, losses = experiment_with({}), {}
+    config, shape = experiment.config, experiment.shape
+    prompts, targets, _ = experiment.codec.encode(experiment.data.splits.train)
+    text = torch.as_tensor(np.hstack([prompts, targets])).long()
+
+    def peer_turns(side: str) -> Any:
         torch.manual_seed(0)
-        peer = Peer(shape.layers, shape.heads, shape.width, context, config.model.dropout)
+        peer = Peer(shape.layers, shape.heads, shape.width, text.shape[1] - 1, config.model.dropout)
         optimizer = peer.optimizer()
-        if name == "compiled":
+        if side == "compiled":
             peer.compile(dynamic=False)
 
         def turn() -> int:
             for _ in range(steps):
                 batch = text[torch.randint(len(text), (config.batch_size,))]
-                loss = peer.train_step(optimizer, batch)
-            losses[name] = float(loss)
+                loss = peer.train_step(optimizer, batch, prompts.shape[1])
+            losses[side] = float(loss)
             return steps
 
         return turn
 
     ours = Turns([experiment], steps)
-    sides = {"ours": ours, **{name: peer_turns(name) for name in peers}}
-    sides["fresh"] = Turns(
-        [Experiment.from_config(resolve_config(preset, {"data.fresh": True}))], steps
-    )
+    sides = {"ours": ours, **{side: peer_turns(side) for side in peers}}
     if group:
-        sides["group"] = Turns(experiments, steps)
-    rates = take_turns({name: functools.partial(rate, x) for name, x in sides.items()}, repeats)
-    flops = 3 * config.batch_size * context * flops_per_token(shape)
+        seeds = [experiment_with({"seed": seed}) for seed in range(group)]
+        sides["group"] = Turns(seeds, steps // 10 if backend.on_cpu() else steps)
+        sides["fresh"] = Turns([experiment_with({"data.fresh": True})], steps)
+    rates = take_turns({side: functools.partial(rate, x) for side, x in sides.items()}, repeats)
     return {
         "steps_per_second": rates,
         "steps": ours.step,
         "last_loss": {"ours": ours.loss, **losses},
-        "share_of_peak": {name: found["median"] * flops / peak for name, found in rates.items()},
     }
