@@ -59,20 +59,8 @@ class Padded(Format):
         return Empty()
 
     def render(self, problem: Problem) -> list[Span]:
-        widest = problem.length
-        if widest > self.operand_digits:
-            raise InputError(
-                f"{quoted(self.task.write_problem(problem))} has an operand of {widest} digits; "
-                f"this model reads at most {self.operand_digits}."
-            )
-        prompt: Symbols = ()
-        for operand, after in zip(problem.operands, self._after, strict=True):
-            prompt += zero_padded(operand, self.operand_digits)[:: self._operand_order] + after
-        answer = self.task.padded_answer(problem, self.operand_digits)
-        return [
-            Span(Writer.PROMPT, prompt),
-            Span(Writer.MODEL, answer[::-1] if self.reverse_answer else answer),
-        ]
+        prompt, _, answer = self.outline(problem)
+        return [Span(Writer.PROMPT, prompt), Span(Writer.MODEL, answer)]
 
     def slots(self, length: int) -> tuple[Slots, Slots]:
         prompt: Slots = []
@@ -81,8 +69,16 @@ class Padded(Format):
         return prompt, slots_of(len(self._after), self.answer_digits, self.reverse_answer)
 
     def outline(self, problem: Problem) -> Outline:
-        prompt, answer = self.render(problem)
-        return Outline(prompt.symbols, len(answer.symbols), answer.symbols)
+        prompt: Symbols = ()
+        for operand, after in zip(problem.operands, self._after, strict=True):
+            if len(operand) > self.operand_digits:
+                raise InputError(
+                    f"{quoted(self.task.write_problem(problem))} has an operand of "
+                    f"{problem.length} digits; this model reads at most {self.operand_digits}."
+                )
+            prompt += zero_padded(operand, self.operand_digits)[:: self._operand_order] + after
+        answer = self.task.padded_answer(problem, self.operand_digits)
+        return Outline(prompt, len(answer), answer[::-1] if self.reverse_answer else answer)
 
     def budget(self, needed: int) -> int:
         return needed

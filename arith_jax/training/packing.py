@@ -1,8 +1,8 @@
 """All of a model's weights as one vector.
 
 AdamW and the sum over devices are then a few operations, not a few for each array, so a training
-step compiles much sooner. A pretrained model's weights stay unflattened, since cutting and joining
-so many costs more than it saves. So do those of an optimizer that needs their shapes.
+step compiles much sooner. A large or pretrained model's weights stay unflattened, since cutting and
+joining so many costs more than it saves. So do those of an optimizer that needs their shapes.
 """
 
 import itertools

@@ -12,7 +12,7 @@ from flax import traverse_util
 
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.runtime import devices
+from arith_jax.runtime import devices, tuning
 from arith_jax.training.optimizer import Options, make_optimizer
 from arith_jax.training.packing import Packing, Unflattened
 from arith_jax.types import Params
@@ -36,7 +36,8 @@ class Updater:
         self._config, self._like = experiment.config, experiment.abstract_params()
         self._initializers: dict[Any, jax.stages.Compiled] = {}
         name = self._config.optimizer.name
-        flat = name == "adamw" and not experiment.source.pretrained
+        small = sum(x.size for x in jax.tree.leaves(self._like)) <= tuning.MAX_PACKED_WEIGHTS
+        flat = name == "adamw" and small and not experiment.source.pretrained
         self.packing = (Packing if flat else Unflattened)(self._like)
         weights = jax.eval_shape(self.packing.pack, self._like)
         try:

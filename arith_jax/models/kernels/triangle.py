@@ -25,7 +25,9 @@ class Triangle(Kernel):
         count, mask = operands.query_count, operands.mask
         if not mask.causal or operands.on_weights is not None:
             return _with_queries_last(operands)
-        bands = min(-(-count // tuning.QUERIES_IN_A_BAND), tuning.MAX_BANDS)
+        # Each band copies its keys and values, which a wide head repays only over more queries.
+        widest = max(tuning.QUERIES_IN_A_BAND, 2 * operands.values.shape[1])
+        bands = min(-(-count // widest), tuning.MAX_BANDS)
         size = -(-count // (bands * _VECTOR)) * _VECTOR
         parts = []
         for start, stop in itertools.pairwise([*range(0, count, size), count]):
