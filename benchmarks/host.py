@@ -36,7 +36,10 @@ def measure(scratch: Path, repeats: int) -> dict[str, Any]:
             output = jax.device_put(answers if isinstance(shapes, Int64) else (answers, True))
         else:
             output = compile_program(program, copies)(*program.arguments)
-        return lambda *arguments: output
+        # A program that does nothing still takes its arguments from the host.
+        empty = devices.Program(jax.jit(lambda *_: None, keep_unused=True), program.arguments)
+        dispatch = compile_program(empty, copies)
+        return lambda *arguments: dispatch(*arguments) or output
 
     def seconds(sample: int | None) -> float:
         started = time.process_time()

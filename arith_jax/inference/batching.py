@@ -26,7 +26,7 @@ class Batcher:
     def __init__(self) -> None:
         self._programs: dict[Hashable, Callable[..., Any]] = {}
         self._jitted: dict[Hashable, Any] = {}
-        self._compiling = threading.Lock()
+        self._compiling: dict[Hashable, threading.Lock] = {}
 
     def map(
         self, name: Hashable, program: Callable[..., Any], batch: int, weights: Weights, *rows: Any
@@ -58,19 +58,16 @@ class Batcher:
         self, name: Hashable, program: Callable[..., Any], device: jax.Device, *arguments: Any
     ) -> Any:
         """Starts the program on one device, where its result stays."""
-
-        def put(x: Any) -> jax.Array:  # Weights and earlier results are there already.
-            return x if isinstance(x, jax.Array) and x.committed else jax.device_put(x, device)
-
-        placed = jax.tree.map(put, arguments)
-        key = name, device, *(x.shape for x in jax.tree.leaves(placed[1:]))
-        with self._compiling:
+        kind = name, *(x.shape for x in jax.tree.leaves(arguments[1:]))
+        key = kind, device
+        with self._compiling.setdefault(kind, threading.Lock()):  # Other kinds compile meanwhile.
             if key not in self._programs:
                 # A second device finds the first one's trace, and a GPU its cached program too.
                 jitted = self._jitted.setdefault(name, jax.jit(lambda *x: program(*x)))
                 self._programs[key] = devices.compile_program(
-                    devices.Program(jitted, placed), devices.worker_count()
+                    devices.Program(jitted, jax.device_put(arguments, device)),
+                    devices.worker_count(),
                 )
         with profiling.traced("decoding") as tracing:
-            result = self._programs[key](*placed)
+            result = self._programs[key](*arguments)  # It copies the host's arrays itself.
             return jax.block_until_ready(result) if tracing else result

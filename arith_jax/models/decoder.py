@@ -87,7 +87,7 @@ class Decoder(Transformer):
         if not 0 < window < length + budget - 1:
             slots = round_slots(length - 1 + budget - later)
             cache = self._empty_cache(slots, batch, prompt=length - 1)
-            return self.extend(cache, prompts_PxB[:-1], positions_PxB[:-1])[1]
+            return self._read(cache, prompts_PxB[:-1], positions_PxB[:-1])
 
         # Each block reaches less than a window back, so earlier tokens cannot matter.
         slots = min(self.shape.depth, -(-length // window)) * window
@@ -95,7 +95,7 @@ class Decoder(Transformer):
             jnp.pad(x[:-1], ((slots, 0), (0, 0)), constant_values=blank)[-slots:]
             for x, blank in ((prompts_PxB, NO_TOKEN), (positions_PxB, 0))
         )
-        cache = self.extend(Cache.empty(self.shape, slots, batch), tokens, positions)[1]
+        cache = self._read(Cache.empty(self.shape, slots, batch), tokens, positions)
         prompt = Tokens(jnp.arange(length), positions_PxB, prompts_PxB != NO_TOKEN)
         return cache.as_ring(window).replace(out_of_positions_B=self._beyond_capacity(prompt))
 
@@ -108,14 +108,14 @@ class Decoder(Transformer):
         copies = backend.on_cpu() and prefixes == 1
         slots = round_slots(length - 1 + room) if copies else common
         prefix = prompts_PxB[:common, :prefixes], positions_PxB[:common, :prefixes]
-        cache = self.extend(Cache.empty(self.shape, slots, prefixes), *prefix)[1]
+        cache = self._read(Cache.empty(self.shape, slots, prefixes), *prefix)
         if copies:
             cache = cache.repeat(batch)
         else:
             cache = cache.continued(self.shape, length - 1 - common + room, batch)
         if common == length - 1:
             return cache
-        return self.extend(cache, prompts_PxB[common:-1], positions_PxB[common:-1])[1]
+        return self._read(cache, prompts_PxB[common:-1], positions_PxB[common:-1])
 
     def extend(
         self,
@@ -153,6 +153,10 @@ class Decoder(Transformer):
             length=cache.length + count,
             out_of_positions_B=cache.out_of_positions_B | self._beyond_capacity(new),
         )
+
+    def _read(self, cache: Cache, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> Cache:
+        """Returns the cache after these tokens. XLA drops all that only their logits would need."""
+        return self.extend(cache, tokens_LxB, positions_LxB, last=len(tokens_LxB))[1]
 
     def _contexts(self, kind: Kind, dropout: Dropout, **tokens: Any) -> list[Context]:
         """One for each application of a block in a stack."""

@@ -186,11 +186,12 @@ class Stepper:
         shapes = [*self._feeds[0].shapes[:-1], (prompts_NxP.shape[1], targets_NxT.shape[1])]
         own_B, own_seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
         shares_BxT = (mask_NxT[own_B] & in_batch_B[:, None]) / mask_NxT[rows_B].sum()
+        prompts_BxP, targets_BxT = (jnp.asarray(x)[own_B] for x in (prompts_NxP, targets_NxT))
         dropout = Dropout(max(self._rates), None, inputs.dropout_threshold)
 
         def at_shape(prompt: int, target: int, params: Params) -> tuple[jax.Array, Params]:
-            texts: Any = prompts_NxP[own_B, -prompt:], targets_NxT[own_B, :target]
-            batch = Batch(*texts, shares_BxT[:, :target], own_seeds_B)
+            texts = prompts_BxP[:, -prompt:], targets_BxT[:, :target], shares_BxT[:, :target]
+            batch = Batch(*texts, own_seeds_B)
             return loss_and_gradient(self._experiment, params, batch, dropout)
 
         branches = [functools.partial(at_shape, *shape) for shape in shapes]
