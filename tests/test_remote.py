@@ -13,7 +13,7 @@ import arith_jax
 from arith_jax.cli.main import main
 from arith_jax.storage import checkpoints, files, locks, paths
 from tests import bucket
-from tests.helpers import ROOT, SMALL, finish, slow, start, train_words
+from tests.helpers import ROOT, SMALL, finish, slow, snapshot, start, train_words
 
 RUN = "gs://stand-in/runs/my run"
 
@@ -87,6 +87,27 @@ def test_a_failing_bucket_stops_no_heartbeat_and_gives_no_traceback(monkeypatch,
     monkeypatch.setattr(bucket.Bucket, "_open", failing)
     assert main(["ask", f"--workdir={RUN}", "1+2"]) == 1
     assert "The bucket failed: 503" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("part", ["checkpoints", "metrics.jsonl", "400/params"])
+def test_a_bucket_that_refuses_stops_training_and_loses_nothing(
+    workdir, tmp_path, monkeypatch, capsys, part
+):
+    for name in ("result.json", ".lock"):
+        (workdir / name).unlink()
+    for file in paths.files_below(paths.path_of(workdir)):
+        files.write_bytes(f"{RUN}/{file.relative_to(workdir)}", file.read_bytes())
+    before, info = snapshot(tmp_path / "bucket"), bucket.Bucket.info
+
+    def forbidden(self, path, **options):
+        if part in path:
+            raise OSError(f"Forbidden: {path}")
+        return info(self, path, **options)
+
+    monkeypatch.setattr(bucket.Bucket, "info", forbidden)
+    assert main(list(train_words(RUN))) == 1
+    assert "Forbidden" in capsys.readouterr().err
+    assert snapshot(tmp_path / "bucket") == before
 
 
 def wait_until(condition):

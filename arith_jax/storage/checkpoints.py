@@ -70,18 +70,17 @@ def restore(directory: Path, step: int, **like: Any) -> dict[str, Any]:
     source = directory / str(step)
     verify(directory, step)
     targets = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
-    try:
-        with _downloaded(source) as path, _checkpointer(ocp.StandardCheckpointHandler) as reader:
-            restored = {
-                name: reader.restore(path / name, ocp.args.StandardRestore(target))
-                for name, target in targets.items()
-            }
-    except Exception as error:  # Orbax and tensorstore raise many kinds, plain Exception included.
-        if paths.is_bucket_fault(error):
-            raise
-        raise DamagedError(
-            f"Cannot read the checkpoint {source}: it is damaged, or belongs to another model."
-        ) from error
+    with _downloaded(source) as path:  # A bucket that fails is no damage to the checkpoint.
+        try:
+            with _checkpointer(ocp.StandardCheckpointHandler) as reader:
+                restored = {
+                    name: reader.restore(path / name, ocp.args.StandardRestore(target))
+                    for name, target in targets.items()
+                }
+        except Exception as error:  # Orbax and tensorstore raise many kinds, even plain Exception.
+            raise DamagedError(
+                f"Cannot read the checkpoint {source}: it is damaged, or belongs to another model."
+            ) from error
     if jax.tree.map(np.shape, restored) != jax.tree.map(np.shape, targets):
         raise InputError(f"The checkpoint {source} does not fit the model in this run's config.")
     return restored

@@ -8,6 +8,7 @@ from typing import IO, TYPE_CHECKING, Literal, cast
 from etils import epath
 
 from arith_jax.errors import InputError, quoted
+from arith_jax.storage.bucket_path import BucketPath
 from arith_jax.types import PathLike
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ def path_of(path: PathLike) -> Path:
 def as_path(path: PathLike) -> Path:
     """epath would take the local /gs/x for gs://x. With two slashes, it is the same local file."""
     text = os.fspath(path)
+    if is_remote(text):
+        return BucketPath(text)
     return epath.Path("/" * bool(_TAKEN_FOR_A_BUCKET.match(os.path.normpath(text))) + text)
 
 
