@@ -51,9 +51,21 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     same_ending = [other for other in names if other.endswith(f".{name}")]
     plain = re.sub(r"[\W_]", "", name.casefold())
     meant = [x for x in names if plain in (x.replace("_", ""), *_OTHER_NAMES.get(x, "").split())]
-    nearest = meant or same_ending or difflib.get_close_matches(name, names, n=1)
+    respelled = [x for x in names if _is_respelling(name, x)]
+    nearest = meant or same_ending or difflib.get_close_matches(name, respelled, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
     return InputError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def _is_respelling(name: str, other: str) -> bool:
+    """Tells whether two names have the same words, but for slips. `rope_base` is not `base`."""
+    ours, theirs = (re.findall(r"[^\W_]+", x.casefold()) for x in (name, other))
+    if len(ours) != len(theirs):  # A separator may have been left out, or mistyped.
+        return difflib.SequenceMatcher(None, "".join(ours), "".join(theirs)).ratio() >= 0.9
+    return all(
+        x.startswith(y) or y.startswith(x) or difflib.SequenceMatcher(None, x, y).ratio() >= 0.6
+        for x, y in zip(ours, theirs, strict=True)
+    )
 
 
 def look_up(kind: str, name: str, table: Mapping[str, T]) -> T:
