@@ -153,6 +153,8 @@ BAD_EDITS = {
     "must be a function": {"activations": {"final": 0}},
     "must use jax.numpy": {"activations": {"final": lambda x: np.asarray(x)}},
     "add the argument `positions`": {"activations": {"final": lambda x: x.at[:, 3].set(0)}},
+    "a token's index": {"activations": {"final": lambda x: x.at[:, -1].set(0)}},
+    "or on other tokens": {"activations": {"final": lambda x: 0 * x + x[-1:]}},
     "on other tokens": {"activations": {"final": lambda x: x - x.mean(0)}},
     "key_positions": {"activations": {"block_0/attention/pattern": lambda x: x.at[..., 1].set(0)}},
     "have the shape": {"params": {"head/kernel": np.zeros(3)}},

@@ -87,7 +87,14 @@ def _require_local(name: str, edit: Edit, shape: tuple[int, ...]) -> None:
     @jax.jit
     def whole_and_parts(x: jax.Array, positions: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
         whole, pairs = _applied(name, edit, x, positions, positions), []
-        for rows, tokens in ((slice(1, None), slice(None)), (slice(None), slice(-1, None))):
+        every, last, but_last = slice(None), slice(-1, None), slice(-1)
+        # An index may count from either end, so each part lacks one end of the batch or the text.
+        for rows, tokens in (
+            (slice(1, None), every),
+            (but_last, every),
+            (every, last),
+            (every, but_last),
+        ):
             keys = slice(None, None, -1)  # A cache holds its keys in any order.
             part = (rows, slice(None), tokens, keys) if pattern else (rows, tokens)
             ids = positions[rows, tokens], positions[rows, keys]
