@@ -5,14 +5,24 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arith_jax.config.schema import SIZES, changed_keys, dimensions, make_config
+from arith_jax.config.schema import SIZES, changed_keys, dimensions, flatten, make_config
 from arith_jax.errors import InputError
 from arith_jax.exchange.sources import Found
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.tasks.numeric import NumericTask
 
-_KEPT = "task", "seed", "options.", "format.", "data.", "model.dropout", "model.dtype"
+_KEPT = "task", "seed", "options.", "format.", "data.", "model."
+_FROM_THE_WEIGHTS = (
+    "size",
+    "layers",
+    "heads",
+    "width",
+    "mlp_width",
+    "context",
+    "biases",
+    "tied_head",
+)
 _OF_TRAINING = "data.train_file", "data.test_file", "data.tfds_dir"
 _PAPERS_DIGITS = 3
 
@@ -20,16 +30,45 @@ _PAPERS_DIGITS = 3
 def imported_config(
     found: Found, base: ConfigDict | None, given: Mapping[str, Any]
 ) -> tuple[ConfigDict, list[str]]:
-    """With a sentence for each assumption. Without a `base`, the text is minGPT's adder's."""
+    """Returns the run's config, and a sentence for each assumption.
+
+    Without a `base`, the text is minGPT's adder's. A `given` key that cannot hold is refused.
+    """
+    config, assumed = _config(found, base, given)
+    held = flatten(config) | {f"model.{name}": x for name, x in dimensions(config.model).items()}
+    if not found.has_our_names:
+        held |= {f"model.{name}": x for name, x in found.shape().items()}
+        held["model.mlp_width"] = held["model.mlp_width"] or 4 * held["model.width"]
+    for key, value in flatten(make_config(given)).items():
+        if key in given and value not in (None, held[key]):
+            cause = (
+                f"its weights have {held[key]}" if key.startswith("model.") else "it is not trained"
+            )
+            raise found.refusal(f"{key} cannot be {value}, since {cause}. Leave that key out")
+    return config, assumed
+
+
+def _config(
+    found: Found, base: ConfigDict | None, given: Mapping[str, Any]
+) -> tuple[ConfigDict, list[str]]:
     chosen, assumed = make_config(base or {}, given), list[str]()
     if chosen.pretrained.name or chosen.endpoint.url:
         raise found.refusal("the config is that of a pretrained model. Use it as pretrained.name")
-    kept = (*_KEPT, "model.") if found.has_our_names else _KEPT
-    keys = {k: x for k, x in changed_keys(chosen).items() if k.startswith(kept)}
-    keys = {k: x for k, x in keys.items() if k not in _OF_TRAINING} | {"steps": 0}
+    shapes = () if found.has_our_names else tuple(f"model.{name}" for name in _FROM_THE_WEIGHTS)
+    keys = {
+        key: value
+        for key, value in changed_keys(chosen).items()
+        if (key.startswith(_KEPT) or (key.startswith("test.") and key in given))
+        and key not in (*_OF_TRAINING, *shapes)
+    } | {"steps": 0}
     if found.has_our_names:
         return make_config(keys), assumed
 
+    for key in ("model.position", "model.architecture"):
+        if key in keys:
+            raise found.refusal(
+                f"it is a decoder with absolute positions, and {key} is {keys[key]}"
+            )
     shape = found.shape()
     if base is None and chosen.format.name == "padded":
         keys |= _adders_text(found, make_config(keys), given, assumed)
@@ -40,13 +79,14 @@ def imported_config(
             raise found.refusal(f"its context is {context}, and this format has {needed} tokens")
         shape["context"] = None if needed == context else context
     shape["heads"] = _heads(found, chosen, given, base is not None, assumed)
-    shape["activation"] = given.get("model.activation") or found.stated.get("activation")
+    own = given.get("model.activation") or keys.get("model.activation")
+    shape["activation"] = found.stated.get("activation") or own
     if not shape["activation"]:
-        tied = shape["tied_head"]
-        shape["activation"] = "exact_gelu" if tied else "gelu"
-        assumed.append(
-            f"model.activation is {shape['activation']}, as in {'nanoGPT' if tied else 'minGPT'}."
+        family = (
+            "GPT-2" if found.from_transformers else "nanoGPT" if shape["tied_head"] else "minGPT"
         )
+        shape["activation"] = "exact_gelu" if family == "nanoGPT" else "gelu"
+        assumed.append(f"model.activation is {shape['activation']}, as in {family}.")
     if size := _size_of(shape):
         # Earlier releases stored such a model by its size's name.
         implied = "model.heads" not in given and shape["heads"] == SIZES[size]["heads"]

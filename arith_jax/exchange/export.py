@@ -43,6 +43,8 @@ def export_run(workdir: PathLike, out: PathLike, *, step: int | None = None) -> 
         generation = {"do_sample": False, "eos_token_id": end, "pad_token_id": end}
         if isinstance(experiment.format, Padded) and not experiment.codec.ends:
             generation["max_new_tokens"] = experiment.format.answer_digits
+        else:  # Left to itself, transformers stops after 20 tokens.
+            generation["max_length"] = config["n_positions"] + 1
         written["generation_config.json"] = json.dumps(generation, indent=2)
     tensors = {name: np.ascontiguousarray(x) for name, x in weights.items()}
     files.write_bytes(folder / "model.safetensors", save(tensors, {"format": "pt"}))

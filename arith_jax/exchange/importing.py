@@ -86,7 +86,11 @@ def import_weights(
     run = RunDirectory(paths.path_of(workdir), config, origin)
     run.exists()
     report = {"task": config.task, **dimensions(config.model), "assumed": assumed}
-    report |= probe(experiment, params, "heads" in found.stated or found.has_our_names)
+    stated, given = (
+        "heads" in found.stated or found.has_our_names,
+        "model.heads" in flatten(overrides),
+    )
+    report |= probe(experiment, params, "stated" if stated else "given" if given else "assumed")
     with run.writing(experiment.identity):
         if not checkpoints.saved_steps(run.checkpoints):
             checkpoints.save(run.checkpoints, 0, params=params)

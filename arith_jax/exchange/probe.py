@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -18,11 +18,12 @@ from arith_jax.types import Params
 
 _DRAWS, _MOST_TOKENS, _FOR_THE_LOSS = 1_000, 15_000, 64
 _MOST_HEADS = 16
-_CLEARLY_LOWER = 0.8
+_CLEARLY_LOWER, _DOES_THE_TASK = 0.8, 0.5
+Origin = Literal["stated", "given", "assumed"]
 
 
-def probe(experiment: Experiment, params: Params, heads_stated: bool) -> dict[str, Any]:
-    """On problems from the training range."""
+def probe(experiment: Experiment, params: Params, heads: Origin) -> dict[str, Any]:
+    """Scores problems of the training range. `heads` says where the number of heads came from."""
     draw, codec = experiment.data.space.stream(Rng(0)), experiment.codec
     problems = list(dict.fromkeys(draw() for _ in range(_DRAWS)))
     tokens = sum(x.shape[1] for x in codec.encode(problems)[:2]) - 1
@@ -43,13 +44,15 @@ def probe(experiment: Experiment, params: Params, heads_stated: bool) -> dict[st
             "format, the order of the vocabulary and data.digits."
         )
     model = experiment.config.model
-    if not heads_stated and (correct < len(problems) or model.heads or model.layers):
-        warnings += _better_heads(experiment, params, codec.encode(problems[:_FOR_THE_LOSS]))
+    if heads != "stated" and (correct < len(problems) or model.heads or model.layers):
+        warnings += _better_heads(experiment, params, codec.encode(problems[:_FOR_THE_LOSS]), heads)
     return {"probed": len(problems), "correct": correct, "warnings": warnings}
 
 
-def _better_heads(experiment: Experiment, params: Params, examples: Examples) -> list[str]:
-    """With the wrong number of heads, a model can still be right on nearly all."""
+def _better_heads(
+    experiment: Experiment, params: Params, examples: Examples, origin: Origin
+) -> list[str]:
+    """Tries other numbers of heads, since with a wrong one a model can be right on nearly all."""
     shape, (prompts, targets, mask) = experiment.shape, (jnp.asarray(x.T) for x in examples)
 
     def loss(heads: int, params: Params) -> jax.Array:
@@ -64,7 +67,10 @@ def _better_heads(experiment: Experiment, params: Params, examples: Examples) ->
     best = min(losses, key=losses.__getitem__)
     if not losses[best] < _CLEARLY_LOWER * losses[shape.heads]:
         return []
-    return [
+    fault = (
         f"Its loss is {losses[shape.heads]:.2g} with {shape.heads} heads, and {losses[best]:.2g} "
-        f"with {best}. Import it again with --heads={best}, into another directory."
-    ]
+        f"with {best}. Import it with --heads={best}."
+    )
+    if origin == "assumed" and losses[best] < _DOES_THE_TASK:
+        raise InputError(fault)
+    return [fault]

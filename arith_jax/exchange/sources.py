@@ -42,6 +42,8 @@ class Found:
     end: int | None = None
     config: dict[str, Any] | None = None
     """The run's, if `export` wrote it."""
+    from_transformers: bool = False
+    """Whether its matrices were in that library's layout, which makes it a GPT-2."""
 
     @property
     def has_our_names(self) -> bool:
@@ -96,17 +98,18 @@ def read_source(path: Path) -> Found:
     digest, stated = hashlib.sha256(path.read_bytes()).hexdigest(), {}
     if path.suffix == ".safetensors":
         require_extra("pretrained", "A safetensors file", "safetensors")
-        return Found(path, _standard(path, read_safetensors(paths.local(path))), digest)
+        tensors, transposed = _standard(path, read_safetensors(paths.local(path)))
+        return Found(path, tensors, digest, from_transformers=transposed)
     try:
-        tensors, whole = read_torch_file(path)
+        stored, whole = read_torch_file(path)
     except NoStateDictError as error:
         raise _refusal(path, str(error)) from error
     if isinstance(arguments := whole.get("model_args"), dict) and "n_head" in arguments:
         stated["heads"] = arguments["n_head"]
-    standard = _standard(path, tensors)
-    if not any(name.endswith(_HEAD) for name in tensors):  # PyTorch stores a tied head too.
+    tensors, transposed = _standard(path, stored)
+    if not any(name.endswith(_HEAD) for name in stored):  # PyTorch stores a tied head too.
         raise _refusal(path, f"it lacks the tensor {_HEAD}")
-    return Found(path, standard, digest, stated)
+    return Found(path, tensors, digest, stated, from_transformers=transposed)
 
 
 def _refusal(path: Path, cause: str) -> InputError:
@@ -136,8 +139,9 @@ def _read_folder(path: Path) -> Found:
         activation = activation_of(config.get("activation_function", "gelu_new"))
     except InputError as error:
         raise _refusal(path, str(error)) from error
-    if config.get("tie_word_embeddings", True):  # transformers would not read a stored head.
-        tensors = {name: x for name, x in tensors.items() if name != _HEAD} or tensors
+    if config.get("tie_word_embeddings", True):
+        if any(name.endswith("wte.weight") for name in tensors):  # transformers then reads no head.
+            tensors = {name: x for name, x in tensors.items() if name != _HEAD}
     elif _HEAD not in tensors:
         raise _refusal(path, f"its head is not tied, and it lacks the tensor {_HEAD}")
     stated = {"heads": config.get("n_head", 12), "activation": activation}
@@ -147,11 +151,11 @@ def _read_folder(path: Path) -> Found:
         by_id = {index: token for token, index in ids.items()}
         tokens = [by_id.get(index, f"<{index}>") for index in range(max(by_id, default=-1) + 1)]
     end = config.get("eos_token_id")
-    return Found(path, _standard(path, tensors), digest, stated, tokens, end, own)
+    return Found(path, _standard(path, tensors)[0], digest, stated, tokens, end, own, True)
 
 
-def _standard(path: Path, tensors: Tensors) -> Tensors:
-    """A tied head is left out."""
+def _standard(path: Path, tensors: Tensors) -> tuple[Tensors, bool]:
+    """Returns the tensors in minGPT's layout, without a tied head, and whether that turned them."""
     named = {
         name if name == _HEAD else f"transformer.{name}": x
         for whole, x in tensors.items()
@@ -166,8 +170,8 @@ def _standard(path: Path, tensors: Tensors) -> Tensors:
             cause = f"it has no matrix {name}, so it is no minGPT, nanoGPT or GPT-2"
             raise _refusal(path, cause)
     if len(named[_FUSED]) == named[_TOKENS].shape[1]:  # transformers keeps inputs by outputs.
-        return {name: x.T if name.startswith("transformer.h.") else x for name, x in named.items()}
-    return named
+        return {k: x.T if k.startswith("transformer.h.") else x for k, x in named.items()}, True
+    return named, False
 
 
 def _as_ours(name: str, weights: np.ndarray, ids: list[int] | None) -> np.ndarray:

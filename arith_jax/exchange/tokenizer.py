@@ -32,6 +32,8 @@ def tokenizer_files(experiment: Experiment) -> tuple[dict[str, str], int | None]
         "padding_side": "left",
         "clean_up_tokenization_spaces": False,
         **({} if end is None else {"eos_token": tokenizer.id_to_token(end)}),
+        # Without an end token all prompts have one length, so this added token is never read.
+        "pad_token": "<pad>" if end is None else tokenizer.id_to_token(end),
     }
     texts = tokenizer.to_str(pretty=True), json.dumps(settings, indent=2)
     return dict(zip(("tokenizer.json", "tokenizer_config.json"), texts, strict=True)), end
