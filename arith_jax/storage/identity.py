@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from arith_jax.config.own_code import Digest
+
 Identity = dict[str, str]
 """Hashes under `weights`, `data.train_file` and `data.test_file`, and the key of each own piece."""
 
@@ -19,8 +21,13 @@ def weights_digest(params: Any) -> str:
 
 
 def changes(stored: Mapping[str, str] | None, present: Mapping[str, str]) -> list[str]:
-    """The parts that differ. One that either lacks, as after the first release, is not compared."""
-    return [key for key, value in (stored or {}).items() if present.get(key, value) != value]
+    """Returns the keys whose hashes differ. A key that either side lacks is not compared."""
+
+    def differs(key: str, value: str) -> bool:
+        now = present.get(key, value)
+        return value not in (now, now.earlier if isinstance(now, Digest) else now)
+
+    return [key for key, value in (stored or {}).items() if differs(key, value)]
 
 
 def answering(identity: Mapping[str, str]) -> Identity:
