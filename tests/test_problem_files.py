@@ -177,6 +177,17 @@ AWKWARD = {
     "three_ops.csv": "column 'num3'",
     "drop_above.txt": "line 1: .* a problem of subtract",
     "lfs_pointer.jsonl": "Git LFS pointer",
+    "gold_units_first.jsonl": "units first: pass --units_first=all",
+    "spaced_answer.tsv": ["47+38", "9+604"],
+    "list_target.json": ["47+38"],
+    "addends.csv": "--columns=a=addend1,b=addend2,answer=sum",
+    "answer_first.csv": "--columns=a=value_1,b=value_2,answer=result",
+    "total_row.csv": "line 4: .* a row of totals",
+    "nested.json": "neither a problem",
+    "place_tokens.tsv": "'4 10e1 7 10e0 plus 9 10e0",
+    **dict.fromkeys(
+        ["underscore.txt", "spaced_underscore.csv", "instruction.jsonl", "worded.txt"], "--pattern"
+    ),
 }
 
 
@@ -189,6 +200,64 @@ def test_published_files_are_read_rightly_or_refused_by_cause(shared, name):
     with pytest.raises(arith_jax.InputError, match=expected) as refused:
         read(path)
     assert "skip_bad_lines" not in str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "expected"),
+    [
+        ("underscore.txt", "{a}+{b} _{answer}", ["47+38", "9+604", "999+1"]),
+        ("spaced_underscore.csv", "{a}+{b},_{answer}", ["47+38", "9+604"]),
+        ("instruction.jsonl", "{}: {problem} =", ["47+38"]),
+        ("worded.txt", "{}{a}{}{b}{}", ["47+38", "9+604", "12+30", "5+6"]),
+    ],
+)
+def test_a_pattern_reads_any_wording(shared, name, pattern, expected):
+    problems, report = read(shared.parent / "awkward" / name, pattern=pattern)
+    assert (problems, report["with_answers"]) == (expected, len(expected))
+
+
+def test_a_pattern_hides_no_number_and_no_wrong_answer(tmp_path, cli, workdir):
+    path = tmp_path / "file"
+    for text, pattern, cause in [
+        ("Add 1, 2 and 3", "{}{a}{}{b}", "does not fit --pattern"),
+        ("12 and 5 make 18", "{a} and {b} make {answer}", "which is '17'"),
+        ("1+2", "{a}+{answer}", "takes either"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(arith_jax.InputError, match=cause):
+            read(path, pattern=pattern)
+    path.write_text("12 and 5 make 17")
+    flags = f"--workdir={workdir}", f"--problems={path}", "--pattern={a} and {b} make {answer}"
+    assert cli("eval", "file", *flags, "--json")["scored"] == 1
+
+
+@pytest.mark.parametrize(
+    ("task", "line"), [("parity", "1011,1"), ("parity", "1 0 1,0"), ("sort", "12 5 7")]
+)
+def test_a_list_is_never_cut_in_two_ways(tmp_path, task, line):
+    (tmp_path / "file").write_text(line)
+    with pytest.raises(arith_jax.InputError, match="not one of its symbols"):
+        read(tmp_path / "file", task)
+    if task == "parity":
+        assert read(tmp_path / "file", task, pattern="{problem},{answer}")[1]["with_answers"] == 1
+
+
+@pytest.mark.parametrize("name", ["gold", "label", "y_true"])
+def test_answers_under_any_name_show_a_file_written_units_first(tmp_path, name):
+    (tmp_path / "file").write_text(f"id,input,{name}\n1,19+5,42\n2,27+18,54")
+    with pytest.raises(arith_jax.InputError, match="--units_first=answer"):
+        read(tmp_path / "file")
+    (tmp_path / "file").write_text(f"id,input,{name}\n1,19+5,easy\n2,27+18,hard")
+    assert read(tmp_path / "file")[1]["ignored_columns"] == ["id", name]
+
+
+def test_our_own_answers_read_back_when_they_are_negative(tmp_path):
+    run = arith_jax.from_function(
+        lambda x: ["0"] * len(x), "quickstart", tmp_path, {"task": "subtract"}
+    )
+    (tmp_path / "file").write_text("1-6\n9-2")
+    problems, report = read(run.score_file(tmp_path / "file")["csv"], "subtract")
+    assert (problems, report["with_answers"]) == (["1-6", "9-2"], 2)
 
 
 def test_what_a_reading_reports(shared):

@@ -85,6 +85,7 @@ def default_config() -> ConfigDict:
                 "skip_bad_lines": False,
                 "units_first": "",
                 "columns": "",
+                "pattern": "",
                 "tfds_dir": "",
             },
             "early_stop": {

@@ -37,7 +37,7 @@ def describe_data(report: dict[str, Any]) -> str:
         for key in ("train_file", "test_file")
         if report[key]
     ]
-    overlap = "{overlap:,} test problems are in training too, and are left out. {tested:,} remain."
+    overlap = "{overlap:,} test problems are in training too, and left out. {tested:,} are tested."
     return "\n".join([*lines, overlap.format(**report)])
 
 
@@ -46,7 +46,11 @@ def _read(space: Space, path: str) -> tuple[list[Problem], dict[str, Any] | None
         return [], None
     options, longest = space.options, max(space.widths)
     reading = Reading(
-        options.skip_bad_lines, options.units_first, options.columns, "--config.data."
+        options.skip_bad_lines,
+        options.units_first,
+        options.columns,
+        options.pattern,
+        "--config.data.",
     )
     file = ProblemFile(path, space.task, reading)
     problems = []

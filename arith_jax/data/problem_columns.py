@@ -19,8 +19,11 @@ _FIELDS, _SECOND_FIELDS = (
     {name: field for field, names in table.items() for name in names.split()}
     for table in (_NAMES, _SECOND_NAMES)
 )
+_LABELS = "gold", "label"
+"""These hold the answer if they hold the task's symbols. Otherwise they name a category."""
 _IGNORED = "ignore"
 _OPERAND = re.compile(r"(?:num|number|operand|term|addend|x)([0-9]+)|c|z|third|operandc")
+_TOTAL = re.compile(r"(?:sub-? ?|grand )?totals?:?", re.IGNORECASE)
 _SETTINGS = {"base": "base", "radix": "base", "mod": "modulus", "modulus": "modulus"}
 _SIGNS = {*"+-*/%^\N{MULTIPLICATION SIGN}\N{DIVISION SIGN}\N{MINUS SIGN}"}
 _SIGNS |= {"plus", "minus", "times", "add", "sub", "mul", "div", "subtract", "multiply", "divide"}
@@ -42,6 +45,8 @@ class Columns:
         self.used: dict[str, str] = {}
         """For each column's name, what it holds."""
         self.ignored: dict[str, None] = {}
+        self.filled: dict[str, bool] = {}
+        """For each column that no name gave a meaning, whether it has had no empty cell."""
 
     def make_a_problem(self, names: Sequence[str]) -> bool:
         fields = set(self._fields(names))
@@ -61,6 +66,8 @@ class Columns:
         for (name, cell), field in zip(row, fields, strict=True):
             if field is None and cell:
                 field = self._unnamed(name, cell, "problem" in fields, "answer" in fields)
+            if field is None and name:
+                self.filled[name] = self.filled.get(name, True) and bool(cell)
             if field in (None, _IGNORED):
                 self.ignored |= dict.fromkeys([name] if name else [])
             else:
@@ -84,8 +91,15 @@ class Columns:
     def _unnamed(self, name: str, cell: str, has_problem: bool, has_answer: bool) -> str | None:
         """Refuses a column that would change the problem."""
         task, plain = self._task, _plain(name)
+        if _TOTAL.fullmatch(cell):
+            raise InputError(
+                f"Its cell {quoted(cell)} marks a row of totals, which is no problem. Remove the "
+                f"row, or to read it pass {self._option}={_IGNORED}={quoted(name)}."
+            )
         if plain in _SETTINGS:
             changes = cell != str(getattr(task, _SETTINGS[plain], cell))
+        elif plain in _LABELS and not has_answer and cell.lstrip("-").startswith(task.symbols):
+            return "answer"
         elif has_problem or not task.writes_numbers:
             changes = False
         elif _OPERAND.fullmatch(plain):

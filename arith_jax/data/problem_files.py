@@ -1,8 +1,10 @@
 """A file of problems, as people save them. docs/problem-files.md lists the forms."""
 
 import array
+import copy
 import itertools
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,7 +12,15 @@ import numpy as np
 
 from arith_jax.config.schema import CHOICES
 from arith_jax.data.problem_columns import Columns
-from arith_jax.data.problem_lines import Stated, read_record, require_right, units_last
+from arith_jax.data.problem_lines import (
+    DELIMITERS,
+    Stated,
+    cells_of,
+    read_record,
+    require_right,
+    units_last,
+)
+from arith_jax.data.problem_pattern import Pattern
 from arith_jax.data.problem_records import Records
 from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
@@ -21,7 +31,7 @@ from arith_jax.types import PathLike
 MOST_BYTES = 2**28
 MOST_LINES = 10**7
 _LISTED = 20
-_SURVEYED = 2_000
+_SURVEYED, _TRIED, _MOST_COLUMNS = 2_000, 50, 6
 _FEW = 0.1
 _BARE_ANSWER = re.compile(r"\s*(?:A: ?)?(-?[0-9]+)\s*")
 
@@ -39,6 +49,7 @@ class Reading(NamedTuple):
     skip_bad_lines: bool = False
     units_first: str = ""
     columns: str = ""
+    pattern: str = ""
     prefix: str = "--"
     """Of these options' names, in a message."""
 
@@ -63,11 +74,11 @@ class ProblemFile:
             raise InputError(f"{self.path} is past the limit of {MOST_BYTES:,} bytes. Split it.")
         if max(map(self.content.count, (b"\n", b"\r"))) > MOST_LINES:
             raise InputError(f"{self.path} is past the limit of {MOST_LINES:,} lines. Split it.")
-        self._columns = Columns(task, reading.columns, f"{reading.prefix}columns")
-        try:
-            self._records = Records(self.content, self._columns, task)
-        except InputError as error:
-            raise InputError(f"Cannot read {self.path}: {error}.") from error
+        option = f"{reading.prefix}pattern"
+        self._pattern = Pattern(reading.pattern, task, option) if reading.pattern else None
+        self._cut(reading.columns)
+        if answers := self._column_of_answers():
+            self._cut(answers)
         self.report: dict[str, Any] = {}
         """What the last whole reading found beside problems."""
 
@@ -101,6 +112,59 @@ class ProblemFile:
             "skipped_lines": examples,
         }
 
+    def _cut(self, columns: str) -> None:
+        self._columns = Columns(self._task, columns, f"{self._reading.prefix}columns")
+        try:
+            self._records = Records(self.content, self._columns, self._task)
+        except InputError as error:
+            raise InputError(f"Cannot read {self.path}: {error}.") from error
+
+    def _sample(self, size: int) -> list[Stated | InputError]:
+        return [stated for _, stated in itertools.islice(self._stated(), size)]
+
+    def _faults(self, sample: list[Stated | InputError]) -> dict[str, int]:
+        """Counts the records that cannot be used, under each order of digits."""
+        return {
+            order: sum(isinstance(self._problem(x, order), InputError) for x in sample)
+            for order in CHOICES["data.units_first"][: 3 if self._reversible else 1]
+        }
+
+    def _reads_with(self, columns: str) -> bool:
+        """Tells whether, with these columns, nearly all first records are right in some order."""
+        trial = copy.copy(self)
+        trial._cut(columns)
+        sample = trial._sample(_TRIED)
+        return min(trial._faults(sample).values()) <= _FEW * len(sample) > 0
+
+    def _column_of_answers(self) -> str | None:
+        """Returns `columns` with one more, if a column that no name gave away holds the answers.
+
+        Left out, it would hide that the file is written units first.
+        """
+        sample, given = self._sample(_TRIED), self._reading.columns
+        if any(isinstance(stated, tuple) and stated[1] for stated in sample):
+            return None
+        filled = (x for x, full in self._columns.filled.items() if full and "," not in x)
+        trials = (
+            f"{given},answer={name}".lstrip(",") for name in itertools.islice(filled, _MOST_COLUMNS)
+        )
+        return next(filter(self._reads_with, list(trials)), None)
+
+    def _columns_of_an_unknown_header(self) -> str | None:
+        """Returns the `columns` that read the file, if it has a header of unknown names."""
+        first = next(iter(self._records)).content
+        if not isinstance(first, str) or self._pattern or self._task.reads(first):
+            return None
+        names = max((cells_of(first, x) for x in DELIMITERS), key=len)[:_MOST_COLUMNS]
+        if not all(re.match(r"[^\W\d][^,=]*$", name) and name.isprintable() for name in names):
+            return None
+        trials = (
+            ",".join(map("=".join, zip(fields, chosen, strict=True)))
+            for fields in (("a", "b", "answer"), ("problem", "answer"), ("problem",), ("a", "b"))
+            for chosen in itertools.permutations(names, len(fields))
+        )
+        return next(filter(self._reads_with, trials), None)
+
     def _stated(self) -> Iterator[tuple[int, Stated | InputError]]:
         """A line that is only a number answers the problem above it."""
         waiting: tuple[int, Stated] | None = None
@@ -114,7 +178,7 @@ class ProblemFile:
             try:
                 if isinstance(content, InputError):
                     raise content
-                stated = read_record(content, self._columns, self._task)
+                stated = read_record(content, self._columns, self._task, self._pattern)
             except InputError as error:
                 yield number, error
                 continue
@@ -139,14 +203,16 @@ class ProblemFile:
 
     def _stop_unless_skipping(self, cause: str) -> None:
         """Skipping never hides another order of digits: other problems would be scored."""
-        sample = [stated for _, stated in itertools.islice(self._stated(), _SURVEYED)]
-        own, prefix = self._reading.units_first, self._reading.prefix
-        bad = {
-            order: sum(isinstance(self._problem(x, order), InputError) for x in sample)
-            for order in CHOICES["data.units_first"][: 3 if self._reversible else 1]
-        }
+        sample, own, prefix = (
+            self._sample(_SURVEYED),
+            self._reading.units_first,
+            self._reading.prefix,
+        )
+        bad = self._faults(sample)
         best = min(bad, key=bad.__getitem__)
-        if 2 * bad[best] < bad[own]:
+        if columns := self._columns_of_an_unknown_header():
+            remedy = f"Its first line is a header: pass {prefix}columns={shlex.quote(columns)}."
+        elif 2 * bad[best] < bad[own]:
             what = {"answer": "answers", "all": "numbers"}.get(best)
             remedy = f"Its {what} are written units first: pass {prefix}units_first={best}."
             remedy = remedy if best else f"It reads rightly without {prefix}units_first."
@@ -155,5 +221,11 @@ class ProblemFile:
         elif bad[own] <= _FEW * len(sample):
             remedy = f"To skip and count such lines, use {prefix}skip_bad_lines."
         else:
+            example = (
+                "'{a}+{b} _{answer}'" if self._task.operand_count == 2 else "'{problem},{answer}'"
+            )
             remedy = f"Of its first {len(sample):,} records, {bad[own]:,} cannot be used."
+            remedy += (
+                f" If they are worded otherwise, give that with {prefix}pattern, as in {example}."
+            )
         raise InputError(f"{self.path}, {cause} {remedy}")

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from arith_jax.data.problem_columns import Columns
+from arith_jax.data.problem_pattern import Pattern
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import MINUS, NUMBER
@@ -17,7 +18,7 @@ DELIMITERS = "\t;,|"
 _QUESTION = re.compile(
     r"(?:Q: ?)?(?:(?:what is|calculate|compute|evaluate) )?(.*?) ?(?:[?.] ?)?(?:A:(.*))?", re.I
 )
-_SPACED_DIGITS = re.compile(r"(?<![\d,.])\d(?: \d)+(?![\d,.])")
+_SPACED_DIGITS = re.compile(r"(?<![\d,.])(?<!\de)\d(?: \d)+(?![\d,.])")
 _NUMBER_CELL = re.compile(rf"({NUMBER})(?:\.00?)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,20})?[eE]\+\d+")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
@@ -31,16 +32,19 @@ Row = list[tuple[str, str]]
 """Cells, each with its column's name."""
 
 
-def read_record(record: str | Row, columns: Columns, task: Task) -> Stated:
+def read_record(
+    record: str | Row, columns: Columns, task: Task, pattern: Pattern | None = None
+) -> Stated:
+    """Reads a line or a row. A `pattern` gives the wording of the line, or of the row's problem."""
     if isinstance(record, str):
         record = _as_ascii(record)
         if record.lstrip().startswith("{"):
             record = _from_json(record)
     if isinstance(record, str):
-        stated = _from_line(record, task)
+        stated = pattern.read(record) if pattern else _from_line(record, task)
     else:
         cells = columns.sort([(name, _as_ascii(cell)) for name, cell in record])
-        stated = _from_fields(cells, task, columns.way_out())
+        stated = _from_fields(cells, task, columns.way_out(), pattern)
     if rounded := _ROUNDED.search(" ".join(stated)):
         raise InputError(
             f"{quoted(rounded[0])} is in scientific notation, in which a spreadsheet drops digits. "
@@ -50,7 +54,9 @@ def read_record(record: str | Row, columns: Columns, task: Task) -> Stated:
 
 
 def row_of(record: Mapping[str, Any]) -> Row:
-    return [(name, str(x).strip()) for name, x in record.items() if x is not None]
+    """Returns an object's cells. A list becomes its items, between spaces."""
+    texts = {k: " ".join(map(str, x)) if isinstance(x, list) else x for k, x in record.items()}
+    return [(name, str(x).strip()) for name, x in texts.items() if x is not None]
 
 
 def units_last(stated: Stated, units_first: str, task: Task) -> Stated:
@@ -79,10 +85,12 @@ def require_right(task: Task, problem: Problem, stated: str) -> None:
     truth = task.solve(problem)
     if task.writes_numbers:
         text = re.sub(r"\.00?$", "", stated.replace("\N{MINUS SIGN}", MINUS))
-        digits = as_numeric(task, "").read_operand(text.removeprefix(MINUS).strip())
+        digits = as_numeric(task, "").read_operand(
+            _unspaced(text.removeprefix(MINUS).strip(), task)
+        )
         right = digits is not None and (MINUS,) * text.startswith(MINUS) + digits == truth
     else:
-        right = re.sub(r"[\s,]", "", stated) == "".join(truth)
+        right = tuple(task.split_symbols(stated)) == truth or stated == "".join(truth)
     if not right:
         raise InputError(
             f"It gives {quoted(stated)} as the answer to {quoted(task.write_problem(problem))}, "
@@ -97,11 +105,18 @@ def cells_of(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def _unspaced(text: str, task: Task) -> str:
+    """Joins the digits of each number that is written with spaces between them."""
+    if getattr(task, "base", math.inf) > 10:
+        return text
+    return _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), text)
+
+
 def _from_text(text: str, task: Task) -> Stated:
     text = " ".join(text.split()).strip("$ ")
     # Without a closing mark, the 3 in `1+2 3` might be the answer.
-    if ("=" in text or "?" in text) and getattr(task, "base", math.inf) <= 10:
-        text = _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), text)
+    if "=" in text or "?" in text:
+        text = _unspaced(text, task)
     if text[-1:] in ("?", ":") or text[:1].isalpha():
         match = _QUESTION.fullmatch(text)
         assert match is not None
@@ -145,7 +160,9 @@ def _from_json(line: str) -> Row:
         raise InputError("It starts like JSON, but is not one whole object.") from error
 
 
-def _from_fields(named: Sequence[tuple[str, str]], task: Task, way_out: str = "") -> Stated:
+def _from_fields(
+    named: Sequence[tuple[str, str]], task: Task, way_out: str = "", pattern: Pattern | None = None
+) -> Stated:
     cells: dict[str, str] = {}
     for field, cell in named:
         if field == "answer":  # It may repeat the problem first.
@@ -153,7 +170,9 @@ def _from_fields(named: Sequence[tuple[str, str]], task: Task, way_out: str = ""
         if field != "more" and cells.setdefault(field, cell) != cell:
             raise InputError(f"Two of its columns give the {field}, and they differ. {way_out}")
     if "problem" in cells:
-        problem, answer = _from_text(cells["problem"], task)
+        problem, answer = (
+            pattern.read(cells["problem"]) if pattern else _from_text(cells["problem"], task)
+        )
         if answer and cells.setdefault("answer", answer) != answer:
             raise InputError("It states two different answers.")
     elif "a" in cells and "b" in cells:

@@ -20,6 +20,8 @@ _MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 _BLANK = f'{DELIMITERS}"{_MARK}\N{NO-BREAK SPACE}\x1a \n'
 _RULE = re.compile(r"[|:\s]*--[-|:\s]*")
 _ANY_SUM = re.compile(r"\W*\d+ *[-+*/x\N{MULTIPLICATION SIGN}] *\d+ *(=.*)?")
+_INERT = re.compile(r"^'(?=[-=+@])")
+"""The mark that keeps a spreadsheet from taking a cell for a formula."""
 _OTHER_FILES = {
     b"PK\x03\x04": "a workbook or zip archive, not text. Save it as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook, not text. Save it as CSV",
@@ -150,7 +152,7 @@ def _row(header: _Header, cells: list[str]) -> Row | InputError:
             f"It has {len(cells)} cells, and the header {len(header.names)}. Put quotes round a "
             f"cell that holds {header.delimiter!r}."
         )
-    return list(zip(header.names, cells, strict=False))
+    return [(name, _INERT.sub("", cell)) for name, cell in zip(header.names, cells, strict=False)]
 
 
 def _from_item(item: Any) -> str | Row | InputError:

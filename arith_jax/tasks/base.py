@@ -101,9 +101,7 @@ class Task(abc.ABC):
     def read_problem(self, text: str) -> Problem:
         """Reads a problem as a person types it, or raises `InputError`."""
         parts = text.split(self.sign) if self.operand_count > 1 else [text]
-        words = [part.replace(",", " ").split() for part in parts]
-        if all(len(symbol) == 1 for symbol in self.symbols):
-            words = [list("".join(operand)) for operand in words]
+        words = list(map(self.split_symbols, parts))
         strays = [word for operand in words for word in operand if word not in self.symbols]
         if strays or len(words) != self.operand_count or not all(words):
             cause = f"{quoted(strays[0])} is not one of its symbols. " if strays else ""
@@ -113,6 +111,16 @@ class Task(abc.ABC):
                 f"{example!r}, from: {' '.join(self.symbols)}."
             )
         return Problem(tuple(map(tuple, words)))
+
+    def split_symbols(self, text: str) -> list[str]:
+        """Cuts a list at its commas, or else at its spaces. One-character symbols need neither.
+
+        It keeps to one way throughout, so `1011,1` and `12 5 7` are never taken for single digits.
+        """
+        cut = text.strip(", \t\n").split(",") if "," in text else text.split()
+        words = [word.strip() for word in cut]
+        run_together = len(words) == 1 and all(len(symbol) == 1 for symbol in self.symbols)
+        return list(words[0]) if run_together else words
 
     def reads(self, text: str) -> bool:
         try:
