@@ -32,6 +32,7 @@ from arith_jax.positions.base import PositionScheme
 from arith_jax.pretrained.characters import Characters
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
 from arith_jax.pretrained.subwords import Subwords
+from arith_jax.runtime import backend
 from arith_jax.storage.identity import Identity
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
@@ -69,6 +70,7 @@ class Experiment:
         A `run` may hold splits that came from files, and a pretrained model's description.
         """
         schema.check(config)
+        backend.configure()  # Whatever starts JAX later then gets the same devices.
         source = source_of(config)
         source.check()
         own_code(config)  # Its hash is taken as it is loaded.

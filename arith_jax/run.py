@@ -121,7 +121,7 @@ class Run:
         subject = self._subject
         plan = LengthsPlan.checked(subject.experiment, lengths, alphas, examples, seed, b_lengths)
         if dry_run:
-            problems = plan.problems(subject.experiment.task, subject.trained_on())
+            problems = plan.problems(subject.experiment.task, subject.seen.problems)
             return served_model(subject.experiment, subject.run).count(problems)
         return score_lengths(subject, plan)
 
@@ -174,6 +174,7 @@ class Run:
         dry_run: bool = False,
         units_first: str | None = None,
         columns: str = "",
+        pattern: str = "",
     ) -> dict[str, Any]:
         """Scores a file of problems, and returns what `eval file --json` prints.
 
@@ -185,8 +186,9 @@ class Run:
             dry_run: For an endpoint: only counts the requests.
             units_first: "answer" if the file writes its answers so, or "all" for every number.
             columns: Names the columns where the guess fails, as in "a=lhs,b=rhs,ignore=note".
+            pattern: The wording of each line where the guess fails, as in "{a}+{b} _{answer}".
         """
-        reading = Reading(skip_bad_lines, units_first or "", columns)
+        reading = Reading(skip_bad_lines, units_first or "", columns, pattern)
         return score_file(self._subject, problems, out, reading, dry_run)
 
     def find_rule(

@@ -14,6 +14,7 @@ import transformers
 
 from arith_jax.config.schema import make_config
 from arith_jax.data.encoding import encode
+from arith_jax.data.seen import Seen
 from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
@@ -80,7 +81,7 @@ def _against_t5(length: int, repeats: int) -> dict[str, Any]:
     ).eval()
 
     def ours() -> int:
-        cells = score_cells(experiment.format, predictor, plan, frozenset())
+        cells = score_cells(experiment.format, predictor, plan, Seen())
         assert all(cell["errors"] == {"out_of_tokens": cell["examples"]} for cell in cells)
         return sum(cell["examples"] for cell in cells)
 

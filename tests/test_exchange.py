@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import arith_jax
-from tests.helpers import COPY, ROOT, SMALL, TINY, require, slow
+from tests.helpers import COPY, ROOT, SMALL, TINY, config_flags, require, slow
 
 GPT2S = ROOT.parent / "shared" / "data" / "gpt2_small"
 RANDOM = TINY | {"steps": 0, "model.init_std": 0.4, "model.embedding_std": 0.4}
@@ -32,7 +32,7 @@ def test_an_adder_goes_out_answers_in_transformers_and_comes_back(torch, cli, tr
     for a, b in ((12, 34), (99, 7), (512, 60)):
         tokenizer, tokens = generated(out, f"{a:03}{b:03}")
         assert [str(int(tokenizer.decode(tokens[6:])[::-1]))] == run.ask(f"{a}+{b}")
-    assert len(tokenizer) == 10
+    assert tokenizer.vocab_size == 10
 
     assert cli("import", out, f"--workdir={back}", "--json")["assumed"] == []
     prompted = {"pretrained.name": str(out), "steps": 0}
@@ -134,7 +134,7 @@ def test_nanogpts_checkpoint_and_another_order_of_ids(torch, cli, refused, tmp_p
 
 
 @slow
-def test_a_wrong_assumption_shows(authors, cli, tmp_path):
+def test_a_wrong_assumption_shows(authors, cli, refused, tmp_path):
     def imported(*flags):
         words = "import", authors / "model_s2.pt", f"--workdir={tmp_path / str(flags)}", *flags
         return cli(*words, "--json")
@@ -144,6 +144,9 @@ def test_a_wrong_assumption_shows(authors, cli, tmp_path):
     assert "3 heads" in " ".join(right["assumed"])
     assert "check the task" in imported("--task=multiply")["warnings"][0]
     assert "--heads=3" in imported("--heads=4")["warnings"][-1]
+    (tmp_path / "four.py").write_text("get_config = lambda: {'model.heads': 4}")
+    flags = f"--config={tmp_path / 'four.py'}", f"--workdir={tmp_path / 'four'}"
+    assert "--heads=3" in refused("import", authors / "model_s2.pt", *flags)
 
 
 @slow
@@ -160,6 +163,65 @@ def test_published_gpt2s_give_their_authors_accuracies(tmp_path, folder, task):
     require(GPT2S.is_dir(), "needs ../shared/data/gpt2_small")
     run = arith_jax.import_model(GPT2S / folder, tmp_path, f"length_tasks:task={task}")
     assert run.score_lengths([110], examples=16)["accuracy"] == {"110": 1}
+
+
+AWKWARD = GPT2S.parent / "awkward_models"
+ONE_DIGIT = (
+    *("--digits=1", "--vocabulary=0123456789+=;"),
+    *config_flags({"format.name": "template", "format.template": "a+b=c;", "data.ood_digits": 0}),
+    *config_flags({"data.train_size": 20, "data.test_size": 20}),
+)
+
+
+@pytest.fixture
+def awkward(torch, tmp_path):
+    require(AWKWARD.is_dir(), "needs ../shared/data/awkward_models")
+    return lambda name, *flags: (
+        "import",
+        AWKWARD / name,
+        f"--workdir={tmp_path / 'run'}",
+        *ONE_DIGIT,
+        *flags,
+    )
+
+
+def test_writing_past_the_context_is_a_mistake(awkward, cli, tmp_path):
+    cli(*awkward("rambler.pt", "--heads=1"))
+    (tmp_path / "sums").write_text((AWKWARD / "rambler.txt").read_text() + "\n1111+1111\n7777+1")
+    result = arith_jax.load_run(tmp_path / "run").score_file(tmp_path / "sums")
+    assert (result["correct"], result["scored"], result["too_wide"]) == (2, 4, 2)
+
+
+def test_an_import_honours_a_key_or_refuses_it(awkward, cli, refused, tmp_path):
+    for key, value in {"model.layers": 3, "model.position": "rope", "optimizer.beta1": 0.5}.items():
+        assert "Cannot import" in refused(
+            *awkward("rms.pt", "--heads=1", f"--config.{key}={value}")
+        )
+    cli(*awkward("rms.pt", "--heads=1", "--config.model.norm=rms"))
+    assert arith_jax.load_run(tmp_path / "run").ask("1+1") == ["2"]
+
+
+def test_a_tied_gpt2_imports_as_a_folder_and_as_a_file(awkward, cli, tmp_path):
+    cli(*awkward("tied_gpt2"))
+    as_folder = arith_jax.load_run(shutil.move(tmp_path / "run", tmp_path / "folder"))
+    cli(*awkward("tied_gpt2/model.safetensors", "--heads=2"))
+    as_file = arith_jax.load_run(tmp_path / "run")
+    assert as_file.config.model.activation == as_folder.config.model.activation == "gelu"
+
+
+@slow
+def test_an_export_generates_a_padded_batch_past_twenty_tokens(torch, tmp_path):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    keys = COPY | RANDOM | {"format.max_length": 30}
+    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    arith_jax.export_run(tmp_path / "run", out := tmp_path / "out")
+    tokenizer, model = AutoTokenizer.from_pretrained(out), AutoModelForCausalLM.from_pretrained(out)
+    prompts = [f"copy: {' '.join(digits)} result:" for digits in ("123456789" * 3, "45")]
+    batch = tokenizer(prompts, padding=True, return_tensors="pt")
+    written = model.generate(**batch, eos_token_id=-1)[:, batch["input_ids"].shape[1] :]
+    assert written.shape[1] > 28
+    assert written[1, :5].tolist() == generated(out, prompts[1], eos_token_id=-1)[1][4:9]
 
 
 def test_another_architecture_is_refused(refused, tmp_path):

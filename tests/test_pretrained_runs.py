@@ -118,7 +118,7 @@ def test_few_shot_puts_d1_in_the_prompt_and_trains_nothing(tiny_gpt2, cli, refus
     table = load_file(tiny_gpt2 / "model.safetensors")["wte.weight"]
     assert np.array_equal(subject.params["tokens"]["rows"], table)
     asked = {line.removeprefix("copy: ").partition(" result")[0] for line in lines[:4]}
-    assert set(map(subject.experiment.task.write_problem, subject.trained_on())) == asked
+    assert set(map(subject.experiment.task.write_problem, subject.seen.problems)) == asked
 
 
 def test_the_prompts_examples_may_come_from_a_file(tiny_gpt2, cli, tmp_path):

@@ -1,5 +1,6 @@
 """A result belongs to exactly what produced it, and damage never becomes a wrong number."""
 
+import importlib
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ from arith_jax.plots.groups import settings_of
 from arith_jax.report.summary import each_seed_once, find_runs, summarize
 from arith_jax.runtime.compile_cache import drop_torn_entries
 from arith_jax.storage import paths
+from arith_jax.storage.identity import changes
 from arith_jax.sweep.plan import plan_runs
 from arith_jax.sweep.runner import pending_runs
 from tests.helpers import SMALL, config_flags, slow, snapshot, train_words
@@ -59,6 +61,59 @@ def pooled(folder):
 
 def test_the_hash_follows_what_a_piece_rests_on(write_scheme):
     assert write_scheme(1) == write_scheme(1, "# A note.\nOTHER = 2\n") != write_scheme(20)
+
+
+FILLED = '''
+from arith_jax.extend import PositionScheme
+TABLE, CACHE = {{"slope": 1}}, {{}}
+TABLE.update(slope={slope})
+
+class Ramp(PositionScheme):
+    """{words}"""
+    def embed(self, x, positions):
+        from own_constants import shift
+        return x + CACHE.setdefault(x.ndim, TABLE["slope"]) * positions + shift()
+
+def get_config():
+    return dict(steps={steps}, seed=TABLE["slope"])
+CONFIG = get_config()
+{more}
+'''
+
+
+def test_the_hash_follows_filled_tables_and_inner_imports_but_no_docstring(write_scheme, tmp_path):
+    def digest(shift=0, **edits):
+        write_scheme(1)
+        text = FILLED.format(**{"slope": 2, "words": "A ramp.", "steps": 5, "more": ""} | edits)
+        for name, code in (("own_constants", f"def shift(): return {shift}"), ("own_scheme", text)):
+            (tmp_path / f"{name}.py").write_text(code)
+            del sys.modules[name]
+        importlib.import_module("own_scheme").CACHE[edits.get("steps")] = 1
+        return own_code(make_config(OWN))
+
+    second = "class Other(Ramp):\n    rate = TABLE['slope']"
+    assert digest() == digest(words="It adds a ramp.") == digest(steps=500) == digest(more=second)
+    assert digest() != digest(slope=30)
+    assert digest() != digest(shift=10)
+
+
+def test_a_hash_of_the_first_kind_is_no_false_alarm(write_scheme):
+    stored = {"model.position": "9fd716aaaac455a1"}
+    assert changes(stored, write_scheme(1)) == []
+    assert changes(stored, write_scheme(20)) == ["model.position"]
+
+
+@pytest.mark.parametrize("start", ["run", "."])
+def test_opening_a_run_imports_nothing_from_inside_it(workdir, refused, cli, monkeypatch, start):
+    (workdir / "planted.py").write_text(f"open({str(workdir / 'ran')!r}, 'w')\n")
+    record = json.loads((workdir / "run.json").read_text())
+    record["config"]["task"] = "planted:Task" if start == "run" else "run.planted:Task"
+    (workdir / "run.json").write_text(json.dumps(record))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.chdir(workdir.parent / start)
+    assert "inside the run" in refused("ask", f"--workdir={workdir}", "1+2")
+    assert summarize(find_runs([workdir])[0])["parameters"] is None
+    assert not (workdir / "ran").exists()
 
 
 @slow
@@ -182,8 +237,9 @@ def test_a_read_only_run_is_scored(workdir, tmp_path, monkeypatch):
 
 
 TOO_MUCH = {
-    "Lower batch_size": {"batch_size": 2**20, "model.size": "mini"},
     "Lower model.width": {"model.width": 16_384, "model.heads": 4, "model.layers": 200},
+    "'rope_base'. Choose from": {"options.rope_base": 500},
+    "Did you mean 'modulus'": {"options.modulos": 5},
     "Did you mean 'none'": {"model.position": "nope"},
     "Did you mean 'optimizer.learning_rate'": {"lr": 1},
 }
@@ -195,6 +251,13 @@ def test_what_cannot_work_is_refused_before_it_starts(refused, tmp_path, cause):
     assert cause in refused(
         "train", "--config=equivalence_add", f"--workdir={tmp_path}/run", *flags
     )
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_batch_too_large_for_an_accelerator_is_refused(refused, tmp_path, as_gpu):
+    as_gpu()  # A CPU takes any batch a part at a time.
+    words = train_words(tmp_path / "run", {"batch_size": 2**20, "model.size": "mini"})
+    assert "Lower batch_size" in refused(*words)
     assert not (tmp_path / "run").exists()
 
 

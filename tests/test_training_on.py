@@ -52,10 +52,10 @@ def test_init_from_takes_the_weights_and_what_they_have_seen(workdir, tmp_path):
     shutil.rmtree(workdir)
     run = arith_jax.load_run(tmp_path / "new")
     train_split, test_split, _ = run._subject.experiment.data.splits
-    assert not first.trained_on() & set(test_split)
+    assert not first.seen.problems & set(test_split)
     assert result["init_from"]["left_out"] == 300 - len(test_split) > 0
     assert (result["init_from"]["step"], result["init_from"]["new_weights"]) == (300, [])
-    both = len(first.trained_on() | set(train_split))
+    both = len(first.seen.problems | set(train_split))
     assert run.score_lattice(range(100), range(100)).training_pairs == both > 2_000
 
 

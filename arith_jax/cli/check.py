@@ -7,7 +7,7 @@ from arith_jax.cli.config_flags import define_config, define_config_keys
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    from arith_jax.conformance import check_conformance
+    from arith_jax.conformance.checks import check_conformance
     from arith_jax.models import ARCHITECTURES
 
     passed = {}

@@ -66,7 +66,9 @@ def _describe(result: dict[str, Any]) -> str:
             notes.append(f"(a bigram table: {percent(cell['bigram_correct'] / cell['examples'])})")
         if cell["distinct"] < cell["examples"] / 2:
             notes.append(f"(only {cell['distinct']:,} different problems)")
-        if cell["in_training"] and cell["alpha"] is None:
+        if cell["in_training"] is None:
+            notes.append(f"({cell['maybe_in_training']:,} may have been training problems)")
+        elif cell["in_training"] and cell["alpha"] is None:
             notes.append(f"({cell['in_training']:,} were training problems)")
         elif cell["in_training"]:
             notes.append("(all were training problems: no other came up)")
@@ -79,7 +81,7 @@ def _describe(result: dict[str, Any]) -> str:
         for key in ("problem", "expected", "output"):
             cut = textwrap.wrap(printable(example[key]), _WIDTH) or [""]
             lines.append(f"  {key:<10}{cut[0]}{' ...' * (len(cut) > 1)}")
-    if not result["training_set_known"]:
+    if any(cell["in_training"] is None for cell in result["cells"]):
         lines += [
             "",
             "The weights were imported, or trained on fresh data, and may have seen these.",

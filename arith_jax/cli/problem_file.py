@@ -21,6 +21,8 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_enum("units_first", None, ["answer", "all"], text, flag_values=values)
     text = "Names columns where the guess fails: a=lhs,b=rhs,answer=gold,ignore=note."
     flags.DEFINE_string("columns", "", text, flag_values=values)
+    text = "The wording of each line where the guess fails: '{a}+{b} _{answer}'."
+    flags.DEFINE_string("pattern", "", text, flag_values=values)
     define_dry_run(values)
 
 
@@ -33,6 +35,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
         dry_run=values.dry_run,
         units_first=values.units_first,
         columns=values.columns,
+        pattern=values.pattern,
     )
     if values.dry_run:
         return counted(result)
@@ -53,7 +56,8 @@ def _describe(result: dict[str, Any]) -> list[str]:
     lines += left_out(result)
     if seen is None:
         lines.append(
-            "The weights were imported, or trained on fresh data, and may have seen these."
+            f"It may have been trained on {result['maybe_in_training']:,} of them: its weights "
+            "were imported, or trained on fresh data."
         )
     else:
         lines.append(f"The model was trained on {seen:,} of them.")

@@ -23,7 +23,7 @@ def counted(count: dict[str, Any]) -> Report:
 
 
 def left_out(result: Mapping[str, Any]) -> list[str]:
-    """A line for each kind of problem that has no whole reply."""
+    """Returns a line for each kind of problem with no whole reply, and for each confound."""
     causes = {
         "request_failed": "their requests failed. The same command asks for them again",
         "reply_cut_off": "the server cut their replies off. endpoint.spare_tokens may help",
@@ -32,7 +32,8 @@ def left_out(result: Mapping[str, Any]) -> list[str]:
         "prompt_cut_off": "the server read only a part of their prompts. Raise its context",
     }
     counts = result.get("unanswered", {})
-    return [f"{count:,} problems are not scored: {causes[kind]}." for kind, count in counts.items()]
+    lines = [f"{n:,} problems are not scored: {causes[kind]}." for kind, n in counts.items()]
+    return lines + [f"This is not the plain experiment. {x}" for x in result.get("confounds", [])]
 
 
 def any_failed(result: Mapping[str, Any]) -> bool:

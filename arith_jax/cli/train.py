@@ -12,6 +12,7 @@ from arith_jax.cli.config_flags import define_config, define_config_keys
 from arith_jax.cli.lattice_text import describe_lattice
 from arith_jax.cli.requests import counted, define_dry_run, left_out
 from arith_jax.config.model_source import source_of
+from arith_jax.config.schema import changed_keys
 from arith_jax.plots.percent import percent
 
 
@@ -28,6 +29,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
 def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     from arith_jax.data.own_splits import describe_data
+    from arith_jax.evals.splits import ACCURACIES
 
     data, source = config.data, source_of(config)
     resumed = f" (resumed from step {result['resumed_from']:,})" if result["resumed_from"] else ""
@@ -46,22 +48,26 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
     if data.priming_size:
         beyond += f", after priming on {data.priming_size:,} others"
     titles = {
-        "train_accuracy": f"Train, {train}",
-        "id_accuracy": f"Test, new ones of length up to {longest}",
-        "ood_accuracy": f"OOD, {beyond}",
+        "train": f"Train, {train}",
+        "test": f"Test, new ones of length up to {longest}",
+        "ood": f"OOD, {beyond}",
     }
-    present = {key: title for key, title in titles.items() if result[key] is not None}
-    lines = [
-        done,
-        *(f"  {title}: {percent(result[key])} correct" for key, title in present.items()),
-    ]
+    lines = [done]
+    if (reached := result.get("longest_trained", longest)) < longest:
+        lines.append(f"The curriculum had reached only length {reached}, of {longest}.")
+    for split, title in titles.items():
+        if (accuracy := result[ACCURACIES[split]]) is not None:
+            count = result.get("counts", {}).get(split)  # Stored results may lack them.
+            lines.append(f"  {title}: {percent(accuracy)} correct{_in_brackets(count)}")
     if result.get("rule_agreement") is not None:
         lines[-1] += f", {percent(result['rule_agreement'])} follow the rule"
     if earlier := result.get("init_from"):
         lines.append(
             "It started from step {step:,} of {workdir}. {left_out:,} test and OOD problems that "
-            "were trained on there are left out.".format(**earlier)
+            "it may have been trained on there are left out.".format(**earlier)
         )
+        if taken := earlier.get("taken_over"):
+            lines[-1] += f" {taken:,} that were held out there take their place."
         if earlier["new_weights"]:
             lines[-1] += f" New in whole or part: {', '.join(earlier['new_weights'])}."
     lines += left_out(result)
@@ -77,27 +83,49 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
         lines += ["", describe_lattice(result["lattice"])]
     if "lengths" in result:
         lines += ["", *_by_length(result["lengths"]), *left_out(result["lengths"])]
-    where = f"--workdir={result['workdir']}"
+    where = [f"--workdir={result['workdir']}"]
+    if "raised_to" in result:
+        lines += ["", f"Its steps have since been raised to {result['raised_to']:,}."]
+        where.append(f"--step={result['step']}")
     if "rule_agreement" not in result or not source.reads_symbols:
         lengths = config.test.lengths or ",".join(
             map(str, filter(None, (data.digits, data.ood_digits)))
         )
-        command = [program(), "eval", "lengths", where, f"--lengths={lengths}"]
+        command = [program(), "eval", "lengths", *where, f"--lengths={lengths}"]
+        changed = {"alpha": "test.alphas", "examples": "test.examples"}.items()
+        command += [
+            f"--{flag}={config[key]}" for flag, key in changed if key in changed_keys(config)
+        ]
         return "\n".join([*lines, "", "For intervals and mistakes:", f"  {shlex.join(command)}"])
-    command = [program(), "eval", "lattice", where]
+    command = [program(), "eval", "lattice", *where]
     if (side := config.options.get("base", 10) ** max(data.ood_digits, longest)) < 10_000:
         command += [f"--{name}=0:{side}" for name in "ab"]
     return "\n".join([*lines, "", "To score the full lattice:", f"  {shlex.join(command)}"])
 
 
+def _in_brackets(count: dict[str, Any] | None) -> str:
+    if count is None:
+        return ""
+    maybe = f"; {n:,} may have been trained on" if (n := count["maybe_in_training"]) else ""
+    return f" ({count['correct']:,} of {count['scored']:,}{maybe})"
+
+
 def _by_length(scored: dict[str, Any]) -> list[str]:
+    def trained_on(key: str, length: str) -> str:
+        seen = scored.get(key, {}).get(length, 0)
+        return (
+            " (some may have been trained on)"
+            if seen is None
+            else f" ({seen:,} trained on)" * bool(seen)
+        )
+
     lines = [f"Exact match by length, at alpha {scored['alphas'][0]:g}:"]
     for length, share in scored["accuracy"].items():
-        lines.append(f"{length:>7}: {percent(share)}")
+        of = f" of {scored['scored'][length]:,}" if "scored" in scored else ""
+        lines.append(f"{length:>7}: {percent(share)}{of}{trained_on('in_training', length)}")
         if length in scored["carries"]:
             lines[-1] += f", and {percent(scored['carries'][length])} of the worst-case carries"
-        if seen := scored.get("carries_in_training", {}).get(length):
-            lines[-1] += f", of which {seen:,} were trained on"
+            lines[-1] += trained_on("carries_in_training", length)
     return [*lines, scored["note"]] if "note" in scored else lines
 
 

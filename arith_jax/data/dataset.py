@@ -3,10 +3,13 @@
 import functools
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 
-from arith_jax.data import own_splits
+from arith_jax.data import inherited, own_splits
+from arith_jax.data.curriculum import Curriculum
 from arith_jax.data.rules import Reading, Rule
+from arith_jax.data.seen import Seen, Unrecorded
 from arith_jax.data.space import Rng, Space
 from arith_jax.data.splits import Splits, distinct, draw_splits
 from arith_jax.errors import InputError
@@ -18,6 +21,7 @@ from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.numeric import as_numeric
 
 _STORED_NAMES = "d1", "d2", "d3"
+_MIN_SHARE_TESTED, _ENOUGH_TESTED = 0.1, 100
 _LOST = (
     "This run has lost its problems.json or init_from.json, so its problems are not known. Restore "
     "that file or its problem files, or choose another work directory."
@@ -43,16 +47,25 @@ class Dataset:
 
     @property
     def splits(self) -> Splits:
-        """The test and OOD splits leave out what an earlier run trained on."""
+        """Returns the splits. Those for testing avoid what the run in `init_from` trained on."""
         return self._unseen if self.earlier else self._load()[0]
 
     @functools.cached_property
     def _unseen(self) -> Splits:
-        train, *held_out = self._load()[0]
-        test, ood = ([x for x in part if x not in self._inherited] for part in held_out)
-        if not test:
-            raise InputError("The run in init_from trained on every test problem.")
-        return Splits(train, test, ood)
+        return inherited.unseen_splits(
+            self._load()[0], self._inherited, self.earlier or {}, self.space
+        )
+
+    def require_enough_tests(self) -> None:
+        """Refuses a new run whose test split has all but vanished, since training has the rest."""
+        report, left = self._load()[1] or {}, len(self.splits.test)
+        asked = len(self._load()[0].test) + report.get("overlap", 0)
+        if left < min(_MIN_SHARE_TESTED * asked, _ENOUGH_TESTED):
+            raise InputError(
+                f"Only {left:,} of {asked:,} test problems are sure to be unseen by this run's "
+                f"training{' and that of init_from' * bool(self.earlier)}. Name others with "
+                "data.test_file, or raise data.digits."
+            )
 
     @functools.cached_property
     def priming(self) -> list[Problem]:
@@ -64,16 +77,24 @@ class Dataset:
         draw = functools.partial(self.space.of_length, rng, length)
         return distinct(draw, options.priming_size, tested.__contains__)
 
-    @functools.cached_property
-    def seen(self) -> frozenset[Problem]:
-        """Those that training is known to have had, in this run or one that it started from."""
-        own = [] if self._config.data.fresh else self.splits.train
-        return frozenset((*own, *self.priming, *self._inherited))
+    def longest_by(self, step: int) -> int:
+        """Returns the length of the longest problems that the first `step` steps could draw."""
+        options = self._config.data
+        reached = int(Curriculum(options).lengths_at(np.array(max(step - 1, 0))))
+        return reached if reached < options.digits else max(self.space.widths)
 
-    @property
-    def seen_is_all(self) -> bool:
-        """It is not if training drew fresh problems, or started from imported weights."""
-        return not self._config.data.fresh and (not self.earlier or self.earlier["known"])
+    def trained_by(self, step: int) -> list[Problem]:
+        """Returns the train split's problems that the first `step` steps could draw."""
+        longest, train = self.longest_by(step), [] if self._config.data.fresh else self.splits.train
+        return [x for x in train if x.length <= longest] if self._config.data.curriculum else train
+
+    def seen_by(self, step: int) -> Seen:
+        """Returns what training had by this step, in this run or one that it started from."""
+        problems, unrecorded = self._inherited
+        if self._config.data.fresh:
+            held_out = frozenset(self.splits.test + self.splits.ood)
+            unrecorded = *unrecorded, Unrecorded(self.longest_by(step), held_out)
+        return Seen(problems.union(self.trained_by(step), self.priming), unrecorded)
 
     @functools.cached_property
     def earlier(self) -> dict[str, Any] | None:
@@ -85,25 +106,27 @@ class Dataset:
         return files.read_json(self._run.earlier)
 
     @functools.cached_property
-    def _inherited(self) -> frozenset[Problem]:
-        """Those of another task are left out."""
-        texts = self.earlier["problems"] if self.earlier else []
-        return frozenset(self._task.read_problem(x) for x in texts if self._task.reads(x))
+    def _inherited(self) -> Seen:
+        record = self.earlier
+        return inherited.seen_in(record, self._task, self._config.task) if record else Seen()
 
     @property
-    def left_out(self) -> int:
-        """How many test and OOD problems the earlier run trained on."""
-        return sum(map(len, self._load()[0])) - sum(map(len, self.splits))
+    def changes_to_tests(self) -> dict[str, int]:
+        """Counts the test and OOD problems that `init_from` takes out, and those it puts in."""
+        drawn, used = (x.test + x.ood for x in (self._load()[0], self.splits))
+        left_out = len(drawn) - sum(map(set(used).__contains__, drawn))
+        return {"left_out": left_out, "taken_over": len(used) - len(drawn) + left_out}
 
     @property
     def report(self) -> dict[str, Any] | None:
-        """What reading the user's files found, if there are any."""
-        return self._load()[1] if self._files else None
+        """Returns what reading the user's files found, if there are any."""
+        found = self._load()[1] if self._files else None
+        return found and found | {"tested": len(self.splits.test)}
 
     @property
     def digests(self) -> dict[str, str]:
         """Of the problems in each of the user's files."""
-        return _digests(self.report) if self._files and not self.lost else {}
+        return _digests(self._load()[1]) if self._files and not self.lost else {}
 
     @functools.cached_property
     def lost(self) -> bool:

@@ -8,6 +8,11 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.subject import Subject
 from arith_jax.storage import paths
 
+_OF_LENGTHS = (
+    *("alphas", "accuracy", "scored", "in_training", "carries", "carries_in_training"),
+    *("unanswered", "note"),
+)
+
 
 def final_tests(subject: Subject) -> dict[str, Any]:
     experiment, result = subject.experiment, {}
@@ -15,8 +20,7 @@ def final_tests(subject: Subject) -> dict[str, Any]:
         result["lattice"] = _sample_lattice(subject)
     if plan := LengthsPlan.from_config(experiment):
         scored = score_lengths(subject, plan)
-        kept = "alphas", "accuracy", "carries", "carries_in_training", "unanswered", "note"
-        result["lengths"] = {key: scored[key] for key in kept if key in scored}
+        result["lengths"] = {key: scored[key] for key in _OF_LENGTHS if key in scored}
     if report := experiment.data.report:
         result["data"] = report
     return result

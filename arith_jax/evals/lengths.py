@@ -3,10 +3,11 @@
 import dataclasses
 import time
 from collections import Counter, defaultdict
-from collections.abc import Set
 from typing import Any
 
+from arith_jax.data.seen import Seen
 from arith_jax.evals.bigram import Baseline, fit_bigram
+from arith_jax.evals.counts import Count
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake
@@ -25,31 +26,31 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
     """Scores the plan and stores the result in the run."""
     started, experiment = time.perf_counter(), subject.experiment
     on_tape = experiment.format.environment.has_tape
-    trained: Set[Problem] = frozenset()
-    data = experiment.config.data
+    data, run = experiment.config.data, subject.run
     beyond_all = min(map(max, plan.sizes())) > max(experiment.data.space.widths)
-    if on_tape or data.priming_size or experiment.config.init_from or not beyond_all:
-        trained = subject.trained_on()
-    bigram = fit_bigram(experiment.format, trained) if on_tape and trained else None
-    cells = score_cells(experiment.format, subject.answerer, plan, trained, bigram)
+    never_longer = run.trained_here and not (data.priming_size or experiment.config.init_from)
+    # Drawing the splits again takes time, which longer problems can often do without.
+    seen = Seen() if beyond_all and never_longer and not on_tape else subject.seen
+    bigram = fit_bigram(experiment.format, seen.problems) if on_tape and seen.problems else None
+    cells = score_cells(experiment.format, subject.answerer, plan, seen, bigram)
 
-    def by_length(alpha: float | None) -> dict[str, float]:
+    def by_length(alpha: float | None, key: str) -> dict[str, Any]:
         equal = (
             x for x in cells if x["alpha"] == alpha and x.get("b_length") in (None, x["length"])
         )
-        return {str(cell["length"]): cell["accuracy"] for cell in equal}
+        return {str(cell["length"]): cell[key] for cell in equal}
 
     result = {
         "step": subject.step,
         **dataclasses.asdict(plan),
-        "accuracy": by_length(plan.alphas[0]),
-        "carries": by_length(None),
-        "carries_in_training": {
-            str(x["length"]): x["in_training"] for x in cells if x["alpha"] is None
-        },
+        "accuracy": by_length(plan.alphas[0], "accuracy"),
+        "scored": by_length(plan.alphas[0], "examples"),
+        "in_training": by_length(plan.alphas[0], "in_training"),
+        "carries": by_length(None, "accuracy"),
+        "carries_in_training": by_length(None, "in_training"),
         "cells": cells,
         "bigram_table": bigram and bigram.table,
-        "training_set_known": subject.training_set_known,
+        "training_set_known": not (seen.unrecorded or data.fresh),
         "seconds": time.perf_counter() - started,
         **subject.provenance(),
     }
@@ -74,15 +75,15 @@ def score_cells(
     text_format: Format,
     answerer: Answerer,
     plan: LengthsPlan,
-    trained: Set[Problem],
+    seen: Seen,
     bigram: Baseline | None = None,
 ) -> list[dict[str, Any]]:
     """A cell for each length and alpha. The worst-case carries have the alpha None."""
     task, cells = text_format.task, []
     with progress_bar("lengths", len(plan.sizes()), "lengths") as bar:
         for length, b_length in plan.sizes():
-            counts = defaultdict[float | None, _Cell](lambda: _Cell(text_format, trained))
-            for piece in plan.pieces(task, length, trained, b_length):
+            counts = defaultdict[float | None, _Cell](lambda: _Cell(text_format, seen))
+            for piece in plan.pieces(task, length, seen.problems, b_length):
                 distinct = list(dict.fromkeys(x for problems in piece.values() for x in problems))
                 done = _complete(answerer, distinct)
                 by_table = _complete(bigram.answerer, distinct) if bigram else {}
@@ -104,18 +105,19 @@ def _complete(answerer: Answerer, problems: list[Problem]) -> dict[Problem, Comp
 class _Cell:
     """The counts at one length and alpha. It keeps no problem, apart from a few examples."""
 
-    def __init__(self, text_format: Format, trained: Set[Problem]) -> None:
-        self._format, self._trained, self._hashes = text_format, trained, set[int]()
-        self._examples = self._in_training = self.bigram_correct = 0
-        self._unanswered, self._errors = Counter[str](), Counter(dict.fromkeys(KINDS, 0))
+    def __init__(self, text_format: Format, seen: Seen) -> None:
+        self._format, self._seen, self._hashes = text_format, seen, set[int]()
+        self._count, self._errors, self.bigram_correct = (
+            Count(),
+            Counter(dict.fromkeys(KINDS, 0)),
+            0,
+        )
         self._shown: dict[str, dict[Problem, Completion]] = {kind: {} for kind in KINDS}
 
     def add(self, problem: Problem, done: Completion, by_table: Completion | None) -> None:
+        self._count.add(done, self._seen.has(problem))
         if not done.answered:
-            self._unanswered[str(done.cut_off)] += 1
             return
-        self._examples += 1
-        self._in_training += problem in self._trained
         self.bigram_correct += bool(by_table and by_table.correct)
         self._hashes.add(hash(problem))
         if not done.correct:
@@ -124,18 +126,14 @@ class _Cell:
                 self._shown[kind][problem] = done
 
     def result(self, sampled: bool) -> dict[str, Any]:
-        text_format, examples, distinct = self._format, self._examples, len(self._hashes)
-        correct = examples - self._errors.total()
+        text_format, count, distinct = self._format, self._count, len(self._hashes)
+        has_interval = sampled and count.scored
         return {
-            "examples": examples,
-            "correct": correct,
-            "accuracy": correct / examples if examples else None,
-            "interval": wilson_interval(correct, examples, distinct)
-            if sampled and examples
+            **count.as_result(scored="examples"),
+            "interval": wilson_interval(count.correct, count.scored, distinct)
+            if has_interval
             else None,
-            **({"unanswered": dict(self._unanswered)} if self._unanswered else {}),
             "distinct": distinct,
-            "in_training": self._in_training,
             "errors": dict(+self._errors),
             "error_examples": [
                 {

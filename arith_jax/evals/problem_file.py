@@ -9,9 +9,11 @@ from typing import Any
 
 from arith_jax.data.problem_files import Entry, ProblemFile, Reading
 from arith_jax.errors import InputError
+from arith_jax.evals.counts import Count
 from arith_jax.evals.mistakes import kind_of_mistake
 from arith_jax.evals.subject import Subject
-from arith_jax.inference.completion import UNANSWERED, Completion
+from arith_jax.inference.completion import Completion
+from arith_jax.inference.inspection import within_positions
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.served.endpoint import served_model
@@ -35,7 +37,7 @@ def score_file(
     digest = hashlib.sha256(file.content).hexdigest()
     hosts.require_same("problem file", digest)
     path = subject.result_path(
-        "files", digest, *filter(None, (reading.units_first, reading.columns))
+        "files", digest, *filter(None, (reading.units_first, reading.columns, reading.pattern))
     )
     table = path.with_suffix(".csv") if out is None else files.writable(out, ".csv")
     on_disk = table.exists() and not (paths.is_remote(table) or paths.is_remote(file.path))
@@ -47,39 +49,34 @@ def score_file(
         return served_model(subject.experiment, subject.run).count(fitting)
 
     text_format, task = subject.experiment.format, subject.experiment.task
-    trained, known = subject.trained_on(), subject.training_set_known
-    outcomes: collections.Counter[str] = collections.Counter()
-    seen: collections.Counter[str] = collections.Counter()
+    count, errors, too_wide = Count(), collections.Counter[str](), 0
     with writing_csv(table, _COLUMNS) as write, progress_bar("file", total, "problems") as bar:
         for chunk in _chunks(file):
             completions = _complete(subject, [entry.problem for entry in chunk])
             for line, problem in chunk:
-                done, outcome, said = completions.get(problem), "too_wide", ""
-                if done and done.cut_off != "out_of_positions":
+                outcome, said, seen = "too_wide", "", subject.seen.has(problem)
+                if done := completions.get(problem):
+                    count.add(done, seen)
                     outcome = "correct" if done.correct else kind_of_mistake(text_format, done)
+                    errors[outcome] += done.answered and not done.correct
                     said = done.as_text(text_format)
-                outcomes[outcome] += 1
-                seen[outcome] += problem in trained and outcome not in UNANSWERED
+                too_wide += done is None
                 texts = task.write_problem(problem), task.write_answer(task.solve(problem)), said
-                write([line, *texts, outcome, int(problem in trained) if known else ""])
+                write([line, *texts, outcome, "" if seen is None else int(seen)])
             bar.update(len(chunk))
 
-    correct, too_wide = outcomes.pop("correct", 0), outcomes.pop("too_wide", 0)
-    left_out = {kind: outcomes.pop(kind) for kind in UNANSWERED if kind in outcomes}
-    scored = total - too_wide - sum(left_out.values())
+    counted = count.as_result()
+    trained_on = counted.pop("in_training")
     result = {
         "step": subject.step,
         "source": str(file.path),
         "sha256": digest,
         **file.report,
         "too_wide": too_wide,
-        "scored": scored,
-        **({"unanswered": left_out} if left_out else {}),
-        "correct": correct,
-        "accuracy": correct / scored if scored else None,
-        "errors": dict(outcomes),
-        "trained_on": seen.total() if known else None,
-        "trained_on_correct": seen["correct"] if known else None,
+        **counted,
+        "errors": dict(+errors),
+        "trained_on": trained_on,
+        "trained_on_correct": None if trained_on is None else count.correct_in_training,
         **subject.provenance(),
     }
     return {**files.write_json(path, result), "file": str(path), "csv": str(table)}
@@ -98,7 +95,7 @@ def _chunks(file: ProblemFile) -> Iterator[list[Entry]]:
 
 
 def _complete(subject: Subject, problems: Sequence[Problem]) -> dict[Problem, Completion]:
-    """Leaves out what the format cannot write. Short problems do not wait for long ones."""
+    """Answers the problems whose worked text the model can hold, in groups of similar length."""
     done: dict[Problem, Completion] = {}
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.length)
     # Problems of one length may differ in their subwords.
@@ -107,6 +104,9 @@ def _complete(subject: Subject, problems: Sequence[Problem]) -> dict[Problem, Co
     fitting = {key for key, problem in samples.items() if _fits(subject, problem)}
     for _, group in itertools.groupby(ordered, lambda x: max(x.length, 8).bit_length()):
         alike = [problem for problem in group if kind(problem) in fitting]
+        if alike and subject.has_weights and not subject.experiment.source.pretrained:
+            within = within_positions(subject.experiment, subject.predictor, alike)
+            alike = list(itertools.compress(alike, within))
         done.update(zip(alike, subject.complete(alike), strict=True))
     return done
 

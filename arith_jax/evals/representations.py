@@ -29,7 +29,7 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
             f"`eval repr` takes 10 to {MOST_EXAMPLES:,} examples, and a seed from 0 to 2**32 - 1."
         )
     runs = {str(subject.run.path): subject for subject in subjects}
-    trained = frozenset().union(*(subject.trained_on() for subject in runs.values()))
+    trained = frozenset().union(*(subject.seen.problems for subject in runs.values()))
     rng, halves = Rng((seed, 4)), []
     space = first.data.space
     for draw in (space.in_range, space.beyond)[: 1 + bool(first.config.data.ood_digits)]:

@@ -1,37 +1,53 @@
 """Exact match on the train, test and OOD splits."""
 
-import itertools
+import collections
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from arith_jax.evals.counts import Count
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.inference.answerer import Answerer
-from arith_jax.inference.completion import Completion, share, unanswered
+from arith_jax.inference.completion import Completion
+from arith_jax.runtime import hosts
 
-_NAMES = "train_accuracy", "id_accuracy", "ood_accuracy"
+ACCURACIES = {"train": "train_accuracy", "test": "id_accuracy", "ood": "ood_accuracy"}
+"""The key of each split's accuracy in a result."""
 _MOST_POSITIONS = 64
 
 
 def score_splits(
-    experiment: Experiment, answerer: Answerer, limit: int | None = None, by_position: bool = False
+    experiment: Experiment, answerer: Answerer, step: int, limit: int | None = None
 ) -> dict[str, Any]:
-    """Scores the first `limit` problems of each split, which are a random sample of it.
+    """Scores the weights of this step on each split, and gives the `counts` behind each accuracy.
 
-    Fresh data has no train split to score, so that accuracy is None, as is an empty split's.
+    With a `limit`, it scores that many first problems, which are a random sample, and gives the
+    accuracy by position in place of the counts. An empty split's accuracy is None, and so is that
+    of the train split under fresh data.
     """
-    train, test, ood = (problems[:limit] for problems in experiment.data.splits)
-    found = list(map(answerer.complete, ([] if experiment.config.data.fresh else train, test, ood)))
-    scores: dict[str, Any] = {
-        name: share(sum(done.correct for done in completions), completions)
-        for name, completions in zip(_NAMES, found, strict=True)
-    }
+    data, counts = experiment.data, {name: Count() for name in ACCURACIES}
+    train, test, ood = (x[:limit] for x in (data.trained_by(step), *data.splits[1:]))
+    # Side by side, one split is decoded or compiled while Python renders or reads another. Hosts
+    # must keep their calls in order, and a pretrained model's batches would take too much memory.
+    overlaps = experiment.source.reads_symbols and not hosts.joined()
+    with ThreadPoolExecutor(len(counts)) as threads:
+        found = list((threads.map if overlaps else map)(answerer.complete, (train, test, ood)))
+    seen = data.seen_by(step)
+    for count, problems, completions in zip(
+        counts.values(), (train, test, ood), found, strict=True
+    ):
+        for problem, done in zip(problems, completions, strict=True):
+            count.add(done, seen.has(problem))
+    scores: dict[str, Any] = {ACCURACIES[name]: x.share(x.correct) for name, x in counts.items()}
     if isinstance(experiment.format, Padded) and experiment.task.has_lattice:
-        rule, pairs = experiment.data.rule(), zip(found[2], ood, strict=True)
+        rule, pairs = data.rule(), zip(found[2], ood, strict=True)
         ruled = sum(done.answer == rule.solve(problem) for done, problem in pairs)
-        scores["rule_agreement"] = share(ruled, found[2])
-    if by_position:
-        scores["position_accuracy"] = _by_position(found[1])
-    return scores | unanswered(itertools.chain(*found))
+        scores["rule_agreement"] = counts["ood"].share(ruled)
+    if limit:
+        return scores | {"position_accuracy": _by_position(found[1])}
+    unanswered = sum((x.unanswered for x in counts.values()), collections.Counter[str]())
+    scores["counts"] = {name: count.as_result() for name, count in counts.items()}
+    return scores | ({"unanswered": dict(unanswered)} if unanswered else {})
 
 
 def _by_position(completions: list[Completion]) -> list[float]:

@@ -10,7 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from arith_jax.config.own_code import own_code
+from arith_jax.data.seen import UNKNOWN, Seen
 from arith_jax.errors import InputError, unknown
+from arith_jax.evals.verdicts import withdraw_unsound_proofs
 from arith_jax.experiment import Experiment
 from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion
@@ -49,7 +51,9 @@ class Subject:
             raise unknown("precision", str(precision), PRECISIONS)
         locks.require_shared(paths.path_of(workdir))
         run = RunDirectory.open(workdir)
+        run.require_code_outside()
         experiment = Experiment.from_config(run.config, run)
+        withdraw_unsound_proofs(run)
         if changed := changes(run.identity, answering(own_code(run.config))):
             say(
                 f"warning: The code of {' and '.join(changed)} has changed since {run.path} began. "
@@ -110,16 +114,11 @@ class Subject:
     def complete(self, problems: Sequence[Problem]) -> list[Completion]:
         return self.answerer.complete(problems)
 
-    def trained_on(self) -> frozenset[Problem]:
-        """The problems that it is known to have seen."""
+    @functools.cached_property
+    def seen(self) -> Seen:
+        """Returns what this checkpoint was trained on."""
         known = self.run.trained_here and not self.experiment.data.lost
-        return self.experiment.data.seen if known else frozenset()
-
-    @property
-    def training_set_known(self) -> bool:
-        """Whether `trained_on` is all. It is not for fresh data, or imported weights."""
-        data = self.experiment.data
-        return self.run.trained_here and not data.lost and data.seen_is_all
+        return self.experiment.data.seen_by(self.step) if known else UNKNOWN
 
     @functools.cached_property
     def identity(self) -> Identity:
@@ -141,7 +140,14 @@ class Subject:
             "precision": self.precision,
             "identity": self.identity,
             **edits,
+            **self.confounds,
         }
+
+    @property
+    def confounds(self) -> dict[str, list[str]]:
+        """Returns the result's key for what an endpoint's server does unasked, if it does any."""
+        server = None if self.has_weights else files.read_if_whole(self.run.server)
+        return {"confounds": server["confounds"]} if server else {}
 
     def result_path(self, kind: str, *settings: Any) -> Path:
         """The same settings give the same file again."""

@@ -1,7 +1,5 @@
 """What a model made of one problem."""
 
-import collections
-from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from arith_jax.errors import printable
@@ -65,15 +63,3 @@ class Completion(NamedTuple):
             return text_format.task.write_answer(self.answer)
         cause = (self.cut_off or "unreadable").replace("_", " ")
         return f"({cause}: {printable(text_format.join(self.output))})"
-
-
-def share(count: int, completions: Iterable[Completion]) -> float | None:
-    """Of those that were answered, if any was."""
-    answered = sum(done.answered for done in completions)
-    return count / answered if answered else None
-
-
-def unanswered(completions: Iterable[Completion]) -> dict[str, dict[str, int]]:
-    """A result's key, if it needs one."""
-    counts = collections.Counter(str(done.cut_off) for done in completions if not done.answered)
-    return {"unanswered": dict(counts)} if counts else {}

@@ -17,7 +17,7 @@ from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.runtime import devices, tuning
 from arith_jax.runtime.keys import key_of
 from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.types import AttentionMap, Params
+from arith_jax.types import NO_TOKEN, AttentionMap, Params
 
 
 def position_ids(
@@ -58,6 +58,27 @@ def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float
     batch = max(1, min(batch, tuning.MOST_LOGITS // (model.shape.vocabulary * targets.shape[1])))
     found = predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
     return float(found[mask].mean())
+
+
+def within_positions(
+    experiment: Experiment, predictor: Predictor, problems: Sequence[Problem]
+) -> np.ndarray:
+    """Tells for each problem whether the position scheme has an id for all of its worked text."""
+    model = experiment.model()
+    capacity = model.scheme(model.shape, model.layout, parent=None).capacity()
+    if capacity is None:
+        return np.ones(len(problems), bool)
+
+    def within(params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
+        ids_LxB, last = _inputs(model, prompts_PxB, targets_TxB)[1], len(prompts_PxB) - 1
+        decoded_TxB = model.decoder_positions(ids_LxB[last:], ids_LxB[last])
+        # A text's last token is written, but never read.
+        read_TxB = jnp.where(targets_TxB == NO_TOKEN, 0, decoded_TxB)
+        return jnp.concatenate([ids_LxB[: last + 1], read_TxB]).max(axis=0) < capacity
+
+    prompts, targets, _ = experiment.codec.encode(problems)
+    batch = predictor.policy.batch_size(len(problems), prompts.shape[1], targets.shape[1])
+    return predictor.batcher.map("within", within, batch, predictor.weights, prompts, targets)
 
 
 def logits_and_activations(

@@ -72,7 +72,9 @@ class Setting:
 
 
 def did_fit(run: Summary) -> bool:
-    """A run without a score on the test split, such as an imported one, counts as fit."""
+    """Tells whether a run learned its task. One with imported weights counts as fit."""
+    if "so_far" in run:  # It is unfinished.
+        return (run["so_far"] or 0) >= FIT
     accuracy = run.get("result", {}).get("id_accuracy")
     return accuracy is None or accuracy >= FIT
 
@@ -94,7 +96,9 @@ def varied_keys(settings: Sequence[Setting]) -> list[str]:
 
 def labelled(settings: Sequence[Setting]) -> dict[str, Setting]:
     keys = telling(settings, varied_keys(settings)) or ["model.position"]
-    keys = list(dict.fromkeys([*keys, *_MODELS, "weights"]))  # Others' models go by their names.
+    keys = list(
+        dict.fromkeys([*keys, *_MODELS, "weights", "server"])
+    )  # Others' models go by their names.
     return {setting.label(keys) or "default": setting for setting in settings}
 
 

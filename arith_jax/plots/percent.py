@@ -12,5 +12,6 @@ def percent(share: float | None) -> str:
 
 
 def whole_percent(share: float) -> str:
-    """Without the sign. Only a perfect score reads 100."""
-    return str(min(round(100 * share), 99 + (share == 1)))
+    """Returns a whole percentage without its sign, but adds decimals in place of a false 100."""
+    texts = (f"{100 * share:.{places}f}" for places in range(3))
+    return next((text for text in texts if float(text) < 100 or share == 1), ">99.99")

@@ -21,8 +21,10 @@ class Ranked(NamedTuple):
 
     @property
     def reach(self) -> int | None:
-        """The longest tested length with a mean of 95%."""
-        return max((x for x, mean in self.means.items() if round(mean, 9) >= REACHED), default=None)
+        """Returns the longest length with a mean of 95%, of those scored on every fit seed."""
+        seeds = len(self.setting.fitted.runs)
+        reached = (x for x, mean in self.means.items() if round(mean, 9) >= REACHED)
+        return max((x for x in reached if len(self.shares[x]) == seeds), default=None)
 
 
 def alpha_of(panel: Panel) -> float:

@@ -10,7 +10,8 @@ from arith_jax.plots.ranking import REACHED, Ranked, ranked, title_of
 
 NOTE = (
     "Exact match in percent at each length: the mean ± the standard deviation of the seeds that "
-    f"fit. Reach is the longest tested length with a mean of at least {REACHED:.0%}."
+    "fit. Reach is the longest length, tested on all of them, with a mean of at least "
+    f"{REACHED:.0%}."
 )
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -72,13 +73,15 @@ def as_latex(table: Table) -> str:
 def _cells(row: Ranked, lengths: Sequence[int]) -> list[str]:
     fitted, seeds = len(row.setting.fitted.runs), len(row.setting.runs)
     reach = str(row.reach or "none") if fitted else "did not fit"
-    return [row.name, f"{fitted} of {seeds}", reach, *(_spread(row.shares.get(x)) for x in lengths)]
+    scores = (_spread(row.shares.get(length), fitted) for length in lengths)
+    return [row.name, f"{fitted} of {seeds}", reach, *scores]
 
 
-def _spread(shares: Sequence[float] | None) -> str:
-    """Only a perfect mean reads 100."""
+def _spread(shares: Sequence[float] | None, fitted: int) -> str:
+    """Returns the mean and its spread, and on how many seeds if not all. Only perfect reads 100."""
     if not shares:
         return ""
     mean = statistics.fmean(shares)
     text = f"{min(100 * mean, 99.9):.1f}" if mean < 1 else "100"
-    return f"{text} ± {100 * statistics.stdev(shares):.1f}" if len(shares) > 1 else text
+    text += f" ± {100 * statistics.stdev(shares):.1f}" if len(shares) > 1 else ""
+    return text + f" ({len(shares)} of {fitted})" * (len(shares) < fitted)

@@ -67,7 +67,12 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
     if not run.trained_here:
         settings["weights"] = paths.absolute(run.path).name
     present = _present_code(run)
-    settings |= {f"hash_of_{short_key(key)}": x[:8] for key, x in _sources(run).items()}
+    # A piece that has not changed gets one hash, whichever way of hashing its run stored.
+    changed, sources = changes(run.identity, present), _sources(run)
+    sources |= {key: x for key, x in present.items() if key in sources and key not in changed}
+    settings |= {f"hash_of_{short_key(key)}": x[:8] for key, x in sources.items()}
+    if server := files.read_if_whole(run.server):
+        settings["server"] = server["server"]
     result = (files.read_if_whole(run.result) if run.finished else None) or {}
     stored = (files.read_if_whole(x) for x in paths.children(run.lengths) if x.suffix == ".json")
     tests = list(filter(None, stored))
@@ -75,13 +80,16 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         say(f"warning: Results that other code gave in {run.path} are left out. Score it again.")
         result = {} if changes(result.get("identity"), present) else result
         tests = [test for test in tests if not changes(test.get("identity"), present)]
-    settings |= {
-        f"scored_by_{short_key(x)}": present[x][:8] for x in changes(run.identity, present)
-    }
+    settings |= {f"scored_by_{short_key(x)}": present[x][:8] for x in changed}
     newest = max((test["step"] for test in tests), default=None)
     tests = [test for test in tests if test["step"] == newest]
     if newest not in (None, result.get("step", run.config.steps)):
         settings["scored_at_step"] = newest
+    for cell in (
+        x for test in tests if not test.get("training_set_known", True) for x in test["cells"]
+    ):
+        if "maybe_in_training" not in cell:  # Such a stored cell says 0 for what is unknown.
+            cell["in_training"] = None
     # Where a cell was scored twice, the larger sample stands, whatever it found.
     cells = sorted((cell for test in tests for cell in test["cells"]), key=lambda x: x["examples"])
     cells = list({(cell["length"], cell["alpha"]): cell for cell in cells}.values())
@@ -94,7 +102,8 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         "result": {
             key: value for key, value in result.items() if key not in ("lattice", "lengths")
         },
-        "metrics": run.read_metrics(),
+        "metrics": (metrics := run.read_metrics()),
+        **({} if result or not run.trained_here else {"so_far": _so_far(run, metrics, newest)}),
         "lengths_step": newest,
         "bigram_table": tests[0].get("bigram_table") if tests else None,
         "lengths_seconds": sum(test["seconds"] for test in tests),
@@ -102,6 +111,13 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         "cells": [cell for cell in cells if cell["examples"]],
         "unanswered": sum(sum(x.get("unanswered", {}).values()) for x in (result, *cells)),
     }
+
+
+def _so_far(run: RunDirectory, metrics: list[dict[str, Any]], step: int | None) -> float | None:
+    """Returns an unfinished run's test accuracy at the step that was scored, or else its latest."""
+    ended = [files.read_if_whole(run.result_at(step))] if step is not None else []
+    rows = [row for row in metrics if step is None or row["step"] <= step]
+    return next((x.get("id_accuracy") for x in (*ended, *reversed(rows)) if x), None)
 
 
 def _sources(run: RunDirectory) -> dict[str, str]:
@@ -117,6 +133,7 @@ def _sources(run: RunDirectory) -> dict[str, str]:
 
 def _present_code(run: RunDirectory) -> dict[str, str]:
     try:
+        run.require_code_outside()
         return answering(own_code(run.config))
     except InputError:  # A user's own piece may not be importable from here.
         return {}
@@ -126,6 +143,7 @@ def _parameters(run: RunDirectory) -> int | None:
     if not source_of(run.config).has_weights:
         return None
     try:
+        run.require_code_outside()
         experiment = Experiment.from_config(run.config, run)
     except InputError:  # A user's own piece may not be importable from here.
         return None

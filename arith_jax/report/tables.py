@@ -6,6 +6,7 @@ from typing import Any
 
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.mistakes import KINDS, shortest_examples
+from arith_jax.evals.splits import ACCURACIES
 from arith_jax.inference.completion import UNANSWERED
 from arith_jax.plots.groups import Setting, Summary, did_fit, varied_keys
 from arith_jax.storage.csv_files import writing_csv
@@ -47,6 +48,7 @@ def kinds_in(counts: Iterable[Mapping[str, int]]) -> list[str]:
 
 def _run_row(run: Summary) -> Row:
     result = run["result"]
+    counts = result.get("counts", {})
     return {
         "status": run["status"],
         **{key: result.get(key) for key in _SCORES},
@@ -57,6 +59,7 @@ def _run_row(run: Summary) -> Row:
         **{key: result.get("platform", {}).get(key) for key in ("device_kind", "devices", "cores")},
         "workdir": run["workdir"],
         "unanswered": run["unanswered"],
+        **{f"{name}_scored": counts.get(name, {}).get("scored") for name in ACCURACIES},
         "fit": did_fit(run),
     }
 
@@ -82,7 +85,7 @@ def mistakes(setting: Setting) -> Row:
     """Over all seeds and cells: the count of each kind, and its shortest example."""
     cells = [cell for run in setting.runs for cell in run["cells"]]
     counts = sum((collections.Counter(cell["errors"]) for cell in cells), collections.Counter())
-    known = all(run.get("training_set_known", True) for run in setting.runs)
+    known = all(cell["in_training"] is not None for cell in cells)
     return {
         "examples": sum(cell["examples"] for cell in cells),
         "in_training": sum(cell["in_training"] for cell in cells) if known else None,

@@ -13,6 +13,8 @@ from typing import Any, Self
 from ml_collections import ConfigDict
 
 from arith_jax import __version__
+from arith_jax.config.lookup import keep_imports_out_of
+from arith_jax.config.own_code import own_pieces
 from arith_jax.config.schema import flatten, make_config
 from arith_jax.errors import InputError
 from arith_jax.runtime import backend, hosts
@@ -64,7 +66,10 @@ class RunDirectory:
             yield
 
     def exists(self) -> bool:
-        """Raises `InputError` unless it is vacant, or holds this run, perhaps with fewer steps."""
+        """Tells whether the directory holds this run, and raises `InputError` if it holds another.
+
+        The stored run may have fewer steps, or more if it has finished at these steps before.
+        """
         if (self.path / _RECORD).exists():
             self.open(self.path)._require_same(self)
             return True
@@ -80,6 +85,8 @@ class RunDirectory:
         stored, given = flatten(self.config), flatten(wanted.config)
         longer = given["steps"] > stored["steps"] and self.trained_here
         if longer and stored["optimizer.schedule"] == "constant":
+            stored["steps"] = given["steps"]
+        if given["steps"] < stored["steps"] and self.result_at(given["steps"]).exists():
             stored["steps"] = given["steps"]
         changes = [
             f"{key} is {stored.get(key)!r} there and {given.get(key)!r} here"
@@ -99,7 +106,7 @@ class RunDirectory:
         record = files.read_json(self.path / _RECORD)
         if (steps := record["config"]["steps"]) < self.config.steps:
             if self.result.exists():
-                files.write_bytes(self.path / f"result_{steps}.json", self.result.read_bytes())
+                files.write_bytes(self.result_at(steps), self.result.read_bytes())
                 self.result.unlink()
             record["config"]["steps"] = self.config.steps
             files.write_json(self.path / _RECORD, record)
@@ -109,6 +116,7 @@ class RunDirectory:
             "config": self.config.to_dict(),
             "origin": self.origin,
             "identity": identity,
+            **({"lifts_penalties": True} if self.config.endpoint.url else {}),
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), "arith_jax": __version__}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
@@ -145,6 +153,10 @@ class RunDirectory:
     def result(self) -> Path:
         return self.path / "result.json"
 
+    def result_at(self, steps: int) -> Path:
+        """Returns where the result is kept that the run had before its `steps` were raised."""
+        return self.path / f"result_{steps}.json"
+
     @property
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
@@ -164,6 +176,21 @@ class RunDirectory:
     @property
     def replies(self) -> Path:
         return self.path / "replies"
+
+    @property
+    def server(self) -> Path:
+        return self.path / "server.json"
+
+    @property
+    def lifts_penalties(self) -> bool:
+        """Tells whether its requests ask for no repetition penalty, as those of a new run do."""
+        record = self.path / _RECORD
+        return not record.is_file() or files.read_json(record).get("lifts_penalties", False)
+
+    def require_code_outside(self) -> None:
+        """Refuses a run whose pieces would be imported from its own directory, which is data."""
+        if not paths.is_remote(self.path):
+            keep_imports_out_of(paths.local(self.path), own_pieces(self.config))
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         files.append(self.metrics, _line({"format_version": files.FORMAT_VERSION, **row}))

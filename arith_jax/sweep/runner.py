@@ -59,10 +59,14 @@ def run_sweep(
                 bar.set_postfix(failed=len(errors), refresh=False)
             bar.update(len(job.configs))
 
-    def outcome(path: Path) -> dict[str, Any]:
+    def outcome(path: Path, steps: int) -> dict[str, Any]:
         if str(path) in errors:
             return {"status": "failed", "error": errors[str(path)]}
-        return {"status": "finished", **files.read_json(RunDirectory.open(path).result)}
+        run = RunDirectory.open(path)
+        result = run.result if steps == run.config.steps else run.result_at(steps)
+        return {"status": "finished", **files.read_json(result)}
 
-    folders = [workdir / run.name for run in runs]
-    return [row | {"workdir": str(x)} | outcome(x) for row, x in zip(listed, folders, strict=True)]
+    return [
+        row | {"workdir": str(workdir / x.name)} | outcome(workdir / x.name, x.config.steps)
+        for row, x in zip(listed, runs, strict=True)
+    ]

@@ -30,7 +30,7 @@ class EarlyStop:
         self._options = options = experiment.config.early_stop
         space, rule, splits = experiment.data.space, probed_rule(experiment), experiment.data.splits
         tested, rng = {*splits.test, *splits.ood}, Rng((experiment.config.seed, 3))
-        used = {*splits.train, *experiment.data.seen, *tested}
+        used = {*splits.train, *experiment.data.seen_by(experiment.config.steps).problems, *tested}
         try:
             self.validation = distinct(
                 lambda: space.in_range(rng), options.examples, taken=used.__contains__
@@ -63,6 +63,7 @@ class EarlyStop:
         }
 
     def passed(self, row: Mapping[str, Any]) -> bool:
+        """Tells whether a row of the metrics ends training. A lost, empty row does not."""
         options = self._options
-        accurate = row["validation_accuracy"] >= options.accuracy
+        accurate = row.get("validation_accuracy", -1) >= options.accuracy
         return accurate and (row["invariance"] or 0) >= options.invariance

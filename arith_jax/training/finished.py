@@ -11,8 +11,26 @@ from arith_jax.storage.rundir import RunDirectory
 
 
 def standing_result(experiment: Experiment, run: RunDirectory) -> dict[str, Any] | None:
-    """None if it is still to compute. Raises `InputError` if the problem files have changed."""
-    result = files.read_if_whole(run.result) if run.exists() and run.finished else None
+    """Returns the run's stored result, or None if it is still to compute.
+
+    Raises `InputError` if the problem files have changed.
+    """
+    if not run.exists():
+        return None
+    steps, stored_steps = run.config.steps, run.open(run.path).config.steps
+    if steps >= stored_steps:
+        return _checked(experiment, run, files.read_if_whole(run.result) if run.finished else None)
+    if result := _checked(experiment, run, files.read_if_whole(run.result_at(steps))):
+        return result | {"raised_to": stored_steps}
+    raise InputError(
+        f"The result of {run.path} at {steps:,} steps no longer stands, and the run has been "
+        f"raised to {stored_steps:,}. Pass those steps."
+    )
+
+
+def _checked(
+    experiment: Experiment, run: RunDirectory, result: dict[str, Any] | None
+) -> dict[str, Any] | None:
     if result is None:
         return None
     if (run.config.data.train_file or run.config.data.test_file) and not experiment.data.lost:

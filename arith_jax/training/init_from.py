@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from arith_jax.data.inherited import record_of
+from arith_jax.data.seen import UNKNOWN
 from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
@@ -52,14 +54,15 @@ def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
                 f"{ours[name].shape} here. init_from needs the same model."
             )
     digest = hashlib.sha256(b"".join(theirs[name].tobytes() for name in sorted(theirs)))
+    data, task = source.experiment.data, source.experiment.task
+    splits, earlier = (None, None) if source.seen is UNKNOWN else (data.splits, data.earlier)
     return traverse_util.unflatten_dict(ours, sep="/"), {
         "workdir": str(paths.absolute(source.run.path)),
         "step": source.step,
         "sha256": digest.hexdigest(),
         "new_weights": new,
         "unused_weights": sorted(theirs.keys() - ours.keys()),
-        "known": source.training_set_known,
-        "problems": sorted(map(source.experiment.task.write_problem, source.trained_on())),
+        **record_of(source.seen, splits, task, source.run.config.task, earlier),
     }
 
 

@@ -34,9 +34,7 @@ class Trainer:
             self._states[index] = trainee.resume(self._updater)
 
         def begin(index: int, trainee: Trainee) -> None:
-            if trainee.is_new:
-                trainee.measure(self._states[index], self._predictor)
-                trainee.save(self._states[index])
+            trainee.begin(self._states[index], self._predictor)
 
         def finish(index: int, trainee: Trainee) -> None:
             trainee.finish(self._states.pop(index), self._predictor, started, len(everyone))

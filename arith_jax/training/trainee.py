@@ -25,6 +25,8 @@ from arith_jax.training.steps import Health, Stepper
 from arith_jax.training.watch import Watch, is_measured, next_measurement
 from arith_jax.types import Params
 
+_LISTS_OF_PROBLEMS = "problems", "unrecorded", "held_out"
+
 
 @dataclasses.dataclass
 class Trainee:
@@ -96,6 +98,14 @@ class Trainee:
         self.is_new = True
         return state
 
+    def begin(self, state: TrainState, predictor: Predictor) -> None:
+        """Measures and saves a new run's step 0. Measures again if the early stop's row is lost."""
+        lost = self.early_stop and self.due_to_measure and self.row.get("step") != self.step
+        if self.is_new or lost:
+            self.measure(state, predictor)
+        if self.is_new:
+            self.save(state)
+
     def count_steps(self, count: int, health: Health) -> None:
         self.step, self.gradient_norm = self.step + count, float(health.gradient_norm)
         self.learning_rate = float(health.learning_rate)
@@ -109,7 +119,7 @@ class Trainee:
 
     def measure(self, state: TrainState, predictor: Predictor) -> None:
         predictor = predictor.with_params(state.params)
-        scores = self._watch.measure(predictor, self.learning_rate)
+        scores = self._watch.measure(predictor, self.step, self.learning_rate)
         scores |= {"gradient_norm": self.gradient_norm}
         if self.early_stop:
             scores |= self.early_stop.measure(predictor)
@@ -127,7 +137,8 @@ class Trainee:
         result: dict[str, Any] = {
             "step": self.step,
             "loss": float(state.loss),
-            **score_splits(self.experiment, predictor),
+            **score_splits(self.experiment, predictor, self.step),
+            "longest_trained": self.experiment.data.longest_by(self.step),
             "seconds": time.perf_counter() - started,
             "timed_from": self.first_step,
             "platform": backend.describe(),
@@ -138,8 +149,8 @@ class Trainee:
             saved = self.experiment.config.steps - self.step
             result["early_stop"] = measured | {"steps_saved": saved}
         if earlier := self.experiment.data.earlier:
-            result["init_from"] = {key: x for key, x in earlier.items() if key != "problems"}
-            result["init_from"]["left_out"] = self.experiment.data.left_out
+            source = {key: x for key, x in earlier.items() if key not in _LISTS_OF_PROBLEMS}
+            result["init_from"] = source | self.experiment.data.changes_to_tests
         subject = Subject(self.run, self.experiment, predictor, self.step)
         result |= final_tests(subject) | {"identity": subject.identity}
         self.result = files.write_json(self.run.result, result)

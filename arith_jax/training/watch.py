@@ -35,10 +35,12 @@ class Watch:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._config = experiment, experiment.config
 
-    def measure(self, predictor: Predictor, learning_rate: float | None) -> dict[str, Any]:
+    def measure(
+        self, predictor: Predictor, step: int, learning_rate: float | None
+    ) -> dict[str, Any]:
         experiment, weights = self._experiment, jax.tree.leaves(predictor.weights.params)
         return {
-            **score_splits(experiment, predictor, self._config.eval_examples, by_position=True),
+            **score_splits(experiment, predictor, step, self._config.eval_examples),
             "test_loss": mean_loss(experiment.model(), predictor, self._tested),
             "learning_rate": learning_rate,
             "weight_norm": math.sqrt(sum(np.square(x).sum(dtype=float) for x in weights)),

@@ -6,7 +6,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import Padded
-from arith_jax.inference.completion import Completion, unanswered
+from arith_jax.inference.completion import Completion
 from arith_jax.tasks.base import Problem
 from arith_jax.tasks.digits import digits_of
 from arith_jax.tasks.numeric import NumericTask, as_numeric
@@ -49,9 +49,9 @@ def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarr
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):
         problems = problems_of(task, *(x[start : start + _RENDERED_AT_ONCE] for x in (a_N, b_N)))
         completions = subject.complete(problems)
-        if missing := unanswered(completions):
+        if causes := sorted({str(done.cut_off) for done in completions if not done.answered}):
             raise InputError(
-                f"Some pairs have no reply to score ({missing['unanswered']}), and a lattice "
+                f"Some pairs have no reply to score ({', '.join(causes)}), and a lattice "
                 "counts all. The replies so far are stored, and the same command asks for the "
                 "failed ones again. `eval file` scores only what is answered."
             )

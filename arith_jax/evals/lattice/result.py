@@ -37,6 +37,7 @@ class LatticeResult:
     precision: str
     identity: dict[str, str] = dataclasses.field(repr=False)
     edits: list[str] = dataclasses.field(default_factory=list)
+    confounds: list[str] = dataclasses.field(default_factory=list)
     directory: str
     figure: str
 

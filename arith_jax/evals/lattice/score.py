@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax.config.own_code import own_code
+from arith_jax.config.own_code import Digest, own_code
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
@@ -144,16 +144,26 @@ class Lattice:
         return directory / f"rule_{hashlib.sha256(str(self.found).encode()).hexdigest()[:8]}"
 
     def _directory(self, name: str) -> Path:
-        """Named after everything that decides an answer."""
+        """Returns the results' directory, which is named after all that decides an answer."""
+        code = answering(own_code(self.subject.run.config))
+        # Tiles that were stored under a piece's earlier hash still serve, if that missed nothing.
+        earlier = {
+            k: x.earlier for k, x in code.items() if isinstance(x, Digest) and x.earlier_is_whole
+        }
+        if earlier:
+            stored = self._named(name, code | earlier)
+            if hosts.on_lead(stored.exists):
+                return stored
+        return self._named(name, code)
+
+    def _named(self, name: str, code: dict[str, str]) -> Path:
         # Defaults are left out, so that a later release's new keys do not orphan stored tiles.
         settings = {
             key: value
             for key, value in changed_keys(self.subject.run.config).items()
             if key.startswith(("task", "options.", "format.", "model."))
         }
-        settings |= {
-            f"code of {k}": x for k, x in answering(own_code(self.subject.run.config)).items()
-        }
+        settings |= {f"code of {key}": value for key, value in code.items()}
         digest = hashlib.sha256(json.dumps([settings, backend.platform()], sort_keys=True).encode())
         for weights in jax.tree.leaves(self.subject.params if self.subject.has_weights else {}):
             digest.update(np.asarray(weights).tobytes())
@@ -161,10 +171,10 @@ class Lattice:
 
     def _training_pairs(self, window: Window) -> np.ndarray | None:
         """Returns the a and the b of the window's pairs that were trained on, if that is known."""
-        if not self.subject.training_set_known:
+        if self.subject.seen.unrecorded:
             return None
         value = self._rule.task.value
-        pairs = {tuple(map(value, x.operands)) for x in self.subject.trained_on()}
+        pairs = {tuple(map(value, x.operands)) for x in self.subject.seen.problems}
         inside = [(a, b) for a, b in pairs if a in window.a and b in window.b]
         return np.array(inside, np.int64).reshape(-1, 2).T
 

@@ -1,0 +1,55 @@
+"""An exact-match count, with all that it covers. Every evaluator counts through it."""
+
+import collections
+import dataclasses
+from typing import Any
+
+from arith_jax.inference.completion import Completion
+
+
+@dataclasses.dataclass
+class Count:
+    """Counts correct outputs, the problems that were left out, and those that training had.
+
+    A problem may be left out for what it is, or for a request that got no reply. It is never left
+    out for what the model wrote.
+    """
+
+    scored: int = 0
+    correct: int = 0
+    unanswered: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """The problems for which an endpoint gave no reply to score, by cause."""
+    known_in_training: int = 0
+    correct_in_training: int = 0
+    maybe_in_training: int = 0
+    """The scored problems of which it is unknown whether training had them."""
+
+    def add(self, done: Completion, in_training: bool | None) -> None:
+        if not done.answered:
+            self.unanswered[str(done.cut_off)] += 1
+            return
+        self.scored += 1
+        self.correct += done.correct
+        self.known_in_training += in_training is True
+        self.correct_in_training += in_training is True and done.correct
+        self.maybe_in_training += in_training is None
+
+    def share(self, count: int) -> float | None:
+        """Returns `count` over the scored problems, or None if there are none."""
+        return count / self.scored if self.scored else None
+
+    @property
+    def in_training(self) -> int | None:
+        """Returns how many scored problems training had, or None if that is unknown for any."""
+        return None if self.maybe_in_training else self.known_in_training
+
+    def as_result(self, scored: str = "scored") -> dict[str, Any]:
+        """Returns the keys that results hold. `scored` names that of the denominator."""
+        return {
+            scored: self.scored,
+            "correct": self.correct,
+            "accuracy": self.share(self.correct),
+            "in_training": self.in_training,
+            "maybe_in_training": self.maybe_in_training,
+            **({"unanswered": dict(self.unanswered)} if self.unanswered else {}),
+        }
