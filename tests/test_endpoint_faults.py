@@ -12,6 +12,8 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
+from arith_jax.plots.groups import labelled, settings_of
+from arith_jax.report.summary import find_runs, summarize
 from tests.helpers import config_flags, slow, snapshot
 from tests.servers import free_port, scripted
 
@@ -187,7 +189,9 @@ def test_a_damaged_reply_file_is_asked_for_again(ready, cli):
     assert len(ready.asked) == 2
 
 
-def test_the_key_is_sent_and_reaches_no_file_or_log(ready, capsys, caplog, tmp_path):
+def test_the_key_is_sent_and_reaches_no_file_or_log(ready, capsys, caplog, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", ready.url)
+
     def echo(request):
         said = request.headers["Authorization"]
         assert said == f"Bearer {KEY}"
@@ -204,6 +208,77 @@ def test_the_key_is_sent_and_reaches_no_file_or_log(ready, capsys, caplog, tmp_p
     assert "HTTP 401: Bearer [key]. Put a valid key in OPENAI_API_KEY." in said
     assert "[key]" in stored
     assert KEY not in said + stored + caplog.text
+
+
+def test_the_key_goes_only_to_a_url_that_the_command_names(endpoint, cli, refused, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Proxy: {KEY}")
+    headers = []
+    endpoint.fault = lambda request: headers.append(str(request.headers))
+    cli(*endpoint.train())
+    assert all(f"Bearer {KEY}" in sent for sent in headers)
+    for other in ("", f"{endpoint.url}2"):
+        monkeypatch.setenv("OPENAI_BASE_URL", other)
+        headers.clear()
+        cli("ask", endpoint.where, f"1 2 3 4 5 6 {int(bool(other))}")
+        assert [KEY in sent for sent in headers] == [False]
+    endpoint.fault = lambda request: (401, {}, {})
+    assert "set OPENAI_BASE_URL to it" in refused("ask", endpoint.where, "7 7 7 7 7 7 7")
+
+
+def test_inline_thinking_is_left_out_and_an_empty_reply_is_no_answer(endpoint, cli):
+    def respond(request):
+        whole = {
+            "1 1": "<think>\nTwo ones.\n</think>\n\n1 1",
+            "2 2": "<think>2 3?</think>2 2",
+            "3 3": "",
+        }
+        text = whole.get(asked(request), asked(request))
+        return chat(text.partition("\n")[0] if "stop" in request.body else text)
+
+    endpoint.fault = respond
+    cli(*endpoint.train(**{"endpoint.api": "chat"}))
+    run = arith_jax.load_run(endpoint.workdir)
+    assert run.ask("1 1", "2 2", "3 3") == ["1 1", "2 2", "(no answer: )"]
+    endpoint.fault = lambda request: chat(asked(request))
+    assert run.ask("3 3") == ["3 3"]
+
+
+@pytest.mark.parametrize("takes_it", [True, False])
+def test_a_new_run_lifts_the_repetition_penalty_where_the_server_takes_that(
+    endpoint, cli, takes_it
+):
+    def respond(request):
+        if "repetition_penalty" not in request.body:
+            return takes_it and completion(" 0")
+        return not takes_it and (400, {"error": {"message": "Unknown: repetition_penalty"}}, {})
+
+    endpoint.fault = respond
+    assert cli(*endpoint.train(), "--json")["id_accuracy"] == 1
+
+
+def test_a_stored_run_keeps_its_requests(ready, cli):
+    record, bodies = json.loads((ready.workdir / "run.json").read_text()), []
+    del record["lifts_penalties"]
+    (ready.workdir / "run.json").write_text(json.dumps(record))
+    (ready.workdir / "result.json").unlink()
+    ready.fault = lambda request: bodies.append(request.body)
+    cli(*ready.train())
+    cli("ask", ready.where, "1 2 3 4 5 6 7")
+    assert [sorted(x) for x in bodies] == [["max_tokens", "model", "prompt", "stop", "temperature"]]
+
+
+def test_ollamas_results_do_not_pass_as_the_plain_experiment(endpoint, cli):
+    def respond(request):
+        status, body, headers = completion(f" {asked(request)}")
+        return status, body | {"system_fingerprint": "fp_ollama"}, headers
+
+    endpoint.fault = respond
+    assert "not the plain experiment. Ollama wraps" in cli(*endpoint.train())
+    scored = cli("eval", "lengths", endpoint.where, "--lengths=7", "--examples=1", "--json")
+    assert "repetition penalty" in scored["confounds"][0]
+    (run,) = map(summarize, find_runs([endpoint.workdir]))
+    assert "server=ollama" in next(iter(labelled(settings_of([run]))))
 
 
 def test_a_models_words_stay_text(ready, cli):
@@ -254,7 +329,7 @@ def test_parameters_can_be_dropped_renamed_and_added(endpoint, cli):
     }
     words = endpoint.train(**{f"endpoint.{key}": x for key, x in changes.items()})
     assert cli(*words, "--json")["id_accuracy"] == 1
-    assert sorted(bodies[0]) == ["model", "most", "prompt", "top_k"]
+    assert sorted(bodies[0]) == ["model", "most", "prompt", "repetition_penalty", "top_k"]
 
 
 @pytest.mark.parametrize(

@@ -7,18 +7,28 @@ import re
 import threading
 from typing import Any, NamedTuple
 
-from ml_collections import ConfigDict
-
 from arith_jax.errors import InputError, printable, require_extra
 from arith_jax.inference.completion import FAILED, NO_ANSWER, PROMPT_CUT, TRUNCATED
+from arith_jax.runtime.progress import say
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import RunDirectory
 
-KEY = "OPENAI_API_KEY"
+KEY, URL = "OPENAI_API_KEY", "OPENAI_BASE_URL"
+_NO_PENALTY = {"repetition_penalty": 1}
+"""Otherwise vLLM applies the model's own default, which confounds the tests on repeated digits."""
+_OLLAMA = "fp_ollama"
+_OLLAMAS_CONFOUNDS = (
+    "Ollama may apply a repetition penalty that no request can lift.",
+    "Ollama wraps a completions prompt in the model's chat template.",
+)
 _WHOLE = "stop", "eos", "eos_token", "stop_sequence"
 _CUT = "length", "content_filter"
-_UNSUPPORTED = re.compile(r"unsupported|not support|unrecogni[sz]ed|unknown|not permitted", re.I)
+_UNSUPPORTED = re.compile(
+    r"unsupported|not support|unrecogni[sz]ed|unknown|not permitted|unexpected", re.I
+)
 _REASONING = "reasoning", "reasoning_content"
+_HARMLESS_HEADER = re.compile(r"accept|content-type|user-agent|x-stainless-.*", re.I)
 _NAMED = "model", "messages", "prompt"
 _MOST_FAILURES_IN_A_ROW = 20
 _REMEDIES = {
@@ -61,10 +71,16 @@ class Replies:
         except (FileNotFoundError, InputError, KeyError):
             return None
 
-    def keep(self, request: Request, text: str, finish_reason: str, usage: Any) -> Reply:
+    def keep(
+        self, request: Request, text: str, finish_reason: str, usage: Any, added: Request
+    ) -> Reply:
+        """Stores a reply. `added` holds the parameters that were sent beside the request's."""
         content = {"request": request, "text": text, "finish_reason": finish_reason, "usage": usage}
-        files.write_json(self._path(request), content)
+        files.write_json(self._path(request), content | ({"added": added} if added else {}))
         return Reply(text, finish_reason in _WHOLE)
+
+    def forget(self, request: Request) -> None:
+        self._path(request).unlink(missing_ok=True)
 
     def _path(self, request: Request) -> Path:
         digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
@@ -74,39 +90,58 @@ class Replies:
 class Client:
     """Threads may share it. The library retries after 429, 5xx and a lost connection."""
 
-    def __init__(self, options: ConfigDict, replies: Replies) -> None:
+    def __init__(self, run: RunDirectory, url_is_named: bool) -> None:
+        """Sends the key only if the present command or its environment names the run's URL."""
         require_extra("endpoint", "An endpoint", "openai")
         import openai
 
         self.concurrency = _setting("ARITH_JAX_CONCURRENCY", 8, 1, 256)
-        self._url, self._replies, self._key = options.url, replies, os.environ.get(KEY, "").strip()
+        self._run, self._url, self._replies = run, run.config.endpoint.url, Replies(run.replies)
+        self._trusted = url_is_named or os.environ.get(URL, "").rstrip("/") == self._url.rstrip("/")
+        self._key = os.environ.get(KEY, "").strip() if self._trusted else ""
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY} holds a character that no key has.")
         self._client = openai.OpenAI(
-            base_url=options.url,
+            base_url=self._url,
             api_key=self._key or "none",  # The library wants one, and a local server does not.
             max_retries=_setting("ARITH_JAX_RETRIES", 5, 0, 100),
             timeout=_setting("ARITH_JAX_TIMEOUT", 300, 1, 86_400),
         )
+        # The library takes further headers from the environment, which may be secrets too.
+        secret = (x for x in self._client.default_headers if not _HARMLESS_HEADER.fullmatch(x))
+        self._headers: dict[str, Any] = {} if self._trusted else dict.fromkeys(secret, openai.omit)
+        self._headers |= {} if self._trusted else {"Authorization": "Bearer none"}
+        self._added = _NO_PENALTY if run.lifts_penalties else {}
         self._failures, self._counting = 0, threading.Lock()
 
     def send(self, request: Request) -> Reply:
         """Raises `InputError` if no request can succeed, and otherwise `RequestError`."""
         import openai
 
+        added = {key: x for key, x in self._added.items() if key not in request}
         try:
-            text, finish_reason, usage = self._post(request)
+            text, finish_reason, usage = self._post(request | added)
         except openai.APIStatusError as error:
             status = error.status_code
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else error
             cause = f"HTTP {status}: {self._clean(said)}"
+            if status in (401, 403) and not self._trusted:
+                raise InputError(
+                    f"{self._url} answers {cause} {KEY} was not sent, since only the stored run "
+                    f"names that URL. If you trust it, set {URL} to it."
+                ) from None
             if status in _REMEDIES:
                 raise InputError(f"{self._url} answers {cause} {_REMEDIES[status]}") from None
             if error.code == "insufficient_quota":
                 raise InputError(f"{self._url} answers {cause} {_REMEDIES[402]}") from None
-            if status in (400, 422) and (
-                key := _unsupported(request, f"{error.code} {error.body}")
+            complaint = f"{error.code} {error.body}" if status in (400, 422) else ""
+            key = _unsupported(request, complaint)
+            if added and (
+                any(x in complaint for x in added) or (_UNSUPPORTED.search(complaint) and not key)
             ):
+                self._added = {}  # A server that has no such parameter applies no such penalty.
+                return self.send(request)
+            if key:
                 raise InputError(
                     f"{self._url} answers {cause} In a new work directory, set "
                     f"endpoint.drop={key}, or endpoint.rename={key}=ITS_NAME_THERE."
@@ -131,7 +166,7 @@ class Client:
             kind = TRUNCATED if finish_reason == "length" else NO_ANSWER
             raise RequestError(f"The model refused, or gave no content ({finish_reason}).", kind)
         _require_whole_prompt(request, usage)
-        return self._replies.keep(request, self._without_key(text), finish_reason, usage)
+        return self._replies.keep(request, self._without_key(text), finish_reason, usage, added)
 
     def _post(self, request: Request) -> tuple[str | None, str, dict[str, Any] | None]:
         """The text, unless there is none; why it ended; and what the server says it counted."""
@@ -139,7 +174,10 @@ class Client:
         api: Any = (
             self._client.chat.completions if "messages" in named else self._client.completions
         )
-        reply = api.create(**named, extra_body={k: x for k, x in request.items() if k not in named})
+        others = {key: x for key, x in request.items() if key not in named}
+        reply = api.create(**named, extra_body=others, extra_headers=self._headers)
+        if getattr(reply, "system_fingerprint", None) == _OLLAMA:
+            self._note_server("ollama", _OLLAMAS_CONFOUNDS[: 1 + ("prompt" in named)])
         choice = reply.choices[0]
         text = choice.message.content if "messages" in named else choice.text
         if not isinstance(text, str | None) or choice.finish_reason not in _WHOLE + _CUT:
@@ -149,6 +187,13 @@ class Client:
         if getattr(message, "refusal", None) or only_reasoned or choice.finish_reason == _CUT[1]:
             text = None
         return text, choice.finish_reason, reply.usage and reply.usage.to_dict(warnings=False)
+
+    def _note_server(self, name: str, confounds: tuple[str, ...]) -> None:
+        """Records in the run what its server does unasked. Every later result then says so."""
+        with self._counting:
+            if not self._run.server.exists():
+                files.write_json(self._run.server, {"server": name, "confounds": confounds})
+                say(f"warning: This is not the plain experiment. {' '.join(confounds)}")
 
     def _failed(self, cause: str) -> Exception:
         with self._counting:

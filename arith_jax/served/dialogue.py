@@ -12,7 +12,7 @@ from arith_jax.envs.base import STRAY
 from arith_jax.envs.output_tape import output_tape
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Span, Writer
-from arith_jax.inference.completion import TRUNCATED, Completion
+from arith_jax.inference.completion import NO_ANSWER, TRUNCATED, Completion
 from arith_jax.inference.predict import bucketed
 from arith_jax.served.client import Reply, Request
 from arith_jax.served.requests import Requests
@@ -56,9 +56,14 @@ class Dialogues:
 
         while True:
             room = (budget - len(output)) * characters
-            reply = yield self._requests.after(turns, room + _LAST_WORD)
-            if self._chat and not reply.text.strip():  # It may have stopped at a first line break.
-                reply = yield self._requests.after(turns, room + _LAST_WORD, stops=False)
+            reply, thought = _after_thinking((yield self._requests.after(turns, room + _LAST_WORD)))
+            if (
+                self._chat or thought
+            ) and not reply.text.strip():  # A line break may have ended it.
+                request = self._requests.after(turns, room + _LAST_WORD, stops=False)
+                reply, _ = _after_thinking((yield request))
+                if not reply.text.strip():
+                    return ended(NO_ANSWER if reply.whole else TRUNCATED)
             words = iter(self._words(reply))
             said, replied, forced = list[str](), list[str](), None
             while forced or not replied:
@@ -99,3 +104,14 @@ class Dialogues:
             None if forced == NO_TOKEN else self._format.vocabulary[forced],
             int(faulted or 0),
         )
+
+
+def _after_thinking(reply: Reply) -> tuple[Reply, bool]:
+    """Returns the reply without its inline reasoning, and whether it had any.
+
+    A chat template may have opened the reasoning itself. If it never closes, nothing is left.
+    """
+    if "</think>" in reply.text:
+        return reply._replace(text=reply.text.rpartition("</think>")[2].lstrip()), True
+    thinks = reply.text.lstrip().startswith("<think>")
+    return reply._replace(text="") if thinks else reply, thinks

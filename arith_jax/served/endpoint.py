@@ -8,7 +8,7 @@ from typing import Any
 
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.completion import Completion
+from arith_jax.inference.completion import NO_ANSWER, Completion
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.served.client import Client, Replies, Reply, Request, RequestError
@@ -22,27 +22,41 @@ _MOST_WARNINGS = 3
 class Served:
     """An `Answerer` whose model is behind an OpenAI-compatible endpoint."""
 
-    def __init__(self, experiment: Experiment, run: RunDirectory) -> None:
+    def __init__(
+        self, experiment: Experiment, run: RunDirectory, url_is_named: bool = False
+    ) -> None:
+        """`url_is_named` says that the present command gave the URL, not only the stored run."""
         if hosts.count() > 1:
             raise InputError("An endpoint needs one host alone. Leave out --distributed.")
-        self._options = experiment.config.endpoint
-        self._dialogues = Dialogues(experiment, self._options.api)
+        self._run, self._url_is_named = run, url_is_named
+        self._dialogues = Dialogues(experiment, experiment.config.endpoint.api)
         self._replies = Replies(run.replies)
         self._warned: set[str] = set()
 
     @functools.cached_property
     def client(self) -> Client:
-        return Client(self._options, self._replies)
+        return Client(self._run, self._url_is_named)
 
     def complete(self, problems: Sequence[Problem]) -> list[Completion]:
         client, over = self.client, threading.Event()
 
-        def answer(request: Request) -> Reply | None:
-            return None if over.is_set() else self._replies.find(request) or client.send(request)
-
         def complete_one(problem: Problem) -> Completion | None:
+            sent: list[Request] = []
+
+            def answer(request: Request) -> Reply | None:
+                sent.clear()
+                if over.is_set():
+                    return None
+                if stored := self._replies.find(request):
+                    return stored
+                sent.append(request)
+                return client.send(request)
+
             try:
-                return self._follow(problem, answer)[0]
+                done = self._follow(problem, answer)[0]
+                if done and done.cut_off == NO_ANSWER and sent:  # The same command asks again.
+                    self._replies.forget(sent[0])
+                return done
             except RequestError as error:
                 self._warn(str(error))
                 return Completion((str(error),), error.kind, (), (), None)

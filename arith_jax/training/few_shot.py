@@ -12,7 +12,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.completion import FAILED
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
-from arith_jax.served.endpoint import served_model
+from arith_jax.served.endpoint import Served, served_model
 from arith_jax.storage import checkpoints, files
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import Params
@@ -26,17 +26,20 @@ def score_prompted(
     if params is not None:
         hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=params))
         subject = Subject(run, experiment, Predictor.of(experiment, params), 0)
-    else:
+    elif experiment.source.has_weights:
         subject = Subject.of(run, experiment)
+    else:  # This command names the URL itself.
+        subject = Subject(run, experiment, Served(experiment, run, url_is_named=True), 0)
     result: dict[str, Any] = {
         "step": 0,
         "loss": None,
-        **score_splits(experiment, subject.answerer),
+        **score_splits(experiment, subject.answerer, 0),
         "seconds": time.perf_counter() - started,
         "timed_from": 0,
         "platform": backend.describe(),
         **final_tests(subject),
         "identity": subject.identity,
+        **subject.confounds,
     }
     if failed := sum(
         x.get("unanswered", {}).get(FAILED, 0) for x in (result, result.get("lengths", {}))
