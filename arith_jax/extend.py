@@ -1,6 +1,6 @@
 """The public names for writing pieces of your own: see docs/extending.md."""
 
-from arith_jax.conformance import check_conformance
+from arith_jax.conformance.checks import check_conformance
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.formats.base import END, Format, Span, Writer
 from arith_jax.models.context import Context

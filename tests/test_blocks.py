@@ -3,6 +3,7 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import linen as nn
@@ -175,6 +176,11 @@ class SumsTokens(Block):
         return x.cumsum(axis=1)
 
 
+class OwnAttention(Block):
+    def attention(self, x, context):
+        return x
+
+
 class IdleWeight(Block):
     def setup(self):
         super().setup()
@@ -186,6 +192,7 @@ class IdleWeight(Block):
     [
         (MixesExamples, "sees a later one|mixes a batch"),
         (NeverAttends, "does not attend"),
+        (OwnAttention, "overrides `attention`"),
         (SumsTokens, "cache differs|Padding"),
         (IdleWeight, "idle gets no usable gradient"),
     ],
@@ -194,6 +201,34 @@ def test_check_finds_a_faulty_block(block, fault):
     settings = {"model.block": f"{__name__}:{block.__name__}", "model.layers": 1}
     with pytest.raises(AssertionError, match=fault):
         check_conformance(make_config(COPY, TINY), settings)
+
+
+class ShiftsTokens(Block):
+    def mlp(self, x, context):
+        return super().mlp(x + jnp.pad(x, ((0, 0), (1, 0), (0, 0)))[:, :-1], context)
+
+
+@pytest.mark.parametrize(
+    ("block", "architecture", "rule"),
+    [
+        (ShiftsTokens, "decoder", "only through `attention`"),
+        pytest.param(ShiftsTokens, "encoder_decoder", "only through `attention`", marks=slow),
+        pytest.param(MixesExamples, "decoder", "mixes a batch", marks=slow),
+        (OwnAttention, "decoder", "overrides `attention`"),
+    ],
+)
+def test_training_refuses_a_block_that_would_score_wrongly(
+    refused, tmp_path, block, architecture, rule
+):
+    model = {"model.block": f"{__name__}:{block.__name__}", "model.architecture": architecture}
+    assert rule in refused(*train_words(tmp_path / "run", SMALL | model | {"steps": 0}))
+    assert not (tmp_path / "run").exists()
+
+
+@slow
+def test_a_block_without_effect_is_a_fair_ablation(tmp_path):
+    keys = SMALL | {"model.block": f"{__name__}:NeverAttends", "steps": 1}
+    assert arith_jax.train_run("equivalence_add", tmp_path, keys)["step"] == 1
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ from flax import linen as nn
 import arith_jax.extend
 from arith_jax.cli.main import main
 from arith_jax.config.schema import make_config
-from arith_jax.extend import Environment, PositionScheme, Task, check_conformance
+from arith_jax.extend import END, Environment, PositionScheme, Task, check_conformance
 from arith_jax.formats.plain import Plain
 from arith_jax.training.state import Updater
-from tests.helpers import COPY, ROOT, TINY, config_flags, experiment_with, slow
+from tests.helpers import COPY, ROOT, TINY, config_flags, experiment_with, slow, train_words
 
 
 @slow
@@ -93,6 +93,33 @@ def test_a_failed_check_shows_in_the_exit_status(capsys):
     flags = config_flags(COPY | {"format.name": f"{__name__}:DropsAnItem"})
     assert main(["check", "--config=equivalence_add", *flags]) == 3
     assert "parses to" in capsys.readouterr().out
+
+
+class InPairs(Plain):
+    """Each token of the answer holds two digits."""
+
+    @property
+    def vocabulary(self):
+        return (*Plain(self.task, self.options).vocabulary, *(f"{n:02}" for n in range(100)))
+
+    def render(self, problem):
+        prompt, answer = super().render(problem)
+        return [
+            prompt,
+            answer._replace(symbols=(*(2 * x for x in answer.symbols[:-1]), END), columns=()),
+        ]
+
+    def parse(self, output):
+        return tuple(x[0] for x in output)
+
+
+@pytest.mark.parametrize(
+    ("piece", "scheme", "rule"),
+    [(InPairs, "abacus", "Define `role(symbol)`"), (NeverEnds, "none", "as its last token")],
+)
+def test_training_refuses_a_format_that_would_score_wrongly(refused, tmp_path, piece, scheme, rule):
+    keys = COPY | {"format.name": f"{__name__}:{piece.__name__}", "model.position": scheme}
+    assert rule in refused(*train_words(tmp_path / "run", keys | {"steps": 0}))
 
 
 class EvenOrOdd(Task):

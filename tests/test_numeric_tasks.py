@@ -9,7 +9,7 @@ import pytest
 
 import arith_jax
 from arith_jax.config.schema import make_config
-from arith_jax.conformance import _check_texts
+from arith_jax.conformance.checks import _check_texts
 from arith_jax.data.problem_files import ProblemFile, Reading
 from arith_jax.evals.lattice.numbers import answer_pairs, problems_of
 from arith_jax.extend import NumericTask
@@ -55,7 +55,7 @@ def test_each_task_solves_and_conforms_in_each_of_its_formats(name, options, tex
         experiment = experiment_with({"task": name, "options": options, "format": keys})
         task = experiment.task
         assert task.write_answer(task.solve(task.read_problem(text))) == answer
-        _check_texts(experiment, np.random.RandomState(0))
+        _check_texts(experiment)
         assert experiment.format.layout.extents.tokens[-1] > experiment.format.layout.max_length
         if task.writes_numbers and keys is formats[0]:
             formats += [{"name": "padded", "signs": True}, {"name": "aligned", "markers": "random"}]
@@ -189,7 +189,7 @@ def test_a_template_writes_a_papers_text(cli, keys, problem, text, ids):
     shown = cli("show", "--config=equivalence_add", *flags, problem, "--json")
     assert shown["text"] == text
     assert ids in (None, shown["ids"])
-    _check_texts(experiment_with(keys | {"format.name": "template"}), np.random.RandomState(0))
+    _check_texts(experiment_with(keys | {"format.name": "template"}))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from arith_jax import InputError
-from arith_jax.conformance import _check_text
+from arith_jax.conformance.checks import _check_text
 from arith_jax.formats.base import Writer
 from arith_jax.tasks import TASKS
 from tests.helpers import config_flags, experiment_with

@@ -12,7 +12,7 @@ from arith_jax.positions.learned import LearnedTable
 class Abacus(LearnedTable):
     """Training adds a random offset to the places, so that short numbers train every vector."""
 
-    shares_ids = True
+    shares_ids = counts_items = True
 
     @nn.nowrap
     def locator(self) -> ItemCounter:

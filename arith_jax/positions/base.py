@@ -67,6 +67,8 @@ class PositionScheme(nn.Module):
     shares_ids: ClassVar[bool] = False
     """If so, the decoder keeps the encoder's ids, and `rotate` and `score` act in cross-attention.
     If not, its ids start again from 0, and cross-attention compares content alone."""
+    counts_items: ClassVar[bool] = False
+    """Whether its ids rest on the format's `role` of each token."""
     score_divisor: ClassVar[float] = 1.0
     """Wherever `score` acts, this divides the scores too."""
 

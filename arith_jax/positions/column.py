@@ -17,7 +17,7 @@ OUT_OF_REACH = -1e9
 class Column(PositionScheme):
     """Each head of each attention learns a bias for the five differences of column."""
 
-    shares_ids = True
+    shares_ids = counts_items = True
 
     @nn.nowrap
     def refusal(self) -> str | None:

@@ -9,7 +9,7 @@ from arith_jax.positions.learned import LearnedTable
 class Coupled(LearnedTable):
     """Training adds a random offset to the columns, so that short numbers train every vector."""
 
-    shares_ids = True
+    shares_ids = counts_items = True
 
     @nn.nowrap
     def refusal(self) -> str | None:

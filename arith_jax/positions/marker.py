@@ -30,7 +30,7 @@ class _Identity(Locator):
 class Marker(LearnedTable):
     """It needs a format with markers."""
 
-    shares_ids = True
+    shares_ids = counts_items = True
 
     @nn.nowrap
     def refusal(self) -> str | None:

@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
-from arith_jax.conformance import quick_fault
+from arith_jax.conformance.checks import require_trainable
 from arith_jax.data.curriculum import Curriculum
 from arith_jax.data.own_splits import describe_data
 from arith_jax.errors import InputError
@@ -20,7 +20,7 @@ from arith_jax.formats.padded import Padded
 from arith_jax.pretrained.weights import load_weights
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
-from arith_jax.served.client import Client, Replies
+from arith_jax.served.client import Client
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.identity import weights_digest
 from arith_jax.storage.rundir import TRAINED, RunDirectory
@@ -118,14 +118,16 @@ def _finish(experiment: Experiment, run: RunDirectory, on_metrics: Any = None) -
 @contextlib.contextmanager
 def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[Trainee]:
     config, inherited = experiment.config, None
-    if fault := quick_fault(experiment):
-        say(f"warning: {fault} `arith-jax check` tests your pieces in full.")
+    is_new = not hosts.on_lead(run.exists)
     require_room_for_data(experiment)
     require_room_to_train(experiment)
     if config.init_from and not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
         inherited, experiment.data.earlier = inherit(experiment)
     experiment.data.read_for_training()
-    if hosts.on_lead(lambda: run.exists() and run.open(run.path).config.steps < config.steps):
+    if is_new:
+        experiment.data.require_enough_tests()
+        require_trainable(experiment)
+    elif hosts.on_lead(lambda: run.open(run.path).config.steps < config.steps):
         require_same_code(experiment, run)  # Before the run is made longer.
     early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
     feed = feed_of(experiment, [*early_stop.validation, *early_stop.probes] if early_stop else [])
@@ -145,7 +147,7 @@ def _created(experiment: Experiment, run: RunDirectory) -> Iterator[Params | Non
     """
     checkpoint, params = experiment.checkpoint, None
     if not experiment.source.has_weights:  # A client checks its extra and its environment.
-        Client(experiment.config.endpoint, Replies(run.replies))
+        Client(run, url_is_named=True)
     if checkpoint:
         for problems in filter(None, experiment.data.splits):
             experiment.codec.require_fitting(max(problems, key=lambda x: x.length))
