@@ -8,6 +8,7 @@ import collections
 import itertools
 
 import numpy as np
+from scipy import special
 
 
 def numbers(base, longest):
@@ -52,30 +53,69 @@ def least_margins(model, params, vocabulary, texts):
     return least
 
 
+def projections(model, params, tokens):
+    """The first block's query, key and value for each token."""
+    block, x = params["block_0"], _embedded(params, tokens)
+    read = x if model.norm_position == "after" else _norm(model, block.get("attention_norm"), x)
+    return [_linear(block["attention"][name], read) for name in ("query", "key", "value")]
+
+
+def _linear(layer, x):
+    return x @ np.array(layer["kernel"], float).T + np.array(layer.get("bias", 0))
+
+
+def _norm(model, layer, x):
+    if model.norm == "none":
+        return x
+    x = x - x.mean(-1, keepdims=True) * (model.norm == "layer")
+    x = x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5)
+    return x * np.array(layer["scale"]) + np.array(layer.get("bias", 0))
+
+
+def _embedded(params, tokens):
+    table = params["tokens"]
+    return np.array(table["rows"] if "rows" in table else table["table"].T, float)[tokens]
+
+
+_ACTIVATIONS = {
+    "gelu": lambda h: h / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h * h * h))),
+    "exact_gelu": lambda h: h / 2 * (1 + special.erf(h / np.sqrt(2))),
+    "relu": lambda h: np.maximum(h, 0),
+    "swiglu": lambda h: h * special.expit(h),
+}
+
+
 def _logits(model, params, tokens, columns):
-    def linear(layer, x):
-        return x @ np.array(layer["kernel"], float).T + np.array(layer.get("bias", 0))
-
-    def norm(layer, x):
-        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
-        return x * np.array(layer["scale"]) + np.array(layer["bias"])
-
-    x = np.array(params["tokens"]["table"], float).T[tokens]
-    for layer in range(model.layers):
-        block = params[f"block_{layer}"]
-        normed = norm(block["attention_norm"], x)
+    def attention(block, layer, x):
         q, k, v = (
-            linear(block["attention"][name], normed).reshape(*tokens.shape, model.heads, -1)
+            _linear(block["attention"][name], x).reshape(*tokens.shape, model.heads, -1)
             for name in ("query", "key", "value")
         )
-        scores = _scores(model, params.get("positions"), layer, q, k, columns, linear)
+        scores = _scores(model, params.get("positions"), layer, q, k, columns, _linear)
         weights = np.exp(scores - scores.max(-1, keepdims=True))
         heads = np.einsum("bhqk,bkhe->bqhe", weights / weights.sum(-1, keepdims=True), v)
-        x = x + linear(block["attention"]["output"], heads.reshape(x.shape))
-        h = linear(block["mlp_up"], norm(block["mlp_norm"], x))
-        h = h / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (h + 0.044715 * h * h * h)))
-        x = x + linear(block["mlp_down"], h)
-    return linear(params["head"], norm(params["final_norm"], x))
+        return _linear(block["attention"]["output"], heads.reshape(x.shape))
+
+    def mlp(block, layer, x):
+        h = _ACTIVATIONS.get(model.activation, _ACTIVATIONS["gelu"])(_linear(block["mlp_up"], x))
+        gate = _linear(block["mlp_gate"], x) if model.activation.endswith("glu") else 1
+        return _linear(block["mlp_down"], h * gate)
+
+    x = first = _embedded(params, tokens)
+    for loop, layer in itertools.product(range(model.loops), range(model.layers)):
+        x, block = (
+            x + first * (model.input_injection and loop > 0 == layer),
+            params[f"block_{layer}"],
+        )
+        for branch in (attention, mlp):
+            norm, post_norm = (block.get(f"{branch.__name__}_{x}") for x in ("norm", "post_norm"))
+            if model.norm_position == "after":
+                x = _norm(model, norm, x + branch(block, layer, x))
+                continue
+            x = x + branch(block, layer, _norm(model, norm, x))
+            x = _norm(model, post_norm, x) if model.norm_position == "both" else x
+    head = {"kernel": params["tokens"]["rows"]} if model.tied_head else params["head"]
+    return _linear(head, _norm(model, params.get("final_norm"), x))
 
 
 def _scores(model, own, layer, q, k, columns, linear):

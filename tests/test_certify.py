@@ -10,14 +10,19 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.config.presets import resolve_config
 from arith_jax.evals.certify import prove
 from arith_jax.evals.certify.probe import Probe
 from arith_jax.evals.certify.sight import sight_of
 from arith_jax.evals.certify.views import Views, all_views
 from arith_jax.evals.subject import Subject
+from arith_jax.experiment import Experiment
+from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import tuning
+from arith_jax.storage import checkpoints, files, paths
+from arith_jax.storage.rundir import RunDirectory
 from tests import numpy_checker
-from tests.helpers import ROOT, experiment_with, slow
+from tests.helpers import ROOT, experiment_with, random_params, slow
 from tests.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
 
 ADDER = {"options.base": 3, "model.width": 32, "steps": 1_500, "eval_every": 1_500}
@@ -95,6 +100,58 @@ def test_numpy_agrees_on_every_checkpoint_of_a_binary_adder(tmp_path):
             assert result["least_margin"] == pytest.approx(min(margins.values()), abs=1e-3)
             assert result["mask_gap"] > 9e8
     assert (verdicts[0], verdicts[-1]) == ("refuted", "proved")
+
+
+BLOCKS = [
+    {"norm_position": "after"},
+    {"norm_position": "both", "norm": "rms", "activation": "swiglu"},
+    {"norm": "none", "activation": "relu", "biases": False},
+    {"activation": "geglu", "tied_head": True},
+    {"activation": "exact_gelu", "loops": 2, "input_injection": True},
+]
+
+
+@pytest.mark.parametrize(
+    "block", [BLOCKS[0], *(pytest.param(x, marks=slow) for x in BLOCKS[1:])], ids=str
+)
+def test_the_proof_reads_what_numpy_computes_under_every_block_option(block):
+    model = {"layers": 1, "heads": 2, "width": 8, "position": "alibi", "window": 2} | block
+    experiment = Experiment.from_config(resolve_config("tutor:view=short", {"model": model}))
+    params, device = random_params(experiment, scale=0.6), jax.devices()[0]
+    subject = Subject(None, experiment, Predictor.of(experiment, params), 0)
+    views = Views(sight_of(experiment))
+    probe = Probe(subject, views.positions_L)
+    margins = probe.margins(np.concatenate(list(map(all_views, views.products()))), device)
+    expected = min(numpy_margins(subject, numpy_checker.tutor_copies(3)).values())
+    assert margins.min() == pytest.approx(expected, abs=1e-3)
+    if "loops" not in block:  # These vectors bound the scores that `column`'s mask must outweigh.
+        tokens = np.arange(experiment.shape.vocabulary, dtype=np.int32)
+        wanted = numpy_checker.projections(experiment.config.model, params, tokens)
+        found = probe.vectors(tokens[:, None], device)[:, 1:]
+        np.testing.assert_allclose(found, np.stack(wanted, axis=1), atol=1e-4)
+
+
+def test_a_doubt_that_only_the_sample_finds_forbids_a_proof(tutor, monkeypatch):
+    run = prove.Search.run
+
+    def doubting(search, views, device):
+        found = run(search, views, device)
+        return found._replace(doubts=(tuple(views[0]),)) if len(views) == prove._SAMPLED else found
+
+    monkeypatch.setattr(prove.Search, "run", doubting)
+    assert arith_jax.load_run(tutor).certify()["verdict"] == "undecided"
+
+
+@pytest.mark.parametrize(("place", "verdict"), [("after", "undecided"), ("before", "proved")])
+def test_a_stored_proof_of_the_first_checker_stands_only_if_it_was_sound(tmp_path, place, verdict):
+    config = resolve_config("column_add", {"model.norm_position": place})
+    run = RunDirectory(paths.path_of(tmp_path), config, {"kind": "trained"})
+    with run.writing():
+        checkpoints.save(run.checkpoints, 0, params=random_params(Experiment.from_config(config)))
+    stored = {"verdict": "proved", "least_margin_seen": 3.0, "allowance": 0.01, "views": 7}
+    files.write_json(path := tmp_path / "certify" / "step0_0.json", stored)
+    arith_jax.load_run(tmp_path)
+    assert files.read_json(path).items() >= (stored | {"verdict": verdict}).items()
 
 
 def test_bounds_settle_many_views_and_stay_below_the_true_margin(adder, request):

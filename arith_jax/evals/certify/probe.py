@@ -1,6 +1,5 @@
 """Runs the run's own model on views, in batches of one size."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -11,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from arith_jax.evals.subject import Subject
-from arith_jax.models.context import Hook
 from arith_jax.positions.base import Site
 from arith_jax.runtime import devices, tuning
 from arith_jax.types import Params
+
+_PROJECTIONS = "query", "key", "value"
 
 
 class Probe:
@@ -70,25 +70,28 @@ class Probe:
         return np.concatenate(results)[:count]
 
     def _margins(self, params: Params, views: jax.Array) -> jax.Array:
-        logits_VxB = self._logits(self._experiment.model(), params, views[:-1])
+        logits_VxB = self._apply(self._experiment.model(), params, views[:-1])[:, 0]
         right_VxB = jnp.arange(len(logits_VxB))[:, None] == views[-1]
         others_B = jnp.where(right_VxB, -jnp.inf, logits_VxB).max(axis=0)
         margins_B = jnp.where(right_VxB, logits_VxB, 0).sum(axis=0) - others_B
         return jnp.where(jnp.isfinite(logits_VxB).all(axis=0), margins_B, -jnp.inf)
 
     def _vectors(self, params: Params, tokens_LxB: jax.Array) -> jax.Array:
-        name, kept = f"block_{self._experiment.shape.depth - 1}/resid_pre", []
+        shape, streams = self._experiment.shape, []
 
         def keep(x: jax.Array, *_: Any) -> jax.Array:
-            kept.append(x[:, -1])
+            streams.append(x)
             return x
 
-        def hooks(wanted: str) -> Hook | None:
-            return keep if wanted == name else None
-
-        self._logits(dataclasses.replace(self._experiment, hooks=hooks).model(), params, tokens_LxB)
-        model: Any = self._experiment.model()
-        return model.apply({"params": params}, kept[0], method=_projected)
+        # The projections are recorded as the model makes them, whatever comes before them.
+        model = self._experiment.model().clone(
+            hooks={f"block_{shape.depth - 1}/resid_pre": keep}.get
+        )
+        recorded = self._apply(
+            model, params, tokens_LxB, capture_intermediates=lambda x, _: x.name in _PROJECTIONS
+        )[1]["intermediates"][f"block_{shape.layers - 1}"]["attention"]
+        found = streams[0], *(recorded[name]["__call__"][-1] for name in _PROJECTIONS)
+        return jnp.stack([x_DxLxB[:, -1] for x_DxLxB in found], axis=1)
 
     def _scores(self, model: Any, queries_HxEx1xB: jax.Array, keys_HxExLxB: jax.Array) -> jax.Array:
         scheme, rows = model.positions, len(self._positions_L)
@@ -101,15 +104,7 @@ class Probe:
         bias = scheme.score(site, queries, keys)
         return scores_HxLxB if bias is None else (scores_HxLxB + bias[:, 0]) / scheme.score_divisor
 
-    def _logits(self, model: Any, params: Params, tokens_LxB: jax.Array) -> jax.Array:
+    def _apply(self, model: Any, params: Params, tokens_LxB: jax.Array, **options: Any) -> Any:
         positions_L = self._positions_L[-len(tokens_LxB) :]
         positions_LxB = jnp.broadcast_to(positions_L[:, None], tokens_LxB.shape)
-        return model.apply({"params": params}, tokens_LxB, positions_LxB, 1)[:, 0]
-
-
-def _projected(model: Any, x_DxB: jax.Array) -> jax.Array:
-    """With the examples last, as `map` wants them: Dx4xB."""
-    block = model.block[-1]
-    normed, attention = block.attention_norm(x_DxB), block.attention
-    projections = (project(normed) for project in (attention.query, attention.key, attention.value))
-    return jnp.stack([x_DxB, *projections], axis=1)
+        return model.apply({"params": params}, tokens_LxB, positions_LxB, 1, **options)

@@ -16,6 +16,7 @@ from arith_jax.evals.certify.search import ALLOWANCE, Findings, Search
 from arith_jax.evals.certify.sight import ColumnSight, Sight, sight_of
 from arith_jax.evals.certify.views import Views
 from arith_jax.evals.subject import Subject
+from arith_jax.evals.verdicts import CHECKER
 from arith_jax.positions.column import OUT_OF_REACH
 from arith_jax.runtime import backend, devices, hosts
 from arith_jax.runtime.progress import progress_bar, say
@@ -80,7 +81,7 @@ class _Proof:
                 "window."
             )
         self._settle_all(search, views.count)
-        if self.counterexample is None and self.found.doubts:
+        if self.counterexample is None and self._doubts:
             return (
                 "In some views the right token does not lead by more than the allowance, but no "
                 "problem was found that the model gets wrong."
@@ -102,16 +103,22 @@ class _Proof:
             "least_margin": _finite(min(seen, self.found.least_bound)),
             "least_margin_seen": _finite(seen),
             "allowance": ALLOWANCE,
+            "checker": CHECKER,
             "mask_gap": self.mask_gap and _finite(self.mask_gap),
             "longest_as_run": self.sight.graph.automaton.longest,
         }
         if problem:
             result["answer"] = subject.complete([problem])[0].as_text(text_format)
             result["true_answer"] = text_format.task.write_answer(text_format.task.solve(problem))
-        elif self.views and self.found.doubts:
-            slots = self.views.slots_of(np.array(self.found.doubts[0]))
+        elif self.views and self._doubts:
+            slots = self.views.slots_of(np.array(self._doubts[0]))
             result["doubtful_view"] = [[text_format.vocabulary[x] for x in slot] for slot in slots]
         return result
+
+    @property
+    def _doubts(self) -> tuple[tuple[int, ...], ...]:
+        """Returns the doubtful views of the search and of the sample. Any forbids a proof."""
+        return self.found.doubts + self.sampled.doubts
 
     def _settle_all(self, search: Search, count: int) -> None:
         """Stops at a counterexample."""
