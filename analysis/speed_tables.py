@@ -1,186 +1,134 @@
 """Tables of speed and memory."""
 
 import statistics
+from collections.abc import Iterator
 from typing import Any
 
 from analysis.common import LATTICES, markdown_table, read_result, read_seeds
+from arith_jax.plots.groups import grouped
 
-_SIDES = {
-    "ours": "arith_jax",
-    "cached": "PyTorch, key-value cache",
-    "uncached": "PyTorch, no cache",
+Rates = dict[str, dict[str, float]]
+_PEERS = {"compiled": "`torch.compile`", "torch": "eager PyTorch", "generate": "`generate`"}
+_TRAINING = {
+    "nano": "Training the paper's adder, steps",
+    "mini": "Training the paper's multiplier, steps",
+    "60_tokens": "Training 2 layers of width 128 on 60 tokens, steps",
+    "150_tokens": "Training 2 layers of width 64 on 150 tokens, steps",
+    "wide": "Training 4 layers of width 256 on 90 tokens, steps",
 }
+_H100_BYTES_A_SECOND = 3.35e12
 
 
 def _spread(rates: dict[str, float], places: int = 0) -> str:
-    places = places or int(rates["median"] < 20)
+    places = places or (rates["median"] < 100) + (rates["median"] < 10)
     return "{median:,.{0}f} ({least:,.{0}f} to {greatest:,.{0}f})".format(places, **rates)
 
 
-def _ratio(rates: dict[str, dict[str, float]], peer: str, places: int = 1) -> str:
-    return f"{rates['ours']['median'] / rates[peer]['median']:.{places}f}x"
+def _ratio(rates: Rates, side: str, other: str) -> str:
+    return f"{rates[side]['median'] / rates[other]['median']:.2f}x"
 
 
-def _pretrained() -> dict[str, Any]:
-    result = read_result("benchmarks")["pretrained"]
-    decoding = {f"decoding at {digits} digits": x for digits, x in result["decoding"].items()}
-    return decoding | {"a fine-tuning step": result["fine_tuning"]}
+def _fastest_peer(rates: Rates) -> str:
+    return max(rates.keys() & _PEERS, key=lambda side: rates[side]["median"])
 
 
-def _compiled() -> dict[str, dict[str, dict[str, float]]]:
-    result = read_result("compiled")
-    lattice = result["lattice"]["pairs_per_second"]
-    return {
-        "Lattice": lattice,
-        "A sample of 200,000 pairs": lattice | {"ours": lattice["sample"]},
-        "Training step": result["training"]["steps_per_second"],
-        "Tutor rollouts": result["rollouts"]["rollouts_per_second"],
-    }
-
-
-def compiled_speed() -> str:
-    rows = (
-        [work, _spread(x["ours"]), _spread(x["compiled"]), _ratio(x, "compiled")]
-        for work, x in _compiled().items()
-    )
-    return markdown_table(["Work", "Ours, a second", "`torch.compile`'s", "Our lead"], rows)
-
-
-def h100() -> str:
-    found = read_result("h100")["lattice"]
-    rates, titles = (
-        found["pairs_per_second"],
-        {"ours": "All 10⁸ pairs", "sample": "A sample of 200,000"},
-    )
-    rows = (
-        [
-            title,
-            _spread(rates[side]),
-            _spread(rates["compiled"]),
-            _ratio(rates | {"ours": rates[side]}, "compiled", 2),
-        ]
-        for side, title in titles.items()
-    )
-    return markdown_table(["Work", "Our pairs a second", "`torch.compile`'s", "Our lead"], rows)
-
-
-def other_feeds() -> str:
-    rates = _compiled()["Training step"]
-    titles = {"fresh": "With `data.fresh`", "group": "32 seeds in one program, all their steps"}
-    rows = (
-        [title, _spread(rates[side]), f"{rates[side]['median'] / rates['ours']['median']:.0%}"]
-        for side, title in titles.items()
-    )
-    return markdown_table(["Training", "Steps a second", "Of one run on a fixed set"], rows)
-
-
-def fixed_costs() -> str:
-    result = read_result("fixed_costs")
-    seconds = result["host"]["seconds"] | result["start_up"]["seconds"]
-    titles = {
-        "tiles": "The host's work on 10⁸ pairs",
-        "with_figure": "The same, with the result and figure",
-        "ours": "Five training steps, from start to exit",
-        "earlier": "The same in the first release",
-    }
-    return markdown_table(
-        ["Work", "Seconds"], ([x, _spread(seconds[k], 2)] for k, x in titles.items())
-    )
-
-
-def pretrained_speed() -> str:
-    sides = {
-        "ours": "arith_jax",
-        "torch": "PyTorch, a bare loop",
-        "generate": "PyTorch, `generate`",
-    }
-    rows = (
-        [
-            work.capitalize(),
-            sides[side],
-            _spread(rates, 2),
-            "" if side == "ours" else _ratio(x["rates"], side, 2),
-            "" if side == "ours" else x.get("peer_batch", ""),
-            f"{x['differing']} of {x['compared']}" if side == "generate" else "",
-        ]
-        for work, x in _pretrained().items()
-        for side, rates in x["rates"].items()
-    )
-    header = ["Work", "Side", "Problems or steps a second", "Our lead", "Best batch"]
-    return markdown_table([*header, "Texts that differ"], rows)
-
-
-def speed() -> str:
+def _kinds_of_work() -> Iterator[tuple[str, Rates]]:
+    """Yields each kind of work with its unit, and the rates of our side and its peers."""
     result = read_result("benchmarks")
-    rates = result["lattice"]["model_s2"]["pairs_per_second"]
-    rows = [
-        *(
-            [f"{work}, against `torch.compile`", _ratio(x, "compiled")]
-            for work, x in _compiled().items()
-        ),
-        [
-            "Lattice, against eager PyTorch without a cache (as the authors decode)",
-            _ratio(rates, "uncached"),
-        ],
-        *(
-            [f"`eval lengths` at {length} digits, against `transformers`' T5", ratio]
-            for length, x in result["lengths"]["against_t5"]["nano"].items()
-            for ratio in [_ratio(x["problems_per_second"], "t5")]
-        ),
-        *(
-            [f"t5-small: {work}, against `transformers`", _ratio(x["rates"], "torch")]
-            for work, x in _pretrained().items()
-        ),
-    ]
-    return markdown_table(["Work", "arith_jax is faster by"], rows)
+    nano, mini = (result["lattice"][size]["pairs_per_second"] for size in ("nano", "mini"))
+    yield "The adder's lattice, pairs", nano
+    yield "A sample of 200,000 of them, pairs", nano | {"ours": nano["sample"]}
+    yield "The multiplier's lattice, pairs", mini
+    for name, title in _TRAINING.items():
+        yield title, result["training"][name]["steps_per_second"]
+    yield "Tutor rollouts of 80 digits", result["rollouts"]["rollouts_per_second"]
+    for digits, found in result["lengths"]["against_t5"].items():
+        yield f"`eval lengths` at {digits} digits, problems", found["problems_per_second"]
+    for digits, found in result["pretrained"]["decoding"].items():
+        yield f"t5-small at {digits} digits, problems", found["rates"]
+    yield "Fine-tuning t5-small, steps", result["pretrained"]["fine_tuning"]["rates"]
 
 
-def lattice_speed() -> str:
+def speed_in_full() -> str:
     rows = (
-        [
-            f"`{model}`",
-            title,
-            _spread(result["pairs_per_second"][side]),
-            "" if side == "ours" else _ratio(result["pairs_per_second"], side),
-            f"{result['share_of_peak'][side]:.0%}",
-            result["peer_batch"].get(side, ""),
-            "" if side == "ours" else f"{result['differing'][side]} of {result['compared']:,}",
-        ]
-        for model, result in read_result("benchmarks")["lattice"].items()
-        for side, title in _SIDES.items()
-        if side in result["pairs_per_second"]
+        [work, _spread(x["ours"]), _PEERS[peer], _spread(x[peer]), _ratio(x, "ours", peer)]
+        for work, x in _kinds_of_work()
+        for peer in [_fastest_peer(x)]
     )
-    header = ["Weights", "Side", "Pairs a second", "Our lead", "Share of peak", "Best batch"]
-    return markdown_table([*header, "Answers that differ"], rows)
-
-
-def projection() -> str:
-    rates = read_result("benchmarks")["lattice"]["mini"]["pairs_per_second"]
-    rows = ([_SIDES[side], f"{10**8 / x['median'] / 3_600:.0f}"] for side, x in rates.items())
-    return markdown_table(["Side", "Projected hours for 10⁸ products"], rows)
-
-
-def training_speed() -> str:
-    rows = (
-        [
-            f"`{preset}`",
-            title,
-            _spread(x["steps_per_second"][side]),
-            "" if side == "ours" else _ratio(x["steps_per_second"], side),
-            f"{x['share_of_peak'][side]:.0%}",
-            f"{x['last_loss'][side]:.2f} at step {x['steps']}",
-        ]
-        for preset, x in read_result("benchmarks")["training"].items()
-        for side, title in (("ours", "arith_jax"), ("torch", "PyTorch"))
-    )
-    header = ["Recipe", "Side", "Steps a second", "Our lead", "Share of peak", "Loss"]
+    header = ["Work", "Ours, a second", "Fastest peer", "Its rate", "Ours over its"]
     return markdown_table(header, rows)
 
 
-def rollout_speed() -> str:
-    rates = read_result("benchmarks")["rollouts"]["rollouts_per_second"]
-    row = [_spread(rates["ours"]), _spread(rates["torch"]), _ratio(rates, "torch")]
-    return markdown_table(["Our rollouts a second", "PyTorch's", "Our lead"], [row])
+def speed() -> str:
+    rows = (
+        [work.rpartition(", ")[0] or work, _ratio(x, "ours", peer), _PEERS[peer]]
+        for work, x in _kinds_of_work()
+        for peer in [_fastest_peer(x)]
+    )
+    return markdown_table(["Work", "Our speed over the peer's", "Fastest peer"], rows)
+
+
+def machine() -> str:
+    result = read_result("benchmarks")
+    row = [result["machine"], result["platform"]["cores"], f"{result['peak_flops'] / 1e9:.0f}"]
+    header = ["Processor", "Cores", "Matrix-multiply peak, GFLOP/s", *result["versions"]]
+    return markdown_table(header, [[*row, *result["versions"].values()]])
+
+
+def other_feeds() -> str:
+    rates = read_result("benchmarks")["training"]["nano"]["steps_per_second"]
+    titles = {"fresh": "With `data.fresh`", "group": "32 seeds in one program, all their steps"}
+    rows = ([title, _spread(rates[x]), _ratio(rates, x, "ours")] for x, title in titles.items())
+    return markdown_table(["The adder", "Steps a second", "Over one run on a fixed set"], rows)
+
+
+def fixed_costs() -> str:
+    result = read_result("benchmarks")
+    host, commands = result["host"]["cpu_seconds"], result["start_up"]
+    titles = {"train": "Five training steps, from start to exit", "ask": "`ask`, likewise"}
+    rows = [
+        *(
+            [title, _spread(commands[x]["ours"], 2), _ratio(commands[x], "ours", "earlier")]
+            for x, title in titles.items()
+        ),
+        ["A GPU's host, for 10⁸ wrong answers", _spread(host["wrong_answers"], 2), ""],
+        ["A GPU's host, for a sample of 200,000", _spread(host["sample"], 3), ""],
+    ]
+    return markdown_table(["Work", "Seconds", "Over commit 7a4255b"], rows)
+
+
+def h100() -> str:
+    rates = read_result("h100")["lattice"]["pairs_per_second"]
+    titles = {"ours": "All 10⁸ pairs", "sample": "A sample of 200,000"}
+    rows = (
+        [title, _spread(rates[side]), _spread(rates["compiled"]), _ratio(rates, side, "compiled")]
+        for side, title in titles.items()
+    )
+    return markdown_table(
+        ["Work", "Our pairs a second", "`torch.compile`'s", "Ours over its"], rows
+    )
+
+
+def h100_counts() -> str:
+    nano, tutor = (read_result(f"h100_counts/{name}")["programs"] for name in ("nano", "tutor"))
+    programs = {
+        "The adder's lattice": nano["lattice"],
+        "Training it": nano["training"],
+        "Training a group": nano["grouped_training"],
+        "Tutor rollouts": tutor["decoding"],
+    }
+    rows = (
+        [
+            f"{title}: {x['per']}",
+            f"{x['launches']:,.0f}",
+            f"{x['traffic_bytes'] / 1e6:,.0f}",
+            f"{x['host_waits']:g}",
+            f"{1e3 * x['traffic_bytes'] / _H100_BYTES_A_SECOND:.2g}",
+        ]
+        for title, x in programs.items()
+    )
+    header = ["Work", "Launches", "Traffic, MB", "The host waits", "Estimated ms for that traffic"]
+    return markdown_table(header, rows)
 
 
 def rollout_growth() -> str:
@@ -192,45 +140,6 @@ def rollout_growth() -> str:
     return markdown_table(["Digits", "Rollouts", "Seconds", "Microseconds a digit"], rows)
 
 
-def machine() -> str:
-    result = read_result("benchmarks")
-    row = [result["machine"], result["platform"]["cores"], f"{result['peak_flops'] / 1e9:.0f}"]
-    header = ["Processor", "Cores", "Matrix-multiply peak, GFLOP/s", *result["versions"]]
-    return markdown_table(header, [[*row, *result["versions"].values()]])
-
-
-def costs() -> str:
-    rows = []
-    for name in LATTICES:
-        result = read_result(f"lattice/{name}")
-        cost = [f"{result['wall_seconds']:,.0f}", f"{result['peak_bytes'] / 1e9:.2f}"]
-        speed = f"{result['pairs_per_second']:,.0f}"
-        rows.append([f"Full lattice, `{name}`", *cost, speed, result["machine"]])
-    for preset in ("quickstart", "equivalence_add"):
-        runs = read_seeds(preset).values()
-        seconds = statistics.median(run["wall_seconds"] for run in runs)
-        memory = max(run["peak_bytes"] for run in runs)
-        cost = [f"{seconds:,.0f}", f"{memory / 1e9:.2f}"]
-        rows.append([f"`train --config={preset}`", *cost, "", read_seeds(preset)[0]["machine"]])
-    result = read_result("compare_positions")
-    cost = [f"{result['wall_seconds']:,.0f}", f"{result['peak_bytes'] / 1e9:.2f} a process"]
-    rows.append(["`sweep --config=compare_positions`", *cost, "", result["machine"]])
-    return markdown_table(
-        ["Command", "Seconds", "Peak memory, GB", "Pairs a second", "Processor"], rows
-    )
-
-
-def lengths_speed() -> str:
-    rows = (
-        [f"`{size}`", length, *map(_spread, rates.values()), _ratio(rates, "t5"), x["peer_batch"]]
-        for size, lengths in read_result("benchmarks")["lengths"]["against_t5"].items()
-        for length, x in lengths.items()
-        for rates in [x["problems_per_second"]]
-    )
-    header = ["Size", "Digits", "Our problems a second", "T5's", "Our lead", "T5's best batch"]
-    return markdown_table(header, rows)
-
-
 def lengths_growth() -> str:
     rows = (
         [int(length), x["problems"], f"{x['wall_seconds']:.0f}", f"{x['peak_bytes'] / 1e9:.2f}"]
@@ -239,20 +148,40 @@ def lengths_growth() -> str:
     return markdown_table(["Digits", "Problems", "Seconds", "Peak memory, GB"], rows)
 
 
+def costs() -> str:
+    """Returns a table for each processor, of the commands that gave the published results."""
+    runs: dict[str, list[dict[str, Any]]] = {
+        **{f"Full lattice, `{name}`": [read_result(f"lattice/{name}")] for name in LATTICES},
+        **{
+            f"`train --config={preset}`": list(read_seeds(preset).values())
+            for preset in ("quickstart", "equivalence_add")
+        },
+        "`sweep --config=compare_positions`": [read_result("compare_positions")],
+    }
+
+    def row(command: str) -> list[str]:
+        seconds = statistics.median(run["wall_seconds"] for run in runs[command])
+        memory = max(run["peak_bytes"] for run in runs[command])
+        return [command, f"{seconds:,.0f}", f"{memory / 1e9:.2f}"]
+
+    return "\n".join(
+        markdown_table(
+            [f"On an {runs[alike[0]][0]['machine']}", "Seconds", "Peak memory of a process, GB"],
+            map(row, alike),
+        )
+        for alike in grouped(runs, lambda command: runs[command][0]["machine"])
+    )
+
+
 TABLES = [
-    compiled_speed,
-    h100,
+    speed,
+    speed_in_full,
+    machine,
     other_feeds,
     fixed_costs,
-    pretrained_speed,
-    projection,
-    rollout_speed,
+    h100,
+    h100_counts,
     rollout_growth,
-    speed,
-    lattice_speed,
-    training_speed,
-    machine,
-    costs,
-    lengths_speed,
     lengths_growth,
+    costs,
 ]
