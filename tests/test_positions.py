@@ -26,7 +26,7 @@ def test_conformance(scheme, architecture):
     model["model.layers"] = 2 if architecture == "decoder" else 1
     passed = check_conformance(make_config(TINY, MARKED, model))
     learned = scheme not in ("none", "sinusoidal", "rope", "alibi", "randomized")
-    assert len(passed) == 6 + learned + (scheme != "none")
+    assert len(passed) == 7 + learned + (scheme != "none")
 
 
 ALIGNED = {"format.name": "aligned"}
