@@ -113,11 +113,9 @@ def _in_brackets(count: dict[str, Any] | None) -> str:
 def _by_length(scored: dict[str, Any]) -> list[str]:
     def trained_on(key: str, length: str) -> str:
         seen = scored.get(key, {}).get(length, 0)
-        return (
-            " (some may have been trained on)"
-            if seen is None
-            else f" ({seen:,} trained on)" * bool(seen)
-        )
+        if seen is None:
+            return " (some may have been trained on)"
+        return f" ({seen:,} trained on)" if seen else ""
 
     lines = [f"Exact match by length, at alpha {scored['alphas'][0]:g}:"]
     for length, share in scored["accuracy"].items():

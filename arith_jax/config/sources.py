@@ -57,10 +57,8 @@ class Sources:
             relative = "." * statement.level + (statement.module or "")
             origin = importlib.util.resolve_name(relative, module.__package__)
         for alias in statement.names:
-            if alias.name != "*" and name not in (
-                None,
-                alias.asname or alias.name.partition(".")[0],
-            ):
+            bound = alias.asname or alias.name.partition(".")[0]
+            if alias.name != "*" and name not in (None, bound):
                 continue
             full = f"{origin}.{alias.name}".lstrip(".")
             if name is None:  # An import inside a function may not have run yet.

@@ -27,6 +27,8 @@ from arith_jax.types import NO_TOKEN, Params
 _EXAMPLES, _LONGEST, _MAX_CUTS = 4, 30, 32
 _TOLERANCE = 1e-4
 _PADDING = 3
+_NORMS = "attention_norm", "cross_norm", "mlp_norm"
+_SUBMODULES = "attention", "cross", "mlp_up", "mlp_gate", "mlp_down", *_NORMS
 _MEETING = "Tokens may meet only through `attention`."
 
 
@@ -57,16 +59,7 @@ def check_model(experiment: Experiment, effects: bool) -> list[str]:
 
 
 def _check_overrides(block: type[Block]) -> None:
-    for name in (
-        "attention",
-        "cross",
-        "mlp_up",
-        "mlp_gate",
-        "mlp_down",
-        "attention_norm",
-        "cross_norm",
-        "mlp_norm",
-    ):
+    for name in _SUBMODULES:
         require(
             not hasattr(block, name),
             f"The block overrides `{name}`, which would be ignored, since that is a submodule. "
@@ -75,7 +68,7 @@ def _check_overrides(block: type[Block]) -> None:
 
 
 def _check_roles(experiment: Experiment, problems: list[Problem]) -> None:
-    """A scheme that counts digits would give id 0 to a token of several, unless it has a role."""
+    """Refuses a token of several digits without a role, since a counting scheme gives it id 0."""
     name, text_format = experiment.config.format.name, experiment.format
     own = ":" in name and import_named("format", name).role is Format.role
     if not (own and experiment.scheme.counts_items):
@@ -99,10 +92,8 @@ class _Trial:
         shape = dataclasses.replace(experiment.shape, dtype="float32")
         self.experiment = dataclasses.replace(experiment, shape=shape)
         self.prompts, self.targets, _ = (x.T for x in encode(experiment.format, problems))
-        self.model, self.params = (
-            self.experiment.model().clone(kernel=attend),
-            _random_params(experiment),
-        )
+        self.model = self.experiment.model().clone(kernel=attend)
+        self.params = _random_params(experiment)
         text = self.prompts, self.targets
         self._full = devices.compile_once(
             functools.partial(forced_logits, self.model), self.params, *text
@@ -133,11 +124,8 @@ class _Trial:
         return np.where((tokens != NO_TOKEN) & where, other, tokens)
 
     def check_causality(self) -> list[str]:
-        prompts, targets, steps_Tx1 = (
-            self.prompts,
-            self.targets,
-            np.arange(len(self.targets))[:, None],
-        )
+        prompts, targets = self.prompts, self.targets
+        steps_Tx1 = np.arange(len(targets))[:, None]
         for first in range(0, len(targets) - 1, len(targets) // _MAX_CUTS + 1):
             found = self.full(prompts, self.changed(targets, steps_Tx1 >= first))
             require(self.same(found, steps_Tx1 <= first), f"A token sees a later one. {_MEETING}")
@@ -190,7 +178,7 @@ class _Trial:
 
 
 def _random_params(experiment: Experiment) -> Params:
-    """Large enough that every weight moves the logits, and small enough to keep rounding low."""
+    """Draws weights large enough to move the logits, and small enough to keep rounding low."""
     rng = np.random.default_rng(0)
 
     def draw(path: tuple[Any, ...], leaf: jax.Array) -> np.ndarray:

@@ -203,11 +203,8 @@ class ProblemFile:
 
     def _stop_unless_skipping(self, cause: str) -> None:
         """Skipping never hides another order of digits: other problems would be scored."""
-        sample, own, prefix = (
-            self._sample(_SURVEYED),
-            self._reading.units_first,
-            self._reading.prefix,
-        )
+        own, prefix = self._reading.units_first, self._reading.prefix
+        sample = self._sample(_SURVEYED)
         bad = self._faults(sample)
         best = min(bad, key=bad.__getitem__)
         if columns := self._columns_of_an_unknown_header():

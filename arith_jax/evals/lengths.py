@@ -107,11 +107,8 @@ class _Cell:
 
     def __init__(self, text_format: Format, seen: Seen) -> None:
         self._format, self._seen, self._hashes = text_format, seen, set[int]()
-        self._count, self._errors, self.bigram_correct = (
-            Count(),
-            Counter(dict.fromkeys(KINDS, 0)),
-            0,
-        )
+        self._count, self.bigram_correct = Count(), 0
+        self._errors = Counter(dict.fromkeys(KINDS, 0))
         self._shown: dict[str, dict[Problem, Completion]] = {kind: {} for kind in KINDS}
 
     def add(self, problem: Problem, done: Completion, by_table: Completion | None) -> None:

@@ -86,10 +86,8 @@ def import_weights(
     run = RunDirectory(paths.path_of(workdir), config, origin)
     run.exists()
     report = {"task": config.task, **dimensions(config.model), "assumed": assumed}
-    stated, given = (
-        "heads" in found.stated or found.has_our_names,
-        "model.heads" in flatten(overrides),
-    )
+    stated = "heads" in found.stated or found.has_our_names
+    given = "model.heads" in flatten(overrides)
     report |= probe(experiment, params, "stated" if stated else "given" if given else "assumed")
     with run.writing(experiment.identity):
         if not checkpoints.saved_steps(run.checkpoints):

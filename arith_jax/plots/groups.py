@@ -96,9 +96,8 @@ def varied_keys(settings: Sequence[Setting]) -> list[str]:
 
 def labelled(settings: Sequence[Setting]) -> dict[str, Setting]:
     keys = telling(settings, varied_keys(settings)) or ["model.position"]
-    keys = list(
-        dict.fromkeys([*keys, *_MODELS, "weights", "server"])
-    )  # Others' models go by their names.
+    # Others' models go by their names.
+    keys = list(dict.fromkeys([*keys, *_MODELS, "weights", "server"]))
     return {setting.label(keys) or "default": setting for setting in settings}
 
 

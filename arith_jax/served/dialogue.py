@@ -57,9 +57,8 @@ class Dialogues:
         while True:
             room = (budget - len(output)) * characters
             reply, thought = _after_thinking((yield self._requests.after(turns, room + _LAST_WORD)))
-            if (
-                self._chat or thought
-            ) and not reply.text.strip():  # A line break may have ended it.
+            # A line break may have ended it before its answer.
+            if (self._chat or thought) and not reply.text.strip():
                 request = self._requests.after(turns, room + _LAST_WORD, stops=False)
                 reply, _ = _after_thinking((yield request))
                 if not reply.text.strip():

@@ -97,10 +97,8 @@ class Stepper:
         """Makes `count` steps, each run from its start. It may use up `placed`."""
         size, programs = self._feeds[0].block_steps, self.prepare(starts, count)
         inputs = self._loaded(tuple(start // size for start in starts))[1]
-        step, compiled = (
-            self._mesh.place(np.array(starts, np.int32)),
-            [x.result() for x in programs],
-        )
+        step = self._mesh.place(np.array(starts, np.int32))
+        compiled = [x.result() for x in programs]
         with profiling.traced("training"):
             for program in compiled:
                 placed, step, health = program(np.int32(count), placed, inputs, step)
