@@ -50,7 +50,7 @@ def against_the_cpu(workdir: Path) -> dict[str, Any]:
     command += [f"--step={step}", "--a=900:1100", "--b=0:201", f"--save={theirs}"]  # Other tiles.
     subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True, stdout=2)
     differs = np.load(ours) != np.load(theirs)[:, :200]
-    if differs.mean() > lattice.MOST_NEAR_TIES:
+    if differs.mean() > lattice.MAX_NEAR_TIES:
         raise SystemExit(f"{differs.sum():,} of {differs.size:,} answers differ from the CPU's.")
     return {"compared": differs.size, "differing": int(differs.sum())}
 

@@ -15,7 +15,7 @@ from benchmarks.timing import flops_per_token, rate, take_turns
 from benchmarks.torch_peer import Peer
 from benchmarks.weights import peer_of
 
-MOST_NEAR_TIES = 1e-3
+MAX_NEAR_TIES = 1e-3
 
 
 class Load(NamedTuple):
@@ -93,7 +93,7 @@ def measure(subject: Subject, peer: Peer, load: Load, peak: float, repeats: int)
         sides["sample"] = lambda: run.score_lattice(sample=load.sample).pairs_per_second
     rates = take_turns({"ours": ours, **sides}, repeats)
     differing = {name: int((answers[name] != answers["ours"]).sum()) for name in batch}
-    if max(differing.values(), default=0) > MOST_NEAR_TIES * load.peer_pairs:
+    if max(differing.values(), default=0) > MAX_NEAR_TIES * load.peer_pairs:
         raise SystemExit(f"Answers differ from PyTorch's on {run.workdir.name}: {differing}")
     # Each pair reads its answer's tokens but the last, and the prompt's last one.
     flops = (peer.context - 9) * flops_per_token(subject.experiment.shape)

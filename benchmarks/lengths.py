@@ -25,7 +25,7 @@ from arith_jax.storage.paths import path_of
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import Params
 from benchmarks import compiled_t5
-from benchmarks.lattice import MOST_NEAR_TIES
+from benchmarks.lattice import MAX_NEAR_TIES
 from benchmarks.timing import rate, take_turns
 
 # With the worst-case carries, these fill whole batches on either side.
@@ -104,7 +104,7 @@ def _against_t5(length: int, repeats: int) -> dict[str, Any]:
         **{name: functools.partial(theirs, name, n) for name, n in batch.items()},
     }
     rates = take_turns({name: functools.partial(rate, x) for name, x in sides.items()}, repeats)
-    if (written["compiled"] != written["torch"]).any(dim=1).float().mean() > 10 * MOST_NEAR_TIES:
+    if (written["compiled"] != written["torch"]).any(dim=1).float().mean() > 10 * MAX_NEAR_TIES:
         raise SystemExit("The compiled peer does not write what `transformers` does.")
     return {"problems_per_second": rates, "peer_batch": batch}
 

@@ -25,7 +25,7 @@ class Turns:
         stop = self.step + self._steps
         while self.step < stop:
             starts = [self.step] * self._runs
-            count = min(stop - self.step, self._stepper.most_steps(self.step))
+            count = min(stop - self.step, self._stepper.max_steps(self.step))
             self._placed, healths = self._stepper.advance(self._placed, starts, count)
             self.step, self.loss = self.step + count, float(healths[0].loss)
         return self._runs * self._steps

@@ -49,8 +49,8 @@ def adder(tmp_path_factory):
 @pytest.fixture
 def by_bounds(monkeypatch):
     """Small models then go the way of large ones, with no sample to find a fault for them."""
-    monkeypatch.setattr(tuning, "MOST_VIEWS_RUN", 0)
-    monkeypatch.setattr(tuning, "FEWEST_VIEWS_BOUNDED", 20)
+    monkeypatch.setattr(tuning, "MAX_VIEWS_RUN", 0)
+    monkeypatch.setattr(tuning, "MIN_VIEWS_BOUNDED", 20)
     monkeypatch.setattr(prove, "_SAMPLED", 1)
 
 

@@ -39,19 +39,19 @@ CASES = [
     case(9, 9, mask=Mask(True, window=3)),
     case(1, 64, mask=Mask(True, prefix=40), newest=10),
     *(case(1, n) for n in (*around(2 * BLOCK), 3 * BLOCK)),
-    *(case(1, 128, newest=n) for n in (*around(128 // tuning.MOST_STAGES - 1), 127)),
+    *(case(1, 128, newest=n) for n in (*around(128 // tuning.MAX_STAGES - 1), 127)),
     *(case(2, 3 * BLOCK, width=n) for n in (2 * BLOCK, *around(3 * BLOCK), tuning.WIDE_HEAD)),
-    *(case(n, n) for n in around(tuning.MOST_QUERIES_IN_LANES)),
-    *(case(n, n, bias="each") for n in around(tuning.MOST_QUERIES)),
+    *(case(n, n) for n in around(tuning.MAX_QUERIES_IN_LANES)),
+    *(case(n, n, bias="each") for n in around(tuning.MAX_QUERIES)),
     *(case(n, n, mask=Mask(True, window=70)) for n in around(tuning.QUERIES_OF_ONE_EXAMPLE)),
-    *(case(n, n + 2, bias=None) for n in around(tuning.FEWEST_FLASH_QUERIES - 1)),
+    *(case(n, n + 2, bias=None) for n in around(tuning.MIN_FLASH_QUERIES - 1)),
     *(case(n, n + 9, bias="each") for n in around(tuning.QUERIES_IN_A_BAND)),
     case(70, 90, mask=Mask(True, prefix=75), newest=80),
     *(case(3, n) for n in around(tuning.MAX_FUSED_KEYS)),
     case(33, 33, mask=Mask(True, window=5), bias=None),
     case(33, 40, mask=Mask(), bias=None),
-    *(case(n, n, bias=None) for n in around(tuning.MOST_FLASH_QUERIES)),
-    *(case(n, n, on_weights=jnp.square) for n in (1, 4, tuning.MOST_QUERIES + 1)),
+    *(case(n, n, bias=None) for n in around(tuning.MAX_FLASH_QUERIES)),
+    *(case(n, n, on_weights=jnp.square) for n in (1, 4, tuning.MAX_QUERIES + 1)),
 ]
 
 
@@ -92,7 +92,7 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
             width**-0.5,
             on_weights,
         )
-        mixed *= query_tokens.padding_mask_LxB  # Nothing reads what a padding query finds.
+        mixed *= query_tokens.attention_mask_LxB  # Nothing reads what a padding query finds.
         return jnp.sin(mixed).sum(), mixed
 
     def results(kernel):

@@ -117,7 +117,7 @@ def test_limits_are_refused_before_reading(tmp_path, monkeypatch):
         file.truncate(2**33)
     with pytest.raises(arith_jax.InputError, match="268,435,456 bytes"):
         read(tmp_path / "file")
-    monkeypatch.setattr(problem_files, "MOST_LINES", 2)
+    monkeypatch.setattr(problem_files, "MAX_LINES", 2)
     (tmp_path / "file").write_text("1+1\n" * 3)
     with pytest.raises(arith_jax.InputError, match="limit of 2 lines"):
         read(tmp_path / "file")

@@ -7,7 +7,7 @@ from arith_jax.config.schema import comma_list
 from arith_jax.errors import InputError
 from arith_jax.plots.percent import percent
 
-_MOST_PANELS = 24
+_MAX_PANELS = 24
 _DEFAULT_PANELS = 8
 
 
@@ -27,8 +27,8 @@ def _run(values: flags.FlagValues, others: list[str]) -> Report:
     from arith_jax.storage.checkpoints import saved_steps
 
     steps = [] if values.steps is None else comma_list("--steps", values.steps, int)
-    if (1 + len(others)) * max(len(steps), 1) > _MOST_PANELS:
-        raise InputError(f"`eval repr` shows at most {_MOST_PANELS} checkpoints.")
+    if (1 + len(others)) * max(len(steps), 1) > _MAX_PANELS:
+        raise InputError(f"`eval repr` shows at most {_MAX_PANELS} checkpoints.")
     runs = list(map(Subject.load, [values.workdir, *others]))
     if not steps and not others:
         saved, last = saved_steps(runs[0].run.checkpoints), _DEFAULT_PANELS - 1

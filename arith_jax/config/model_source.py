@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from arith_jax.config.schema import SHAPE_KEYS, changed_keys
 from arith_jax.errors import InputError, look_up
 
-_MOST_SHOTS = 1_000
+_MAX_SHOTS = 1_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,10 +63,10 @@ class ModelSource(abc.ABC):
         self._forbid(SHAPE_KEYS, "has no effect: this model brings its own shape. Leave it out")
 
     def _check_few_shot(self) -> None:
-        if self.config.steps or self.config.data.train_size > _MOST_SHOTS:
+        if self.config.steps or self.config.data.train_size > _MAX_SHOTS:
             raise InputError(
                 "few_shot trains nothing, and puts the train split in the prompt. Set steps to 0, "
-                f"and data.train_size to at most {_MOST_SHOTS:,}, as the preset few_shot does."
+                f"and data.train_size to at most {_MAX_SHOTS:,}, as the preset few_shot does."
             )
         trained = "pretrained.single_tokens", "early_stop.", "optimizer.name"
         self._forbid(trained, "needs training, and few_shot has none")

@@ -17,10 +17,10 @@ from arith_jax.errors import InputError, quoted, unknown
 T = TypeVar("T")
 
 _INT32_MAX = 2**31 - 1
-MOST_SAMPLED_PAIRS = 10**7
-MOST_SYMBOLS = 10_000
-MOST_EXAMPLES = 10**6
-MOST_BLOCKS = 256
+MAX_SAMPLED_PAIRS = 10**7
+MAX_SYMBOLS = 10_000
+MAX_EXAMPLES = 10**6
+MAX_BLOCKS = 256
 OPTIONS = "options."
 """Keys under it belong to the task, format, scheme, block or optimizer that takes them."""
 SIZES: dict[str, dict[str, int]] = {
@@ -157,30 +157,30 @@ _INTEGER_RANGES = {
     "checkpoint_every": (1, _INT32_MAX),
     "eval_every": (1, _INT32_MAX),
     "eval_examples": (1, _INT32_MAX),
-    "lattice_sample": (0, MOST_SAMPLED_PAIRS),
+    "lattice_sample": (0, MAX_SAMPLED_PAIRS),
     "data.digits": (1, 1_000),
     "data.b_digits": (1, 1_000),
-    "early_stop.examples": (1, MOST_EXAMPLES),
+    "early_stop.examples": (1, MAX_EXAMPLES),
     "data.ood_digits": (0, 1_000),
     "data.sparse_steps": (0, _INT32_MAX),
-    "data.priming_size": (0, MOST_EXAMPLES),
+    "data.priming_size": (0, MAX_EXAMPLES),
     "data.priming_digits": (2, 1_000),
     "evals_per_decade": (0, 1_000),
     "init_step": (0, _INT32_MAX),
     "data.train_size": (1, 10**7),
     "data.test_size": (1, 10**7),
     "format.operand_digits": (1, 1_000),
-    "format.max_length": (1, MOST_SYMBOLS),
-    "test.examples": (1, MOST_EXAMPLES),
+    "format.max_length": (1, MAX_SYMBOLS),
+    "test.examples": (1, MAX_EXAMPLES),
     "endpoint.spare_tokens": (0, 10**6),
     "model.max_distance": (1, 2**16),
     "model.context": (2, 2**20),
     "model.window": (0, 2**16),
-    "model.layers": (1, MOST_BLOCKS),
+    "model.layers": (1, MAX_BLOCKS),
     "model.heads": (1, 256),
     "model.width": (1, 16_384),
     "model.mlp_width": (1, 2**17),
-    "model.loops": (1, MOST_BLOCKS),
+    "model.loops": (1, MAX_BLOCKS),
     "optimizer.warmup_steps": (0, _INT32_MAX),
 }
 _FRACTIONS = ("model.dropout", "optimizer.beta1", "optimizer.beta2")
@@ -347,8 +347,8 @@ def check(config: ConfigDict) -> None:
         require("model.input_injection", not model.input_injection, "False unless the model loops")
     if model.norm == "none":
         require("model.norm_position", model.norm_position == "before", "left out without a norm")
-    most = MOST_BLOCKS // (model.layers or SIZES[model.size]["layers"])
-    require("model.loops", model.loops <= most, f"at most {most}, for {MOST_BLOCKS} blocks in all")
+    most = MAX_BLOCKS // (model.layers or SIZES[model.size]["layers"])
+    require("model.loops", model.loops <= most, f"at most {most}, for {MAX_BLOCKS} blocks in all")
 
 
 def dimensions(model: ConfigDict) -> dict[str, int]:

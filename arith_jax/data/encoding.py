@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from arith_jax.config.schema import MOST_SYMBOLS
+from arith_jax.config.schema import MAX_SYMBOLS
 from arith_jax.envs.base import Environment
 from arith_jax.errors import InputError
 from arith_jax.formats.base import END, Format, Outline, Writer
@@ -121,8 +121,8 @@ def encode_prompts(text_format: Format, prompts: Sequence[Symbols]) -> np.ndarra
 
 
 def require_within_limit(problem: Problem) -> None:
-    if problem.length > MOST_SYMBOLS:
-        raise InputError(f"A length of {problem.length:,} is past the limit, {MOST_SYMBOLS:,}.")
+    if problem.length > MAX_SYMBOLS:
+        raise InputError(f"A length of {problem.length:,} is past the limit, {MAX_SYMBOLS:,}.")
 
 
 def symbols_of(text_format: Format, tokens_L: np.ndarray) -> Symbols:

@@ -15,7 +15,7 @@ from arith_jax.tasks.numeric import NumericTask
 
 Source = Callable[[Rng, int, int], Examples]
 """Gives this many examples, with operands of at most this length."""
-_MOST_REDRAWS = 2_000
+_MAX_REDRAWS = 2_000
 
 
 def fresh_source(space: Space, codec: Codec, held_out: Set[Problem]) -> Source:
@@ -40,7 +40,7 @@ def _one_by_one(
     draw = (space.up_to(longest) if longest < space.options.digits else space).stream(rng)
 
     def unseen() -> Problem:
-        for _ in range(_MOST_REDRAWS):
+        for _ in range(_MAX_REDRAWS):
             if (problem := draw()) not in held_out:
                 return problem
         raise _all_held_out(longest)
@@ -65,7 +65,7 @@ class _Arrays:
         powers_W = np.array([self.task.base**power for power in range(width)], kind)
         digits_NxKxW = np.zeros((count, self.task.operand_count, width), np.int64)
         values_NxK, pending = digits_NxKxW[..., 0].astype(kind), np.arange(count)
-        for _ in range(_MOST_REDRAWS):
+        for _ in range(_MAX_REDRAWS):
             digits_NxKxW[pending] = drawn = self._digits(rng, len(pending), width)
             values_NxK[pending] = values = drawn.astype(kind) @ powers_W
             unwanted = np.array([tuple(x) in self._held_out for x in values.tolist()])

@@ -28,10 +28,10 @@ from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.types import PathLike
 
-MOST_BYTES = 2**28
-MOST_LINES = 10**7
+MAX_BYTES = 2**28
+MAX_LINES = 10**7
 _LISTED = 20
-_SURVEYED, _TRIED, _MOST_COLUMNS = 2_000, 50, 6
+_SURVEYED, _TRIED, _MAX_COLUMNS = 2_000, 50, 6
 _FEW = 0.1
 _BARE_ANSWER = re.compile(r"\s*(?:A: ?)?(-?[0-9]+)\s*")
 
@@ -67,13 +67,13 @@ class ProblemFile:
         if not self.path.is_file():
             raise InputError(f"There is no problem file {self.path}.")
         self.content = b""
-        if self.path.stat().length <= MOST_BYTES:
+        if self.path.stat().length <= MAX_BYTES:
             with paths.open_bytes(self.path, "rb") as file:
-                self.content = file.read(MOST_BYTES + 1)
-        if max(self.path.stat().length, len(self.content)) > MOST_BYTES:
-            raise InputError(f"{self.path} is past the limit of {MOST_BYTES:,} bytes. Split it.")
-        if max(map(self.content.count, (b"\n", b"\r"))) > MOST_LINES:
-            raise InputError(f"{self.path} is past the limit of {MOST_LINES:,} lines. Split it.")
+                self.content = file.read(MAX_BYTES + 1)
+        if max(self.path.stat().length, len(self.content)) > MAX_BYTES:
+            raise InputError(f"{self.path} is past the limit of {MAX_BYTES:,} bytes. Split it.")
+        if max(map(self.content.count, (b"\n", b"\r"))) > MAX_LINES:
+            raise InputError(f"{self.path} is past the limit of {MAX_LINES:,} lines. Split it.")
         option = f"{reading.prefix}pattern"
         self._pattern = Pattern(reading.pattern, task, option) if reading.pattern else None
         self._cut(reading.columns)
@@ -146,7 +146,7 @@ class ProblemFile:
             return None
         filled = (x for x, full in self._columns.filled.items() if full and "," not in x)
         trials = (
-            f"{given},answer={name}".lstrip(",") for name in itertools.islice(filled, _MOST_COLUMNS)
+            f"{given},answer={name}".lstrip(",") for name in itertools.islice(filled, _MAX_COLUMNS)
         )
         return next(filter(self._reads_with, list(trials)), None)
 
@@ -155,7 +155,7 @@ class ProblemFile:
         first = next(iter(self._records)).content
         if not isinstance(first, str) or self._pattern or self._task.reads(first):
             return None
-        names = max((cells_of(first, x) for x in DELIMITERS), key=len)[:_MOST_COLUMNS]
+        names = max((cells_of(first, x) for x in DELIMITERS), key=len)[:_MAX_COLUMNS]
         if not all(re.match(r"[^\W\d][^,=]*$", name) and name.isprintable() for name in names):
             return None
         trials = (

@@ -15,7 +15,7 @@ from arith_jax.errors import InputError
 from arith_jax.tasks.base import Task
 
 LONGEST_LINE = 100_000
-_MOST_TITLE_LINES = 20
+_MAX_TITLE_LINES = 20
 _MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 _BLANK = f'{DELIMITERS}"{_MARK}\N{NO-BREAK SPACE}\x1a \n'
 _RULE = re.compile(r"[|:\s]*--[-|:\s]*")
@@ -121,7 +121,7 @@ class Records:
     def _find_header(self) -> _Header | None:
         """What stands above it is a title, unless that has a problem of any task."""
         found = None
-        for number, line in itertools.islice(self._lines(), _MOST_TITLE_LINES):
+        for number, line in itertools.islice(self._lines(), _MAX_TITLE_LINES):
             if not isinstance(line, str) or line.lstrip().startswith("{"):
                 break
             record = _row(found, cells_of(line, found.delimiter)) if found else line

@@ -9,8 +9,8 @@ from arith_jax.data.space import Rng, Space
 from arith_jax.errors import InputError
 from arith_jax.tasks.base import Problem, Task
 
-MOST_ENUMERATED = 250_000
-_MOST_REPEATS = 20_000
+MAX_ENUMERATED = 250_000
+_MAX_REPEATS = 20_000
 _PATIENCE = 30
 
 
@@ -77,7 +77,7 @@ def _until_exhausted(
         else:
             problems[problem], repeats = None, 0
         # If there were enough problems, a new one would be due every size / missing draws.
-        if repeats >= _MOST_REPEATS and repeats * (size - len(problems)) >= _PATIENCE * size:
+        if repeats >= _MAX_REPEATS and repeats * (size - len(problems)) >= _PATIENCE * size:
             break
     return list(problems)
 
@@ -86,13 +86,13 @@ def _every_problem(space: Space, rng: Rng) -> list[Problem]:
     """A task that has its own `draw` may have far fewer than its symbols could spell."""
     count, draw, problems = space.count_in_range(), space.stream(rng), dict[Problem, None]()
     repeats = 0
-    while len(problems) < count and repeats < max(_MOST_REPEATS, _PATIENCE * len(problems)):
+    while len(problems) < count and repeats < max(_MAX_REPEATS, _PATIENCE * len(problems)):
         known = len(problems)
         problems[draw()] = None
         repeats = 0 if len(problems) > known else repeats + 1
-        if len(problems) > MOST_ENUMERATED:
+        if len(problems) > MAX_ENUMERATED:
             raise InputError(
-                f"data.train_fraction is for at most {MOST_ENUMERATED:,} problems, and there are "
+                f"data.train_fraction is for at most {MAX_ENUMERATED:,} problems, and there are "
                 "more. Use data.train_size."
             )
     return list(problems)

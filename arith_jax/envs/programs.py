@@ -77,10 +77,10 @@ class Programs(Environment):
         """convert takes a number, add two or three digits, combine a digit and perhaps a number."""
         function, commas, after_digit = state.function, state.commas, state.after_digit
         in_number = (function == _CONVERT) | ((function == _COMBINE) & (commas == 1))
-        most_commas = jnp.array([0, 0, 2, 1])[function]
+        max_commas = jnp.array([0, 0, 2, 1])[function]
         return (
             (digit & (in_number | ~after_digit) & (state.held < state.most))
-            | (comma & after_digit & (commas < most_commas))
+            | (comma & after_digit & (commas < max_commas))
             | (closes & after_digit & ((function != _ADD) | (commas > 0)))
         )
 

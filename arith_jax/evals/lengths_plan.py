@@ -8,15 +8,15 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from arith_jax.config.schema import MOST_EXAMPLES, MOST_SYMBOLS, comma_list
+from arith_jax.config.schema import MAX_EXAMPLES, MAX_SYMBOLS, comma_list
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.base import Problem, Task
 
 T = TypeVar("T")
 _DRAWS_PER_EXAMPLE = 50
-_SYMBOLS_AT_ONCE, _FEWEST_AT_ONCE = 1_000_000, 64
-_MOST_SYMBOLS_IN_ALL = 10**9
+_SYMBOLS_AT_ONCE, _MIN_AT_ONCE = 1_000_000, 64
+_MAX_SYMBOLS_IN_ALL = 10**9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,19 +43,19 @@ class LengthsPlan:
         if b_lengths is not None and experiment.task.operand_count != 2:
             raise InputError("Lengths for b need a task with two operands.")
         plan = cls(
-            tuple(map(int, _within("A length", lengths, numbers.Integral, 1, MOST_SYMBOLS))),
+            tuple(map(int, _within("A length", lengths, numbers.Integral, 1, MAX_SYMBOLS))),
             tuple(map(float, _within("Alpha", alphas, numbers.Real, 0, 1))),
-            int(*_within("The number of examples", [examples], numbers.Integral, 1, MOST_EXAMPLES)),
+            int(*_within("The number of examples", [examples], numbers.Integral, 1, MAX_EXAMPLES)),
             int(*_within("The seed", [seed], numbers.Integral, 0, 2**32 - 1)),
             ()
             if b_lengths is None
-            else tuple(map(int, _within("A length", b_lengths, numbers.Integral, 1, MOST_SYMBOLS))),
+            else tuple(map(int, _within("A length", b_lengths, numbers.Integral, 1, MAX_SYMBOLS))),
         )
         symbols = sum(map(max, plan.sizes())) * len(plan.alphas) * plan.examples
-        if symbols > _MOST_SYMBOLS_IN_ALL:
+        if symbols > _MAX_SYMBOLS_IN_ALL:
             raise InputError(
                 f"The lengths of these problems add up to {symbols:,} symbols, and the limit is "
-                f"{_MOST_SYMBOLS_IN_ALL:,}. Use fewer examples."
+                f"{_MAX_SYMBOLS_IN_ALL:,}. Use fewer examples."
             )
         # The format refuses a length that it cannot write, before anything is scored.
         task = experiment.task
@@ -87,7 +87,7 @@ class LengthsPlan:
             alpha: self._draws(task, length, alpha, trained, b_length) for alpha in self.alphas
         }
         worst = task.worst_cases(length) if b_length == length else []
-        size = max(_SYMBOLS_AT_ONCE // max(length, b_length) // len(draws), _FEWEST_AT_ONCE)
+        size = max(_SYMBOLS_AT_ONCE // max(length, b_length) // len(draws), _MIN_AT_ONCE)
         for _ in range(0, self.examples, size):
             piece: dict[float | None, list[Problem]] = {
                 alpha: list(itertools.islice(problems, size)) for alpha, problems in draws.items()

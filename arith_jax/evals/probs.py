@@ -18,9 +18,9 @@ from arith_jax.inference.inspection import watch
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.tasks.base import Problem, Symbols
 
-MOST_PROBLEMS = 16
+MAX_PROBLEMS = 16
 LONGEST_TEXT = 1_000
-MOST_ENUMERATED = 10**6
+MAX_ENUMERATED = 10**6
 SAMPLE_OF_A_LARGE_WINDOW = 100_000
 _CHUNK = 20_000
 _CELLS_PER_SIDE = 40
@@ -45,9 +45,9 @@ def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any
     """Each problem's probabilities are along its own greedy output."""
     text_format, task = subject.experiment.format, subject.experiment.task
     longest = max(text_format.outline(problem).length for problem in problems)
-    if len(problems) > MOST_PROBLEMS or longest > LONGEST_TEXT:
+    if len(problems) > MAX_PROBLEMS or longest > LONGEST_TEXT:
         raise InputError(
-            f"`eval probs` takes at most {MOST_PROBLEMS} problems, with worked texts of at most "
+            f"`eval probs` takes at most {MAX_PROBLEMS} problems, with worked texts of at most "
             f"{LONGEST_TEXT:,} tokens. Here there are {len(problems)}, of up to {longest:,}."
         )
     completions = subject.complete(problems)
@@ -80,7 +80,7 @@ def over_window(
     """From each pair to its representative, at the position where they differ most."""
     window, rule = Window.checked(a, b, subject.experiment.format), subject.experiment.data.rule()
     a, b = window.a, window.b
-    if sample is None and window.pairs > MOST_ENUMERATED:
+    if sample is None and window.pairs > MAX_ENUMERATED:
         sample = SAMPLE_OF_A_LARGE_WINDOW
     if sample is not None:
         check_sample(sample, seed)

@@ -13,7 +13,7 @@ from arith_jax.evals.subject import Subject
 from arith_jax.inference.inspection import watch
 from arith_jax.tasks.base import Problem
 
-MOST_EXAMPLES = 5_000
+MAX_EXAMPLES = 5_000
 _DRAWS_PER_EXAMPLE = 50
 
 
@@ -24,9 +24,9 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
         subject.experiment.source.require_symbols("`eval repr`")
     if len({subject.run.config.task for subject in subjects}) > 1:
         raise InputError("The runs have different tasks, so no problem suits them all.")
-    if not (10 <= examples <= MOST_EXAMPLES and 0 <= seed < 2**32):
+    if not (10 <= examples <= MAX_EXAMPLES and 0 <= seed < 2**32):
         raise InputError(
-            f"`eval repr` takes 10 to {MOST_EXAMPLES:,} examples, and a seed from 0 to 2**32 - 1."
+            f"`eval repr` takes 10 to {MAX_EXAMPLES:,} examples, and a seed from 0 to 2**32 - 1."
         )
     runs = {str(subject.run.path): subject for subject in subjects}
     trained = frozenset().union(*(subject.seen.problems for subject in runs.values()))

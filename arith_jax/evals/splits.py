@@ -13,7 +13,7 @@ from arith_jax.runtime import hosts
 
 ACCURACIES = {"train": "train_accuracy", "test": "id_accuracy", "ood": "ood_accuracy"}
 """The key of each split's accuracy in a result."""
-_MOST_POSITIONS = 64
+_MAX_POSITIONS = 64
 
 
 def score_splits(
@@ -52,8 +52,8 @@ def score_splits(
 
 def _by_position(completions: list[Completion]) -> list[float]:
     """For each token of the answer, in writing order: the share of outputs that have it right."""
-    right: list[list[bool]] = [[] for _ in range(_MOST_POSITIONS)]
+    right: list[list[bool]] = [[] for _ in range(_MAX_POSITIONS)]
     for done in completions:
-        for index, wanted in enumerate(done.wanted[:_MOST_POSITIONS]):
+        for index, wanted in enumerate(done.wanted[:_MAX_POSITIONS]):
             right[index].append(done.scored[index : index + 1] == (wanted,))
     return [sum(found) / len(found) for found in right if found]

@@ -16,8 +16,8 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import devices
 from arith_jax.types import Params
 
-_DRAWS, _MOST_TOKENS, _FOR_THE_LOSS = 1_000, 15_000, 64
-_MOST_HEADS = 16
+_DRAWS, _MAX_TOKENS, _FOR_THE_LOSS = 1_000, 15_000, 64
+_MAX_HEADS = 16
 _CLEARLY_LOWER, _DOES_THE_TASK = 0.8, 0.5
 Origin = Literal["stated", "given", "assumed"]
 
@@ -32,7 +32,7 @@ def probe(experiment: Experiment, params: Params, heads: Origin) -> dict[str, An
             f"The model's context is {context:,} tokens, and problems of data.digits = "
             f"{experiment.config.data.digits} take {tokens:,}. Lower it, or change the format."
         )
-    problems = problems[: max(_MOST_TOKENS // tokens, 16)]
+    problems = problems[: max(_MAX_TOKENS // tokens, 16)]
     completions = Predictor.of(experiment, params).complete(problems)
     correct, warnings = sum(done.correct for done in completions), []
     if correct < len(problems) / 2:
@@ -62,7 +62,7 @@ def _better_heads(
         logits = forced_logits(model, params, prompts, targets)
         return token_losses(logits, targets).mean(where=mask)
 
-    counts = {shape.heads, *(n for n in range(1, _MOST_HEADS + 1) if shape.width % n == 0)}
+    counts = {shape.heads, *(n for n in range(1, _MAX_HEADS + 1) if shape.width % n == 0)}
     losses = {n: float(devices.run_once(functools.partial(loss, n), params)) for n in counts}
     best = min(losses, key=losses.__getitem__)
     if not losses[best] < _CLEARLY_LOWER * losses[shape.heads]:

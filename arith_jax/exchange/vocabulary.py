@@ -7,7 +7,7 @@ from arith_jax.exchange.sources import Found
 from arith_jax.formats.base import END, Format
 
 _BLANKS = {"\n": "<newline>", " ": "<space>", "\t": "<tab>"}
-_MOST_SPARE = 300
+_MAX_SPARE = 300
 
 
 def token_names(found: Found, given: str | Sequence[str] | None) -> list[str] | None:
@@ -39,7 +39,7 @@ def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]
             f"its vocabulary lacks {quoted(' '.join(lacking))}, which the format writes. Set a "
             "format that fits, such as a template"
         )
-    if len(names) - len(text_format.vocabulary) > _MOST_SPARE:
+    if len(names) - len(text_format.vocabulary) > _MAX_SPARE:
         raise found.refusal("its tokens are subwords. Use it as pretrained.name")
     # format.spare_tokens cannot hold a name that has a space.
     return [

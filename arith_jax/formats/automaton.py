@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from arith_jax.config.schema import MOST_SYMBOLS
+from arith_jax.config.schema import MAX_SYMBOLS
 from arith_jax.tasks.base import Problem, Symbols
 
 
@@ -37,7 +37,7 @@ class Automaton(abc.ABC):
     @property
     def longest(self) -> int:
         """The length of the longest problem that the program takes in this format."""
-        return MOST_SYMBOLS
+        return MAX_SYMBOLS
 
     @abc.abstractmethod
     def edges(self, state: Any) -> Iterable[Edge]: ...

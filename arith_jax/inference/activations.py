@@ -19,7 +19,7 @@ from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
 
-MOST_BYTES = 2**32
+MAX_BYTES = 2**32
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -81,10 +81,10 @@ def inspect(
     prompt, output = prompts_NxP.shape[1], outputs_NxT.shape[1]
     shapes = activation_shapes(experiment, prompt, output).values()
     each = 4 * (sum(map(np.prod, shapes)) + (prompt + output) * model.shape.vocabulary)
-    if each * len(problems) > MOST_BYTES:
+    if each * len(problems) > MAX_BYTES:
         raise InputError(
             f"These activations take {each * len(problems) / 2**30:,.1f} GiB, and the limit is "
-            f"{MOST_BYTES // 2**30}. Inspect fewer or shorter problems at a time."
+            f"{MAX_BYTES // 2**30}. Inspect fewer or shorter problems at a time."
         )
 
     def program(params: Params, prompts_PxB: jax.Array, outputs_TxB: jax.Array) -> Any:
@@ -96,7 +96,7 @@ def inspect(
         return turned, model.decoder_positions(ids, ids[prompt - 1])
 
     batch = predictor.policy.batch_size(len(problems), prompt, output)
-    batch = int(max(1, min(batch, MOST_BYTES // 16 // each)))
+    batch = int(max(1, min(batch, MAX_BYTES // 16 // each)))
     rows = predictor.weights, prompts_NxP, outputs_NxT
     listed, positions = predictor.batcher.map("inspect", program, batch, *rows)
     found = {name: x for entry in listed for name, x in entry.items()}

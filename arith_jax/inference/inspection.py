@@ -55,7 +55,7 @@ def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float
 
     prompts, targets, mask = examples
     batch = predictor.policy.batch_size(len(mask), prompts.shape[1] + targets.shape[1], 0)
-    batch = max(1, min(batch, tuning.MOST_LOGITS // (model.shape.vocabulary * targets.shape[1])))
+    batch = max(1, min(batch, tuning.MAX_LOGITS // (model.shape.vocabulary * targets.shape[1])))
     found = predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
     return float(found[mask].mean())
 

@@ -70,7 +70,7 @@ class ModelPolicy:
         if self.model.shape.window or backend.on_cpu():
             return budget
         unit = tuning.SHORTEST_STAGE
-        return min(budget, -(-budget // (tuning.MOST_STAGES * unit)) * unit)
+        return min(budget, -(-budget // (tuning.MAX_STAGES * unit)) * unit)
 
     def step(
         self, params: Params, state: ModelState, tokens_B: jax.Array

@@ -36,7 +36,7 @@ class Cache(struct.PyTreeNode):
 
     layers: tuple[KeyValues, ...]
     positions_KxB: jax.Array
-    padding_mask_KxB: jax.Array
+    attention_mask_KxB: jax.Array
     """False for padding, and for slots that are still empty."""
     length: jax.Array
     """How many tokens have been read."""
@@ -59,7 +59,7 @@ class Cache(struct.PyTreeNode):
         return cls(
             layers=(KeyValues(zeros, zeros),) * shape.depth,
             positions_KxB=jnp.zeros((slots, batch), jnp.int32),
-            padding_mask_KxB=jnp.zeros((slots, batch), bool),
+            attention_mask_KxB=jnp.zeros((slots, batch), bool),
             length=jnp.int32(0),
             out_of_positions_B=jnp.zeros(batch, bool),
         )
@@ -70,7 +70,7 @@ class Cache(struct.PyTreeNode):
         return Tokens(
             self.length - (self.length - slots) % len(slots) if self.ring else self.first + slots,
             write(self.positions_KxB, new.positions_LxB, self.next_slot, axis=0),
-            write(self.padding_mask_KxB, new.padding_mask_LxB, self.next_slot, axis=0),
+            write(self.attention_mask_KxB, new.attention_mask_LxB, self.next_slot, axis=0),
         )
 
     @property
@@ -83,7 +83,7 @@ class Cache(struct.PyTreeNode):
         With a larger batch, several examples share each present one, and nothing is copied.
         """
         indices = self.first + jnp.arange(len(self.positions_KxB))
-        tokens = Tokens(indices, self.positions_KxB, self.padding_mask_KxB)
+        tokens = Tokens(indices, self.positions_KxB, self.attention_mask_KxB)
         return self.empty(shape, slots, batch).replace(
             earlier=(*self.earlier, Segment(self.layers, tokens)) if len(indices) else self.earlier,
             first=self.length,
@@ -102,7 +102,7 @@ class Cache(struct.PyTreeNode):
         return self.replace(
             layers=jax.tree.map(last, self.layers),
             positions_KxB=last(self.positions_KxB, 0),
-            padding_mask_KxB=last(self.padding_mask_KxB, 0),
+            attention_mask_KxB=last(self.attention_mask_KxB, 0),
             ring=True,
         )
 

@@ -15,7 +15,7 @@ from arith_jax.models.transformer import Transformer
 from arith_jax.nn.layers import NO_DROPOUT, Dropout
 from arith_jax.positions.base import Kind, Locator
 from arith_jax.runtime import backend
-from arith_jax.runtime.tuning import MOST_QUERIES
+from arith_jax.runtime.tuning import MAX_QUERIES
 from arith_jax.types import NO_TOKEN
 
 
@@ -51,7 +51,7 @@ class Decoder(Transformer):
         shape, keys = self.shape, prompt + budget
         if shape.window and self.causal_prompt:
             keys = min(keys, shape.depth * shape.window)
-        return 3 * 4 * shape.heads * min(prompt, keys, MOST_QUERIES) * keys
+        return 3 * 4 * shape.heads * min(prompt, keys, MAX_QUERIES) * keys
 
     @nn.nowrap
     def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:
@@ -149,7 +149,7 @@ class Decoder(Transformer):
         return self.unembed(hooked(self.hooks, "final", x, new)), cache.replace(
             layers=tuple(context.joined or context.cached for context in contexts),
             positions_KxB=in_slots.positions_LxB,
-            padding_mask_KxB=in_slots.padding_mask_LxB,
+            attention_mask_KxB=in_slots.attention_mask_LxB,
             length=cache.length + count,
             out_of_positions_B=cache.out_of_positions_B | self._beyond_capacity(new),
         )
@@ -171,5 +171,5 @@ class Decoder(Transformer):
     def _beyond_capacity(self, tokens: Tokens) -> jax.Array:
         capacity = self.positions.capacity()
         if capacity is None:
-            return jnp.zeros_like(tokens.padding_mask_LxB[0])
-        return (tokens.padding_mask_LxB & (tokens.positions_LxB >= capacity)).any(axis=0)
+            return jnp.zeros_like(tokens.attention_mask_LxB[0])
+        return (tokens.attention_mask_LxB & (tokens.positions_LxB >= capacity)).any(axis=0)

@@ -17,7 +17,7 @@ class Tokens(NamedTuple):
     """Where each stands in the text, padding included. The batch shares them."""
     positions_LxB: jax.Array
     """The ids that the position scheme gave them."""
-    padding_mask_LxB: jax.Array
+    attention_mask_LxB: jax.Array
     """False for padding."""
 
     def pick(self, index: slice | jax.Array) -> "Tokens":
@@ -53,14 +53,14 @@ class Mask(NamedTuple):
     def __call__(self, queries: Tokens, keys: Tokens) -> jax.Array:
         """True where a key is visible. It broadcasts to QxKxB."""
         if not self.causal:
-            return keys.padding_mask_LxB
+            return keys.attention_mask_LxB
         distances_QxK = queries.distances_to(keys)
         in_reach = distances_QxK >= 0
         if self.prefix:
             in_reach |= keys.indices_L < self.prefix
         if self.window:
             in_reach &= distances_QxK < self.window
-        return jnp.logical_and(in_reach[..., None], keys.padding_mask_LxB)
+        return jnp.logical_and(in_reach[..., None], keys.attention_mask_LxB)
 
 
 Bias = Callable[[Heads, Heads], jax.Array]

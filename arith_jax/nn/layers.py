@@ -124,7 +124,7 @@ class Embedding(nn.Module):
     def __call__(self, ids: jax.Array) -> jax.Array:
         init = nn.initializers.normal(self.init_std)
         table = _weights(self, "table", init, (self.features, self.entries))
-        if self.entries <= tuning.MOST_ONE_HOT:
+        if self.entries <= tuning.MAX_ONE_HOT:
             vectors = _by_one_hot(table, ids)
         else:
             columns = jnp.asarray(table).at[:, ids.reshape(-1)]
@@ -145,7 +145,7 @@ class TiedEmbedding(nn.Module):
         self.rows = jnp.asarray(_weights(self, "rows", init, (self.entries, self.features)))
 
     def __call__(self, ids: jax.Array) -> jax.Array:
-        if self.entries <= tuning.MOST_ONE_HOT:
+        if self.entries <= tuning.MAX_ONE_HOT:
             return _by_one_hot(self.rows.T, ids).reshape(-1, *ids.shape).astype(self.dtype)
         vectors = self.rows.at[ids].get(mode="fill", fill_value=0, wrap_negative_indices=False)
         return jnp.moveaxis(vectors, -1, 0).astype(self.dtype)

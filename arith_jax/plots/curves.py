@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from arith_jax.plots.groups import Setting, Summary, did_fit, labelled
-from arith_jax.plots.panels import MOST_LINES, Panel, panels_of
+from arith_jax.plots.panels import MAX_LINES, Panel, panels_of
 from arith_jax.plots.style import COLOURS, MARKERS, as_shares, as_text, grid
 
-_MOST_AXES = 20
+_MAX_AXES = 20
 _LEGEND_LETTERS = 30
 _LETTERS_AN_INCH = 14
 _METRICS = {
@@ -53,8 +53,8 @@ def split_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
         for name, setting in labelled(ruled).items()
     ]
     curve = _Curve(lambda run: run["points"], "Accuracy on each split", "share of problems")
-    for start in range(0, len(panels), _MOST_AXES):
-        yield _figure("", panels[start : start + _MOST_AXES], curve)
+    for start in range(0, len(panels), _MAX_AXES):
+        yield _figure("", panels[start : start + _MAX_AXES], curve)
 
 
 def _by_step(run: Summary, metric: str) -> dict[int, float]:
@@ -65,21 +65,21 @@ def _figures(settings: Sequence[Setting], curve: _Curve) -> Iterator[Figure]:
     """Panels share a figure. One with too many lines gets its own, with an axes for each line."""
     drawn = [setting for setting in settings if any(map(curve.points, setting.runs))]
     panels = panels_of(drawn) if drawn else []
-    shared = [panel for panel in panels if len(panel.lines) <= MOST_LINES]
+    shared = [panel for panel in panels if len(panel.lines) <= MAX_LINES]
     pages = [("", shared)] + [
         (panel.title, [Panel(name, {"": setting}) for name, setting in panel.lines.items()])
         for panel in panels
-        if len(panel.lines) > MOST_LINES
+        if len(panel.lines) > MAX_LINES
     ]
     for title, page in pages:
-        for start in range(0, len(page), _MOST_AXES):
-            yield _figure(title, page[start : start + _MOST_AXES], curve)
+        for start in range(0, len(page), _MAX_AXES):
+            yield _figure(title, page[start : start + _MAX_AXES], curve)
 
 
 def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
     figure, all_axes = grid(len(panels), 5, (2.3, 1.9) if len(panels) > 3 else (3.2, 2.6))
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
-    one_legend = len(names) <= MOST_LINES
+    one_legend = len(names) <= MAX_LINES
     legend: dict[str, Any] = {}
     for axes, panel in zip(all_axes, panels, strict=True):
         order = names if one_legend else list(panel.lines)

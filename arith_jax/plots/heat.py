@@ -17,20 +17,20 @@ from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import COLOURS, as_text, grid, save
 from arith_jax.types import AttentionMap, PathLike
 
-MOST_ATTENTION_MAPS = 12
-MOST_HEADS = 8
+MAX_ATTENTION_MAPS = 12
+MAX_HEADS = 8
 _THIN_NOTE = f"; hatched: under {THIN} different problems"
-_MOST_AXES = 28
-_MOST_WRITTEN_COLUMNS = 12
-_MOST_LABELLED_TOKENS = 48
+_MAX_AXES = 28
+_MAX_WRITTEN_COLUMNS = 12
+_MAX_LABELLED_TOKENS = 48
 
 
 def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
     """For settings that fit, and have several alphas. With one, the figure by length says all."""
     shown = [x for x in settings if len(_alphas(x.fitted) - {None}) > 1]
     named = [(name, x) for name, x in labelled(settings).items() if x in shown]
-    for start in range(0, len(named), _MOST_AXES):
-        page = named[start : start + _MOST_AXES]
+    for start in range(0, len(named), _MAX_AXES):
+        page = named[start : start + _MAX_AXES]
         figure, all_axes = grid(len(page), 4, (2.9, 1.6))
         for axes, (name, setting) in zip(all_axes, page, strict=True):
             image = _draw_repetition(axes, setting)
@@ -86,7 +86,7 @@ def _hatch(axes: Axes, thin: list[list[bool]]) -> None:
 
 def _draw_shares(axes: Axes, means: np.ndarray, lengths: list[int], rows: list[str]) -> AxesImage:
     image = axes.imshow(means, "viridis", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-    every = math.ceil(len(lengths) / _MOST_WRITTEN_COLUMNS)
+    every = math.ceil(len(lengths) / _MAX_WRITTEN_COLUMNS)
     axes.set_xticks(range(len(lengths))[::every], map(str, lengths[::every]))
     axes.set_yticks(range(len(rows)), rows)
     axes.tick_params(labelsize=7, length=0)
@@ -102,10 +102,10 @@ def _draw_shares(axes: Axes, means: np.ndarray, lengths: list[int], rows: list[s
 
 def attention_figure(maps: Sequence[AttentionMap]) -> Figure:
     """A row for each attention, with its heads side by side."""
-    maps = maps[:MOST_ATTENTION_MAPS]
-    heads = min(len(maps[0].weights_HxQxK), MOST_HEADS)
-    heights = [max(0.9, 0.11 * min(len(x.queries), _MOST_LABELLED_TOKENS)) for x in maps]
-    width = max(1.6, 0.11 * min(max(len(x.keys) for x in maps), _MOST_LABELLED_TOKENS))
+    maps = maps[:MAX_ATTENTION_MAPS]
+    heads = min(len(maps[0].weights_HxQxK), MAX_HEADS)
+    heights = [max(0.9, 0.11 * min(len(x.queries), _MAX_LABELLED_TOKENS)) for x in maps]
+    width = max(1.6, 0.11 * min(max(len(x.keys) for x in maps), _MAX_LABELLED_TOKENS))
     size = heads * width + 1.6, sum(heights) + 0.6 * len(maps) + 1
     figure = Figure(figsize=size, layout="constrained")
     rows = figure.subplots(len(maps), squeeze=False, height_ratios=heights)[:, 0]
@@ -115,11 +115,11 @@ def attention_figure(maps: Sequence[AttentionMap]) -> Figure:
         image = axes.imshow(
             np.hstack(list(spaced))[:, :-1], "cividis", vmin=0, vmax=1, aspect="auto"
         )
-        if len(keys) <= _MOST_LABELLED_TOKENS:
+        if len(keys) <= _MAX_LABELLED_TOKENS:
             axes.set_xticks(range(len(keys)), map(as_text, keys), rotation=90)
         else:
             axes.set_xticks([0, len(keys) - 1], ["1", str(len(keys))])
-        if len(queries) <= _MOST_LABELLED_TOKENS:
+        if len(queries) <= _MAX_LABELLED_TOKENS:
             axes.set_yticks(range(len(queries)), map(as_text, queries))
         axes.tick_params(labelsize=7, length=0)
         axes.set_frame_on(False)

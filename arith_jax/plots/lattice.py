@@ -13,7 +13,7 @@ from scipy import ndimage
 from arith_jax.plots.style import save
 from arith_jax.types import PathLike
 
-_MOST_RINGS = 100
+_MAX_RINGS = 100
 _RING_COLOUR = "#D55E00"
 
 Cells = Mapping[str, np.ndarray]
@@ -66,7 +66,7 @@ def _draw_exceptions(axes: Axes, cells: Cells) -> None:
 
     neighbours = ndimage.convolve(affected.astype(int), np.ones((3, 3), int), mode="constant")
     rows, columns = np.nonzero(affected & (neighbours <= 2))
-    if len(rows) <= _MOST_RINGS:
+    if len(rows) <= _MAX_RINGS:
         a, b = ((cells[edges][:-1] + cells[edges][1:]) / 2 for edges in ("a_edges", "b_edges"))
         axes.scatter(
             a[rows], b[columns], 90, facecolors="none", edgecolors=_RING_COLOUR, clip_on=False

@@ -9,25 +9,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from arith_jax.plots.groups import THIN
-from arith_jax.plots.panels import MOST_CURVES, Panel
+from arith_jax.plots.panels import MAX_CURVES, Panel
 from arith_jax.plots.ranking import Ranked, alpha_of, ranked, title_of
 from arith_jax.plots.style import COLOURS, MARKERS, as_shares, as_text
 
-_MOST_AXES = 4
-_MOST_TICKS = 12
+_MAX_AXES = 4
+_MAX_TICKS = 12
 _DASHES = "-", "--", "-.", ":"
 
 
 def length_figures(panels: Sequence[Panel]) -> Iterator[Figure]:
     """A name keeps its look in all panels of a figure, as far as there are enough looks."""
     parts = [
-        (panel, rows[start : start + MOST_CURVES])
+        (panel, rows[start : start + MAX_CURVES])
         for panel in panels
         for rows in [ranked(panel)]
-        for start in range(0, len(rows), MOST_CURVES)
+        for start in range(0, len(rows), MAX_CURVES)
     ]
-    for start in range(0, len(parts), _MOST_AXES):
-        yield _figure(parts[start : start + _MOST_AXES])
+    for start in range(0, len(parts), _MAX_AXES):
+        yield _figure(parts[start : start + _MAX_AXES])
 
 
 def _figure(parts: Sequence[tuple[Panel, list[Ranked]]]) -> Figure:
@@ -37,7 +37,7 @@ def _figure(parts: Sequence[tuple[Panel, list[Ranked]]]) -> Figure:
     names = list(dict.fromkeys(row.name for _, rows in parts for row in rows))
     thin = False
     for axes, (panel, rows) in zip(all_axes, parts, strict=True):
-        order = names if len(names) <= MOST_CURVES else [row.name for row in rows]
+        order = names if len(names) <= MAX_CURVES else [row.name for row in rows]
         lines = [_draw(axes, row, order.index(row.name)) for row in rows]
         labels = [as_text(textwrap.fill(row.name + row.setting.fit_note, 60)) for row in rows]
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
@@ -81,7 +81,7 @@ def _scale(axes: Axes, rows: Sequence[Ranked]) -> None:
     axes.set_xscale("log")
     axes.set_xlim(min(*lengths, *trained) * 0.85, max(*lengths, *trained) * 1.1)
     # Labels that would touch are left out.
-    gap = math.pow(max(lengths) / min(lengths), 1 / _MOST_TICKS / 1.2)
+    gap = math.pow(max(lengths) / min(lengths), 1 / _MAX_TICKS / 1.2)
     ticks = lengths[:1]
     for length in lengths[1:]:
         if length >= ticks[-1] * gap:

@@ -7,9 +7,9 @@ from arith_jax.config.schema import default_config, flatten, short_key
 from arith_jax.errors import InputError, unknown
 from arith_jax.plots.groups import Setting, grouped, labelled, telling, varied_keys
 
-MOST_LINES = 7
+MAX_LINES = 7
 """Where each seed has a line of its own."""
-MOST_CURVES = 16
+MAX_CURVES = 16
 """Where the seeds are a band."""
 
 
@@ -21,11 +21,11 @@ class Panel:
     lines: Mapping[str, Setting]
 
 
-def panels_of(settings: Sequence[Setting], most: int = MOST_LINES) -> list[Panel]:
+def panels_of(settings: Sequence[Setting], most: int = MAX_LINES) -> list[Panel]:
     """One for each task. If crowded, they split by architecture, and then by format and data."""
     data_keys = [x for x in varied_keys(settings) if x.startswith(("format.", "data."))]
     wider = ["task", "model.architecture"]
-    for keys, room in ((["task"], MOST_LINES), (wider, most)):
+    for keys, room in ((["task"], MAX_LINES), (wider, most)):
         panels = _split(settings, keys)
         if all(len(panel.lines) <= room for panel in panels):
             return panels
@@ -37,7 +37,7 @@ def chosen_panels(
 ) -> list[Panel]:
     """The keys that make a curve, and those that make a panel. Those left out are inferred."""
     if not curve and not panel:
-        return panels_of(settings, MOST_CURVES)
+        return panels_of(settings, MAX_CURVES)
     curve, panel = ([_full_key(name, settings) for name in names] for names in (curve, panel))
     if not panel:
         panel = [key for key in telling(settings, varied_keys(settings), curve) if key not in curve]

@@ -10,19 +10,19 @@ from matplotlib.figure import Figure
 
 from arith_jax.plots.style import as_text, grid
 
-_MOST_POSITIONS = 24
-_MOST_SYMBOLS = 16
-_LEAST_DISTANCE = 1e-6
+_MAX_POSITIONS = 24
+_MAX_SYMBOLS = 16
+_MIN_DISTANCE = 1e-6
 
 
 def probabilities_figure(result: Mapping[str, Any]) -> Figure:
     shown = result["problems"]
-    tables = [np.array(x["probabilities"])[:_MOST_POSITIONS] for x in shown]
-    likeliest = np.sort(np.vstack(tables).max(axis=0).argsort()[-_MOST_SYMBOLS:])
+    tables = [np.array(x["probabilities"])[:_MAX_POSITIONS] for x in shown]
+    likeliest = np.sort(np.vstack(tables).max(axis=0).argsort()[-_MAX_SYMBOLS:])
     figure, all_axes = grid(len(shown), 4, (max(2.4, 0.2 * max(map(len, tables))), 2.2))
     for axes, one, table in zip(all_axes, shown, tables, strict=True):
         image = axes.imshow(table.T[likeliest], "cividis", vmin=0, vmax=1, aspect="auto")
-        tokens = one["tokens"][:_MOST_POSITIONS]
+        tokens = one["tokens"][:_MAX_POSITIONS]
         turn = 90 * (max(map(len, tokens)) > 1)
         axes.set_xticks(range(len(tokens)), map(as_text, tokens), rotation=turn)
         axes.set_yticks(
@@ -40,12 +40,12 @@ def probabilities_figure(result: Mapping[str, Any]) -> Figure:
 
 def distance_figure(result: Mapping[str, Any]) -> Figure:
     figure, (axes,) = grid(1, 1, (5.5, 3))
-    cells = np.maximum(np.array(result["cells"], float), _LEAST_DISTANCE)
+    cells = np.maximum(np.array(result["cells"], float), _MIN_DISTANCE)
     edges = (
         np.linspace(result[x][0], result[x][1], n + 1)
         for x, n in zip("ab", cells.shape, strict=True)
     )
-    mesh = axes.pcolormesh(*edges, cells.T, cmap="viridis", norm=colors.LogNorm(_LEAST_DISTANCE, 1))
+    mesh = axes.pcolormesh(*edges, cells.T, cmap="viridis", norm=colors.LogNorm(_MIN_DISTANCE, 1))
     figure.colorbar(mesh, ax=axes, label="mean distance (log scale; white: nothing to compare)")
     scope = "all" if result["sample_seed"] is None else "a uniform sample of"
     axes.set(xlabel="a", ylabel="b", box_aspect=1)

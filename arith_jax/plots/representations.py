@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import MARKERS, as_text, grid
 
-_MOST_NAMED_CLASSES = 20
+_MAX_NAMED_CLASSES = 20
 # Paul Tol's muted colours, which stay distinct under colour blindness, and black.
 _COLOURS = (
     *("#332288", "#88CCEE", "#44AA99", "#117733", "#999933"),
@@ -51,7 +51,7 @@ def representations_figure(result: Mapping[str, Any]) -> Figure:
             y=0.92,
         )
     figure.suptitle("Hidden states at the prompt's last token")
-    named = list(styles.items())[:_MOST_NAMED_CLASSES]
+    named = list(styles.items())[:_MAX_NAMED_CLASSES]
     figure.legend(
         [Line2D([], [], c=colour, marker=marker, ls="") for _, (colour, marker) in named],
         [as_text(name) for name, _ in named],

@@ -27,10 +27,10 @@ def as_shares(axes: Axes) -> None:
 
 
 def grid(
-    count: int, most_columns: int, size: tuple[float, float], projection: str | None = None
+    count: int, max_columns: int, size: tuple[float, float], projection: str | None = None
 ) -> tuple[Figure, list[Axes]]:
     """`count` axes of this size each, in rows that are as even as they can be."""
-    rows = math.ceil(count / most_columns)
+    rows = math.ceil(count / max_columns)
     columns = math.ceil(count / rows)
     inches = max(columns * size[0], 5.5) + 0.5, rows * size[1] + (1.2 if count > 1 else 2.2)
     figure = Figure(figsize=inches, layout="constrained")

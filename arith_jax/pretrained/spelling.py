@@ -14,12 +14,12 @@ if TYPE_CHECKING:
 WAY_OUT = "Fine-tune with pretrained.single_tokens, which gives it a token of its own."
 _ANCHOR = "end"  # Tokenizers treat the start of a text in ways of their own.
 _TRIAL = f"{_ANCHOR} 0"
-_MOST_CHARACTERS = 12_000
+_MAX_CHARACTERS = 12_000
 
 
 def by_characters(tokenizer: "Tokenizer") -> bool:
     """Whether it knows a small set of characters or symbols, and cannot spell running text."""
-    if tokenizer.get_vocab_size() > _MOST_CHARACTERS:
+    if tokenizer.get_vocab_size() > _MAX_CHARACTERS:
         return False
     if any(x.startswith(("Ġ", "▁", "##")) for x in tokenizer.get_vocab()):
         return False

@@ -137,6 +137,6 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
         mistakes={name: found for name, found in mistakes.items() if found["examples"]},
         bigrams={name: x for name, one in named.items() if (x := tables.beside_bigram(one))},
         kinds=[kind for kind in tables.kinds_in(counts) if any(x[kind] for x in counts)],
-        most_maps=heat.MOST_ATTENTION_MAPS,
-        most_heads=heat.MOST_HEADS,
+        max_maps=heat.MAX_ATTENTION_MAPS,
+        max_heads=heat.MAX_HEADS,
     )

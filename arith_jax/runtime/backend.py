@@ -11,7 +11,7 @@ import jax
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
 from arith_jax.runtime.compile_cache import use_cache
-from arith_jax.runtime.tuning import MOST_CPU_DEVICES
+from arith_jax.runtime.tuning import MAX_CPU_DEVICES
 
 T = TypeVar("T")
 before_compiling: list[Callable[[], None]] = []
@@ -29,7 +29,7 @@ def configure() -> None:
     chosen = jax.config.values["jax_num_cpu_devices"] > 0
     if not chosen and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         with contextlib.suppress(RuntimeError):  # JAX runs already.
-            jax.config.update("jax_num_cpu_devices", min(cores(), MOST_CPU_DEVICES))
+            jax.config.update("jax_num_cpu_devices", min(cores(), MAX_CPU_DEVICES))
     if not jax.config.values["jax_compilation_cache_dir"]:
         with contextlib.suppress(OSError, RuntimeError):  # There is no home to write to.
             use_cache()

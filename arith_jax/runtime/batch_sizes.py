@@ -13,7 +13,7 @@ def batch_size(problems: int, tokens: int, bytes_each: int) -> int:
     """The platform's batch, or less if each problem takes much memory or the problems are few."""
     tuned, workers = decoding(), worker_count()
     if not backend.on_cpu():
-        fitting = max(1, min(tuned.most_bytes // max(bytes_each, 1), 2**27 // tokens))
+        fitting = max(1, min(tuned.max_bytes // max(bytes_each, 1), 2**27 // tokens))
         enough = (n for n in tuned.smaller_batches if n * workers >= problems)
         return min(tuned.batch, fitting, *enough)
     sizes = [tuned.batch, *tuned.smaller_batches]
@@ -34,14 +34,14 @@ def prefix_count(siblings: int, bytes_each: int) -> int:
     """Returns how many sets of siblings an accelerator decodes side by side on the lattice."""
     tuned = decoding()
     wanted = tuned.batch * max(1, round(tuning.PAIRS_AT_ONCE / (tuned.batch * siblings)))
-    fitting = tuned.most_bytes // (bytes_each * siblings)
+    fitting = tuned.max_bytes // (bytes_each * siblings)
     return max(1, min(wanted, fitting - fitting % 128 or fitting))
 
 
 def pretrained_batch_size(problems: int, bytes_each: int) -> int:
     """As large as memory allows, and then evened out between the workers."""
     tuned, workers, least = decoding(), worker_count(), tuning.SMALLEST_BATCH
-    most = max(1, min(tuned.pretrained_batch, tuned.most_bytes // max(bytes_each, 1)))
+    most = max(1, min(tuned.pretrained_batch, tuned.max_bytes // max(bytes_each, 1)))
     rounds = -(-problems // (most * workers))
     even = -(-problems // (rounds * workers))
     return even if even < least else even + -even % least

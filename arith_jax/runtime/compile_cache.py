@@ -8,7 +8,7 @@ import filelock
 import jax
 from jax._src import compilation_cache
 
-_MOST_BYTES = 2**31
+_MAX_BYTES = 2**31
 
 
 def cache_home() -> pathlib.Path:
@@ -22,7 +22,7 @@ def use_cache() -> None:
         with contextlib.suppress(filelock.Timeout), filelock.FileLock(folder / ".lockfile", 2):
             drop_torn_entries(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
+        jax.config.update("jax_compilation_cache_max_size", _MAX_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
 
 

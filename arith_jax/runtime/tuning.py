@@ -10,11 +10,11 @@ class Decoding(NamedTuple):
     """Short problems that are decoded side by side."""
     smaller_batches: tuple[int, ...]
     """For long or few problems. Each size is compiled anew, so there are only a few."""
-    most_rounds: int
+    max_rounds: int
     """Batches in one dispatch. It bounds the size of a lattice tile."""
     pretrained_batch: int
     """Each step reads all of a pretrained model's weights, so a large batch should share that."""
-    most_bytes: int
+    max_bytes: int
     """For the key-value cache and attention scores of one batch."""
     check_every: int
     """Tokens between two looks at whether a batch has ended. It must divide `SHORTEST_STAGE`."""
@@ -38,7 +38,7 @@ CPU_UNCACHED_BATCH, CPU_UNCACHED_BYTES = 16, 2**28
 """The limits of a batch that does not."""
 CPU_SECOND_BATCH = 176
 """Replaces the usual batch where it divides long problems more evenly between the cores."""
-MOST_CPU_DEVICES = 4
+MAX_CPU_DEVICES = 4
 """A training batch of 64 then still fills each device's vector registers."""
 
 # Attention
@@ -47,12 +47,12 @@ LONGEST_TRAINED_IN_LANES = 32
 QUERIES_IN_A_BAND, MAX_BANDS = 64, 4
 """More bands would skip more hidden scores, but each is compiled by itself."""
 LONGEST_IN_TPU_LANES = 32
-MOST_QUERIES = 128
+MAX_QUERIES = 128
 """More queries than this attend a chunk at a time, so that memory stays linear in the length."""
-MOST_QUERIES_IN_LANES = 48
+MAX_QUERIES_IN_LANES = 48
 MAX_FUSED_KEYS = 16
 """Up to this many keys, a GPU multiplies and sums in place of matrix products."""
-FEWEST_FLASH_QUERIES, MOST_FLASH_QUERIES = 32, 1_024
+MIN_FLASH_QUERIES, MAX_FLASH_QUERIES = 32, 1_024
 """Flash attention gains nothing on fewer, and for more its mask would take too much memory."""
 QUERIES_OF_ONE_EXAMPLE = 512
 """The chunk when a CPU takes one example at a time."""
@@ -60,21 +60,21 @@ SUM_BLOCK = 16
 """On a CPU, XLA vectorises a sum only if it is short, so longer ones go in blocks of this size."""
 WIDE_HEAD = 64
 """Heads this wide outgrow a CPU's cache, and half blocks then read memory better."""
-MOST_STAGES = 4
+MAX_STAGES = 4
 """The sizes of a filling cache for which a step of decoding is compiled."""
 SHORTEST_STAGE = 16
 """An accelerator's cache grows by a multiple of this many slots."""
 
 # Vocabularies
-MOST_ONE_HOT = 128
+MAX_ONE_HOT = 128
 """Up to this many entries, a matrix product looks embeddings up faster than a gather."""
 LARGE_VOCABULARY = 4_096
 """From this size, two reductions find the likeliest token faster than `argmax`."""
-MOST_LOGITS = 2**26
+MAX_LOGITS = 2**26
 """In one batch of a teacher-forced pass."""
 
 # Training
-FIRST_DISPATCH, MOST_STEPS_PER_DISPATCH = 5, 100
+FIRST_DISPATCH, MAX_STEPS_PER_DISPATCH = 5, 100
 SECONDS_PER_DISPATCH = 2
 """A pre-empted machine has about 30 seconds in which to save."""
 SECONDS_PER_PRETRAINED_DISPATCH = 12
@@ -85,16 +85,16 @@ MICROBATCH_TOKENS = 768
 """On a CPU, the activations of this many tokens stay in the cache until their gradient is taken."""
 MIN_MICROBATCH_IN_LANES = 32
 """Attention across the batch needs this many examples to fill the vector registers."""
-MOST_RUNS_ON_A_DEVICE = 32
+MAX_RUNS_ON_A_DEVICE = 32
 GROUP_ACTIVATIONS = 2**25
 """Numbers in the residual streams of one device's runs. Their activations then take about 4 GB."""
 
 # The lattice
-FEWEST_ROUNDS = 50
+MIN_ROUNDS = 50
 TILES_IN_A_SMALL_WINDOW = 32
 SAMPLED_AT_ONCE = 250_000
 PAIRS_AT_ONCE = 100_000
-"""An accelerator decodes about this many pairs side by side, if they fit in its `most_bytes`."""
+"""An accelerator decodes about this many pairs side by side, if they fit in its `max_bytes`."""
 MAX_SIBLINGS = 16
 """The most consecutive values of b that share one prefix there. More would overhang a tile."""
 MAX_UNROLLED_BLOCKS = 64
@@ -108,8 +108,8 @@ BATCHES_IN_FLIGHT = 3
 
 # Proofs
 VIEWS_AT_ONCE, BOUNDS_AT_ONCE = 512, 32
-MOST_VIEWS_RUN = 1_000_000
+MAX_VIEWS_RUN = 1_000_000
 """A model with no more views is run on all, which gives its least margin exactly."""
-FEWEST_VIEWS_BOUNDED, VIEWS_IN_A_PRODUCT = 2_000, 2_000_000
+MIN_VIEWS_BOUNDED, VIEWS_IN_A_PRODUCT = 2_000, 2_000_000
 VIEWS_IN_A_JOB = 32_768
 NUMBERS_IN_A_TABLE = 2**23

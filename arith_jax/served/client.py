@@ -30,7 +30,7 @@ _UNSUPPORTED = re.compile(
 _REASONING = "reasoning", "reasoning_content"
 _HARMLESS_HEADER = re.compile(r"accept|content-type|user-agent|x-stainless-.*", re.I)
 _NAMED = "model", "messages", "prompt"
-_MOST_FAILURES_IN_A_ROW = 20
+_MAX_FAILURES_IN_A_ROW = 20
 _REMEDIES = {
     401: f"Put a valid key in {KEY}.",
     402: "Add credit to the account.",
@@ -198,10 +198,10 @@ class Client:
     def _failed(self, cause: str) -> Exception:
         with self._counting:
             self._failures += 1
-            if self._failures < _MOST_FAILURES_IN_A_ROW:
+            if self._failures < _MAX_FAILURES_IN_A_ROW:
                 return RequestError(cause)
         return InputError(
-            f"{_MOST_FAILURES_IN_A_ROW} requests in a row to {self._url} failed. The last: {cause} "
+            f"{_MAX_FAILURES_IN_A_ROW} requests in a row to {self._url} failed. The last: {cause} "
             "The replies so far are stored: run the command again, perhaps with a lower "
             "ARITH_JAX_CONCURRENCY."
         )

@@ -16,7 +16,7 @@ from arith_jax.served.dialogue import Dialogues
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
 
-_MOST_WARNINGS = 3
+_MAX_WARNINGS = 3
 
 
 class Served:
@@ -100,7 +100,7 @@ class Served:
         return None, turns
 
     def _warn(self, cause: str) -> None:
-        if cause not in self._warned and len(self._warned) < _MOST_WARNINGS:
+        if cause not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(cause)
             say(f"warning: A request failed. {cause}")
 

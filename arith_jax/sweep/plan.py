@@ -16,7 +16,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.training.groups import best_group_size, group_key
 from arith_jax.training.train import check_trainable
 
-MOST_RUNS = 10_000
+MAX_RUNS = 10_000
 _LONGEST_NAME = 120
 
 Settings = Mapping[str, Any]
@@ -58,8 +58,8 @@ def plan_runs(
         if all(key in settings for settings in grid) and all(value in own for value in values):
             grid = [settings for settings, value in zip(grid, own, strict=True) if value in values]
         else:
-            if len(grid) * len(values) > MOST_RUNS:
-                raise InputError(f"A sweep has at most {MOST_RUNS:,} runs.")
+            if len(grid) * len(values) > MAX_RUNS:
+                raise InputError(f"A sweep has at most {MAX_RUNS:,} runs.")
             grid = [settings | {key: x} for settings, x in itertools.product(grid, values)]
 
     runs: dict[str, PlannedRun] = {}

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from arith_jax.runtime.backend import cores, local_devices, on_cpu
-from arith_jax.runtime.tuning import MOST_CPU_DEVICES
+from arith_jax.runtime.tuning import MAX_CPU_DEVICES
 
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
@@ -22,7 +22,7 @@ class Share(NamedTuple):
         """Confines this process. Call it before the backend starts."""
         os.environ.update(self.environment)
         if self.cores is not None:
-            jax.config.update("jax_num_cpu_devices", min(len(self.cores), MOST_CPU_DEVICES))
+            jax.config.update("jax_num_cpu_devices", min(len(self.cores), MAX_CPU_DEVICES))
             if hasattr(os, "sched_setaffinity"):
                 os.sched_setaffinity(0, self.cores)
 

@@ -10,7 +10,7 @@ import numpy as np
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Problem, Symbols, Task
 
-_MOST_SYMBOLS = 10_000
+_MAX_SYMBOLS = 10_000
 
 
 class _OnNumbers(Task):
@@ -24,8 +24,8 @@ class _OnNumbers(Task):
         return tuple(map(str, range(self.symbol_count)))
 
     def refusal(self) -> str | None:
-        fitting = 2 <= self.symbol_count <= _MOST_SYMBOLS
-        return None if fitting else f"options.symbol_count must be from 2 to {_MOST_SYMBOLS:,}"
+        fitting = 2 <= self.symbol_count <= _MAX_SYMBOLS
+        return None if fitting else f"options.symbol_count must be from 2 to {_MAX_SYMBOLS:,}"
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
         if not self.distinct:

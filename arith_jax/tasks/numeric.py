@@ -22,7 +22,7 @@ from arith_jax.tasks.digits import (
     zero_padded,
 )
 
-MOST_BASE, MOST_OPERANDS = 10_000, 100
+MAX_BASE, MAX_OPERANDS = 10_000, 100
 _LARGEST_IN_INT64 = 10**18
 _DRAWN_AT_ONCE = 256
 _RANDOM_PROBES = 32
@@ -52,10 +52,10 @@ class NumericTask(Task):
         """The result, on Python's integers. It must have one for any operands from 0 up."""
 
     def refusal(self) -> str | None:
-        if not 2 <= self.base <= MOST_BASE:
-            return f"options.base must be from 2 to {MOST_BASE:,}"
-        if not 1 <= self.operand_count <= MOST_OPERANDS:
-            return f"options.operand_count must be from 1 to {MOST_OPERANDS}"
+        if not 2 <= self.base <= MAX_BASE:
+            return f"options.base must be from 2 to {MAX_BASE:,}"
+        if not 1 <= self.operand_count <= MAX_OPERANDS:
+            return f"options.operand_count must be from 1 to {MAX_OPERANDS}"
         if self.modulus is not None and not (type(self.modulus) is int and self.modulus >= 2):
             return "options.modulus must be a whole number from 2 up"
         return None

@@ -19,7 +19,7 @@ from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN
 
 # Which batches a seed gives depends on these three.
-_EXAMPLES_IN_A_BLOCK, _FEWEST_STEPS_IN_A_BLOCK = 8_192, 8
+_EXAMPLES_IN_A_BLOCK, _MIN_STEPS_IN_A_BLOCK = 8_192, 8
 _BUCKETS = 4
 _NEED_A_STREAM = "fresh", "curriculum", "sparse_steps", "priming_share", "bucket_lengths"
 
@@ -75,7 +75,7 @@ class Stream:
         self._config, data, codec = experiment.config, experiment.data, experiment.codec
         options, (train, test, ood) = self._config.data, data.splits
         self._batch_size, self._curriculum = self._config.batch_size, Curriculum(options)
-        self.block_steps = max(_EXAMPLES_IN_A_BLOCK // self._batch_size, _FEWEST_STEPS_IN_A_BLOCK)
+        self.block_steps = max(_EXAMPLES_IN_A_BLOCK // self._batch_size, _MIN_STEPS_IN_A_BLOCK)
         self._priming = codec.encode(data.priming) if data.priming else None
         self._share = options.priming_share or len(data.priming) / len([*train, *data.priming])
         self._source: Source

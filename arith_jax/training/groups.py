@@ -36,5 +36,5 @@ def best_group_size(config: ConfigDict, platform: str, devices: int) -> int:
     shape, longest = experiment.shape, max(experiment.data.space.widths)
     tokens = int(experiment.format.layout.extents.tokens[longest - 1])
     stream = config.batch_size * tokens * shape.depth * (shape.width + shape.heads * tokens // 4)
-    on_each = min(tuning.MOST_RUNS_ON_A_DEVICE, tuning.GROUP_ACTIVATIONS // stream)
+    on_each = min(tuning.MAX_RUNS_ON_A_DEVICE, tuning.GROUP_ACTIVATIONS // stream)
     return max(1, on_each * devices)

@@ -72,7 +72,7 @@ class Trainer:
             while running := self._running(members):
                 active = [self._trainees[index] for index in running]
                 count = min(
-                    min(x.steps_to_next_record, stepper.most_steps(x.step), stride) for x in active
+                    min(x.steps_to_next_record, stepper.max_steps(x.step), stride) for x in active
                 )
                 started = time.perf_counter()
                 placed, healths = stepper.advance(placed, [x.step for x in trainees], count)
@@ -81,7 +81,7 @@ class Trainer:
                 states = functools.cache(functools.partial(_fetch, stepper, placed, members))
                 self._measure(running, count, health, states)
                 signals, strides = zip(*hosts.gather([signal(), fitting]), strict=True)
-                stride = max(1, min(tuning.MOST_STEPS_PER_DISPATCH, *strides))
+                stride = max(1, min(tuning.MAX_STEPS_PER_DISPATCH, *strides))
                 # Saved after the metrics, so that a checkpoint implies every row up to it.
                 self._save(running, any(signals), states)
                 del states  # On a CPU they could keep the next dispatch from reusing their memory.

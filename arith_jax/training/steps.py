@@ -73,7 +73,7 @@ class Stepper:
     def fetch(self, placed: TrainState) -> list[TrainState]:
         return list(map(self._updater.unpack, self._mesh.fetch(placed)))
 
-    def most_steps(self, start: int) -> int:
+    def max_steps(self, start: int) -> int:
         """A dispatch ends with its block of examples."""
         return self._feeds[0].block_steps - start % self._feeds[0].block_steps
 

@@ -50,13 +50,13 @@ def least_margins(shape: ModelShape, params: Params, ranges: Ranges, right: jax.
     x_reach = jnp.linalg.norm(abs(output) @ heads_radius, axis=0)
     squares, change = (x * x).sum(axis=0), 2 * (abs(output.T @ x) * heads_radius).sum(axis=0)
     # The norm multiplies by `gain`, one number for each view.
-    most_gain, least_gain = 1 / size(squares - change), 1 / size(squares + change + x_reach**2)
-    gain, gain_radius = (most_gain + least_gain) / 2, (most_gain - least_gain) / 2
+    max_gain, min_gain = 1 / size(squares - change), 1 / size(squares + change + x_reach**2)
+    gain, gain_radius = (max_gain + min_gain) / 2, (max_gain - min_gain) / 2
 
     up, up_bias = _after_norm(block["mlp_norm"], *_linear(block["mlp_up"]))
     raised, up_from_heads = up @ x, up @ output
     hidden = gain * raised + up_bias
-    hidden_radius = most_gain * (abs(up_from_heads) @ heads_radius) + gain_radius * abs(raised)
+    hidden_radius = max_gain * (abs(up_from_heads) @ heads_radius) + gain_radius * abs(raised)
     slope, slope_radius = _slopes(style.activation, hidden, hidden_radius)
     down, down_bias = map(centred, _linear(block["mlp_down"]))
     z = x + down @ ACTIVATIONS[style.activation](hidden) + down_bias

@@ -10,7 +10,7 @@ from arith_jax.formats.automaton import Automaton, Step
 Ids = tuple[int, ...]
 BEFORE, AFTER = 0, 1
 """The states around a text. Each has an empty move to itself, so a view may overhang the text."""
-_MOST_MOVES = 100_000
+_MAX_MOVES = 100_000
 
 
 class Move(NamedTuple):
@@ -46,9 +46,9 @@ class Graph:
                     states.append(after)
                 given, written = (tuple(ids[symbol] for symbol in part) for part in step)
                 self.moves[number].append(Move(given, written, numbers[after], steps))
-                if (count := count + 1) > _MOST_MOVES:
+                if (count := count + 1) > _MAX_MOVES:
                     raise InputError(
-                        f"This run cannot be certified: its automaton has over {_MOST_MOVES:,} "
+                        f"This run cannot be certified: its automaton has over {_MAX_MOVES:,} "
                         "edges. Use a smaller base, or fewer operands."
                     )
         self.way_in, self.way_out = self._shortest(BEFORE), self._shortest(AFTER)

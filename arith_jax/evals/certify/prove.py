@@ -24,7 +24,7 @@ from arith_jax.storage import files
 from arith_jax.tasks.base import Problem
 
 _SAMPLED = 20_000
-_MOST_VIEWS = 10**12
+_MAX_VIEWS = 10**12
 _SMALLEST_GAP = 1_000
 """Between a masked score and a visible one. The exponential of its negative is 0 in float64 too."""
 _SECONDS_BETWEEN_SAVES = 10
@@ -69,15 +69,13 @@ class _Proof:
         if self._refuted_by(self.sampled):
             return None
         if isinstance(self.sight, ColumnSight):
-            score = search.tabulator.greatest_score(
-                self.subject.experiment.shape.vocabulary, device
-            )
+            score = search.tabulator.max_score(self.subject.experiment.shape.vocabulary, device)
             self.mask_gap = -OUT_OF_REACH - 2 * score
             if not self.mask_gap > _SMALLEST_GAP:
                 return "Its attention scores may be large enough to overcome the column mask."
-        if views.count > _MOST_VIEWS:
+        if views.count > _MAX_VIEWS:
             return (
-                f"It has more than {_MOST_VIEWS:,} views. Train with fewer layers, or a shorter "
+                f"It has more than {_MAX_VIEWS:,} views. Train with fewer layers, or a shorter "
                 "window."
             )
         self._settle_all(search, views.count)

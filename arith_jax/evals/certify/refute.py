@@ -11,15 +11,15 @@ from arith_jax.evals.subject import Subject
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import number
 
-_FIRST_GUESSES, _MOST_GUESSES = 4, 2_048
-_MOST_TRIED_IN_ORDER = 30_000
+_FIRST_GUESSES, _MAX_GUESSES = 4, 2_048
+_MAX_TRIED_IN_ORDER = 30_000
 
 
 def wrong_problem(subject: Subject, sight: Sight, views: list[tuple[Ids, ...]]) -> Problem | None:
     """None if no problem was found, as when none has these views."""
     automaton, rng = sight.graph.automaton, np.random.RandomState(0)
     guesses = [automaton.problems(sight.path_through(view), rng) for view in views]
-    for count in (_FIRST_GUESSES, _MOST_GUESSES // len(views)):
+    for count in (_FIRST_GUESSES, _MAX_GUESSES // len(views)):
         problems = (x for own in guesses for x in itertools.islice(own, count))
         if found := _shortest_wrong(subject, problems):
             return _shortened(subject, found)
@@ -31,7 +31,7 @@ def _shortened(subject: Subject, problem: Problem) -> Problem:
     task = subject.experiment.task
     while shorter := _shortest_wrong(subject, _with_symbols_dropped(task, problem)):
         problem = shorter
-    room = _MOST_TRIED_IN_ORDER
+    room = _MAX_TRIED_IN_ORDER
     for size in range(task.operand_count, _size(problem)):
         problems = list(itertools.islice(_of_size(task, size), room))
         if shorter := _shortest_wrong(subject, problems):

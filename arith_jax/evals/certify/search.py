@@ -17,7 +17,7 @@ from arith_jax.types import Params
 
 ALLOWANCE = 0.01
 """For rounding. A view is right only if its margin, in logits, is greater."""
-_LEAST_BOUND = 0.5
+_MIN_BOUND = 0.5
 """A bound settles its views if it is above this. It has rounding of its own, so it needs room."""
 _KEPT_DOUBTS = 64
 _ORDER = 1
@@ -54,13 +54,13 @@ class Search:
         self._views, self._shape = views, subject.experiment.shape
         self._probe = Probe(subject, views.positions_L)
         self.tabulator = Tabulator(self._probe, self._shape, views.slots_L)
-        self._bounded = has_bounds(self._shape.style) and views.count > tuning.MOST_VIEWS_RUN
+        self._bounded = has_bounds(self._shape.style) and views.count > tuning.MAX_VIEWS_RUN
 
     @property
     def plan(self) -> tuple[int, ...]:
         """All that decides the jobs."""
         sizes = tuning.VIEWS_IN_A_JOB, tuning.VIEWS_IN_A_PRODUCT, tuning.NUMBERS_IN_A_TABLE
-        return _ORDER, self._views.count, self._bounded, tuning.FEWEST_VIEWS_BOUNDED, *sizes
+        return _ORDER, self._views.count, self._bounded, tuning.MIN_VIEWS_BOUNDED, *sizes
 
     def jobs(self) -> Iterator[list[Product]]:
         """A large product, or many small ones."""
@@ -97,7 +97,7 @@ class Search:
         return self._probe.map(self._bounds, tuning.BOUNDS_AT_ONCE, device, right_N, *ranges)
 
     def _is_bounded(self, product: Product) -> bool:
-        large = size_of(product) >= tuning.FEWEST_VIEWS_BOUNDED
+        large = size_of(product) >= tuning.MIN_VIEWS_BOUNDED
         return self._bounded and large and len(product[-1]) == 1
 
     def _most_views(self, product: Product) -> int:
@@ -115,7 +115,7 @@ class Search:
         least = math.inf
         while free and open_SxN.size:
             bounds_N = self.bounds(tables.over(free).ranges(open_SxN), product, device)
-            settled_N = bounds_N > _LEAST_BOUND
+            settled_N = bounds_N > _MIN_BOUND
             least = float(bounds_N.min(where=settled_N, initial=least))
             slot = free.pop(0)
             open_SxN = np.repeat(open_SxN[:, ~settled_N], sizes[slot], axis=1)

@@ -10,7 +10,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.formats.automaton import Step
 
 _BY_DISTANCE = "none", "alibi", "rope", "t5", "deberta"
-_MOST_TOKENS = 64
+_MAX_TOKENS = 64
 
 
 class Place(NamedTuple):
@@ -124,8 +124,8 @@ def _refusal(experiment: Experiment) -> str | None:
         )
     elif not shape.window:
         return "without a model.window it sees the whole text, so its views have no bound"
-    elif _seen(experiment) > _MOST_TOKENS:
-        return f"its windows reach {_seen(experiment):,} tokens, and the limit is {_MOST_TOKENS}"
+    elif _seen(experiment) > _MAX_TOKENS:
+        return f"its windows reach {_seen(experiment):,} tokens, and the limit is {_MAX_TOKENS}"
     if automaton is None or automaton.by_column != (model.position == "column"):
         markers = " with markers" * (config.format.markers != "none")
         return (

@@ -84,7 +84,7 @@ class Tabulator:
     def largest_table(self, product: Product) -> int:
         return max(size_of(product[slot:][: self.reach]) for slot in range(len(product)))
 
-    def greatest_score(self, vocabulary: int, device: jax.Device) -> float:
+    def max_score(self, vocabulary: int, device: jax.Device) -> float:
         """In a model of one layer, a bound on the size of any token's score for any other."""
         vectors = self._probe.vectors(np.arange(vocabulary, dtype=np.int32)[:, None], device)
         query, key = 1 + np.linalg.norm(vectors[:, 1:3].astype(float), axis=-1).max(axis=0)

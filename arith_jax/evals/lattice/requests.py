@@ -8,7 +8,7 @@ from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.subject import Subject
 from arith_jax.served.endpoint import served_model
 
-MOST_SERVED_PAIRS = 100_000
+MAX_SERVED_PAIRS = 100_000
 
 
 def count_requests(
@@ -18,10 +18,10 @@ def count_requests(
     window = Window.checked(a, b, text_format)
     if sample is not None:
         check_sample(sample, seed)
-    if (pairs := sample or window.pairs) > MOST_SERVED_PAIRS:
+    if (pairs := sample or window.pairs) > MAX_SERVED_PAIRS:
         raise InputError(
             f"{pairs:,} pairs take too many requests for an endpoint: the limit is "
-            f"{MOST_SERVED_PAIRS:,}. Narrow --a and --b, or use --sample. --dry_run counts first."
+            f"{MAX_SERVED_PAIRS:,}. Narrow --a and --b, or use --sample. --dry_run counts first."
         )
     a_N, b_N = next(window.samples(seed, sample, sample)) if sample else window.operands()
     return served.count(problems_of(lattice_task(text_format), a_N, b_N))

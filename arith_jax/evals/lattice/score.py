@@ -32,7 +32,7 @@ from arith_jax.storage.identity import answering
 from arith_jax.storage.paths import Path
 from arith_jax.types import PathLike
 
-MOST_PAIRS = 10**10
+MAX_PAIRS = 10**10
 SAMPLE_OF_A_VAST_WINDOW = 200_000
 _CELLS_PER_SIDE = 200
 _SAMPLES_PER_CELL = 20
@@ -53,12 +53,12 @@ class Lattice:
         self, a: range, b: range, save: PathLike | None = None, seed: int = 0
     ) -> LatticeResult:
         window = self._window(a, b)
-        if window.pairs > MOST_PAIRS:
+        if window.pairs > MAX_PAIRS:
             if save is None:
                 return self.score_sample(window.a, window.b, SAMPLE_OF_A_VAST_WINDOW, seed)
             raise InputError(
                 f"The window has {window.pairs:.1e} pairs, and the limit for saving its answers is "
-                f"{MOST_PAIRS:.0e}. Without --save, a sample of it is scored."
+                f"{MAX_PAIRS:.0e}. Without --save, a sample of it is scored."
             )
         array_path = None if save is None else files.writable(save, ".npy")
         directory = self._directory(window.name)

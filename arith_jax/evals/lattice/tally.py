@@ -9,7 +9,7 @@ import numpy as np
 from arith_jax.data.rules import Rule
 from arith_jax.evals.lattice.window import Window
 
-MOST_EXCEPTIONS = 1_000
+MAX_EXCEPTIONS = 1_000
 EXCEPTION_COLUMNS = ("a", "b", "model", "rule", "true")
 REGIONS = ("in_range", "a_beyond", "b_beyond", "both_beyond")
 COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
@@ -83,12 +83,12 @@ class Tally:
             cells = self._sums[name][corner[0] :, corner[1] :][: len(sums), : sums.shape[1]]
             cells += sums[: len(cells), : cells.shape[1]]
         if counted.answers is not None:
-            rows, columns = np.divmod(counted.places_N[:MOST_EXCEPTIONS], len(tile.b))
+            rows, columns = np.divmod(counted.places_N[:MAX_EXCEPTIONS], len(tile.b))
             self._list(tile.a.start + rows, tile.b.start + columns, counted.answers[rows, columns])
 
     def _list(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
-        if len(a_N) > MOST_EXCEPTIONS:  # Only those with the smallest a can be among the first.
-            early_N = a_N <= np.partition(a_N, MOST_EXCEPTIONS)[MOST_EXCEPTIONS]
+        if len(a_N) > MAX_EXCEPTIONS:  # Only those with the smallest a can be among the first.
+            early_N = a_N <= np.partition(a_N, MAX_EXCEPTIONS)[MAX_EXCEPTIONS]
             a_N, b_N, model_N = a_N[early_N], b_N[early_N], model_N[early_N]
         results = self.rule.apply(a_N, b_N), self.rule.task.apply(a_N, b_N)
         found = np.stack([a_N, b_N, model_N, *results], axis=1)
@@ -128,4 +128,4 @@ class Tally:
 
 def _first(exceptions: Sequence[np.ndarray]) -> np.ndarray:
     merged = np.concatenate(exceptions)
-    return merged[np.lexsort((merged[:, 1], merged[:, 0]))[:MOST_EXCEPTIONS]]
+    return merged[np.lexsort((merged[:, 1], merged[:, 0]))[:MAX_EXCEPTIONS]]

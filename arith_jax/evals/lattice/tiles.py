@@ -22,7 +22,7 @@ def tiles_of(window: Window) -> Iterator[Window]:
     """Tiles that each fill one dispatch, but smaller where too few would leave workers idle."""
     batch = batch_sizes.decoding().batch
     runs = math.ceil(window.pairs / (batch * tuning.TILES_IN_A_SMALL_WINDOW * RUN))
-    rounds = min(max(runs * RUN, tuning.FEWEST_ROUNDS), batch_sizes.decoding().most_rounds)
+    rounds = min(max(runs * RUN, tuning.MIN_ROUNDS), batch_sizes.decoding().max_rounds)
     rows = min(len(window.a), batch)
     return window.split(rows, rounds * (batch // rows))
 

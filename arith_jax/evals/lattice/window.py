@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from arith_jax.config.schema import MOST_SAMPLED_PAIRS
+from arith_jax.config.schema import MAX_SAMPLED_PAIRS
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import lattice_task
 from arith_jax.formats.base import Format
@@ -89,7 +89,7 @@ class Window:
 
 
 def check_sample(size: int, seed: int) -> None:
-    if not isinstance(size, int) or not 1 <= size <= MOST_SAMPLED_PAIRS:
-        raise InputError(f"A sample has from 1 to {MOST_SAMPLED_PAIRS:,} pairs, not {size!r}.")
+    if not isinstance(size, int) or not 1 <= size <= MAX_SAMPLED_PAIRS:
+        raise InputError(f"A sample has from 1 to {MAX_SAMPLED_PAIRS:,} pairs, not {size!r}.")
     if not isinstance(seed, int) or not 0 <= seed < 2**32:
         raise InputError(f"The sample's seed must be from 0 to 2**32 - 1, not {seed!r}.")

@@ -35,7 +35,7 @@ class Flash(Fused):
             and width <= _WIDEST_HEAD
             and operands.bias is None
             and operands.on_weights is None
-            and tuning.FEWEST_FLASH_QUERIES <= operands.query_count <= tuning.MOST_FLASH_QUERIES
+            and tuning.MIN_FLASH_QUERIES <= operands.query_count <= tuning.MAX_FLASH_QUERIES
         )
 
     def _flash(self, operands: Operands) -> jax.Array:

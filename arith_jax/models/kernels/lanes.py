@@ -24,7 +24,7 @@ class Lanes(Kernel):
         keys = operands.keys._replace(vectors_HxExLxB=cpu_barrier(operands.keys.vectors_HxExLxB))
         operands = operands._replace(keys=keys, values=cpu_barrier(operands.values))
         if operands.on_weights is None:
-            if operands.query_count > tuning.MOST_QUERIES_IN_LANES:
+            if operands.query_count > tuning.MAX_QUERIES_IN_LANES:
                 return by_example(_one_example, operands, tuning.QUERIES_OF_ONE_EXAMPLE)
             if operands.query_count == 1 and operands.mask.causal:
                 return in_stages(_across_the_batch, operands)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from arith_jax.models.kernels.base import Kernel, Operands
 from arith_jax.models.kernels.pieces import in_chunks
-from arith_jax.runtime.tuning import MOST_QUERIES
+from arith_jax.runtime.tuning import MAX_QUERIES
 
 
 class Matmul(Kernel):
@@ -14,7 +14,7 @@ class Matmul(Kernel):
     def attend(self, operands: Operands) -> jax.Array:
         if operands.on_weights is not None:
             return _at_once(operands)
-        return in_chunks(_at_once, operands, MOST_QUERIES)
+        return in_chunks(_at_once, operands, MAX_QUERIES)
 
 
 def _at_once(operands: Operands) -> jax.Array:

@@ -10,7 +10,7 @@ from arith_jax.models.kernels.base import Operands
 from arith_jax.models.kernels.blocks import round_slots
 from arith_jax.models.tokens import Heads, Tokens
 from arith_jax.runtime.backend import cpu_barrier
-from arith_jax.runtime.tuning import MOST_STAGES, SUM_BLOCK
+from arith_jax.runtime.tuning import MAX_STAGES, SUM_BLOCK
 
 Piece = Callable[[Operands], jax.Array]
 
@@ -58,7 +58,7 @@ def in_stages(attend: Piece, operands: Operands) -> jax.Array:
     slots = operands.key_count
     if slots <= 2 * SUM_BLOCK:
         return attend(operands)
-    step = -(-slots // (MOST_STAGES * SUM_BLOCK)) * SUM_BLOCK
+    step = -(-slots // (MAX_STAGES * SUM_BLOCK)) * SUM_BLOCK
     stages = [*range(step, slots, step), slots]
 
     def within(slots: int) -> jax.Array:

@@ -41,7 +41,7 @@ class Broadcasting(OnDevice):
 
         # No answer ends early. In stages of one token, the cache is neither empty nor updated.
         unrolls = budget * model.shape.depth <= tuning.MAX_UNROLLED_BLOCKS
-        stage = 1 if unrolls else -(-budget // tuning.MOST_STAGES)
+        stage = 1 if unrolls else -(-budget // tuning.MAX_STAGES)
         self.generator = self.generator._replace(
             stage=budget if model.shape.window else stage, check_every=budget
         )

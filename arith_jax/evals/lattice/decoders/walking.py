@@ -54,7 +54,7 @@ class Walking(OnDevice):
     ) -> Int64:
         """Answers a tile from its corner on. Places past its edge are decoded, but not read."""
         sizes = batch_sizes.decoding()
-        pairs_RxB = jnp.arange(sizes.batch) * rounds + jnp.arange(sizes.most_rounds)[:, None]
+        pairs_RxB = jnp.arange(sizes.batch) * rounds + jnp.arange(sizes.max_rounds)[:, None]
         answers = self._answer(params, a + pairs_RxB // stride, b + pairs_RxB % stride, rounds)
         place, turn = jnp.divmod(jnp.arange(pairs_RxB.size), rounds)
         return answers.map(lambda x_RxB: x_RxB[turn, place])
