@@ -19,9 +19,9 @@ from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lattice.window import WHOLE
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule.find import find_rule, found_rule
-from arith_jax.evals.subject import Subject
 from arith_jax.inference.activations import Inspection, inspect
 from arith_jax.inference.trace import trace_of
 from arith_jax.runtime.progress import say
@@ -34,38 +34,38 @@ from arith_jax.types import PathLike
 class Run:
     """One checkpoint of a run. `load_run`, `import_model` and `from_function` make it."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._subject = subject
+    def __init__(self, loaded: LoadedModel) -> None:
+        self._loaded = loaded
 
     def __repr__(self) -> str:
-        edits = f", edits={list(self._subject.edits)}" * bool(self._subject.edits)
+        edits = f", edits={list(self._loaded.edits)}" * bool(self._loaded.edits)
         return f"Run({str(self.workdir)!r}, step={self.step}{edits})"
 
     @property
     def workdir(self) -> pathlib.Path:
         """For a run in a bucket, an `etils.epath.Path`, which has the same methods."""
-        path = self._subject.run.path
+        path = self._loaded.run.path
         return cast(pathlib.Path, path) if paths.is_remote(path) else paths.local(path)
 
     @property
     def step(self) -> int:
-        return self._subject.step
+        return self._loaded.step
 
     @property
     def config(self) -> ConfigDict:
         """A copy of the run's full config."""
-        return make_config(self._subject.run.config)
+        return make_config(self._loaded.run.config)
 
     @property
     def params(self) -> dict[str, Any]:
         """A copy of the weights, as nested dictionaries of NumPy arrays."""
-        return jax.tree.map(np.array, self._subject.params)
+        return jax.tree.map(np.array, self._loaded.params)
 
     def inspect(self, *problems: str) -> Inspection:
         """The logits, attention and activations on each prompt and the model's own output."""
         if not problems:
             raise InputError('Name a problem to inspect, as in inspect("1+2").')
-        return inspect(self._subject.experiment, self._subject.predictor, self._read(problems))
+        return inspect(self._loaded.experiment, self._loaded.predictor, self._read(problems))
 
     def edited(
         self,
@@ -81,7 +81,7 @@ class Run:
             params: Some or all of the weights, nested as `params` or under names such as
                 "block_0/mlp_up/kernel".
         """
-        return Run(self._subject.edited(activations or {}, params))
+        return Run(self._loaded.edited(activations or {}, params))
 
     def ask(self, *problems: str) -> list[str]:
         """The model's greedy answers to problems such as "349+705", as a person writes them.
@@ -89,14 +89,14 @@ class Run:
         An output that is no answer comes back as "(unreadable: OUTPUT)", and one that was cut off
         under the cause's name, such as "(out of tokens: OUTPUT)" or "(illegal action: OUTPUT)".
         """
-        completions = self._subject.complete(self._read(problems))
-        return [done.as_text(self._subject.experiment.format) for done in completions]
+        completions = self._loaded.complete(self._read(problems))
+        return [done.as_text(self._loaded.experiment.format) for done in completions]
 
     def trace(self, problem: str) -> dict[str, Any]:
         """One rollout, step by step: an item of `traces` in what `ask --trace --json` prints."""
         (read,) = self._read([problem])
-        (done,) = self._subject.complete([read])
-        return trace_of(self._subject.experiment.format, read, done)
+        (done,) = self._loaded.complete([read])
+        return trace_of(self._loaded.experiment.format, read, done)
 
     def score_lengths(
         self,
@@ -118,12 +118,12 @@ class Run:
             dry_run: For an endpoint: only counts the requests.
             b_lengths: Those of the second operand, for a grid and its heat map.
         """
-        subject = self._subject
-        plan = LengthsPlan.checked(subject.experiment, lengths, alphas, examples, seed, b_lengths)
+        loaded = self._loaded
+        plan = LengthsPlan.checked(loaded.experiment, lengths, alphas, examples, seed, b_lengths)
         if dry_run:
-            problems = plan.problems(subject.experiment.task, subject.seen.problems)
-            return served_model(subject.experiment, subject.run).count(problems)
-        return score_lengths(subject, plan)
+            problems = plan.problems(loaded.experiment.task, loaded.seen.problems)
+            return served_model(loaded.experiment, loaded.run).count(problems)
+        return score_lengths(loaded, plan)
 
     def score_lattice(
         self,
@@ -147,12 +147,12 @@ class Run:
             rule: "trained" for the rule that the training data implies, or "found" for the one
                 that `find_rule` found last. If it has not run, it does now.
         """
-        if not self._subject.experiment.source.has_weights:
+        if not self._loaded.experiment.source.has_weights:
             count = self.count_lattice(a, b, sample=sample, seed=seed)
             say(f"Sending {count['requests']:,} requests.")
         if rule not in ("trained", "found"):
             raise unknown("rule", str(rule), ("trained", "found"))
-        lattice = Lattice(self._subject, found_rule(self._subject) if rule == "found" else None)
+        lattice = Lattice(self._loaded, found_rule(self._loaded) if rule == "found" else None)
         if sample is None:
             return lattice.score(a, b, save, seed)
         if save is not None:
@@ -163,7 +163,7 @@ class Run:
         self, a: range = WHOLE, b: range = WHOLE, *, sample: int | None = None, seed: int = 0
     ) -> dict[str, Any]:
         """For an endpoint: counts the requests that `score_lattice` would send."""
-        return count_requests(self._subject, a, b, sample, seed)
+        return count_requests(self._loaded, a, b, sample, seed)
 
     def score_file(
         self,
@@ -189,7 +189,7 @@ class Run:
             pattern: The wording of each line where the guess fails, as in "{a}+{b} _{answer}".
         """
         reading = Reading(skip_bad_lines, units_first or "", columns, pattern)
-        return score_file(self._subject, problems, out, reading, dry_run)
+        return score_file(self._loaded, problems, out, reading, dry_run)
 
     def find_rule(
         self, *, digits: int | None = None, examples: int = 10_000, seed: int = 0
@@ -201,8 +201,8 @@ class Run:
             examples: Fresh problems on which the rule is tested.
             seed: Draws them, and the probes.
         """
-        self._subject.experiment.source.require_weights("Finding a rule")
-        return find_rule(self._subject, digits, examples, seed)
+        self._loaded.experiment.source.require_weights("Finding a rule")
+        return find_rule(self._loaded, digits, examples, seed)
 
     def certify(self, *, seconds: float | None = None) -> dict[str, Any]:
         """Proves the model right at every length, or finds a problem that it gets wrong.
@@ -212,12 +212,12 @@ class Run:
         Args:
             seconds: After this long, the verdict is "undecided". Another call goes on from there.
         """
-        return certify(self._subject, seconds)
+        return certify(self._loaded, seconds)
 
     def _read(self, texts: Sequence[str]) -> list[Problem]:
         if not all(isinstance(text, str) for text in texts):
             raise InputError('Give each problem as a string of its own: ask("1+2", "3+4").')
-        return [read_problem(self._subject.experiment.task, text) for text in texts]
+        return [read_problem(self._loaded.experiment.task, text) for text in texts]
 
 
 def load_run(workdir: PathLike, *, step: int | None = None, precision: str = "highest") -> Run:
@@ -225,4 +225,4 @@ def load_run(workdir: PathLike, *, step: int | None = None, precision: str = "hi
 
     A `precision` of "high" or "default" lets an accelerator multiply faster, and less exactly.
     """
-    return Run(Subject.load(workdir, step, precision))
+    return Run(LoadedModel.load(workdir, step, precision))

@@ -21,7 +21,7 @@ import numpy as np
 from absl import app, flags, logging
 
 import arith_jax
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.models.kernels.flash import Flash
 from arith_jax.models.tokens import Attend, Heads, Mask, Tokens
 from arith_jax.models.transformer import attend
@@ -101,8 +101,8 @@ def main(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         untrained, adder = Path(folder, "untrained"), Path(folder, "adder")
         arith_jax.train_run("equivalence_add", untrained, _UNTRAINED)
-        subject, pairs = Subject.load(untrained), {"pairs": len(load.a) * len(load.b)}
-        record("first_lattice", lattice.measure(subject, peer_of(subject), load, peak, 1) | pairs)
+        loaded, pairs = LoadedModel.load(untrained), {"pairs": len(load.a) * len(load.b)}
+        record("first_lattice", lattice.measure(loaded, peer_of(loaded), load, peak, 1) | pairs)
         record("first_training", training.measure("nano", 1, (), training.SEEDS))
         tutor = rollouts.trained_tutor(Path(folder))
         record("first_rollouts", rollouts.against_pytorch(tutor, 1, ()))
@@ -110,9 +110,9 @@ def main(arguments: list[str]) -> None:
         trained = arith_jax.train_run("equivalence_add", adder, _ADDER)
         record("adder", {key: trained[key] for key in ("id_accuracy", "rule_agreement")})
         record("against_the_cpu", against_the_cpu(adder))
-        subject, batch = Subject.load(adder), 1_024 if backend.on_cpu() else 2**15
+        loaded, batch = LoadedModel.load(adder), 1_024 if backend.on_cpu() else 2**15
         load = load._replace(batch_sizes=dict.fromkeys(peers, (batch,)))
-        record("lattice", lattice.measure(subject, peer_of(subject), load, peak, repeats) | pairs)
+        record("lattice", lattice.measure(loaded, peer_of(loaded), load, peak, repeats) | pairs)
         record("training", training.measure("nano", repeats, peers, training.SEEDS))
         record("rollouts", rollouts.against_pytorch(tutor, repeats, peers))
         record("flash_against_attend", flash_against_attend())

@@ -13,7 +13,7 @@ import numpy as np
 import arith_jax
 from arith_jax.evals.lattice import score
 from arith_jax.evals.lattice.int64 import Int64
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.runtime import backend, devices
 from benchmarks.timing import take_turns
 
@@ -26,7 +26,7 @@ def measure(scratch: Path, repeats: int) -> dict[str, Any]:
     Decoding gives random six-digit answers. Every other program runs once, and is then replayed.
     """
     arith_jax.train_run("equivalence_add", scratch / "host", {"steps": 0})
-    run, rng = arith_jax.Run(Subject.load(scratch / "host")), np.random.default_rng(0)
+    run, rng = arith_jax.Run(LoadedModel.load(scratch / "host")), np.random.default_rng(0)
     compile_program = devices.compile_program
 
     def replaying(program: devices.Program, copies: int) -> Callable[..., Any]:

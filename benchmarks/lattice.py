@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import arith_jax
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from benchmarks.compiled_peer import CompiledDecoder
 from benchmarks.timing import flops_per_token, rate, take_turns
 from benchmarks.torch_peer import Peer
@@ -45,20 +45,22 @@ _MINI = Load(
 
 def measure_nano(checkpoint: Path, scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
     run = arith_jax.import_mingpt(checkpoint, scratch / checkpoint.stem)
-    return measure(Subject.load(run.workdir), Peer.load_nano(checkpoint), NANO, peak, repeats)
+    return measure(LoadedModel.load(run.workdir), Peer.load_nano(checkpoint), NANO, peak, repeats)
 
 
 def measure_mini(scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
     """The paper's model for multiplication, untrained: neither side's cost depends on that."""
     untrained = {"steps": 0, "data.train_size": 10, "data.test_size": 10}
     arith_jax.train_run("equivalence_mul", scratch / "mini", untrained)
-    subject = Subject.load(scratch / "mini")
-    return measure(subject, peer_of(subject), _MINI, peak, repeats)
+    loaded = LoadedModel.load(scratch / "mini")
+    return measure(loaded, peer_of(loaded), _MINI, peak, repeats)
 
 
-def measure(subject: Subject, peer: Peer, load: Load, peak: float, repeats: int) -> dict[str, Any]:
+def measure(
+    loaded: LoadedModel, peer: Peer, load: Load, peak: float, repeats: int
+) -> dict[str, Any]:
     """Returns each side's pairs a second. It fails if the sides' answers differ."""
-    run, rng = arith_jax.Run(subject), np.random.default_rng(0)
+    run, rng = arith_jax.Run(loaded), np.random.default_rng(0)
     rows, columns = (rng.integers(len(side), size=load.peer_pairs) for side in (load.a, load.b))
     a, b = torch.as_tensor(rows + load.a.start), torch.as_tensor(columns + load.b.start)
     answers: dict[str, np.ndarray] = {}
@@ -96,7 +98,7 @@ def measure(subject: Subject, peer: Peer, load: Load, peak: float, repeats: int)
     if max(differing.values(), default=0) > MAX_NEAR_TIES * load.peer_pairs:
         raise SystemExit(f"Answers differ from PyTorch's on {run.workdir.name}: {differing}")
     # Each pair reads its answer's tokens but the last, and the prompt's last one.
-    flops = (peer.context - 9) * flops_per_token(subject.experiment.shape)
+    flops = (peer.context - 9) * flops_per_token(loaded.experiment.shape)
     return {
         "pairs_per_second": rates,
         "peer_batch": batch,

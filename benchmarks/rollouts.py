@@ -12,7 +12,7 @@ from torch import Tensor
 
 from arith_jax import train_run
 from arith_jax.data.encoding import encode_prompts
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.formats.base import END, Format
 from arith_jax.tasks.base import Problem
 from benchmarks.compiled_peer import CompiledDecoder
@@ -67,15 +67,15 @@ def _roll_out(
 
 
 def against_pytorch(
-    subject: Subject, repeats: int, peers: tuple[str, ...] = ("compiled", "torch")
+    loaded: LoadedModel, repeats: int, peers: tuple[str, ...] = ("compiled", "torch")
 ) -> dict[str, Any]:
-    text_format, shape = subject.experiment.format, subject.experiment.shape
-    problems, peer = _problems(text_format, ROLLOUTS, DIGITS), peer_of(subject)
+    text_format, shape = loaded.experiment.format, loaded.experiment.shape
+    problems, peer = _problems(text_format, ROLLOUTS, DIGITS), peer_of(loaded)
     sums = [str(sum(int("".join(x)) for x in problem.operands)) for problem in problems]
 
     def turn(name: str) -> int:
         if name == "ours":
-            answers = [done.as_text(text_format) for done in subject.complete(problems)]
+            answers = [done.as_text(text_format) for done in loaded.complete(problems)]
         else:
             answers = _roll_out(peer, name, text_format, problems, shape.layers * shape.window)
         if answers != sums:
@@ -87,22 +87,22 @@ def against_pytorch(
     return {"rollouts_per_second": rates, "rollouts": ROLLOUTS, "digits": DIGITS}
 
 
-def _seconds(subject: Subject, digits: int) -> float:
-    problems, seconds = _problems(subject.experiment.format, GROWTH_ROLLOUTS, digits), []
+def _seconds(loaded: LoadedModel, digits: int) -> float:
+    problems, seconds = _problems(loaded.experiment.format, GROWTH_ROLLOUTS, digits), []
     for _ in range(2):  # The first compiles.
         started = time.perf_counter()
-        if not all(done.correct for done in subject.complete(problems)):
+        if not all(done.correct for done in loaded.complete(problems)):
             raise SystemExit(f"A rollout at {digits} digits is wrong.")
         seconds.append(time.perf_counter() - started)
     return seconds[-1]
 
 
-def trained_tutor(scratch: Path) -> Subject:
+def trained_tutor(scratch: Path) -> LoadedModel:
     train_run("tutor:task=add", scratch / "tutor", {"test.lengths": ""})
-    return Subject.load(scratch / "tutor")
+    return LoadedModel.load(scratch / "tutor")
 
 
 def measure(scratch: Path, repeats: int) -> dict[str, Any]:
-    subject = trained_tutor(scratch)
-    growth = {str(digits): _seconds(subject, digits) for digits in GROWTH_LENGTHS}
-    return against_pytorch(subject, repeats) | {"growth": growth, "grown": GROWTH_ROLLOUTS}
+    loaded = trained_tutor(scratch)
+    growth = {str(digits): _seconds(loaded, digits) for digits in GROWTH_LENGTHS}
+    return against_pytorch(loaded, repeats) | {"growth": growth, "grown": GROWTH_ROLLOUTS}

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from flax import traverse_util
 
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.pretrained.gpt2 import gpt2_name
 from benchmarks.torch_peer import Peer
 
 
-def peer_of(subject: Subject) -> Peer:
-    shape, weights = subject.experiment.shape, traverse_util.flatten_dict(subject.params, sep="/")
+def peer_of(loaded: LoadedModel) -> Peer:
+    shape, weights = loaded.experiment.shape, traverse_util.flatten_dict(loaded.params, sep="/")
     parts = collections.defaultdict(list)
     for name in sorted(weights, key=lambda name: "query" not in name):  # Then key, then value.
         parts[gpt2_name(name)].append(weights[name].T if "table" in name else weights[name])

@@ -198,7 +198,7 @@ def test_a_lower_precision_is_recorded_and_shares_no_tile(cli, workdir):
         "default",
         0,
     )
-    subject = arith_jax.load_run(workdir, precision="default")._subject
-    program = Generator(subject.predictor.policy, subject.experiment.format.environment, 4).generate
-    text = jax.jit(program).lower(subject.params, np.zeros((6, 2), np.int32)).as_text()
+    loaded = arith_jax.load_run(workdir, precision="default")._loaded
+    program = Generator(loaded.predictor.policy, loaded.experiment.format.environment, 4).generate
+    text = jax.jit(program).lower(loaded.params, np.zeros((6, 2), np.int32)).as_text()
     assert text.count("[DEFAULT, DEFAULT]") > text.count("[HIGHEST, HIGHEST]")

@@ -37,11 +37,11 @@ def test_imported_models_give_the_authors_answers(authors, cli, tmp_path, as_gpu
     assert sum(x != row[name] for x, row in zip(answers, rows, strict=True)) <= near_ties
 
     a, b, expected = (np.array([int(row[key]) for row in rows]) for key in ("a", "b", name))
-    walked = Walking(arith_jax.load_run(tmp_path)._subject).answer_sample(a, b)
+    walked = Walking(arith_jax.load_run(tmp_path)._loaded).answer_sample(a, b)
     assert (walked != expected).sum() <= near_ties
 
     as_gpu()
-    decoder = Broadcasting(arith_jax.load_run(tmp_path)._subject, 10_000)
+    decoder = Broadcasting(arith_jax.load_run(tmp_path)._loaded, 10_000)
     assert (decoder.answer_sample(a, b) != expected).sum() <= near_ties
     decoder.prefixes = 1  # Each pair gets a tile, and shares its prefix with its nine siblings.
     tiles = (Window(range(x, x + 1), range(y, y + 1)) for x, y in zip(a, b, strict=True))

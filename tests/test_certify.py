@@ -13,9 +13,9 @@ import arith_jax
 from arith_jax.config.presets import resolve_config
 from arith_jax.evals.certify import prove
 from arith_jax.evals.certify.probe import Probe
-from arith_jax.evals.certify.sight import sight_of
+from arith_jax.evals.certify.receptive_field import receptive_field_of
 from arith_jax.evals.certify.views import Views, all_views
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import tuning
@@ -54,16 +54,16 @@ def by_bounds(monkeypatch):
     monkeypatch.setattr(prove, "_SAMPLED", 1)
 
 
-def numpy_margins(subject, texts):
-    model, vocabulary = subject.experiment.config.model, subject.experiment.format.vocabulary
-    return numpy_checker.least_margins(model, subject.params, vocabulary, texts)
+def numpy_margins(loaded, texts):
+    model, vocabulary = loaded.experiment.config.model, loaded.experiment.format.vocabulary
+    return numpy_checker.least_margins(model, loaded.params, vocabulary, texts)
 
 
 def test_a_short_tutor_is_proved_with_the_margin_that_numpy_finds(tutor, cli):
     result = cli("certify", f"--workdir={tutor}", "--json")
     assert (result["verdict"], result["counterexample"]) == ("proved", None)
     assert result["views"] == result["views_settled"] == result["views_run"]
-    margins = numpy_margins(Subject.load(tutor), numpy_checker.tutor_copies(4))
+    margins = numpy_margins(LoadedModel.load(tutor), numpy_checker.tutor_copies(4))
     assert result["least_margin"] == pytest.approx(min(margins.values()), abs=1e-3)
     with open(result["file"]) as file:
         assert json.load(file)["verdict"] == "proved"
@@ -84,12 +84,12 @@ def test_numpy_agrees_on_every_checkpoint_of_a_binary_adder(tmp_path):
     # Fresh problems may repeat, so the few of one digit, which have views of their own, are common.
     recipe |= {"data.fresh": True, "data.train_size": 1}
     path = trained_run(tmp_path, "column_add", ADDER | recipe)
-    newest, verdicts = Subject.load(path), []
-    for subject in map(newest.at, (0, 100, 200, 900)):
-        result = prove.certify(subject)
+    newest, verdicts = LoadedModel.load(path), []
+    for loaded in map(newest.at, (0, 100, 200, 900)):
+        result = prove.certify(loaded)
         # Seven digits hold every view: five columns, a carry into them, and a digit above them.
         longest = 7 if result["verdict"] == "proved" else 5
-        margins = numpy_margins(subject, numpy_checker.column_sums(2, longest))
+        margins = numpy_margins(loaded, numpy_checker.column_sums(2, longest))
         wrong = [problem for problem, margin in margins.items() if margin < 0]
         verdicts.append(result["verdict"])
         assert result["verdict"] == ("refuted" if wrong else "proved")
@@ -118,11 +118,11 @@ def test_the_proof_reads_what_numpy_computes_under_every_block_option(block):
     model = {"layers": 1, "heads": 2, "width": 8, "position": "alibi", "window": 2} | block
     experiment = Experiment.from_config(resolve_config("tutor:view=short", {"model": model}))
     params, device = random_params(experiment, scale=0.6), jax.devices()[0]
-    subject = Subject(None, experiment, Predictor.of(experiment, params), 0)
-    views = Views(sight_of(experiment))
-    probe = Probe(subject, views.positions_L)
+    loaded = LoadedModel(None, experiment, Predictor.of(experiment, params), 0)
+    views = Views(receptive_field_of(experiment))
+    probe = Probe(loaded, views.positions_L)
     margins = probe.margins(np.concatenate(list(map(all_views, views.products()))), device)
-    expected = min(numpy_margins(subject, numpy_checker.tutor_copies(3)).values())
+    expected = min(numpy_margins(loaded, numpy_checker.tutor_copies(3)).values())
     assert margins.min() == pytest.approx(expected, abs=1e-3)
     if "loops" not in block:  # These vectors bound the scores that `column`'s mask must outweigh.
         tokens = np.arange(experiment.shape.vocabulary, dtype=np.int32)
@@ -166,20 +166,20 @@ def test_bounds_settle_many_views_and_stay_below_the_true_margin(adder, request)
 @pytest.fixture(scope="module")
 def mlp_inputs(adder):
     """All views, and for each the query's stream, centred and scaled as the MLP's norm does."""
-    subject = Subject.load(adder)
-    views = Views(sight_of(subject.experiment))
+    loaded = LoadedModel.load(adder)
+    views = Views(receptive_field_of(loaded.experiment))
     listed = np.concatenate(list(map(all_views, views.products())))
 
     def stream(params, rows):
         kept = []
         hooks = {"block_0/resid_mid": lambda x, *_: kept.append(x[:, -1]) or x}.get
         positions = np.broadcast_to(views.positions_L[:, None], rows.shape)
-        subject.experiment.model().clone(hooks=hooks).apply({"params": params}, rows, positions, 1)
+        loaded.experiment.model().clone(hooks=hooks).apply({"params": params}, rows, positions, 1)
         return kept[0]
 
-    x = Probe(subject, views.positions_L).map(stream, 512, jax.devices()[0], listed[:, :-1])
+    x = Probe(loaded, views.positions_L).map(stream, 512, jax.devices()[0], listed[:, :-1])
     x = x.astype(float) - x.mean(1, keepdims=True)
-    return subject, views, listed, x / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    return loaded, views, listed, x / np.sqrt(x.var(1, keepdims=True) + 1e-5)
 
 
 def with_fault(params, inputs, candidates, wrong_token):
@@ -199,10 +199,10 @@ def with_fault(params, inputs, candidates, wrong_token):
 @pytest.fixture(scope="module")
 def sampled_views(adder):
     """Those that occur when `eval lengths` scores the adder."""
-    with unittest.mock.patch.object(Subject, "complete", autospec=True) as complete:
-        complete.side_effect = lambda subject, problems: subject.answerer.complete(problems)
+    with unittest.mock.patch.object(LoadedModel, "complete", autospec=True) as complete:
+        complete.side_effect = lambda loaded, problems: loaded.answerer.complete(problems)
         arith_jax.load_run(adder).edited().score_lengths(**SAMPLE)
-    experiment = Subject.load(adder).experiment
+    experiment = LoadedModel.load(adder).experiment
     problems = [problem for call in complete.call_args_list for problem in call.args[1]]
     return {same_order(experiment, x) for one in problems for x in views_in(experiment, one)}
 
@@ -220,13 +220,13 @@ def test_a_fault_in_one_view_is_refuted_though_samples_miss_it(
     adder, mlp_inputs, sampled_views, by_bounds, filled, columns
 ):
     """`filled` counts the tokens in each column of the view, and so says where in a text it is."""
-    subject, views, listed, inputs = mlp_inputs
+    loaded, views, listed, inputs = mlp_inputs
     counts = [(listed[:, :-1][:, views.slots_L == slot] >= 0).sum(axis=1) for slot in range(5)]
     there = np.flatnonzero((np.transpose(counts) == filled).all(axis=1))
     drawn = np.random.RandomState(0).permutation(there)[:100]
     candidates = [x for x in drawn if views.slots_of(listed[x]) not in sampled_views]
-    params = with_fault(subject.params, inputs, candidates, subject.experiment.format.ids["+"])
-    margins = Probe(subject.edited({}, params), views.positions_L).margins(listed, jax.devices()[0])
+    params = with_fault(loaded.params, inputs, candidates, loaded.experiment.format.ids["+"])
+    margins = Probe(loaded.edited({}, params), views.positions_L).margins(listed, jax.devices()[0])
     (wrong,) = listed[margins <= 0]
 
     sound = arith_jax.load_run(adder)
@@ -234,7 +234,7 @@ def test_a_fault_in_one_view_is_refuted_though_samples_miss_it(
     assert {cell["accuracy"] for cell in faulty.score_lengths(**SAMPLE)["cells"]} == {1}
     result = faulty.certify()
     assert result["verdict"] == "refuted"
-    text, experiment = result["counterexample"], subject.experiment
+    text, experiment = result["counterexample"], loaded.experiment
     total = np.base_repr(sum(int(x, 3) for x in text.split("+")), 3)
     assert faulty.ask(text) != [total] == sound.ask(text)
     problem = experiment.task.read_problem(text)
@@ -245,7 +245,7 @@ def test_a_fault_in_one_view_is_refuted_though_samples_miss_it(
 
 def test_a_wrong_view_that_no_problem_reaches_refutes_nothing(tutor, monkeypatch):
     """The automaton is widened by a turn that the machine never takes."""
-    procedure = type(Subject.load(tutor).experiment.format.automaton.procedure)
+    procedure = type(LoadedModel.load(tutor).experiment.format.automaton.procedure)
     turns = procedure.turns
 
     def more_turns(self, state):
@@ -321,7 +321,7 @@ def test_the_long_tutor_has_too_many_views(tmp_path):
 )
 def test_other_models_are_refused_with_the_reason(overrides, cause):
     with pytest.raises(arith_jax.InputError, match=cause):
-        sight_of(experiment_with(overrides))
+        receptive_field_of(experiment_with(overrides))
 
 
 def test_the_command_refuses_what_it_cannot_cover(tutor, refused):

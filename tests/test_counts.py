@@ -71,14 +71,14 @@ def fed(monkeypatch):
 
 
 def recount(run, problems):
-    texts = list(map(run._subject.experiment.task.write_problem, problems))
+    texts = list(map(run._loaded.experiment.task.write_problem, problems))
     truth = TRUTH[run.config.task]
     return sum(answer == truth(text) for text, answer in zip(texts, run.ask(*texts), strict=True))
 
 
 def assert_covers(run, problems, fed, in_training):
     """A count of trained problems is unknown, or misses none that training was fed."""
-    outline = run._subject.experiment.format.outline
+    outline = run._loaded.experiment.format.outline
     assert in_training is None or in_training >= sum(outline(x).prompt in fed for x in problems)
 
 
@@ -94,7 +94,7 @@ def test_every_evaluator_agrees_with_a_recount(chain, fed, cli, tmp_path):
         keys |= link | {"init_from": str(source or "")}
         result = arith_jax.train_run("equivalence_add", workdir, keys)
     run = arith_jax.load_run(workdir)
-    experiment, task = run._subject.experiment, run._subject.experiment.task
+    experiment, task = run._loaded.experiment, run._loaded.experiment.task
     _, test, ood = experiment.data.splits
     if "export" not in chain:
         assert not fed & {experiment.format.outline(x).prompt for x in test + ood}
@@ -125,7 +125,7 @@ def test_every_evaluator_agrees_with_a_recount(chain, fed, cli, tmp_path):
         rows = {int(x["length"]): x for x in csv.DictReader(file) if x["problems"] == "random"}
     for length in (2, 3):
         drawn = LengthsPlan.from_config(experiment).draw(
-            task, length, 0.1, run._subject.seen.problems
+            task, length, 0.1, run._loaded.seen.problems
         )
         correct, seen = recount(run, drawn), result["lengths"]["in_training"][str(length)]
         assert result["lengths"]["accuracy"][str(length)] == correct / len(drawn)
@@ -149,7 +149,7 @@ def test_a_test_split_that_init_from_empties_is_drawn_again_or_refused(refused, 
     (tmp_path / "file").write_text("1 2 3")
     keys |= {"init_from": str(tmp_path / "first"), "data.train_file": str(tmp_path / "file")}
     second = arith_jax.train_run("equivalence_add", tmp_path / "second", keys)
-    tested = arith_jax.load_run(tmp_path / "second")._subject.experiment.data.splits.test
+    tested = arith_jax.load_run(tmp_path / "second")._loaded.experiment.data.splits.test
     assert second["data"]["tested"] == len(tested) >= 99
     assert second["id_accuracy"] == pytest.approx(first["id_accuracy"], abs=0.02)
 

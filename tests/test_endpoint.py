@@ -52,7 +52,7 @@ def test_the_answers_are_the_models_greedy_ones_and_a_rerun_sends_nothing(url, l
     run = prompted(url, tmp_path, SMOL, api, **{"data.train_size": 4})
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
     peer = AutoModelForCausalLM.from_pretrained(SMOL, dtype="float32")
-    shots = [" ".join(x.operands[0]) for x in run._subject.experiment.data.splits.train]
+    shots = [" ".join(x.operands[0]) for x in run._loaded.experiment.data.splits.train]
     turns = [text for x in shots for text in (f"copy: {x} result:", x)] + ["copy: 9 4 0 result:"]
     if api == "chat":
         chat = [{"role": ("user", "assistant")[i % 2], "content": x} for i, x in enumerate(turns)]

@@ -57,7 +57,7 @@ def test_other_gpt2s_give_the_same_tokens_in_transformers(torch, tmp_path, keys)
     arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
     arith_jax.export_run(tmp_path / "run", tmp_path / "out")
     run = arith_jax.load_run(tmp_path / "run")
-    experiment = run._subject.experiment
+    experiment = run._loaded.experiment
     problem = experiment.data.splits.test[0]
     prompt = experiment.format.outline(problem).prompt
     found = run.inspect(text := experiment.task.write_problem(problem))

@@ -19,7 +19,7 @@ from tests.test_train import metrics
 
 
 def assert_same_run(path, other):
-    weights = (arith_jax.load_run(x)._subject.params for x in (path, other))
+    weights = (arith_jax.load_run(x)._loaded.params for x in (path, other))
     jax.tree.map(np.testing.assert_array_equal, *weights)
     assert metrics(path) == metrics(other)
 

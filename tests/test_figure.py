@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from arith_jax.data.rules import Reading, Rule
+from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.evals.lattice.tally import Tally
 from arith_jax.evals.lattice.window import Window
 from arith_jax.plots.lattice import lattice_figure
@@ -11,7 +11,7 @@ from arith_jax.tasks.add import Add
 
 def marked_pixels_near(a, b, wrong):
     """Draws the full lattice's figure, with the pair's whole cell scored."""
-    rule = Rule(Add(), Reading(3, {}), Reading(3, {}))
+    rule = Rule(Add(), OperandRule(3, {}), OperandRule(3, {}))
     tally = Tally(Window(range(10_000), range(10_000)), rule, 200)
     a_N, b_N = Window(*(range(x // 50 * 50, x // 50 * 50 + 50) for x in (a, b))).operands()
     tally.add(a_N, b_N, rule.apply(a_N, b_N) + (wrong & (a_N == a) & (b_N == b)))

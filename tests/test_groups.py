@@ -34,7 +34,7 @@ def configs_in(folder, base=BASE):
 
 
 def assert_same_weights(*workdirs):
-    ours, theirs = (arith_jax.load_run(x)._subject.params for x in workdirs)
+    ours, theirs = (arith_jax.load_run(x)._loaded.params for x in workdirs)
     for params in (ours, theirs):  # Its gradient is 0, and Adam magnifies the rounding.
         del params["block_0"]["attention"]["key"]["bias"]
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-4), ours, theirs)

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.data.rules import Reading, Rule
+from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.data.splits import draw_splits
 from arith_jax.evals.lattice.counting import TileCounter
 from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
@@ -24,7 +24,7 @@ from arith_jax.evals.lattice.numbers import answer_pairs
 from arith_jax.evals.lattice.tally import Tally, TileCounts
 from arith_jax.evals.lattice.tiles import TileStore, tiles_of
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.batching import Batcher
 from arith_jax.inference.predict import Predictor
 from arith_jax.positions import POSITIONS
@@ -150,7 +150,7 @@ class Larger(Multiply):
 )
 def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
     window = Window(range(start, start + 90), range(950, 1061))
-    rule, rng = Rule(task, Reading(None, {1: 0}), Reading(3, {})), np.random.default_rng(0)
+    rule, rng = Rule(task, OperandRule(None, {1: 0}), OperandRule(3, {})), np.random.default_rng(0)
     on_host, on_device = Tally(window, rule, 7), Tally(window, rule, 7)
     tiles = list(window.split(40, 50))
     counter = TileCounter(on_device, tiles[0], Batcher())
@@ -177,7 +177,7 @@ def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
 def test_a_sorted_sample_gets_the_answers_of_the_plain_loop(run):
     a, b = Window(range(90, 400), range(1000)).sample(np.random.RandomState(0), 3_000)
     a[:100] = 7  # More than one place in the batch can take.
-    fast = Walking(run._subject).answer_sample(a, b)
+    fast = Walking(run._loaded).answer_sample(a, b)
     assert fast.tolist() == plain_answers(run, zip(a, b, strict=True))
 
 
@@ -245,14 +245,14 @@ def test_a_sample_estimates_the_whole_window(run):
     assert json.loads(Path(sample.directory, "result.json").read_text())["format_version"] == 1
 
 
-def random_subject(settings):
+def random_loaded(settings):
     experiment = experiment_with(TINY | {"model.layers": 1, "format.operand_digits": 3} | settings)
     # Random biases would give nearly every pair the same answer.
     params = jax.tree.map_with_path(
         lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
         random_params(experiment, scale=0.5),
     )
-    return Subject(None, experiment, Predictor.of(experiment, params), 0)
+    return LoadedModel(None, experiment, Predictor.of(experiment, params), 0)
 
 
 def assert_answers(decoder, tile, plain):
@@ -270,11 +270,11 @@ def assert_answers(decoder, tile, plain):
 @slow
 def test_the_fast_paths_equal_the_plain_loop_under_every_scheme(scheme, architecture, as_gpu):
     settings = {"model.position": scheme, "model.architecture": architecture}
-    subject, tile = random_subject(settings), Window(range(60, 140), range(75, 125))
-    plain = answer_pairs(subject, *tile.operands())
-    assert_answers(Walking(subject), tile, plain)
+    loaded, tile = random_loaded(settings), Window(range(60, 140), range(75, 125))
+    plain = answer_pairs(loaded, *tile.operands())
+    assert_answers(Walking(loaded), tile, plain)
     as_gpu()
-    decoder = Broadcasting(random_subject(settings), len(tile.b))
+    decoder = Broadcasting(random_loaded(settings), len(tile.b))
     assert_answers(decoder, tile, plain)
     assert decoder.shares_prefixes == (scheme != "randomized" and architecture == "decoder")
 
@@ -294,9 +294,9 @@ def test_the_fast_paths_equal_the_plain_loop_under_every_scheme(scheme, architec
 )
 def test_broadcast_prefixes_serve_every_shape(settings, siblings, as_gpu):
     tile = Window(range(60, 140), range(77, 124))
-    plain = answer_pairs(random_subject(settings), *tile.operands())
+    plain = answer_pairs(random_loaded(settings), *tile.operands())
     as_gpu()
-    decoder = Broadcasting(random_subject(settings), len(tile.b))
+    decoder = Broadcasting(random_loaded(settings), len(tile.b))
     assert_answers(decoder, tile, plain)
     assert (decoder.siblings, decoder.shares_prefixes) == (siblings, siblings > 1)
 
@@ -308,7 +308,7 @@ def test_formats_of_varying_length_are_scored_too(tmp_path):
     result = run.score_lattice(a, b, save=tmp_path / "answers.npy")
     pairs = list(itertools.product(a, b))
     problems = [Add().read_problem(f"{x}+{y}") for x, y in pairs]
-    exact = [done.correct for done in run._subject.complete(problems)]
+    exact = [done.correct for done in run._loaded.complete(problems)]
     assert (np.load(tmp_path / "answers.npy") == np.add.outer(a, b)).ravel().tolist() == exact
     assert 0 < result.correct == sum(exact) < len(pairs)
     with pytest.raises(arith_jax.InputError, match="at most 18 digits"):

@@ -114,13 +114,13 @@ def test_signed_outputs_parse_alike_as_arrays_and_as_symbols():
 def test_the_lattice_of_any_numeric_task_equals_ask_and_python(tmp_path, keys, truth):
     arith_jax.train_run("equivalence_add", tmp_path, SMALL | keys)
     run, side = arith_jax.load_run(tmp_path), range(55, 115)
-    task, limit = run._subject.experiment.task, 64 if "options.base" in keys else 100
+    task, limit = run._loaded.experiment.task, 64 if "options.base" in keys else 100
     result = run.score_lattice(side, side, save=tmp_path / "answers.npy")
     pairs = list(itertools.product(side, side))
     texts = run.ask(*map(task.write_problem, problems_of(task, *np.array(pairs).T)))
     answers = [task.no_number if "(" in x else int(x, task.base) for x in texts]
     assert np.load(tmp_path / "answers.npy").ravel().tolist() == answers
-    assert answer_pairs(run._subject, *np.array(pairs).T).tolist() == answers
+    assert answer_pairs(run._loaded, *np.array(pairs).T).tolist() == answers
     scored = list(zip(answers, pairs, strict=True))
     assert 0 < result.correct == sum(x == truth(a, b) for x, (a, b) in scored)
     assert result.rule_matches == sum(x == truth(a % limit, b % limit) for x, (a, b) in scored)

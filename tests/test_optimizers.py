@@ -33,7 +33,7 @@ def no_transformation(learning_rate):
 def test_resuming_is_bit_identical_with_any_optimizer(tmp_path, name):
     def train():
         result = arith_jax.train_run("equivalence_add", tmp_path, SHORT | {"optimizer.name": name})
-        return result, arith_jax.load_run(tmp_path)._subject.params
+        return result, arith_jax.load_run(tmp_path)._loaded.params
 
     whole, whole_params = train()
     (tmp_path / "result.json").unlink()

@@ -114,11 +114,11 @@ def test_few_shot_puts_d1_in_the_prompt_and_trains_nothing(tiny_gpt2, cli, refus
     result = cli("train", *flags, where, "--json")
     assert (result["step"], result["loss"], result["id_accuracy"]) == (0, None, 0)
     assert "the prompt's own examples: 0%" in cli("train", *flags, where)
-    subject = arith_jax.load_run(tmp_path / "run")._subject
+    loaded = arith_jax.load_run(tmp_path / "run")._loaded
     table = load_file(tiny_gpt2 / "model.safetensors")["wte.weight"]
-    assert np.array_equal(subject.params["tokens"]["rows"], table)
+    assert np.array_equal(loaded.params["tokens"]["rows"], table)
     asked = {line.removeprefix("copy: ").partition(" result")[0] for line in lines[:4]}
-    assert set(map(subject.experiment.task.write_problem, subject.seen.problems)) == asked
+    assert set(map(loaded.experiment.task.write_problem, loaded.seen.problems)) == asked
 
 
 def test_the_prompts_examples_may_come_from_a_file(tiny_gpt2, cli, tmp_path):

@@ -138,8 +138,7 @@ def test_scores_and_answers_equal_asking(cli, workdir, tmp_path, monkeypatch, ca
     assert result["correct"] == sum(x == str(sum(y)) for x, y in zip(answers, pairs, strict=True))
     assert (result["problems"], result["too_wide"], wide["outcome"]) == (301, 1, "too_wide")
     train = {
-        tuple(int("".join(x)) for x in p.operands)
-        for p in run._subject.experiment.data.splits.train
+        tuple(int("".join(x)) for x in p.operands) for p in run._loaded.experiment.data.splits.train
     }
     assert result["trained_on"] == sum(pair in train for pair in pairs) > 0
     command = "eval file --workdir=run --problems=sums.csv --out=./sums.csv"

@@ -86,7 +86,7 @@ def test_separation_is_1_for_clusters_and_chance_for_noise():
 def test_a_runs_checkpoints_are_shown_problems_that_training_lacks(cli, workdir):
     result = cli("eval", "repr", f"--workdir={workdir}", "--examples=200", "--json")
     assert [panel["step"] for panel in result["panels"]] == [0, 150, 300, 400]
-    experiment = arith_jax.load_run(workdir)._subject.experiment
+    experiment = arith_jax.load_run(workdir)._loaded.experiment
     assert not set(map(experiment.task.read_problem, result["problems"])) & set(
         experiment.data.splits.train
     )

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.rule import counter_examples
 from arith_jax.evals.rule import find as rule
-from arith_jax.evals.subject import Subject
 from arith_jax.storage.rundir import RunDirectory
 from tests.helpers import experiment_with, slow
 
@@ -18,7 +18,7 @@ def find(tmp_path, monkeypatch):
     """Looks for the rule of a Python function, which stands in for a model of 4-digit operands."""
 
     def run(task, model, examples=500):
-        def answer(subject, a, b):
+        def answer(loaded, a, b):
             return np.array(list(map(model, a.tolist(), b.tolist())))
 
         for module in (rule, counter_examples):
@@ -27,7 +27,7 @@ def find(tmp_path, monkeypatch):
         monkeypatch.setattr(counter_examples, "EXHAUSTED_SUM", 20)
         experiment = experiment_with({"task": task, "format.operand_digits": 4})
         directory = RunDirectory(tmp_path, experiment.config, {})
-        return rule.find_rule(Subject(directory, experiment, None, 0), None, examples, 0)
+        return rule.find_rule(LoadedModel(directory, experiment, None, 0), None, examples, 0)
 
     return run
 

@@ -6,7 +6,7 @@ import pytest
 
 from arith_jax import InputError
 from arith_jax.data.encoding import encode, symbols_of
-from arith_jax.data.rules import Reading, Rule
+from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.tasks.add import Add
 from tests.helpers import experiment_with
 
@@ -27,7 +27,7 @@ def test_sums_and_the_rule_match_python_at_any_length():
     for _ in range(300):
         a, b = (rng.randrange(10 ** rng.randint(1, 200)) for _ in range(2))
         assert solved(f"{a}+{b}") == str(a + b)
-        assert solved(f"{a}+{b}", Rule(ADD, Reading(3, {}), Reading(3, {}))) == str(
+        assert solved(f"{a}+{b}", Rule(ADD, OperandRule(3, {}), OperandRule(3, {}))) == str(
             a % 1000 + b % 1000
         )
     assert solved("9" * 10_000 + "+1") == "1" + "0" * 10_000

@@ -65,7 +65,7 @@ def test_resuming_is_bit_identical(trained, workdir):
     assert result["resumed_from"] == 150
     assert result["loss"] == trained[1]["loss"]
     assert metrics(workdir) == metrics(trained[0])
-    resumed, whole = (arith_jax.load_run(path)._subject.params for path in (workdir, trained[0]))
+    resumed, whole = (arith_jax.load_run(path)._loaded.params for path in (workdir, trained[0]))
     jax.tree.map(np.testing.assert_array_equal, resumed, whole)
 
 
@@ -80,7 +80,7 @@ def test_zero_steps_store_the_untrained_model(trained, tmp_path):
     assert result["step"] == 0
     assert result["loss"] == pytest.approx(math.log(10), abs=0.2)
     stored, initial = arith_jax.load_run(tmp_path), arith_jax.load_run(trained[0], step=0)
-    jax.tree.map(np.testing.assert_array_equal, stored._subject.params, initial._subject.params)
+    jax.tree.map(np.testing.assert_array_equal, stored._loaded.params, initial._loaded.params)
 
 
 @slow

@@ -15,7 +15,7 @@ from tests.test_train import metrics, train
 
 
 def params_of(workdir, step=None):
-    return arith_jax.load_run(workdir, step=step)._subject.params
+    return arith_jax.load_run(workdir, step=step)._loaded.params
 
 
 @pytest.mark.parametrize("fresh", [True, pytest.param(False, marks=slow)])
@@ -45,13 +45,13 @@ def test_a_schedule_that_depends_on_the_steps_points_to_init_from(workdir):
 
 def test_init_from_takes_the_weights_and_what_they_have_seen(workdir, tmp_path):
     keys = {"init_from": str(workdir), "init_step": 300, "seed": 1, "steps": 0}
-    result, first = train(tmp_path / "new", **keys), arith_jax.load_run(workdir)._subject
+    result, first = train(tmp_path / "new", **keys), arith_jax.load_run(workdir)._loaded
     jax.tree.map(
         np.testing.assert_array_equal, params_of(tmp_path / "new"), params_of(workdir, 300)
     )
     shutil.rmtree(workdir)
     run = arith_jax.load_run(tmp_path / "new")
-    train_split, test_split, _ = run._subject.experiment.data.splits
+    train_split, test_split, _ = run._loaded.experiment.data.splits
     assert not first.seen.problems & set(test_split)
     assert result["init_from"]["left_out"] == 300 - len(test_split) > 0
     assert (result["init_from"]["step"], result["init_from"]["new_weights"]) == (300, [])
@@ -86,7 +86,7 @@ def test_init_from_imported_weights_leaves_the_training_set_unknown(authors, tmp
 
 def test_the_metrics_equal_what_numpy_makes_of_the_checkpoint(trained):
     run, row = arith_jax.load_run(trained[0], step=300), metrics(trained[0])[3]
-    experiment, params = run._subject.experiment, run._subject.params
+    experiment, params = run._loaded.experiment, run._loaded.params
     tested = experiment.data.splits.test[:100]
     prompts, targets, _ = experiment.codec.encode(tested)
     logits = np.array(forced_logits(experiment.model(), params, prompts.T, targets.T))

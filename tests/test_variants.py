@@ -92,7 +92,7 @@ def test_a_task_without_a_rule_stops_on_accuracy_alone(cli, tmp_path):
     stop = {"early_stop.enabled": True, "early_stop.accuracy": 0.5, "early_stop.invariance": 0}
     flags = config_flags(COPY | stop | {"eval_every": 50, "early_stop.examples": 100})
     text = cli("train", "--config=equivalence_add", f"--workdir={tmp_path}", *flags)
-    *earlier, last = arith_jax.load_run(tmp_path)._subject.run.read_metrics()
+    *earlier, last = arith_jax.load_run(tmp_path)._loaded.run.read_metrics()
     assert max(row["validation_accuracy"] for row in earlier) < 0.5 <= last["validation_accuracy"]
     assert f"saved {400 - last['step']} steps" in text
     assert (last["invariance"], last["step"] < 400) == (None, True)
@@ -103,11 +103,11 @@ def test_training_stops_at_the_first_measurement_that_passes(cli, trained, tmp_p
     flags = "--config=equivalence_add", f"--workdir={tmp_path}", *config_flags(STOP | thresholds)
     result = cli("train", *flags, "--json")
     run = arith_jax.load_run(tmp_path)
-    *earlier, last = run._subject.run.read_metrics()
+    *earlier, last = run._loaded.run.read_metrics()
     assert 0 < result["step"] == last["step"] == 400 - result["early_stop"]["steps_saved"] < 400
     assert all(x["validation_accuracy"] < 0.02 or x["invariance"] < 0.1 for x in earlier)
 
-    probes = numbers(EarlyStop(run._subject.experiment).probes)
+    probes = numbers(EarlyStop(run._loaded.experiment).probes)
     seen, reduced = (run.ask(*(f"{a % n}+{b % n}" for a, b in probes)) for n in (1_000, 100))
     assert last["invariance"] == np.mean(np.equal(seen, reduced)) >= 0.1
 

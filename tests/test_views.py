@@ -10,7 +10,7 @@ import pytest
 
 from arith_jax.evals.certify import search
 from arith_jax.evals.certify.probe import Probe
-from arith_jax.evals.certify.sight import sight_of
+from arith_jax.evals.certify.receptive_field import receptive_field_of
 from arith_jax.evals.certify.views import Views, all_views, size_of, split
 from arith_jax.formats.base import Writer
 from arith_jax.inference.predict import Predictor
@@ -88,7 +88,7 @@ def same_order(experiment, view):
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_view_of_random_and_worst_case_traces_is_in_the_set(name):
     experiment, rng = experiment_with(FORMATS[name]), np.random.RandomState(0)
-    task, views = experiment.task, Views(sight_of(experiment))
+    task, views = experiment.task, Views(receptive_field_of(experiment))
     problems = [x for length in (1, 2, 7) for x in task.worst_cases(length)]
     for _ in range(60 if "multiply" in name else 300):
         lengths = rng.randint(1, rng.choice([3, 5, 12]), task.operand_count).tolist()
@@ -106,10 +106,10 @@ def test_every_view_of_random_and_worst_case_traces_is_in_the_set(name):
 @pytest.mark.parametrize("name", ["tutor reverse", "open add", "open multiply"])
 def test_a_view_leads_to_a_problem_that_has_it(name):
     experiment, rng = experiment_with(FORMATS[name]), np.random.RandomState(0)
-    views = Views(sight := sight_of(experiment))
+    views = Views(field := receptive_field_of(experiment))
     sample, missed = rng.permutation(views.sample(rng, 2_000))[:30], []
     for view in map(views.slots_of, sample):
-        guesses = sight.graph.automaton.problems(sight.path_through(view), rng)
+        guesses = field.graph.automaton.problems(field.path_through(view), rng)
         if not any(view in views_in(experiment, x) for x in itertools.islice(guesses, 300)):
             missed.append(view)
     # The multiplier's automaton forgets the tape, so it has some views that no problem has.
@@ -117,7 +117,7 @@ def test_a_view_leads_to_a_problem_that_has_it(name):
 
 
 def test_the_products_hold_each_view_once():
-    views = Views(sight_of(experiment_with(FORMATS["open multiply"])))
+    views = Views(receptive_field_of(experiment_with(FORMATS["open multiply"])))
     parts = [part for product in views.products() for part in split(product, 50)]
     listed = np.concatenate(list(map(all_views, parts)))
     assert max(map(size_of, parts)) <= 50
@@ -126,11 +126,11 @@ def test_the_products_hold_each_view_once():
 
 
 def stand_in(overrides, scale=0.3):
-    """A subject with random weights, and its views."""
+    """A model with random weights, and its views."""
     experiment = experiment_with(overrides)
     predictor = Predictor.of(experiment, random_params(experiment, scale=scale), "highest")
-    subject = types.SimpleNamespace(experiment=experiment, predictor=predictor)
-    return subject, Views(sight_of(experiment))
+    loaded = types.SimpleNamespace(experiment=experiment, predictor=predictor)
+    return loaded, Views(receptive_field_of(experiment))
 
 
 def checker_cases():
@@ -142,14 +142,14 @@ def checker_cases():
 
 @pytest.mark.parametrize("overrides", list(checker_cases()))
 def test_the_margins_of_the_views_are_those_that_numpy_finds_in_whole_texts(overrides):
-    subject, views = stand_in(overrides)
-    experiment = subject.experiment
+    loaded, views = stand_in(overrides)
+    experiment = loaded.experiment
     listed = np.concatenate(list(map(all_views, views.products())))
-    margins = Probe(subject, views.positions_L).margins(listed, jax.devices()[0])
+    margins = Probe(loaded, views.positions_L).margins(listed, jax.devices()[0])
     by_view = dict(zip(map(views.slots_of, listed), margins, strict=True))
     sums = experiment.config.task == "add"
     texts = numpy_checker.column_sums(2, 6) if sums else numpy_checker.tutor_copies(3)
-    params, vocabulary = subject.predictor.weights.params, experiment.format.vocabulary
+    params, vocabulary = loaded.predictor.weights.params, experiment.format.vocabulary
     theirs = numpy_checker.least_margins(experiment.config.model, params, vocabulary, texts)
     assert margins.min() == pytest.approx(min(theirs.values()), abs=1e-4)
     for text in list(theirs)[:: len(theirs) // 10]:
@@ -173,9 +173,9 @@ def bounded_cases():
 @pytest.mark.parametrize("overrides", list(bounded_cases()))
 def test_a_bound_is_never_above_the_margins_and_equals_a_lone_one(overrides, monkeypatch):
     monkeypatch.setattr(tuning, "BOUNDS_AT_ONCE", 256)
-    subject, views = stand_in(overrides, scale=0.15)
-    searcher, device = search.Search(subject, views), jax.devices()[0]
-    probe, rng = Probe(subject, views.positions_L), np.random.RandomState(0)
+    loaded, views = stand_in(overrides, scale=0.15)
+    searcher, device = search.Search(loaded, views), jax.devices()[0]
+    probe, rng = Probe(loaded, views.positions_L), np.random.RandomState(0)
     parts = [x for product in views.products() for x in split(product, 600) if size_of(x) > 60]
     lone = together = 0
     for index in rng.permutation(len(parts))[:6]:
@@ -184,7 +184,7 @@ def test_a_bound_is_never_above_the_margins_and_equals_a_lone_one(overrides, mon
         read[query:] = [slot[:1] for slot in read[query:]]
         # Random weights are wrong, and a wrong token has no bound. So take the one that leads.
         first = all_views((*(slot[:1] for slot in read), np.zeros((1, 1), np.int32)))
-        tried = np.repeat(first, subject.experiment.shape.vocabulary, axis=0)
+        tried = np.repeat(first, loaded.experiment.shape.vocabulary, axis=0)
         tried[:, -1] = np.arange(len(tried))
         product = (*read, tried[[probe.margins(tried, device).argmax()], -1:])
         sizes, tables = list(map(len, product)), searcher.tabulator.of(product, device)

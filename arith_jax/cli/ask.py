@@ -15,17 +15,17 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     from arith_jax.data.reading import read_problem
-    from arith_jax.evals.subject import Subject
+    from arith_jax.evals.loaded_model import LoadedModel
     from arith_jax.inference.completion import FAILED
     from arith_jax.inference.trace import trace_of
 
-    subject = Subject.load(values.workdir, values.step, values.precision)
-    text_format = subject.experiment.format
+    loaded = LoadedModel.load(values.workdir, values.step, values.precision)
+    text_format = loaded.experiment.format
     read = [read_problem(text_format.task, text) for text in problems]
-    completions = subject.complete(read)
+    completions = loaded.complete(read)
     answers = [done.as_text(text_format) for done in completions]
     content: dict[str, Any] = {"problems": problems, "answers": answers}
-    content |= subject.provenance()
+    content |= loaded.provenance()
     lines = [
         f"{' '.join(problem.split()).rstrip('= ')} = {answer}"
         for problem, answer in zip(problems, answers, strict=True)

@@ -19,25 +19,23 @@ def _run(values: flags.FlagValues, texts: list[str]) -> Report:
     from arith_jax.cli.stored import store
     from arith_jax.data.reading import read_problem
     from arith_jax.evals import probs
-    from arith_jax.evals.subject import Subject
+    from arith_jax.evals.loaded_model import LoadedModel
     from arith_jax.plots.probs import distance_figure, probabilities_figure
 
     windowed, (a, b) = any(values[x].present for x in ("a", "b", "sample")), read_window(values)
     if windowed and texts:
         raise InputError("Give either problems, or a window with --a, --b and --sample.")
-    subject = Subject.load(values.workdir, values.step)
-    subject.experiment.source.require_symbols("`eval probs`")
+    loaded = LoadedModel.load(values.workdir, values.step)
+    loaded.experiment.source.require_symbols("`eval probs`")
     settings: tuple[Any, ...] = a, b, values.sample, values.seed
     if windowed:
-        result = probs.over_window(subject, *settings)
+        result = probs.over_window(loaded, *settings)
         figure, lines = distance_figure(result), _window_lines(result)
     else:
-        settings = tuple(read_problem(subject.experiment.task, text) for text in texts)
-        result = probs.side_by_side(subject, settings or probs.papers_problems(subject))
+        settings = tuple(read_problem(loaded.experiment.task, text) for text in texts)
+        result = probs.side_by_side(loaded, settings or probs.papers_problems(loaded))
         figure, lines = probabilities_figure(result), _problem_lines(result)
-    stored = store(
-        subject.result_path("probs", *settings), {"step": subject.step, **result}, figure
-    )
+    stored = store(loaded.result_path("probs", *settings), {"step": loaded.step, **result}, figure)
     return Report(stored, "\n".join([*lines, f"Figure: {stored['figure']}"]))
 
 

@@ -21,20 +21,20 @@ def _define_flags(values: flags.FlagValues) -> None:
 
 def _run(values: flags.FlagValues, others: list[str]) -> Report:
     from arith_jax.cli.stored import store
+    from arith_jax.evals.loaded_model import LoadedModel
     from arith_jax.evals.representations import representations
-    from arith_jax.evals.subject import Subject
     from arith_jax.plots.representations import representations_figure
     from arith_jax.storage.checkpoints import saved_steps
 
     steps = [] if values.steps is None else comma_list("--steps", values.steps, int)
     if (1 + len(others)) * max(len(steps), 1) > _MAX_PANELS:
         raise InputError(f"`eval repr` shows at most {_MAX_PANELS} checkpoints.")
-    runs = list(map(Subject.load, [values.workdir, *others]))
+    runs = list(map(LoadedModel.load, [values.workdir, *others]))
     if not steps and not others:
         saved, last = saved_steps(runs[0].run.checkpoints), _DEFAULT_PANELS - 1
         steps = sorted({saved[i * (len(saved) - 1) // last] for i in range(_DEFAULT_PANELS)})
-    subjects = [run.at(step) for run in runs for step in steps] or runs
-    result = representations(subjects, values.examples, values.seed)
+    models = [run.at(step) for run in runs for step in steps] or runs
+    result = representations(models, values.examples, values.seed)
     path = runs[0].result_path("repr", others, steps, values.examples, values.seed)
     stored = store(path, result, representations_figure(result))
 

@@ -35,7 +35,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     from arith_jax.sweep.plan import plan_groups, plan_runs, read_axes
     from arith_jax.sweep.runner import pending_runs, run_sweep
     from arith_jax.sweep.shares import shares
-    from arith_jax.sweep.workers import apart
+    from arith_jax.sweep.workers import in_subprocess
     from arith_jax.training.train import train_run
 
     workdir, preset = paths.path_of(values.workdir), load_sweep(values.config_source)
@@ -50,7 +50,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
     unfinished = {run.name for run in pending_runs(planned, workdir)}
     if values.require_platform or not values.dry_run:
-        with apart() as worker:  # This process must leave accelerators free.
+        with in_subprocess() as worker:  # This process must leave accelerators free.
             platform = worker.call(require_platform, values.require_platform)
             # Not of the pending runs alone: a resumed run must get as many devices as it had.
             groups = plan_groups(planned, values.group, platform)
@@ -85,10 +85,10 @@ def _report(folders: list[Any], out: str) -> str:
     """In another process, since attention maps need a backend."""
     from arith_jax.report.page import write_report
     from arith_jax.storage.rundir import RunDirectory
-    from arith_jax.sweep.workers import apart
+    from arith_jax.sweep.workers import in_subprocess
 
     begun = [folder for folder in folders if RunDirectory.is_run(paths.Path(folder))]
-    with apart() as worker:
+    with in_subprocess() as worker:
         return worker.call(write_report, begun, out)["html"]
 
 

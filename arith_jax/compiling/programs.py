@@ -11,7 +11,7 @@ from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import fixed_width
 from arith_jax.evals.lattice.window import WHOLE
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
@@ -55,9 +55,9 @@ def programs_of(experiment: Experiment, group: int) -> Iterator[Work]:
     trips = budget / check_every / -(-budget // stage)
     yield Work("decoding", program, f"a token of {job.batch:,} problems", budget, trips)
 
-    subject = Subject(None, experiment, predictor, 0)  # type: ignore[arg-type]
-    if fixed_width(subject) and experiment.task.has_lattice:
-        decoder, corner, count = Broadcasting(subject, len(WHOLE)), Int64.of(0), np.int32(0)
+    loaded = LoadedModel(None, experiment, predictor, 0)  # type: ignore[arg-type]
+    if fixed_width(loaded) and experiment.task.has_lattice:
+        decoder, corner, count = Broadcasting(loaded, len(WHOLE)), Int64.of(0), np.int32(0)
         tile_program = functools.partial(decoder.tile_program, decoder.shares_prefixes)
         program = _on_one_device(tile_program, params, corner, corner, count, count)
         pairs = decoder.prefixes * decoder.siblings

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.data import inherited, own_splits
 from arith_jax.data.curriculum import Curriculum
-from arith_jax.data.rules import Reading, Rule
+from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.data.seen import Seen, Unrecorded
 from arith_jax.data.space import Rng, Space
 from arith_jax.data.splits import Splits, distinct, draw_splits
@@ -162,7 +162,7 @@ class Dataset:
         """A file's operands may be shorter than `data.digits` allows."""
         task, train = as_numeric(self._task, ""), self._load()[0].train
         sides = zip(*(problem.operands for problem in train), strict=True)
-        return Rule(task, *(Reading.of_operands(set(side), task.base) for side in sides))
+        return Rule(task, *(OperandRule.of_operands(set(side), task.base) for side in sides))
 
     def read_for_training(self) -> None:
         """Reads TFDS or the user's files. A run whose files have gone resumes from its copy."""

@@ -29,7 +29,7 @@ _SIGNS = {*"+-*/%^\N{MULTIPLICATION SIGN}\N{DIVISION SIGN}\N{MINUS SIGN}"}
 _SIGNS |= {"plus", "minus", "times", "add", "sub", "mul", "div", "subtract", "multiply", "divide"}
 
 
-class Columns:
+class ColumnSorter:
     """Sorts a row's cells by their meaning, and remembers which columns it has used."""
 
     def __init__(self, task: Task, chosen: str, option: str) -> None:

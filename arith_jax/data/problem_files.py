@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arith_jax.config.schema import CHOICES
-from arith_jax.data.problem_columns import Columns
+from arith_jax.data.problem_columns import ColumnSorter
 from arith_jax.data.problem_lines import (
     DELIMITERS,
     Stated,
@@ -113,7 +113,7 @@ class ProblemFile:
         }
 
     def _cut(self, columns: str) -> None:
-        self._columns = Columns(self._task, columns, f"{self._reading.prefix}columns")
+        self._columns = ColumnSorter(self._task, columns, f"{self._reading.prefix}columns")
         try:
             self._records = Records(self.content, self._columns, self._task)
         except InputError as error:

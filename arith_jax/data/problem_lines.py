@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from arith_jax.data.problem_columns import Columns
+from arith_jax.data.problem_columns import ColumnSorter
 from arith_jax.data.problem_pattern import Pattern
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Problem, Task
@@ -33,7 +33,7 @@ Row = list[tuple[str, str]]
 
 
 def read_record(
-    record: str | Row, columns: Columns, task: Task, pattern: Pattern | None = None
+    record: str | Row, columns: ColumnSorter, task: Task, pattern: Pattern | None = None
 ) -> Stated:
     """Reads a line or a row. A `pattern` gives the wording of the line, or of the row's problem."""
     if isinstance(record, str):

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from arith_jax.data.problem_columns import Columns
+from arith_jax.data.problem_columns import ColumnSorter
 from arith_jax.data.problem_lines import DELIMITERS, Row, cells_of, read_record, row_of
 from arith_jax.errors import InputError
 from arith_jax.tasks.base import Task
@@ -48,7 +48,7 @@ class _Header(NamedTuple):
 class Records:
     """Raises `InputError`, with a clause, for a file of another kind."""
 
-    def __init__(self, content: bytes, columns: Columns, task: Task) -> None:
+    def __init__(self, content: bytes, columns: ColumnSorter, task: Task) -> None:
         self._content, self._columns, self._task = content, columns, task
         for start, kind in _OTHER_FILES.items():
             if content.startswith(start):

@@ -18,7 +18,7 @@ _PLACES = "units", "tens", "hundreds", "thousands", "ten-thousands", "hundred-th
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class OperandRule:
     """What a rule makes of one operand."""
 
     kept: int | None
@@ -83,13 +83,13 @@ class Rule:
     """The answer of a model that ignores some digits: the task, on its readings of a and b."""
 
     task: NumericTask
-    a: Reading
-    b: Reading
+    a: OperandRule
+    b: OperandRule
 
     @classmethod
     def from_dict(cls, task: NumericTask, stored: Mapping[str, Any]) -> Self:
         a, b = (
-            Reading(
+            OperandRule(
                 x["kept"], {int(power): digit for power, digit in x["constants"].items()}, task.base
             )
             for x in (stored["a"], stored["b"])

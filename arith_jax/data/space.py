@@ -10,7 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.config.schema import comma_list
-from arith_jax.data.rules import Reading, Rule
+from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.errors import InputError
 from arith_jax.tasks.base import Problem, Symbols, Task
 from arith_jax.tasks.digits import number
@@ -79,7 +79,7 @@ class Space:
 
     def rule(self, task: NumericTask) -> Rule:
         zeros = dict.fromkeys(self.zeros, 0)
-        return Rule(task, *(Reading(n, zeros, task.base) for n in self.widths))
+        return Rule(task, *(OperandRule(n, zeros, task.base) for n in self.widths))
 
     def count_in_range(self) -> int:
         if self.lengths:

@@ -31,7 +31,7 @@ class _Bigram:
     def start(self, *_: Any) -> None:
         return None
 
-    def make_room(self, state: None, tokens: int) -> None:
+    def grow(self, state: None, tokens: int) -> None:
         return None
 
     def stage(self, budget: int) -> int:

@@ -10,8 +10,8 @@ from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.counts import Count
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake
-from arith_jax.evals.subject import Subject
 from arith_jax.formats.base import Format, without_end
 from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.completion import Completion
@@ -22,17 +22,17 @@ from arith_jax.tasks.base import Problem
 _SHOWN_PER_KIND = 2
 
 
-def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
+def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
     """Scores the plan and stores the result in the run."""
-    started, experiment = time.perf_counter(), subject.experiment
+    started, experiment = time.perf_counter(), loaded.experiment
     on_tape = experiment.format.environment.has_tape
-    data, run = experiment.config.data, subject.run
+    data, run = experiment.config.data, loaded.run
     beyond_all = min(map(max, plan.sizes())) > max(experiment.data.space.widths)
     never_longer = run.trained_here and not (data.priming_size or experiment.config.init_from)
     # Drawing the splits again takes time, which longer problems can often do without.
-    seen = Seen() if beyond_all and never_longer and not on_tape else subject.seen
+    seen = Seen() if beyond_all and never_longer and not on_tape else loaded.seen
     bigram = fit_bigram(experiment.format, seen.problems) if on_tape and seen.problems else None
-    cells = score_cells(experiment.format, subject.answerer, plan, seen, bigram)
+    cells = score_cells(experiment.format, loaded.answerer, plan, seen, bigram)
 
     def by_length(alpha: float | None, key: str) -> dict[str, Any]:
         equal = (
@@ -41,7 +41,7 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
         return {str(cell["length"]): cell[key] for cell in equal}
 
     result = {
-        "step": subject.step,
+        "step": loaded.step,
         **dataclasses.asdict(plan),
         "accuracy": by_length(plan.alphas[0], "accuracy"),
         "scored": by_length(plan.alphas[0], "examples"),
@@ -52,7 +52,7 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
         "bigram_table": bigram and bigram.table,
         "training_set_known": not (seen.unrecorded or data.fresh),
         "seconds": time.perf_counter() - started,
-        **subject.provenance(),
+        **loaded.provenance(),
     }
     left_out = sum((Counter(x.get("unanswered")) for x in cells), Counter[str]())
     result |= {"unanswered": dict(left_out)} if left_out else {}
@@ -61,11 +61,11 @@ def score_lengths(subject: Subject, plan: LengthsPlan) -> dict[str, Any]:
             f"This run trained on {data.digits} x {data.b_digits} digits, and here both operands "
             "have the same length. --b_lengths scores them apart."
         )
-    path = subject.result_path("lengths", *dataclasses.astuple(plan)[:-1])
+    path = loaded.result_path("lengths", *dataclasses.astuple(plan)[:-1])
     if plan.b_lengths:
         from arith_jax.plots.heat import draw_grid  # matplotlib is slow to import.
 
-        path = subject.result_path("grids", *dataclasses.astuple(plan))
+        path = loaded.result_path("grids", *dataclasses.astuple(plan))
         draw_grid(result, experiment.data.space.widths, figure := path.with_suffix(".png"))
         return {**files.write_json(path, result), "file": str(path), "figure": str(figure)}
     return {**files.write_json(path, result), "file": str(path)}

@@ -10,8 +10,8 @@ from typing import Any
 from arith_jax.data.problem_files import Entry, ProblemFile, Reading
 from arith_jax.errors import InputError
 from arith_jax.evals.counts import Count
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.mistakes import kind_of_mistake
-from arith_jax.evals.subject import Subject
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.inspection import within_positions
 from arith_jax.runtime import hosts
@@ -27,16 +27,16 @@ _SYMBOLS_AT_ONCE = 200_000
 
 
 def score_file(
-    subject: Subject,
+    loaded: LoadedModel,
     source: PathLike,
     out: PathLike | None,
     reading: Reading,
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    file = ProblemFile(source, subject.experiment.task, reading)
+    file = ProblemFile(source, loaded.experiment.task, reading)
     digest = hashlib.sha256(file.content).hexdigest()
     hosts.require_same("problem file", digest)
-    path = subject.result_path(
+    path = loaded.result_path(
         "files", digest, *filter(None, (reading.units_first, reading.columns, reading.pattern))
     )
     table = path.with_suffix(".csv") if out is None else files.writable(out, ".csv")
@@ -45,16 +45,16 @@ def score_file(
         raise InputError(f"The answers would replace the problem file {table}. Name another.")
     total = sum(1 for _ in file)  # A bad line shows before any scoring.
     if dry_run:
-        fitting = (entry.problem for entry in file if _fits(subject, entry.problem))
-        return served_model(subject.experiment, subject.run).count(fitting)
+        fitting = (entry.problem for entry in file if _fits(loaded, entry.problem))
+        return served_model(loaded.experiment, loaded.run).count(fitting)
 
-    text_format, task = subject.experiment.format, subject.experiment.task
+    text_format, task = loaded.experiment.format, loaded.experiment.task
     count, errors, too_wide = Count(), collections.Counter[str](), 0
     with writing_csv(table, _COLUMNS) as write, progress_bar("file", total, "problems") as bar:
         for chunk in _chunks(file):
-            completions = _complete(subject, [entry.problem for entry in chunk])
+            completions = _complete(loaded, [entry.problem for entry in chunk])
             for line, problem in chunk:
-                outcome, said, seen = "too_wide", "", subject.seen.has(problem)
+                outcome, said, seen = "too_wide", "", loaded.seen.has(problem)
                 if done := completions.get(problem):
                     count.add(done, seen)
                     outcome = "correct" if done.correct else kind_of_mistake(text_format, done)
@@ -68,7 +68,7 @@ def score_file(
     counted = count.as_result()
     trained_on = counted.pop("in_training")
     result = {
-        "step": subject.step,
+        "step": loaded.step,
         "source": str(file.path),
         "sha256": digest,
         **file.report,
@@ -77,7 +77,7 @@ def score_file(
         "errors": dict(+errors),
         "trained_on": trained_on,
         "trained_on_correct": None if trained_on is None else count.correct_in_training,
-        **subject.provenance(),
+        **loaded.provenance(),
     }
     return {**files.write_json(path, result), "file": str(path), "csv": str(table)}
 
@@ -94,26 +94,26 @@ def _chunks(file: ProblemFile) -> Iterator[list[Entry]]:
         yield chunk
 
 
-def _complete(subject: Subject, problems: Sequence[Problem]) -> dict[Problem, Completion]:
+def _complete(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[Problem, Completion]:
     """Answers the problems whose worked text the model can hold, in groups of similar length."""
     done: dict[Problem, Completion] = {}
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.length)
     # Problems of one length may differ in their subwords.
-    kind = (lambda x: x) if subject.experiment.source.pretrained else (lambda x: x.length)
+    kind = (lambda x: x) if loaded.experiment.source.pretrained else (lambda x: x.length)
     samples = {kind(problem): problem for problem in ordered}
-    fitting = {key for key, problem in samples.items() if _fits(subject, problem)}
+    fitting = {key for key, problem in samples.items() if _fits(loaded, problem)}
     for _, group in itertools.groupby(ordered, lambda x: max(x.length, 8).bit_length()):
         alike = [problem for problem in group if kind(problem) in fitting]
-        if alike and subject.has_weights and not subject.experiment.source.pretrained:
-            within = within_positions(subject.experiment, subject.predictor, alike)
+        if alike and loaded.has_weights and not loaded.experiment.source.pretrained:
+            within = within_positions(loaded.experiment, loaded.predictor, alike)
             alike = list(itertools.compress(alike, within))
-        done.update(zip(alike, subject.complete(alike), strict=True))
+        done.update(zip(alike, loaded.complete(alike), strict=True))
     return done
 
 
-def _fits(subject: Subject, problem: Problem) -> bool:
+def _fits(loaded: LoadedModel, problem: Problem) -> bool:
     try:
-        subject.experiment.codec.require_fitting(problem)
+        loaded.experiment.codec.require_fitting(problem)
     except InputError:
         return False
     return True

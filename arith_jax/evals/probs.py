@@ -13,7 +13,7 @@ import numpy as np
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import problems_of
 from arith_jax.evals.lattice.window import Window, check_sample
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.inspection import watch
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.tasks.base import Problem, Symbols
@@ -26,9 +26,9 @@ _CHUNK = 20_000
 _CELLS_PER_SIDE = 40
 
 
-def papers_problems(subject: Subject) -> list[Problem]:
+def papers_problems(loaded: LoadedModel) -> list[Problem]:
     """Those of Xu et al.'s Figure 3, moved to the lowest digit that this run's rule replaces."""
-    rule = subject.experiment.data.rule()
+    rule = loaded.experiment.data.rule()
     papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
         reading.of_numbers(number) + np.array([0, digit % reading.base * reading.base**power])
@@ -36,24 +36,24 @@ def papers_problems(subject: Subject) -> list[Problem]:
         for power in [min(reading.constants, default=reading.kept or 0)]
     )
     # A model that reads no more digits than it was trained on has no equivalent problems.
-    readable = rule.task.base**subject.experiment.format.layout.max_length
+    readable = rule.task.base**loaded.experiment.format.layout.max_length
     a, b = (side[[x < readable for x in side.tolist()]] for side in (a, b))
     return problems_of(rule.task, np.repeat(a, len(b)), np.tile(b, len(a)))
 
 
-def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any]:
+def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, Any]:
     """Each problem's probabilities are along its own greedy output."""
-    text_format, task = subject.experiment.format, subject.experiment.task
+    text_format, task = loaded.experiment.format, loaded.experiment.task
     longest = max(text_format.outline(problem).length for problem in problems)
     if len(problems) > MAX_PROBLEMS or longest > LONGEST_TEXT:
         raise InputError(
             f"`eval probs` takes at most {MAX_PROBLEMS} problems, with worked texts of at most "
             f"{LONGEST_TEXT:,} tokens. Here there are {len(problems)}, of up to {longest:,}."
         )
-    completions = subject.complete(problems)
+    completions = loaded.complete(problems)
     texts = [done.text(text_format) for done in completions]
     names = list(map(task.write_problem, problems))
-    rows = zip(names, completions, texts, _probabilities(subject, problems, texts), strict=True)
+    rows = zip(names, completions, texts, _probabilities(loaded, problems, texts), strict=True)
     shown = [
         {"problem": name, "answer": done.as_text(text_format), "tokens": text}
         | {"probabilities": probabilities_TxV[: len(text)].tolist()}
@@ -62,10 +62,10 @@ def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any
     result = {"vocabulary": text_format.vocabulary, "problems": shown, "rule": None}
     if not task.has_lattice:
         return result | {"distances": []}
-    rule, distances = subject.experiment.data.rule(), []
+    rule, distances = loaded.experiment.data.rule(), []
     classes = list(map(rule.representative, problems))
-    texts = _greedy(subject, classes)
-    along_NxTxV = _probabilities(subject, problems, texts)
+    texts = _greedy(loaded, classes)
+    along_NxTxV = _probabilities(loaded, problems, texts)
     for i, j in itertools.combinations(range(len(problems)), 2):
         if classes[i] == classes[j]:
             by_position = _variation(along_NxTxV[i], along_NxTxV[j])[: len(texts[i])].tolist()
@@ -75,10 +75,10 @@ def side_by_side(subject: Subject, problems: Sequence[Problem]) -> dict[str, Any
 
 
 def over_window(
-    subject: Subject, a: range, b: range, sample: int | None, seed: int
+    loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
 ) -> dict[str, Any]:
     """From each pair to its representative, at the position where they differ most."""
-    window, rule = Window.checked(a, b, subject.experiment.format), subject.experiment.data.rule()
+    window, rule = Window.checked(a, b, loaded.experiment.format), loaded.experiment.data.rule()
     a, b = window.a, window.b
     if sample is None and window.pairs > MAX_ENUMERATED:
         sample = SAMPLE_OF_A_LARGE_WINDOW
@@ -98,9 +98,9 @@ def over_window(
             chunk = a_N[start : start + _CHUNK], b_N[start : start + _CHUNK]
             representatives = problems_of(rule.task, *rule.operands(*chunk))
             classes = {x: n for n, x in enumerate(dict.fromkeys(representatives))}
-            index, texts = [classes[x] for x in representatives], _greedy(subject, list(classes))
-            theirs = _probabilities(subject, list(classes), texts)[index]
-            own = _probabilities(subject, problems_of(rule.task, *chunk), [texts[n] for n in index])
+            index, texts = [classes[x] for x in representatives], _greedy(loaded, list(classes))
+            theirs = _probabilities(loaded, list(classes), texts)[index]
+            own = _probabilities(loaded, problems_of(rule.task, *chunk), [texts[n] for n in index])
             distances.append(_variation(own, theirs).max(axis=1))
             bar.update(len(index))
 
@@ -122,18 +122,18 @@ def over_window(
     }
 
 
-def _greedy(subject: Subject, problems: Sequence[Problem]) -> list[Symbols]:
-    return [done.text(subject.experiment.format) for done in subject.complete(problems)]
+def _greedy(loaded: LoadedModel, problems: Sequence[Problem]) -> list[Symbols]:
+    return [done.text(loaded.experiment.format) for done in loaded.complete(problems)]
 
 
 def _probabilities(
-    subject: Subject, problems: Sequence[Problem], texts: Sequence[Symbols]
+    loaded: LoadedModel, problems: Sequence[Problem], texts: Sequence[Symbols]
 ) -> np.ndarray:
     """NxTxV, with zeros after each text's end."""
     lengths_N = np.array(list(map(len, texts)))
     if not lengths_N.all():
         raise InputError("A problem is longer than the model's position scheme can read.")
-    found_NxTxV = watch(subject.experiment.model(), subject.predictor, problems, texts)[0]
+    found_NxTxV = watch(loaded.experiment.model(), loaded.predictor, problems, texts)[0]
     return found_NxTxV * (np.arange(lengths_N.max()) < lengths_N[:, None])[..., None]
 
 

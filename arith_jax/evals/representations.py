@@ -9,7 +9,7 @@ from scipy.spatial import distance
 
 from arith_jax.data.space import Rng
 from arith_jax.errors import InputError
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.inspection import watch
 from arith_jax.tasks.base import Problem
 
@@ -17,19 +17,19 @@ MAX_EXAMPLES = 5_000
 _DRAWS_PER_EXAMPLE = 50
 
 
-def representations(subjects: Sequence[Subject], examples: int, seed: int) -> dict[str, Any]:
+def representations(models: Sequence[LoadedModel], examples: int, seed: int) -> dict[str, Any]:
     """All get the same problems: half from the first run's training range, and half beyond it."""
-    first = subjects[0].experiment
-    for subject in subjects:
-        subject.experiment.source.require_symbols("`eval repr`")
-    if len({subject.run.config.task for subject in subjects}) > 1:
+    first = models[0].experiment
+    for loaded in models:
+        loaded.experiment.source.require_symbols("`eval repr`")
+    if len({loaded.run.config.task for loaded in models}) > 1:
         raise InputError("The runs have different tasks, so no problem suits them all.")
     if not (10 <= examples <= MAX_EXAMPLES and 0 <= seed < 2**32):
         raise InputError(
             f"`eval repr` takes 10 to {MAX_EXAMPLES:,} examples, and a seed from 0 to 2**32 - 1."
         )
-    runs = {str(subject.run.path): subject for subject in subjects}
-    trained = frozenset().union(*(subject.seen.problems for subject in runs.values()))
+    runs = {str(loaded.run.path): loaded for loaded in models}
+    trained = frozenset().union(*(loaded.seen.problems for loaded in runs.values()))
     rng, halves = Rng((seed, 4)), []
     space = first.data.space
     for draw in (space.in_range, space.beyond)[: 1 + bool(first.config.data.ood_digits)]:
@@ -53,7 +53,7 @@ def representations(subjects: Sequence[Subject], examples: int, seed: int) -> di
         "classes": classes.tolist(),
         "in_range": len(halves[0]),
         "chance": float((counts * (counts - 1)).sum() / len(problems) / (len(problems) - 1)),
-        "panels": [_panel(subject, problems, len(halves[0]), classes) for subject in subjects],
+        "panels": [_panel(loaded, problems, len(halves[0]), classes) for loaded in models],
     }
 
 
@@ -73,17 +73,17 @@ def separation(points_NxD: np.ndarray, classes_N: np.ndarray) -> float:
 
 
 def _panel(
-    subject: Subject, problems: list[Problem], in_range: int, classes_N: np.ndarray
+    loaded: LoadedModel, problems: list[Problem], in_range: int, classes_N: np.ndarray
 ) -> dict[str, Any]:
-    any_text = subject.experiment.format.vocabulary[:1]
+    any_text = loaded.experiment.format.vocabulary[:1]
     states = watch(
-        subject.experiment.model(), subject.predictor, problems, [any_text] * len(problems)
+        loaded.experiment.model(), loaded.predictor, problems, [any_text] * len(problems)
     )[1]
     points, variance = principal_components(states)
     return {
-        "workdir": str(subject.run.path),
-        "step": subject.step,
-        "id_accuracy": sum(x.correct for x in subject.complete(problems[:in_range])) / in_range,
+        "workdir": str(loaded.run.path),
+        "step": loaded.step,
+        "id_accuracy": sum(x.correct for x in loaded.complete(problems[:in_range])) / in_range,
         "separation": separation(points, classes_N),
         "full_separation": separation(states, classes_N),
         "explained_variance": variance.tolist(),

@@ -7,7 +7,7 @@ import numpy as np
 from flax import traverse_util
 
 from arith_jax.errors import require_extra
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.exchange.sources import OWN_FILE, OWN_TYPE
 from arith_jax.exchange.tokenizer import tokenizer_files
 from arith_jax.experiment import Experiment
@@ -33,8 +33,8 @@ def export_run(workdir: PathLike, out: PathLike, *, step: int | None = None) -> 
 
     folder = paths.path_of(out)
     files.require_vacant(folder, "new folder")
-    subject = Subject.load(workdir, step)
-    experiment, weights = subject.experiment, traverse_util.flatten_dict(subject.params, sep="/")
+    loaded = LoadedModel.load(workdir, step)
+    experiment, weights = loaded.experiment, traverse_util.flatten_dict(loaded.params, sep="/")
     written, end = tokenizer_files(experiment)
     config: dict[str, Any] = {"model_type": OWN_TYPE}
     if not (reasons := _differences_from_gpt2(experiment)):
@@ -49,14 +49,14 @@ def export_run(workdir: PathLike, out: PathLike, *, step: int | None = None) -> 
     tensors = {name: np.ascontiguousarray(x) for name, x in weights.items()}
     files.write_bytes(folder / "model.safetensors", save(tensors, {"format": "pt"}))
     files.write_json(
-        folder / OWN_FILE, {"config": experiment.config.to_dict(), "step": subject.step}
+        folder / OWN_FILE, {"config": experiment.config.to_dict(), "step": loaded.step}
     )
     # It comes last, so that no library opens a folder that was left half written.
     for name, text in (written | {"config.json": json.dumps(config, indent=2)}).items():
         files.write_bytes(folder / name, text.encode())
     return {
         "out": str(folder),
-        "step": subject.step,
+        "step": loaded.step,
         "model_type": config["model_type"],
         "reasons": reasons,
         "needs_environment": experiment.format.environment.replies,

@@ -9,12 +9,12 @@ from ml_collections import ConfigDict
 
 from arith_jax.config.presets import resolve_config
 from arith_jax.errors import InputError, quoted
-from arith_jax.evals.subject import Subject, new_folder
+from arith_jax.evals.loaded_model import LoadedModel, new_folder
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Outline
 from arith_jax.inference.completion import Completion
 from arith_jax.run import Run
-from arith_jax.served.client import Reply
+from arith_jax.served.client import Response
 from arith_jax.served.dialogue import Dialogues
 from arith_jax.storage import paths
 from arith_jax.storage.rundir import RunDirectory
@@ -44,7 +44,9 @@ def from_function(
     experiment = Experiment.from_config(resolved)
     run = RunDirectory(paths.path_of(workdir), resolved, {"kind": "function"})
     return Run(
-        Subject(run, experiment, _Answerer(function, experiment), 0, apart=new_folder("function"))
+        LoadedModel(
+            run, experiment, _Answerer(function, experiment), 0, subfolder=new_folder("function")
+        )
     )
 
 
@@ -93,7 +95,7 @@ class _Answerer:
             texts = self._call([request["prompt"] for request in waiting.values()])
             for index, text in zip(list(waiting), texts, strict=True):
                 try:
-                    waiting[index] = started[index].send(Reply(text, whole=True))
+                    waiting[index] = started[index].send(Response(text, whole=True))
                 except StopIteration as end:
                     done[index] = end.value
                     del waiting[index]

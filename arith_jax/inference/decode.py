@@ -121,9 +121,7 @@ class Generator(NamedTuple):
         for start in range(0, self.budget, stage):
             tokens = min(stage, self.budget - start)
             if start:
-                state = state._replace(
-                    policy_state=self.policy.make_room(state.policy_state, tokens)
-                )
+                state = state._replace(policy_state=self.policy.grow(state.policy_state, tokens))
             state = _repeat(advance, state, start, tokens, check_every)
         return state.outputs, state.policy_state
 

@@ -20,7 +20,7 @@ class Policy(Protocol):
     ) -> Any:
         """Returns the state before the prompts' last token, with room for the first stage."""
 
-    def make_room(self, state: Any, tokens: int) -> Any:
+    def grow(self, state: Any, tokens: int) -> Any:
         """Returns the state with room for the tokens of one more stage."""
 
     def stage(self, budget: int) -> int:
@@ -61,7 +61,7 @@ class ModelPolicy:
             return ModelState(self.apply(params, "start_shared", *prompt, room, shared), locator)
         return ModelState(self.apply(params, "start", *prompt, budget, budget - room), locator)
 
-    def make_room(self, state: ModelState, tokens: int) -> ModelState:
+    def grow(self, state: ModelState, tokens: int) -> ModelState:
         batch = len(state.cache.out_of_positions_B)
         return state._replace(cache=state.cache.continued(self.model.shape, tokens, batch))
 
@@ -84,7 +84,7 @@ class ModelPolicy:
         if not backend.on_cpu():  # A CPU holds a long prompt's scores for one example at a time.
             bytes_each += self.model.score_bytes(prompt, budget)
         work = f"A text of {prompt + budget:,} tokens"
-        memory.require_room(work, bytes_each, memory.device_bytes(), "Use shorter problems")
+        memory.require_enough(work, bytes_each, memory.device_bytes(), "Use shorter problems")
         if self.pretrained:
             return batch_sizes.pretrained_batch_size(problems, bytes_each)
         return batch_sizes.batch_size(problems, prompt + budget, bytes_each)

@@ -19,7 +19,7 @@ from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
 
 
-class Job(NamedTuple):
+class DecodingJob(NamedTuple):
     """Problems that are ready for the generation loop."""
 
     generator: Generator
@@ -59,7 +59,7 @@ class Predictor:
         rows = prompts_NxP, np.full(len(prompts_NxP), budget, np.int32)
         return self.roll_out(self._job(rows, budget)).tokens_TxB
 
-    def job(self, problems: Sequence[Problem]) -> Job:
+    def job(self, problems: Sequence[Problem]) -> DecodingJob:
         require_within_limit(max(problems, key=lambda problem: problem.length))
         outlines = list(map(self.codec.format.outline, problems))
         prompts, budgets, questions, opening = self.codec.pose(problems, outlines)
@@ -71,14 +71,14 @@ class Predictor:
         rows = prompts, np.array(budgets, np.int32), *own
         return self._job(rows, budget, len(opening))._replace(outlines=outlines)
 
-    def _job(self, rows: tuple[np.ndarray, ...], budget: int, shared: int = 0) -> Job:
+    def _job(self, rows: tuple[np.ndarray, ...], budget: int, shared: int = 0) -> DecodingJob:
         generator = Generator(
             self.policy, self.codec.environment, budget, Shared(shared) if shared else None
         )
         count, prompt = rows[0].shape
-        return Job(generator, self.policy.batch_size(count, prompt, budget), rows)
+        return DecodingJob(generator, self.policy.batch_size(count, prompt, budget), rows)
 
-    def roll_out(self, job: Job) -> Rollouts:
+    def roll_out(self, job: DecodingJob) -> Rollouts:
         """With the examples as each array's first axis."""
         name = job.generator.budget, job.generator.shared
         return self.batcher.map(name, job.generator.roll_out, job.batch, self.weights, *job.rows)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from arith_jax import __version__
 from arith_jax.errors import InputError
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots import curves, heat
 from arith_jax.plots.groups import FIT, Setting, labelled, settings_of, varied_keys
@@ -107,14 +107,14 @@ def _attention(setting: Setting) -> tuple[str, list[Figure]]:
     if setting["few_shot"]:
         return "A prompted model has no maps here.", []
     try:
-        subject = Subject.load(setting.runs[0]["workdir"])
+        loaded = LoadedModel.load(setting.runs[0]["workdir"])
     except InputError as error:
         return str(error), []
-    experiment, config = subject.experiment, subject.run.config
+    experiment, config = loaded.experiment, loaded.run.config
     task, length = experiment.task, min(config.data.digits, _ATTENDED_LENGTH)
     problem = task.draw(np.random.RandomState(0), [length] * task.operand_count, 0.1)
-    caption = f"Seed {config.seed} at step {subject.step:,}, on {task.write_problem(problem)}."
-    return caption, [heat.attention_figure(attention_maps(experiment, subject.params, problem))]
+    caption = f"Seed {config.seed} at step {loaded.step:,}, on {task.write_problem(problem)}."
+    return caption, [heat.attention_figure(attention_maps(experiment, loaded.params, problem))]
 
 
 def _render(named: Mapping[str, Setting], **content: Any) -> str:

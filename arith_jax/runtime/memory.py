@@ -27,7 +27,7 @@ def device_bytes() -> float:
     return (stats or {}).get("bytes_limit") or host_bytes()
 
 
-def require_room(work: str, needed: float, present: float, remedy: str) -> None:
+def require_enough(work: str, needed: float, present: float, remedy: str) -> None:
     """`needed` is a lower bound, so that nothing is refused that would have fitted."""
     if needed > present:
         raise InputError(

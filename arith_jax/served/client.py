@@ -41,7 +41,7 @@ _REMEDIES = {
 Request = dict[str, Any]
 
 
-class Reply(NamedTuple):
+class Response(NamedTuple):
     """An endpoint's text, and whether it ended before the limit on tokens."""
 
     text: str
@@ -62,10 +62,10 @@ class Replies:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
-    def find(self, request: Request) -> Reply | None:
+    def find(self, request: Request) -> Response | None:
         try:
             stored = files.read_json(self._path(request))
-            return Reply(stored["text"], stored["finish_reason"] in _WHOLE)
+            return Response(stored["text"], stored["finish_reason"] in _WHOLE)
         except files.NewerFormatError:
             raise
         except (FileNotFoundError, InputError, KeyError):
@@ -73,11 +73,11 @@ class Replies:
 
     def keep(
         self, request: Request, text: str, finish_reason: str, usage: Any, added: Request
-    ) -> Reply:
+    ) -> Response:
         """Stores a reply. `added` holds the parameters that were sent beside the request's."""
         content = {"request": request, "text": text, "finish_reason": finish_reason, "usage": usage}
         files.write_json(self._path(request), content | ({"added": added} if added else {}))
-        return Reply(text, finish_reason in _WHOLE)
+        return Response(text, finish_reason in _WHOLE)
 
     def forget(self, request: Request) -> None:
         self._path(request).unlink(missing_ok=True)
@@ -114,7 +114,7 @@ class Client:
         self._added = _NO_PENALTY if run.lifts_penalties else {}
         self._failures, self._counting = 0, threading.Lock()
 
-    def send(self, request: Request) -> Reply:
+    def send(self, request: Request) -> Response:
         """Raises `InputError` if no request can succeed, and otherwise `RequestError`."""
         import openai
 

@@ -14,7 +14,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Span, Writer
 from arith_jax.inference.completion import NO_ANSWER, TRUNCATED, Completion
 from arith_jax.inference.predict import bucketed
-from arith_jax.served.client import Reply, Request
+from arith_jax.served.client import Request, Response
 from arith_jax.served.requests import Requests
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import NO_TOKEN
@@ -36,7 +36,7 @@ class Dialogues:
         """By a model that follows the reference."""
         return sum(turn.writer is Writer.MODEL for turn in self._transcript.turns(problem))
 
-    def of(self, problem: Problem) -> Generator[Request, Reply, Completion]:
+    def of(self, problem: Problem) -> Generator[Request, Response, Completion]:
         """Yields each request, and takes its reply."""
         text_format, transcript = self._format, self._transcript
         outline, (question, *reference) = text_format.outline(problem), transcript.turns(problem)
@@ -80,7 +80,7 @@ class Dialogues:
             turns.append(Span(Writer.MODEL, tuple(said)))
             turns.append(Span(Writer.ENVIRONMENT, (*transcript.cue, *replied)))
 
-    def _words(self, reply: Reply) -> Symbols:
+    def _words(self, reply: Response) -> Symbols:
         """A turn that hands nothing to the environment ends the output."""
         # In a running text with an environment, a line break at once is the model's end token.
         text = (
@@ -105,7 +105,7 @@ class Dialogues:
         )
 
 
-def _after_thinking(reply: Reply) -> tuple[Reply, bool]:
+def _after_thinking(reply: Response) -> tuple[Response, bool]:
     """Returns the reply without its inline reasoning, and whether it had any.
 
     A chat template may have opened the reasoning itself. If it never closes, nothing is left.

@@ -11,7 +11,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.completion import NO_ANSWER, Completion
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
-from arith_jax.served.client import Client, Replies, Reply, Request, RequestError
+from arith_jax.served.client import Client, Replies, Request, RequestError, Response
 from arith_jax.served.dialogue import Dialogues
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks.base import Problem
@@ -43,7 +43,7 @@ class Served:
         def complete_one(problem: Problem) -> Completion | None:
             sent: list[Request] = []
 
-            def answer(request: Request) -> Reply | None:
+            def answer(request: Request) -> Response | None:
                 sent.clear()
                 if over.is_set():
                     return None
@@ -86,7 +86,7 @@ class Served:
         return {"dry_run": True, "problems": len(distinct), "requests": needed, "stored": stored}
 
     def _follow(
-        self, problem: Problem, answer: Callable[[Request], Reply | None]
+        self, problem: Problem, answer: Callable[[Request], Response | None]
     ) -> tuple[Completion | None, int]:
         """As far as there are replies. It also gives their number."""
         dialogue, turns = self._dialogues.of(problem), 0

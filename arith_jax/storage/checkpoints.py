@@ -43,7 +43,7 @@ def save(directory: Path, step: int, **items: Any) -> None:
     """A damaged checkpoint of the same step is kept under another name."""
     target = directory / str(step)
     with _staging(target) as staged:
-        _require_room(staged, target, items)
+        _require_disk_space(staged, target, items)
         _write(staged, target, items)
         sums = {str(x.relative_to(staged)): _checksum(x) for x in paths.files_below(staged)}
         files.write_json(staged / _CHECKSUMS, {"crc32": sums})
@@ -121,7 +121,7 @@ def verify(directory: Path, step: int) -> None:
         raise DamagedError(f"Cannot read the checkpoint {source}: it is damaged.")
 
 
-def _require_room(path: Path, target: Path, items: dict[str, Any]) -> None:
+def _require_disk_space(path: Path, target: Path, items: dict[str, Any]) -> None:
     """Orbax would bury a full disk in tracebacks from its threads."""
     size = _OVERHEAD_BYTES + sum(np.asarray(x).nbytes + 512 for x in jax.tree.leaves(items))
     try:

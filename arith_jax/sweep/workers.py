@@ -35,7 +35,7 @@ class Job(NamedTuple):
 
 
 @contextlib.contextmanager
-def apart() -> Iterator["Worker"]:
+def in_subprocess() -> Iterator["Worker"]:
     worker = Worker(Share(None, {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}))
     try:
         yield worker

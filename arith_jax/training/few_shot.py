@@ -6,8 +6,8 @@ from typing import Any
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
 from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.splits import score_splits
-from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
 from arith_jax.inference.completion import FAILED
 from arith_jax.inference.predict import Predictor
@@ -25,21 +25,21 @@ def score_prompted(
     started = time.perf_counter()
     if params is not None:
         hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=params))
-        subject = Subject(run, experiment, Predictor.of(experiment, params), 0)
+        loaded = LoadedModel(run, experiment, Predictor.of(experiment, params), 0)
     elif experiment.source.has_weights:
-        subject = Subject.of(run, experiment)
+        loaded = LoadedModel.of(run, experiment)
     else:  # This command names the URL itself.
-        subject = Subject(run, experiment, Served(experiment, run, url_is_named=True), 0)
+        loaded = LoadedModel(run, experiment, Served(experiment, run, url_is_named=True), 0)
     result: dict[str, Any] = {
         "step": 0,
         "loss": None,
-        **score_splits(experiment, subject.answerer, 0),
+        **score_splits(experiment, loaded.answerer, 0),
         "seconds": time.perf_counter() - started,
         "timed_from": 0,
         "platform": backend.describe(),
-        **final_tests(subject),
-        "identity": subject.identity,
-        **subject.confounds,
+        **final_tests(loaded),
+        "identity": loaded.identity,
+        **loaded.confounds,
     }
     if failed := sum(
         x.get("unanswered", {}).get(FAILED, 0) for x in (result, result.get("lengths", {}))

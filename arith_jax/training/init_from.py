@@ -10,7 +10,7 @@ from flax import traverse_util
 from arith_jax.data.inherited import record_of
 from arith_jax.data.seen import UNKNOWN
 from arith_jax.errors import InputError
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.experiment import Experiment
 from arith_jax.runtime import devices
 from arith_jax.storage import paths
@@ -27,7 +27,7 @@ def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
     A token keeps its vectors, whatever its id. What the source lacks starts at random.
     """
     config = experiment.config
-    source = Subject.load(config.init_from, config.init_step)
+    source = LoadedModel.load(config.init_from, config.init_step)
     theirs = traverse_util.flatten_dict(source.params, sep="/")
     _require_same_model(source, experiment)
     random = devices.run_once(
@@ -66,7 +66,7 @@ def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
     }
 
 
-def _require_same_model(source: Subject, experiment: Experiment) -> None:
+def _require_same_model(source: LoadedModel, experiment: Experiment) -> None:
     """The number of heads shows in no weight's shape."""
 
     def keys_of(x: Experiment) -> dict[str, Any]:

@@ -14,12 +14,12 @@ from arith_jax.config.options import taken_by
 from arith_jax.errors import InputError, look_up
 from arith_jax.training.packing import Unflattened
 
-Options = Any
+Hyperparameters = Any
 """`config.optimizer`, or an object with the same attributes."""
 
 
 def make_optimizer(
-    options: Options, steps: int, packing: Unflattened, own: Mapping[str, Any]
+    options: Hyperparameters, steps: int, packing: Unflattened, own: Mapping[str, Any]
 ) -> optax.GradientTransformationExtraArgs:
     """Its `update` also takes the `step`'s number and the loss, as `value`.
 
@@ -33,7 +33,7 @@ def make_optimizer(
     )
 
 
-def schedule(options: Options, steps: int) -> optax.Schedule:
+def schedule(options: Hyperparameters, steps: int) -> optax.Schedule:
     """The learning rate at each step."""
     if options.schedule == "cosine":
         rate = optax.cosine_decay_schedule(options.learning_rate, max(steps, 1))
@@ -49,7 +49,7 @@ def schedule(options: Options, steps: int) -> optax.Schedule:
 
 
 def _adamw(
-    options: Options, rate: optax.Schedule, packing: Unflattened
+    options: Hyperparameters, rate: optax.Schedule, packing: Unflattened
 ) -> optax.GradientTransformation:
     """`optax.adamw`, but without the schedule's own count, which stored runs do not hold."""
 
@@ -64,7 +64,7 @@ def _adamw(
 
 
 def _muon(
-    options: Options, rate: optax.Schedule, packing: Unflattened
+    options: Hyperparameters, rate: optax.Schedule, packing: Unflattened
 ) -> optax.GradientTransformation:
     """Muon (Jordan et al. 2024) for the blocks' linear layers, and AdamW for the other weights."""
 
@@ -84,7 +84,7 @@ def _muon(
 
 
 def _users(
-    own: Mapping[str, Any], options: Options, rate: optax.Schedule, packing: Unflattened
+    own: Mapping[str, Any], options: Hyperparameters, rate: optax.Schedule, packing: Unflattened
 ) -> optax.GradientTransformation:
     function = import_named("optimizer", options.name)
     offered = {

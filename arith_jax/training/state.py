@@ -13,7 +13,7 @@ from flax import traverse_util
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.runtime import devices, tuning
-from arith_jax.training.optimizer import Options, make_optimizer
+from arith_jax.training.optimizer import Hyperparameters, make_optimizer
 from arith_jax.training.packing import Packing, Unflattened
 from arith_jax.types import Params
 
@@ -76,7 +76,7 @@ class Updater:
         gradient: Any,
         loss: jax.Array,
         step: jax.Array,
-        options: Options = None,
+        options: Hyperparameters = None,
     ) -> TrainState:
         """One step on a packed state."""
         updates, held = self._optimizer(options).update(
@@ -98,7 +98,7 @@ class Updater:
         held = {key: convert(x) if key in self._packed else x for key, x in state.optimizer.items()}
         return TrainState(convert(state.params), held, state.loss)
 
-    def _optimizer(self, options: Options = None) -> optax.GradientTransformationExtraArgs:
+    def _optimizer(self, options: Hyperparameters = None) -> optax.GradientTransformationExtraArgs:
         config = self._config
         own = config.options.to_dict()
         return make_optimizer(options or config.optimizer, config.steps, self.packing, own)

@@ -30,7 +30,7 @@ from arith_jax.training.few_shot import count_requests_of_run, score_prompted
 from arith_jax.training.finished import require_same_code, standing_result
 from arith_jax.training.init_from import inherit
 from arith_jax.training.loop import Trainer
-from arith_jax.training.room import require_room_for_data, require_room_to_train
+from arith_jax.training.memory_check import require_memory_for_data, require_memory_to_train
 from arith_jax.training.state import Updater
 from arith_jax.training.trainee import Trainee
 from arith_jax.types import Params, PathLike
@@ -119,8 +119,8 @@ def _finish(experiment: Experiment, run: RunDirectory, on_metrics: Any = None) -
 def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[Trainee]:
     config, inherited = experiment.config, None
     is_new = not hosts.on_lead(run.exists)
-    require_room_for_data(experiment)
-    require_room_to_train(experiment)
+    require_memory_for_data(experiment)
+    require_memory_to_train(experiment)
     if config.init_from and not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
         inherited, experiment.data.earlier = inherit(experiment)
     experiment.data.read_for_training()

@@ -10,8 +10,8 @@ from typing import Any
 
 from arith_jax.errors import InputError
 from arith_jax.evals.final import final_tests
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.splits import score_splits
-from arith_jax.evals.subject import Subject
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
@@ -151,8 +151,8 @@ class Trainee:
         if earlier := self.experiment.data.earlier:
             source = {key: x for key, x in earlier.items() if key not in _LISTS_OF_PROBLEMS}
             result["init_from"] = source | self.experiment.data.changes_to_tests
-        subject = Subject(self.run, self.experiment, predictor, self.step)
-        result |= final_tests(subject) | {"identity": subject.identity}
+        loaded = LoadedModel(self.run, self.experiment, predictor, self.step)
+        result |= final_tests(loaded) | {"identity": loaded.identity}
         self.result = files.write_json(self.run.result, result)
 
 

@@ -1,7 +1,7 @@
 """Keeps an unfinished proof, so that it can go on."""
 
 from arith_jax.evals.certify.search import Findings
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.storage import files
 
 _MAY_BE_INFINITE = "least_margin", "least_bound"
@@ -11,8 +11,8 @@ _MAY_BE_INFINITE = "least_margin", "least_bound"
 class Progress:
     """How many jobs are done. It counts only for the same weights, and the same list of jobs."""
 
-    def __init__(self, subject: Subject, plan: tuple[int, ...]) -> None:
-        self._path = subject.result_path("certify/progress", subject.identity, plan)
+    def __init__(self, loaded: LoadedModel, plan: tuple[int, ...]) -> None:
+        self._path = loaded.result_path("certify/progress", loaded.identity, plan)
 
     def read(self) -> tuple[int, Findings]:
         if not (stored := files.read_if_whole(self._path)):

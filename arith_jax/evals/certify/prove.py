@@ -11,11 +11,11 @@ import numpy as np
 
 from arith_jax.errors import InputError
 from arith_jax.evals.certify.progress import Progress
+from arith_jax.evals.certify.receptive_field import ColumnField, ReceptiveField, receptive_field_of
 from arith_jax.evals.certify.refute import wrong_problem
 from arith_jax.evals.certify.search import ALLOWANCE, Findings, Search
-from arith_jax.evals.certify.sight import ColumnSight, Sight, sight_of
 from arith_jax.evals.certify.views import Views
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.verdicts import CHECKER
 from arith_jax.positions.column import OUT_OF_REACH
 from arith_jax.runtime import backend, devices, hosts
@@ -30,31 +30,31 @@ _SMALLEST_GAP = 1_000
 _SECONDS_BETWEEN_SAVES = 10
 
 
-def certify(subject: Subject, seconds: float | None = None) -> dict[str, Any]:
+def certify(loaded: LoadedModel, seconds: float | None = None) -> dict[str, Any]:
     if seconds is not None and not (isinstance(seconds, numbers.Real) and seconds > 0):
         raise InputError(f"The seconds for certify must be a number above 0, not {seconds!r}.")
     if hosts.count() > 1:
         raise InputError("certify runs on one host.")
-    if set(subject.edits) - {"params"}:
+    if set(loaded.edits) - {"params"}:
         raise InputError(
             "This run cannot be certified: an edit of activations may depend on more than the view."
         )
-    if subject.precision != "highest":
-        raise InputError(f"certify needs the precision highest, not {subject.precision}.")
+    if loaded.precision != "highest":
+        raise InputError(f"certify needs the precision highest, not {loaded.precision}.")
     started = time.monotonic()
-    proof = _Proof(subject, sight_of(subject.experiment), started + (seconds or math.inf))
+    proof = _Proof(loaded, receptive_field_of(loaded.experiment), started + (seconds or math.inf))
     try:
         reason = proof.attempt()
     except TimeoutError:
         reason = "The time ran out. The same command goes on from here."
     result = proof.result(reason) | {"seconds": time.monotonic() - started}
-    path = subject.result_path("certify")
-    return files.write_json(path, result | subject.provenance()) | {"file": str(path)}
+    path = loaded.result_path("certify")
+    return files.write_json(path, result | loaded.provenance()) | {"file": str(path)}
 
 
 class _Proof:
-    def __init__(self, subject: Subject, sight: Sight, deadline: float) -> None:
-        self.subject, self.sight, self.deadline = subject, sight, deadline
+    def __init__(self, loaded: LoadedModel, field: ReceptiveField, deadline: float) -> None:
+        self.loaded, self.field, self.deadline = loaded, field, deadline
         self.views: Views | None = None
         self.sampled = self.found = Findings()
         self.counterexample: Problem | None = None
@@ -62,14 +62,14 @@ class _Proof:
 
     def attempt(self) -> str | None:
         """Why it is undecided, if it is."""
-        self.views = views = Views(self.sight, self.deadline)
-        search, device = Search(self.subject, views), backend.local_devices()[0]
+        self.views = views = Views(self.field, self.deadline)
+        search, device = Search(self.loaded, views), backend.local_devices()[0]
         # A sample proves nothing, but it finds most faults at once.
         self.sampled = search.run(views.sample(np.random.RandomState(0), _SAMPLED), device)
         if self._refuted_by(self.sampled):
             return None
-        if isinstance(self.sight, ColumnSight):
-            score = search.tabulator.max_score(self.subject.experiment.shape.vocabulary, device)
+        if isinstance(self.field, ColumnField):
+            score = search.tabulator.max_score(self.loaded.experiment.shape.vocabulary, device)
             self.mask_gap = -OUT_OF_REACH - 2 * score
             if not self.mask_gap > _SMALLEST_GAP:
                 return "Its attention scores may be large enough to overcome the column mask."
@@ -87,11 +87,11 @@ class _Proof:
         return None
 
     def result(self, reason: str | None) -> dict[str, Any]:
-        subject, problem = self.subject, self.counterexample
-        text_format = subject.experiment.format
+        loaded, problem = self.loaded, self.counterexample
+        text_format = loaded.experiment.format
         seen = min(self.sampled.least_margin, self.found.least_margin)
         result: dict[str, Any] = {
-            "step": subject.step,
+            "step": loaded.step,
             "verdict": "refuted" if problem else "undecided" if reason else "proved",
             "reason": reason,
             "counterexample": problem and text_format.task.write_problem(problem),
@@ -103,10 +103,10 @@ class _Proof:
             "allowance": ALLOWANCE,
             "checker": CHECKER,
             "mask_gap": self.mask_gap and _finite(self.mask_gap),
-            "longest_as_run": self.sight.graph.automaton.longest,
+            "longest_as_run": self.field.graph.automaton.longest,
         }
         if problem:
-            result["answer"] = subject.complete([problem])[0].as_text(text_format)
+            result["answer"] = loaded.complete([problem])[0].as_text(text_format)
             result["true_answer"] = text_format.task.write_answer(text_format.task.solve(problem))
         elif self.views and self._doubts:
             slots = self.views.slots_of(np.array(self._doubts[0]))
@@ -120,7 +120,7 @@ class _Proof:
 
     def _settle_all(self, search: Search, count: int) -> None:
         """Stops at a counterexample."""
-        progress = Progress(self.subject, search.plan)
+        progress = Progress(self.loaded, search.plan)
         jobs, self.found = progress.read()
         if jobs:
             say(f"Resuming, with {self.found.views:,} of {count:,} views settled.")
@@ -153,7 +153,7 @@ class _Proof:
     def _refuted_by(self, found: Findings) -> bool:
         if self.views and found.doubts:
             doubts = [self.views.slots_of(np.array(view)) for view in found.doubts]
-            self.counterexample = wrong_problem(self.subject, self.sight, doubts)
+            self.counterexample = wrong_problem(self.loaded, self.field, doubts)
         return self.counterexample is not None
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from arith_jax.evals.certify.graph import Ids
-from arith_jax.evals.certify.sight import Sight
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.certify.receptive_field import ReceptiveField
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import number
 
@@ -15,34 +15,36 @@ _FIRST_GUESSES, _MAX_GUESSES = 4, 2_048
 _MAX_TRIED_IN_ORDER = 30_000
 
 
-def wrong_problem(subject: Subject, sight: Sight, views: list[tuple[Ids, ...]]) -> Problem | None:
+def wrong_problem(
+    loaded: LoadedModel, field: ReceptiveField, views: list[tuple[Ids, ...]]
+) -> Problem | None:
     """None if no problem was found, as when none has these views."""
-    automaton, rng = sight.graph.automaton, np.random.RandomState(0)
-    guesses = [automaton.problems(sight.path_through(view), rng) for view in views]
+    automaton, rng = field.graph.automaton, np.random.RandomState(0)
+    guesses = [automaton.problems(field.path_through(view), rng) for view in views]
     for count in (_FIRST_GUESSES, _MAX_GUESSES // len(views)):
         problems = (x for own in guesses for x in itertools.islice(own, count))
-        if found := _shortest_wrong(subject, problems):
-            return _shortened(subject, found)
+        if found := _shortest_wrong(loaded, problems):
+            return _shortened(loaded, found)
     return None
 
 
-def _shortened(subject: Subject, problem: Problem) -> Problem:
+def _shortened(loaded: LoadedModel, problem: Problem) -> Problem:
     """Drops symbols while it stays wrong, and then tries the shortest problems in order."""
-    task = subject.experiment.task
-    while shorter := _shortest_wrong(subject, _with_symbols_dropped(task, problem)):
+    task = loaded.experiment.task
+    while shorter := _shortest_wrong(loaded, _with_symbols_dropped(task, problem)):
         problem = shorter
     room = _MAX_TRIED_IN_ORDER
     for size in range(task.operand_count, _size(problem)):
         problems = list(itertools.islice(_of_size(task, size), room))
-        if shorter := _shortest_wrong(subject, problems):
+        if shorter := _shortest_wrong(loaded, problems):
             return shorter
         room -= len(problems)
     return problem
 
 
-def _shortest_wrong(subject: Subject, problems: Iterable[Problem]) -> Problem | None:
+def _shortest_wrong(loaded: LoadedModel, problems: Iterable[Problem]) -> Problem | None:
     ordered = sorted(set(problems), key=lambda problem: (_size(problem), problem))
-    pairs = zip(ordered, subject.complete(ordered), strict=True)
+    pairs = zip(ordered, loaded.complete(ordered), strict=True)
     return next((problem for problem, done in pairs if not done.correct), None)
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from arith_jax.evals.certify.graph import Ids
-from arith_jax.evals.certify.sight import Place, Sight
+from arith_jax.evals.certify.receptive_field import Place, ReceptiveField
 from arith_jax.types import NO_TOKEN
 
 Product = tuple[np.ndarray, ...]
@@ -32,18 +32,18 @@ class _Node:
 class Views:
     """As an array, a view has a few rows for each slot. The last row is the right token."""
 
-    def __init__(self, sight: Sight, deadline: float = math.inf) -> None:
+    def __init__(self, field: ReceptiveField, deadline: float = math.inf) -> None:
         """Raises `TimeoutError` once `time.monotonic()` has passed the deadline."""
         self._deadline = deadline
-        self._widths = [1] * (len(sight.positions) + 1)
+        self._widths = [1] * (len(field.positions) + 1)
         self._before: list[dict[Place, list[tuple[Ids, Place]]]] = []
         """For each slot, and each place after it: the fillings and places that lead there."""
-        places = set(map(Place, range(len(sight.graph.moves))))
+        places = set(map(Place, range(len(field.graph.moves))))
         for slot in range(len(self._widths)):
             self._before.append(collections.defaultdict(list))
             before = self._before[slot]
             for place in places:
-                for tokens, after, _ in sight.fillings(slot, place):
+                for tokens, after, _ in field.fillings(slot, place):
                     before[after].append((tokens, place))
             places = set(before)
         self._read = functools.cache(self._node)
@@ -52,9 +52,9 @@ class Views:
         self._end = _Node([], 1)
         self._root = self._read(len(self._widths) - 1, frozenset(places))
         self.count = self._root.count
-        self.slots_L = np.repeat(np.arange(len(sight.positions)), self._widths[:-1])
+        self.slots_L = np.repeat(np.arange(len(field.positions)), self._widths[:-1])
         """The slot of each row that the model reads."""
-        self.positions_L = np.array(sight.positions, np.int32)[self.slots_L]
+        self.positions_L = np.array(field.positions, np.int32)[self.slots_L]
 
     def products(self) -> Iterator[Product]:
         """No two share a view, and the order is the same on every call."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from arith_jax.errors import InputError
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import Padded
 from arith_jax.inference.completion import Completion
@@ -31,24 +31,24 @@ def problems_of(task: NumericTask, a_N: np.ndarray, b_N: np.ndarray) -> list[Pro
     return list(map(Problem, zip(a, b, strict=True)))
 
 
-def fixed_width(subject: Subject) -> Padded | None:
+def fixed_width(loaded: LoadedModel) -> Padded | None:
     """The format, if every prompt has the same number of tokens."""
-    text_format, source = subject.experiment.format, subject.experiment.source
-    ours = subject.has_weights and source.reads_symbols
+    text_format, source = loaded.experiment.format, loaded.experiment.source
+    ours = loaded.has_weights and source.reads_symbols
     return text_format if isinstance(text_format, Padded) and ours else None
 
 
-def answer_pairs(subject: Subject, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
-    task = lattice_task(subject.experiment.format)
-    if padded := fixed_width(subject):
+def answer_pairs(loaded: LoadedModel, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
+    task = lattice_task(loaded.experiment.format)
+    if padded := fixed_width(loaded):
         prompts = np.stack(padded.render_numbers(a_N, b_N), axis=1, dtype=np.int32)
-        outputs = subject.predictor.outputs(prompts, padded.answer_digits)
+        outputs = loaded.predictor.outputs(prompts, padded.answer_digits)
         numbers, is_number = padded.parse_numbers(outputs.T, np.int64(0))
         return np.where(is_number, numbers, task.no_number)
     answers: list[int] = []
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):
         problems = problems_of(task, *(x[start : start + _RENDERED_AT_ONCE] for x in (a_N, b_N)))
-        completions = subject.complete(problems)
+        completions = loaded.complete(problems)
         if causes := sorted({str(done.cut_off) for done in completions if not done.answered}):
             raise InputError(
                 f"Some pairs have no reply to score ({', '.join(causes)}), and a lattice "

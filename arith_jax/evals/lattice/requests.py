@@ -5,16 +5,16 @@ from typing import Any
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import lattice_task, problems_of
 from arith_jax.evals.lattice.window import Window, check_sample
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.served.endpoint import served_model
 
 MAX_SERVED_PAIRS = 100_000
 
 
 def count_requests(
-    subject: Subject, a: range, b: range, sample: int | None, seed: int
+    loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
 ) -> dict[str, Any]:
-    served, text_format = served_model(subject.experiment, subject.run), subject.experiment.format
+    served, text_format = served_model(loaded.experiment, loaded.run), loaded.experiment.format
     window = Window.checked(a, b, text_format)
     if sample is not None:
         check_sample(sample, seed)

@@ -23,7 +23,7 @@ from arith_jax.evals.lattice.result import RESULT_FILE, LatticeResult, write_res
 from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS, Tally, TileCounts
 from arith_jax.evals.lattice.tiles import TileStore, tiles_of, write_array
 from arith_jax.evals.lattice.window import Window, check_sample
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.batching import Batcher
 from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
 from arith_jax.runtime.progress import progress_bar
@@ -45,7 +45,7 @@ Timing = tuple[float | None, float | None]
 class Lattice:
     """The lattice as one checkpoint answers it."""
 
-    subject: Subject
+    loaded: LoadedModel
     found: Rule | None = None
     """The rule to score against, in place of the one that the training data implies."""
 
@@ -64,7 +64,7 @@ class Lattice:
         directory = self._directory(window.name)
         store = TileStore(directory / "tiles", self._rule)
         tally = Tally(window, self._rule, _CELLS_PER_SIDE)
-        batcher = self.subject.predictor.batcher if self.subject.has_weights else Batcher()
+        batcher = self.loaded.predictor.batcher if self.loaded.has_weights else Batcher()
         counter = TileCounter(tally, next(tiles_of(window)), batcher)
         trained = self._training_pairs(window)
         seen = None if trained is None else trained.shape[1]
@@ -88,10 +88,10 @@ class Lattice:
         directory = self._directory(f"{window.name}_sample{size}_seed{seed}")
         cells = min(max(math.isqrt(size // _SAMPLES_PER_CELL), 1), _CELLS_PER_SIDE)
         tally = Tally(window, self._rule, cells)
-        answer = pair_decoder(self.subject, window, size).answer_sample
+        answer = pair_decoder(self.loaded, window, size).answer_sample
         trained, seen = self._training_pairs(window), 0
 
-        if self.subject.has_weights:  # Compiles for every device, so the timing leaves that out.
+        if self.loaded.has_weights:  # Compiles for every device, so the timing leaves that out.
             batch = batch_sizes.decoding().batch if backend.on_cpu() else tuning.PAIRS_AT_ONCE
             rows = np.arange(min(size, batch * len(devices.decoding_devices())))
             answer(a[-1] - rows % len(a), np.full_like(rows, b[-1]))
@@ -109,7 +109,7 @@ class Lattice:
         self, tiles: list[Window], store: TileStore, counter: TileCounter, tally: Tally
     ) -> float:
         """Gives the seconds taken, compilation left out."""
-        decoder, done = pair_decoder(self.subject, tally.window), tally.totals()["pairs"]
+        decoder, done = pair_decoder(self.loaded, tally.window), tally.totals()["pairs"]
 
         def count(tile: Window, device: jax.Device) -> TileCounts:
             return counter.count(tile, *decoder.answer_tile(tile, device), device)
@@ -119,7 +119,7 @@ class Lattice:
             store.store(counted)
             return counted
 
-        if self.subject.has_weights:
+        if self.loaded.has_weights:
             # An accelerator's programs depend on the tile's size. A CPU's need only a corner.
             corner = next(tiles[0].split(*((1, 1) if backend.on_cpu() else tiles[0].shape)))
             list(devices.spread(count, [corner] * len(devices.decoding_devices())))
@@ -131,11 +131,11 @@ class Lattice:
         return time.perf_counter() - started
 
     def _window(self, a: range, b: range) -> Window:
-        return Window.checked(a, b, self.subject.experiment.format)
+        return Window.checked(a, b, self.loaded.experiment.format)
 
     @property
     def _rule(self) -> Rule:
-        return self.found or self.subject.experiment.data.rule()
+        return self.found or self.loaded.experiment.data.rule()
 
     def _results(self, directory: Path) -> Path:
         """Another rule has its own results, from the same tiles."""
@@ -145,7 +145,7 @@ class Lattice:
 
     def _directory(self, name: str) -> Path:
         """Returns the results' directory, which is named after all that decides an answer."""
-        code = answering(own_code(self.subject.run.config))
+        code = answering(own_code(self.loaded.run.config))
         # Tiles that were stored under a piece's earlier hash still serve, if that missed nothing.
         earlier = {
             k: x.earlier for k, x in code.items() if isinstance(x, Digest) and x.earlier_is_whole
@@ -160,21 +160,21 @@ class Lattice:
         # Defaults are left out, so that a later release's new keys do not orphan stored tiles.
         settings = {
             key: value
-            for key, value in changed_keys(self.subject.run.config).items()
+            for key, value in changed_keys(self.loaded.run.config).items()
             if key.startswith(("task", "options.", "format.", "model."))
         }
         settings |= {f"code of {key}": value for key, value in code.items()}
         digest = hashlib.sha256(json.dumps([settings, backend.platform()], sort_keys=True).encode())
-        for weights in jax.tree.leaves(self.subject.params if self.subject.has_weights else {}):
+        for weights in jax.tree.leaves(self.loaded.params if self.loaded.has_weights else {}):
             digest.update(np.asarray(weights).tobytes())
-        return self.subject.folder / "lattice" / f"{name}_{digest.hexdigest()[:16]}"
+        return self.loaded.folder / "lattice" / f"{name}_{digest.hexdigest()[:16]}"
 
     def _training_pairs(self, window: Window) -> np.ndarray | None:
         """Returns the a and the b of the window's pairs that were trained on, if that is known."""
-        if self.subject.seen.unrecorded:
+        if self.loaded.seen.unrecorded:
             return None
         value = self._rule.task.value
-        pairs = {tuple(map(value, x.operands)) for x in self.subject.seen.problems}
+        pairs = {tuple(map(value, x.operands)) for x in self.loaded.seen.problems}
         inside = [(a, b) for a, b in pairs if a in window.a and b in window.b]
         return np.array(inside, np.int64).reshape(-1, 2).T
 
@@ -194,11 +194,11 @@ class Lattice:
             intervals = {
                 x: wilson_interval(totals[x], totals["pairs"], window.pairs) for x in shares
             }
-        described: dict[str, Any] = self.subject.provenance() | totals
+        described: dict[str, Any] = self.loaded.provenance() | totals
         result = LatticeResult(
             a=(window.a.start, window.a.stop),
             b=(window.b.start, window.b.stop),
-            step=self.subject.step,
+            step=self.loaded.step,
             rule=str(tally.rule),
             sample_seed=sample_seed,
             **described,

@@ -32,19 +32,19 @@ class Window:
         for name, span in (("a", a), ("b", b)):
             if not isinstance(span, range) or span.step != 1:
                 raise InputError(f"{name} must be a range with step 1, such as range(0, 10_000).")
-            subject = f"The range {span.start}:{span.stop} of {name}"
+            window = f"The range {span.start}:{span.stop} of {name}"
             if span.start < 0:
-                raise InputError(f"{subject} starts below 0.")
+                raise InputError(f"{window} starts below 0.")
             if span.start >= span.stop:
                 fault = "empty" if span.start == span.stop else "reversed"
-                raise InputError(f"{subject} is {fault}: LO:HI runs from LO up to, but not to, HI.")
+                raise InputError(f"{window} is {fault}: LO:HI runs from LO up to, but not to, HI.")
             if span.stop > task.base ** min(widest, 1_000):
                 raise InputError(
-                    f"{subject} is too wide: this model reads operands of at most {widest} digits."
+                    f"{window} is too wide: this model reads operands of at most {widest} digits."
                 )
             if not task.fits_int64(len(digits_of(span.stop - 1, task.base))):
                 raise InputError(
-                    f"{subject} is too wide: the lattice holds answers of at most "
+                    f"{window} is too wide: the lattice holds answers of at most "
                     f"{task.int64_digits} digits. `eval lengths` goes further."
                 )
         return cls(a, b)

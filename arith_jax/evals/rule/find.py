@@ -9,9 +9,9 @@ from arith_jax.errors import InputError
 from arith_jax.evals.intervals import wilson_interval
 from arith_jax.evals.lattice.numbers import answer_pairs, lattice_task
 from arith_jax.evals.lattice.window import Window, check_sample
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.rule.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
 from arith_jax.evals.rule.fit import fit_rule
-from arith_jax.evals.subject import Subject
 from arith_jax.runtime import hosts
 from arith_jax.storage import files
 from arith_jax.storage.identity import changes
@@ -27,9 +27,9 @@ LARGEST = 10**8
 _PROBES = 2_000
 
 
-def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) -> dict[str, Any]:
+def find_rule(loaded: LoadedModel, digits: int | None, examples: int, seed: int) -> dict[str, Any]:
     """Tries the widest operands first, and stores the result in the run."""
-    text_format = subject.experiment.format
+    text_format = loaded.experiment.format
     base = lattice_task(text_format).base
     check_sample(examples, seed)
     widest = min(text_format.layout.max_length, len(digits_of(LARGEST, base)) - 1)
@@ -39,7 +39,7 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
     tried, rule = [], None
     for width in range(widest, min(widest - 1, 1), -1) if digits is None else [digits]:
         window = Window.checked(range(base**width), range(base**width), text_format)
-        probed, candidate = _probe(subject, window, width, np.random.RandomState((seed, 0, width)))
+        probed, candidate = _probe(loaded, window, width, np.random.RandomState((seed, 0, width)))
         tried.append(probed)
         # That a model is right on short operands does not explain what it does with long ones.
         telling = any(probed["ignored_digits"].values()) or len(tried) == 1
@@ -48,7 +48,7 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
             break
 
     result: dict[str, Any] = {
-        "step": subject.step,
+        "step": loaded.step,
         "seed": seed,
         "explained": rule is not None,
     }
@@ -56,38 +56,38 @@ def find_rule(subject: Subject, digits: int | None, examples: int, seed: int) ->
     result |= dict.fromkeys(("rule", "words", "readings", "agreement", "interval"))
     result |= {"examples": 0, "counter_examples": [], "exhausted_sum": 0, "tried": tried}
     if rule:
-        result |= _test(subject, rule, window, examples, np.random.RandomState((seed, 1)))
-    result |= {"base": base, **subject.provenance()}
-    path = _path(subject)
+        result |= _test(loaded, rule, window, examples, np.random.RandomState((seed, 1)))
+    result |= {"base": base, **loaded.provenance()}
+    path = _path(loaded)
     return {**files.write_json(path, result), "file": str(path)}
 
 
-def found_rule(subject: Subject) -> Rule:
-    path = _path(subject)
+def found_rule(loaded: LoadedModel) -> Rule:
+    path = _path(loaded)
     found = hosts.on_lead(lambda: files.read_if_whole(path))
-    if not found or changes(found.get("identity"), subject.identity):
-        found = find_rule(subject, None, 10_000, 0)
+    if not found or changes(found.get("identity"), loaded.identity):
+        found = find_rule(loaded, None, 10_000, 0)
     if not found["explained"]:
         raise InputError("No rule explains this model's answers. `eval rule` shows what was tried.")
-    return Rule.from_dict(lattice_task(subject.experiment.format), found["readings"])
+    return Rule.from_dict(lattice_task(loaded.experiment.format), found["readings"])
 
 
-def _path(subject: Subject) -> Path:
-    return subject.folder / "rule" / f"step{subject.step}.json"
+def _path(loaded: LoadedModel) -> Path:
+    return loaded.folder / "rule" / f"step{loaded.step}.json"
 
 
 def _probe(
-    subject: Subject, window: Window, width: int, rng: np.random.RandomState
+    loaded: LoadedModel, window: Window, width: int, rng: np.random.RandomState
 ) -> tuple[dict[str, Any], Rule | None]:
     """Changes each digit in turn to another, and fits a rule to those that do not matter."""
     operands = window.sample(rng, _PROBES)
-    answers, task = answer_pairs(subject, *operands), lattice_task(subject.experiment.format)
+    answers, task = answer_pairs(loaded, *operands), lattice_task(loaded.experiment.format)
 
     def unchanged(side: int, power: int) -> float:
         digit = operands[side] // (place := task.base**power) % task.base
         other = (digit + rng.randint(1, task.base, _PROBES)) % task.base
         changed = [x + (i == side) * (other - digit) * place for i, x in enumerate(operands)]
-        return float(np.mean(answer_pairs(subject, *changed) == answers))
+        return float(np.mean(answer_pairs(loaded, *changed) == answers))
 
     shares = {name: [unchanged(i, k) for k in range(width)] for i, name in enumerate("ab")}
     ignored = {name: [k for k, x in enumerate(xs) if x >= IGNORED] for name, xs in shares.items()}
@@ -100,10 +100,10 @@ def _probe(
 
 
 def _test(
-    subject: Subject, rule: Rule, window: Window, examples: int, rng: np.random.RandomState
+    loaded: LoadedModel, rule: Rule, window: Window, examples: int, rng: np.random.RandomState
 ) -> dict[str, Any]:
     a_N, b_N = window.sample(rng, examples)
-    broken = answer_pairs(subject, a_N, b_N) != rule.apply(a_N, b_N)
+    broken = answer_pairs(loaded, a_N, b_N) != rule.apply(a_N, b_N)
     agreeing = examples - int(broken.sum())
     return {
         "rule": str(rule),
@@ -113,7 +113,7 @@ def _test(
         "agreement": agreeing / examples,
         "interval": wilson_interval(agreeing, examples, window.pairs),
         "counter_examples": smallest_counter_examples(
-            subject, rule, window, a_N[broken], b_N[broken]
+            loaded, rule, window, a_N[broken], b_N[broken]
         ),
         "exhausted_sum": EXHAUSTED_SUM,
     }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arith_jax.data.rules import Reading, Rule
+from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.tasks.numeric import NumericTask
 
 _BEAM = 100
@@ -30,7 +30,7 @@ def fit_rule(
     a_N, b_N, answers_N = a_N[:_PAIRS], b_N[:_PAIRS], answers_N[:_PAIRS]
 
     def rule_of(constants: Sequence[dict[int, int]]) -> Rule:
-        return Rule(task, *(Reading.within(width, x, task.base) for x in constants))
+        return Rule(task, *(OperandRule.within(width, x, task.base) for x in constants))
 
     def misses(constants: Sequence[dict[int, int]], power: int | None) -> tuple[int, int]:
         errors = rule_of(constants).apply(a_N, b_N) - answers_N

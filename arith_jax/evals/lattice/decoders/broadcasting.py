@@ -13,7 +13,7 @@ import numpy as np
 from arith_jax.evals.lattice.decoders.base import OnDevice
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.subject import Subject
+from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.models.decoder import Shared
 from arith_jax.runtime import batch_sizes, tuning
@@ -23,9 +23,9 @@ from arith_jax.types import Params
 class Broadcasting(OnDevice):
     """Decodes a tile in a few dispatches, each for `prefixes` sets of `siblings` pairs."""
 
-    def __init__(self, subject: Subject, columns: int) -> None:
+    def __init__(self, loaded: LoadedModel, columns: int) -> None:
         """Chooses the sizes for a window with this many values of b."""
-        super().__init__(subject)
+        super().__init__(loaded)
         policy, base = self.predictor.policy, self.format.task.base
         assert isinstance(policy, ModelPolicy)
         self._policy, model, budget = policy, policy.model, self.generator.budget

@@ -21,7 +21,7 @@ class Place(NamedTuple):
     """The query and the right token, where they are known before their slots."""
 
 
-class Sight(abc.ABC):
+class ReceptiveField(abc.ABC):
     """Cuts views from an automaton's paths.
 
     A view is a row of slots, each of which holds some tokens. The last two are the query, which is
@@ -52,7 +52,7 @@ class Sight(abc.ABC):
         return [step for move in min(whole, key=len) for step in move.steps]
 
 
-class WindowSight(Sight):
+class WindowField(ReceptiveField):
     """The last tokens of the text, one to a slot."""
 
     def __init__(self, graph: Graph, tokens: int) -> None:
@@ -65,7 +65,7 @@ class WindowSight(Sight):
                 yield move.given + move.written, Place(move.to), move
 
 
-class ColumnSight(Sight):
+class ColumnField(ReceptiveField):
     """Five columns around the query's own, as far as they have been written."""
 
     positions = 2, 3, 4, 5, 6, 4
@@ -88,13 +88,13 @@ class ColumnSight(Sight):
                     yield given + written[:query], Place(to, written[query : query + 2]), move
 
 
-def sight_of(experiment: Experiment) -> Sight:
+def receptive_field_of(experiment: Experiment) -> ReceptiveField:
     if reason := _refusal(experiment):
         raise InputError(f"This run cannot be certified: {reason}.")
     automaton = experiment.format.automaton
     assert automaton is not None
     graph = Graph(automaton, experiment.format.ids)
-    return ColumnSight(graph) if automaton.by_column else WindowSight(graph, _seen(experiment))
+    return ColumnField(graph) if automaton.by_column else WindowField(graph, _seen(experiment))
 
 
 def _seen(experiment: Experiment) -> int:

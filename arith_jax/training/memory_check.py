@@ -10,21 +10,21 @@ from arith_jax.training.gradient import microbatch_count
 _BYTES_OF_A_PROBLEM = 150
 
 
-def require_room_for_data(experiment: Experiment) -> None:
+def require_memory_for_data(experiment: Experiment) -> None:
     data, operands = experiment.config.data, experiment.task.operand_count
     if not (data.train_fraction or data.train_file):
         # By lengths, an operand has half the longest length on average. A symbol is a pointer.
         each = _BYTES_OF_A_PROBLEM + 8 * operands * data.digits // 2
         needed, remedy = (data.train_size + data.test_size) * each, "Lower data.train_size"
-        memory.require_room("Holding the splits", needed, memory.host_bytes(), remedy)
+        memory.require_enough("Holding the splits", needed, memory.host_bytes(), remedy)
 
 
-def require_room_to_train(experiment: Experiment) -> None:
+def require_memory_to_train(experiment: Experiment) -> None:
     """Counts the weights with their gradient and one moment, and what the gradient must keep."""
     config, shape, present = experiment.config, experiment.shape, memory.device_bytes()
     weights = 4 * sum(x.size for x in jax.tree.leaves(experiment.abstract_params()))
     remedy = "Lower model.width or model.layers"
-    memory.require_room(f"A model of {weights // 4:,} weights", 3 * weights, present, remedy)
+    memory.require_enough(f"A model of {weights // 4:,} weights", 3 * weights, present, remedy)
 
     prompts, targets, _ = experiment.codec.encode([experiment.data.space.in_range(Rng(0))])
     tokens = prompts.shape[1] + targets.shape[1]
@@ -36,4 +36,4 @@ def require_room_to_train(experiment: Experiment) -> None:
     at_once = on_a_device // microbatch_count(experiment, on_a_device, tokens - 1)
     texts = 4 * tokens * config.batch_size
     needed, remedy = 3 * weights + texts + at_once * each, "Lower batch_size"
-    memory.require_room(f"A batch of {config.batch_size:,}", needed, present, remedy)
+    memory.require_enough(f"A batch of {config.batch_size:,}", needed, present, remedy)

@@ -31,7 +31,7 @@ from arith_jax.types import PRECISIONS, Params, PathLike
 
 
 @dataclasses.dataclass(frozen=True)
-class Subject:
+class LoadedModel:
     """A run's experiment, and what answers for it at one step."""
 
     run: RunDirectory
@@ -39,7 +39,7 @@ class Subject:
     answerer: Answerer
     step: int
     precision: str = "highest"
-    apart: str = ""
+    subfolder: str = ""
     """If it is not the run's own model: a folder for its results, which nothing else has."""
     edits: tuple[str, ...] = ()
     """The names of the activations that are edited, and `params` if weights are."""
@@ -93,7 +93,11 @@ class Subject:
             predictor = Predictor.of(experiment, weights, self.precision)
         edits = *self.edits, *activations, *["params"] * (params is not None)
         return dataclasses.replace(
-            self, experiment=experiment, answerer=predictor, apart=new_folder("edited"), edits=edits
+            self,
+            experiment=experiment,
+            answerer=predictor,
+            subfolder=new_folder("edited"),
+            edits=edits,
         )
 
     @property
@@ -130,7 +134,7 @@ class Subject:
     def folder(self) -> Path:
         """Where its results go. Those at a lower precision never mix with the run's own."""
         lowered = f"precision_{self.precision}" * (self.precision != "highest")
-        return _writable(self.run.path) / (self.apart or lowered)
+        return _writable(self.run.path) / (self.subfolder or lowered)
 
     def provenance(self) -> dict[str, Any]:
         """What every result records of how it was computed."""
