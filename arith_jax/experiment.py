@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from arith_jax.config import schema
+from arith_jax.config.keys import STYLE_KEYS
 from arith_jax.config.lookup import find_piece
 from arith_jax.config.model_source import ModelSource, source_of
 from arith_jax.config.options import Options
@@ -129,20 +130,10 @@ _ModelPieces = tuple[Codec, type[Decoder], ModelShape, type[PositionScheme]]
 
 def _style(options: ConfigDict) -> Style:
     gates = {"geglu": "gelu", "swiglu": "silu"}
-    return Style(
-        norm=options.norm,
-        norm_position=options.norm_position,
-        biases=options.biases,
-        activation=gates.get(options.activation, options.activation),
-        gated=options.activation in gates,
-        init_std=options.init_std,
-        embedding_std=options.embedding_std,
-        loops=options.loops,
-        input_injection=options.input_injection,
-        mlp_width=options.mlp_width or 0,
-        tied_head=options.tied_head,
-        context=options.context or 0,
-    )
+    style = Style(**{name: options[name] for name in STYLE_KEYS})
+    if style.activation in gates:
+        return dataclasses.replace(style, activation=gates[style.activation], gated=True)
+    return style
 
 
 def _from_scratch(

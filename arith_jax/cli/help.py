@@ -6,7 +6,7 @@ from absl import flags
 
 from arith_jax.cli import library_flags, machine
 from arith_jax.cli.command import Command
-from arith_jax.config.schema import CHOICES, default_config, flatten
+from arith_jax.config.keys import KEYS
 
 
 def overview(summaries: Mapping[str, tuple[str, str]]) -> str:
@@ -49,9 +49,9 @@ def full_help(values: flags.FlagValues) -> str:
     lines = []
     if "config" in values:
         lines += ["", "Config keys, with their defaults. docs/configuration.md explains them."]
-        for key, default in flatten(default_config()).items():
-            choices = f"  ({', '.join(CHOICES[key])})" if key in CHOICES else ""
-            lines.append(f"  --config.{key}={default}{choices}")
+        for name, key in KEYS.items():
+            choices = f"  ({', '.join(key.choices)})" if key.choices else ""
+            lines.append(f"  --config.{name}={key.default}{choices}")
     lines += ["", "Where it runs, absl's logging, and JAX:"]
     for name in [*machine.NAMES, *library_flags.define_flags(values, [], every=True)]:
         if name in values:

@@ -3,8 +3,8 @@
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
+from arith_jax.config.keys import KEYS
 from arith_jax.config.presets import describe_preset, preset_files
-from arith_jax.config.schema import CHOICES
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
@@ -13,8 +13,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     from arith_jax.tasks import TASKS
 
     names = {"tasks": list(TASKS), "formats": list(FORMATS), "positions": list(POSITIONS)}
-    names["markers"] = list(CHOICES["format.markers"])
-    names["architectures"] = list(CHOICES["model.architecture"])
+    names["markers"] = list(KEYS["format.markers"].choices)
+    names["architectures"] = list(KEYS["model.architecture"].choices)
     presets = list(preset_files())
     lines = [f"{kind + ':':<15}{', '.join(entries)}" for kind, entries in names.items()]
     lines += ["presets:", *(f"  {name:<24}{describe_preset(name)}" for name in presets)]

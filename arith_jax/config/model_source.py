@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 from ml_collections import ConfigDict
 
-from arith_jax.config.schema import SHAPE_KEYS, changed_keys
+from arith_jax.config.keys import SHAPE_KEYS
+from arith_jax.config.schema import changed_keys
 from arith_jax.errors import InputError, look_up
 
 _MAX_SHOTS = 1_000

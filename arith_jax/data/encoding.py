@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from arith_jax.config.schema import MAX_SYMBOLS
+from arith_jax.config.keys import MAX_SYMBOLS
 from arith_jax.envs.base import Environment
 from arith_jax.errors import InputError
 from arith_jax.formats.base import END, Format, Outline, Writer

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arith_jax.config.schema import CHOICES
+from arith_jax.config.keys import KEYS
 from arith_jax.data.problem_columns import ColumnSorter
 from arith_jax.data.problem_lines import (
     DELIMITERS,
@@ -60,7 +60,7 @@ class ProblemFile:
     def __init__(self, path: PathLike, task: Task, reading: Reading) -> None:
         self.path, self._task, self._reading = paths.path_of(path), task, reading
         self._reversible = getattr(task, "base", 17) <= 16
-        if reading.units_first not in CHOICES["data.units_first"]:
+        if reading.units_first not in KEYS["data.units_first"].choices:
             raise unknown("units_first", str(reading.units_first), ("answer", "all"))
         if reading.units_first and not self._reversible:
             raise InputError("units_first is for numbers with one character to a digit.")
@@ -126,7 +126,7 @@ class ProblemFile:
         """Counts the records that cannot be used, under each order of digits."""
         return {
             order: sum(isinstance(self._problem(x, order), InputError) for x in sample)
-            for order in CHOICES["data.units_first"][: 3 if self._reversible else 1]
+            for order in KEYS["data.units_first"].choices[: 3 if self._reversible else 1]
         }
 
     def _reads_with(self, columns: str) -> bool:

@@ -8,7 +8,8 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from arith_jax.config.schema import MAX_EXAMPLES, MAX_SYMBOLS, comma_list
+from arith_jax.config.keys import MAX_EXAMPLES, MAX_SYMBOLS
+from arith_jax.config.schema import comma_list
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.base import Problem, Task

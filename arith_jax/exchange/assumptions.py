@@ -5,7 +5,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arith_jax.config.schema import SIZES, changed_keys, dimensions, flatten, make_config
+from arith_jax.config.keys import SIZES
+from arith_jax.config.schema import changed_keys, dimensions, flatten, make_config
 from arith_jax.errors import InputError
 from arith_jax.exchange.sources import Found
 from arith_jax.experiment import Experiment
@@ -64,7 +65,7 @@ def _config(
     if found.has_our_names:
         return make_config(keys), assumed
 
-    for key in ("model.position", "model.architecture"):
+    for key in ("model.position", "model.architecture", "model.mixer"):
         if key in keys:
             raise found.refusal(
                 f"it is a decoder with absolute positions, and {key} is {keys[key]}"
@@ -79,6 +80,8 @@ def _config(
             raise found.refusal(f"its context is {context}, and this format has {needed} tokens")
         shape["context"] = None if needed == context else context
     shape["heads"] = _heads(found, chosen, given, base is not None, assumed)
+    if "norm_epsilon" in found.stated:
+        shape["norm_epsilon"] = found.stated["norm_epsilon"]
     own = given.get("model.activation") or keys.get("model.activation")
     shape["activation"] = found.stated.get("activation") or own
     if not shape["activation"]:
@@ -88,7 +91,7 @@ def _config(
         shape["activation"] = "exact_gelu" if family == "nanoGPT" else "gelu"
         assumed.append(f"model.activation is {shape['activation']}, as in {family}.")
     if size := _size_of(shape):
-        # Earlier releases stored such a model by its size's name.
+        # Stored runs name such a model by its size, and a second import must find the same config.
         implied = "model.heads" not in given and shape["heads"] == SIZES[size]["heads"]
         shape |= {"size": size, "layers": None, "width": None} | (
             {"heads": None} if implied else {}

@@ -107,7 +107,7 @@ def _gpt2_config(experiment: Experiment, context: int, end: int | None) -> dict[
         "n_head": shape.heads,
         "n_inner": shape.mlp_width,
         "activation_function": {y: x for x, y in ACTIVATIONS.items()}[style.activation],
-        "layer_norm_epsilon": style.epsilon,
+        "layer_norm_epsilon": style.norm_epsilon,
         "scale_attn_weights": style.scaled_scores,
         "tie_word_embeddings": style.tied_head,
         **dict.fromkeys(

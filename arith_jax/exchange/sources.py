@@ -132,7 +132,6 @@ def _read_folder(path: Path) -> Found:
     try:
         require_settings(
             config,
-            layer_norm_epsilon=1e-5,
             scale_attn_weights=True,
             scale_attn_by_inverse_layer_idx=False,
         )
@@ -145,6 +144,7 @@ def _read_folder(path: Path) -> Found:
     elif _HEAD not in tensors:
         raise _refusal(path, f"its head is not tied, and it lacks the tensor {_HEAD}")
     stated = {"heads": config.get("n_head", 12), "activation": activation}
+    stated["norm_epsilon"] = config.get("layer_norm_epsilon", 1e-5)
     tokens = None
     if source.file("tokenizer.json") or source.file("vocab.json"):
         ids = read_tokenizer(source).get_vocab()

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from arith_jax.config.schema import MAX_SYMBOLS
+from arith_jax.config.keys import MAX_SYMBOLS
 from arith_jax.tasks.base import Problem, Symbols
 
 

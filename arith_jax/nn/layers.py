@@ -84,9 +84,9 @@ class RmsNorm(nn.Module):
 def norm_of(style: Style) -> Callable[[jax.Array], jax.Array]:
     match style.norm:
         case "layer":
-            return LayerNorm(style.epsilon, style.biases)
+            return LayerNorm(style.norm_epsilon, style.biases)
         case "rms":
-            return RmsNorm(style.epsilon)
+            return RmsNorm(style.norm_epsilon)
         case _:
             return lambda x: x
 

@@ -8,28 +8,17 @@ N examples     R rounds of a tile
 import dataclasses
 import math
 
+from arith_jax.config.keys import StyleKeys
+
 INIT_STD = 0.02
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Style:
-    """The choices within a block, from the config or a pretrained family. Defaults are minGPT's."""
+class Style(StyleKeys):
+    """Holds the choices within a block: the config's, and some that only pretrained models make."""
 
-    norm: str = "layer"
-    epsilon: float = 1e-5
-    norm_position: str = "before"
-    """On each branch's input, "after" each residual sum, or "both"."""
-    biases: bool = True
-    activation: str = "gelu"
     gated: bool = False
-    init_std: float = INIT_STD
-    embedding_std: float = INIT_STD
-    loops: int = 1
-    input_injection: bool = False
-    """Whether the embedded input is added again at the start of each later loop."""
-    mlp_width: int = 0
-    head_width: int = 0
-    """With 0, both follow from the width."""
+    """Whether the MLP multiplies its `activation` by a second projection."""
     scaled_scores: bool = True
     tied_head: bool = False
     head_scale: float = 1.0
@@ -37,13 +26,11 @@ class Style:
     """Within the MLP, and after each stack's last norm."""
     start_token: bool = False
     """Whether the prompt's last token only starts the decoder, and the encoder does not see it."""
-    context: int = 0
-    """The size of the table of positions, if the weights fix it."""
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelShape:
-    """All that decides the shapes of a model's weights and what is computed with them."""
+    """Holds all that decides the shapes of a model's weights and what is computed with them."""
 
     vocabulary: int
     layers: int

@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from arith_jax.config.schema import SHAPE_KEYS, default_config, flatten, short_key
+from arith_jax.config.keys import SHAPE_KEYS
+from arith_jax.config.schema import default_config, flatten, short_key
 
 Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""

@@ -27,7 +27,8 @@ class Deberta(PositionScheme):
         index_QxK = jnp.clip(site.distances_QxK + reach, 0, 2 * reach - 1)
 
         def project(name: str) -> jax.Array:
-            vectors = Dense(shape.width, name=f"{site.kind}_{site.layer}_{name}")(table)
+            layer = Dense(shape.heads * shape.head_width, name=f"{site.kind}_{site.layer}_{name}")
+            vectors = layer(table)
             return vectors.T[index_QxK].reshape(*index_QxK.shape, shape.heads, -1)
 
         content_to_position = jnp.einsum("heqb,qkhe->hqkb", queries_HxExQxB, project("key"))

@@ -19,7 +19,7 @@ class Rope(PositionScheme):
         return None
 
     def rotate(self, x_HxExLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
-        angles = _angles(positions_LxB, self.shape.head_width // 2)
+        angles = _angles(positions_LxB, self.shape.head_width // 2, self.shape.style.rope_base)
         # Without the barrier, XLA takes the sines again for every head.
         cos, sin = cpu_barrier((jnp.cos(angles), jnp.sin(angles)))
         first, second = jnp.split(x_HxExLxB.astype(jnp.float32), 2, axis=1)
@@ -27,13 +27,13 @@ class Rope(PositionScheme):
         return turned.astype(x_HxExLxB.dtype)
 
 
-def _angles(positions_LxB: jax.Array, pairs: int) -> jax.Array:
-    """From -pi to pi, and as exact at the millionth position as at the first.
+def _angles(positions_LxB: jax.Array, pairs: int, base: float) -> jax.Array:
+    """Returns angles from -pi to pi, as exact at the millionth position as at the first.
 
     A float32 product of position and speed would lose more digits the farther the position. So
     angles are counted in 2³² parts of a turn, where whole turns drop out as an integer overflows.
     """
     part = 2 * np.pi / 2**32
-    speeds = 10_000.0 ** -(np.arange(pairs)[:, None, None] / pairs)
+    speeds = base ** -(np.arange(pairs)[:, None, None] / pairs)
     parts = positions_LxB.astype(jnp.int32) * np.round(speeds / part).astype(np.int32)
     return parts.astype(jnp.float32) * np.float32(part)

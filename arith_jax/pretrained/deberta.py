@@ -46,7 +46,7 @@ class Deberta(Family):
             tie_word_embeddings=True,
         )
         style = Style(
-            epsilon=config.get("layer_norm_eps", 1e-7),
+            norm_epsilon=config.get("layer_norm_eps", 1e-7),
             norm_position="after",
             activation=activation_of(config.get("hidden_act", "gelu")),
             mlp_width=config["intermediate_size"],

@@ -42,15 +42,15 @@ class Gpt2(Family):
     def __init__(self, config: Mapping[str, Any], tokenizer: "Tokenizer") -> None:
         require_settings(config, scale_attn_by_inverse_layer_idx=False)
         style = Style(
-            epsilon=config.get("layer_norm_epsilon", 1e-5),
+            norm_epsilon=config.get("layer_norm_epsilon", 1e-5),
             activation=activation_of(config.get("activation_function", "gelu_new")),
-            mlp_width=config.get("n_inner") or 0,
+            mlp_width=config.get("n_inner"),
             scaled_scores=config.get("scale_attn_weights", True),
             tied_head=config.get("tie_word_embeddings", True),
             context=config["n_positions"],
         )
         sizes = config["vocab_size"], config["n_layer"], config["n_head"], config["n_embd"]
-        self.shape = ModelShape(*sizes, max_distance=style.context, style=style)
+        self.shape = ModelShape(*sizes, max_distance=config["n_positions"], style=style)
         end = config.get("eos_token_id")
         self.end = -1 if end is None else end
 

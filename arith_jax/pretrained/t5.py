@@ -31,7 +31,7 @@ class T5(Family):
         tied = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
         style = Style(
             norm="rms",
-            epsilon=config.get("layer_norm_epsilon", 1e-6),
+            norm_epsilon=config.get("layer_norm_epsilon", 1e-6),
             biases=False,
             activation=activation_of(activation),
             gated=mlp.startswith("gated-"),

@@ -43,7 +43,7 @@ def least_margins(shape: ModelShape, params: Params, ranges: Ranges, right: jax.
         return x - x.mean(axis=0) * (style.norm == "layer")
 
     def size(squares: jax.Array) -> jax.Array:
-        return jnp.sqrt(jnp.maximum(squares, 0) / shape.width + style.epsilon)
+        return jnp.sqrt(jnp.maximum(squares, 0) / shape.width + style.norm_epsilon)
 
     output, output_bias = map(centred, _linear(block["attention"]["output"]))
     x = centred(ranges.stream_DxB) + output @ heads + output_bias

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from arith_jax.config.schema import MAX_SAMPLED_PAIRS
+from arith_jax.config.keys import MAX_SAMPLED_PAIRS
 from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import lattice_task
 from arith_jax.formats.base import Format
