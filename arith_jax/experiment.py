@@ -13,7 +13,7 @@ from arith_jax.config.keys import STYLE_KEYS
 from arith_jax.config.lookup import find_piece
 from arith_jax.config.model_source import ModelSource, source_of
 from arith_jax.config.options import Options
-from arith_jax.config.own_code import own_code
+from arith_jax.config.own_code import mixer_names, own_code
 from arith_jax.data.dataset import Dataset
 from arith_jax.data.encoding import Codec
 from arith_jax.errors import InputError
@@ -21,15 +21,18 @@ from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
 from arith_jax.formats.markers import Marked
 from arith_jax.formats.spare import with_spare_tokens
-from arith_jax.models import ARCHITECTURES
+from arith_jax.models import ARCHITECTURES, MIXERS
+from arith_jax.models.attention import Attention
 from arith_jax.models.context import Hooks, no_hooks
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.choice import kernel_for
+from arith_jax.models.meaning import require_meaning
+from arith_jax.models.mixer import Mixer, SequenceMixer
 from arith_jax.models.prefix_decoder import PrefixDecoder
 from arith_jax.models.transformer import Block
 from arith_jax.nn.shapes import ModelShape, Style
-from arith_jax.positions import POSITIONS
 from arith_jax.positions.base import PositionScheme
+from arith_jax.positions.registry import POSITIONS
 from arith_jax.pretrained.characters import Characters
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
 from arith_jax.pretrained.subwords import Subwords
@@ -43,7 +46,7 @@ from arith_jax.types import Params
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """The task, format, data and model of one config."""
+    """Holds the task, format, data and model of one config."""
 
     config: ConfigDict
     source: ModelSource
@@ -55,13 +58,14 @@ class Experiment:
     shape: ModelShape
     scheme: type[PositionScheme]
     block: type[Block] = Block
+    mixers: tuple[type[SequenceMixer], ...] = (Attention,)
     checkpoint: Checkpoint | None = None
     """A pretrained model's description, which gave the model's pieces."""
     hooks: Hooks = no_hooks
 
     @property
     def identity(self) -> Identity:
-        """All but the weights."""
+        """Returns the hashes of the user's code and of the data: all but that of the weights."""
         return own_code(self.config) | self.data.digests
 
     @classmethod
@@ -96,28 +100,33 @@ class Experiment:
         block = options.applied(find_piece("block", config.model.block, {"standard": Block}, Block))
         scheme = find_piece("position scheme", config.model.position, POSITIONS, PositionScheme)
         scheme = options.applied(scheme)
+        names = mixer_names(config)
+        mixers = tuple(options.applied(find_piece("mixer", x, MIXERS, Mixer)) for x in names)
         options.require_all_taken()
-        return cls(*pieces, *_from_scratch(config, text_format, scheme), block)
+        experiment = cls(*pieces, *_from_scratch(config, text_format, scheme), block, mixers)
+        require_meaning(config.model, experiment.shape, scheme, mixers)
+        return experiment
 
     def model(self, training_tokens: int = 0) -> Decoder:
-        """With the kernel that is fastest for decoding, or for training on this many tokens."""
+        """Returns the model, with the fastest kernel to decode, or to train on this many tokens."""
         layout = self.format.layout
         kernel = kernel_for(
             training_tokens, lambda: layout.extents.tokens[-1], self.source.pretrained
         )
         remat = self.config.model.remat and training_tokens > 0
-        pieces = self.shape, self.scheme, layout, kernel, self.block, self.hooks
+        pieces = self.shape, self.scheme, layout, kernel, self.block, self.mixers, self.hooks
         return self.architecture(*pieces, remat=remat)
 
     def initial_params(self, key: jax.Array) -> Params:
+        """Returns the weights from which training starts."""
         tokens = jnp.zeros((1, 1), jnp.int32)
         model = self.architecture(
-            self.shape, self.scheme, self.format.layout, block_class=self.block
+            self.shape, self.scheme, self.format.layout, block_class=self.block, mixers=self.mixers
         )
         return model.init(key, tokens, tokens, 1)["params"]
 
     def abstract_params(self) -> Params:
-        """The weights' structure and shapes."""
+        """Returns the weights' structure and shapes."""
         return jax.tree.map(lambda x: x, self._abstract_params)
 
     @functools.cached_property

@@ -1,15 +1,28 @@
 """The public names for writing pieces of your own: see docs/extending.md."""
 
-from arith_jax.conformance.checks import check_conformance
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.formats.base import END, Format, Span, Writer
 from arith_jax.models.context import Context
+from arith_jax.models.mixer import Mixer
 from arith_jax.models.transformer import Block
+from arith_jax.nn.layers import (
+    Dense,
+    Embedding,
+    LayerNorm,
+    RmsNorm,
+    sum_over_later_keys,
+    unit_length,
+)
 from arith_jax.positions.base import Locator, PositionScheme, Site
 from arith_jax.positions.layout import Columns, Role
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.numeric import NumericTask
-from arith_jax.types import NO_TOKEN
+from arith_jax.types import NO_TOKEN, PathLike
 
 __all__ = [
     "END",
@@ -17,17 +30,45 @@ __all__ = [
     "Block",
     "Columns",
     "Context",
+    "Dense",
+    "Embedding",
     "Environment",
     "Format",
+    "LayerNorm",
     "Locator",
+    "Mixer",
     "NumericTask",
     "PositionScheme",
     "Problem",
     "Reply",
+    "RmsNorm",
     "Role",
     "Site",
     "Span",
     "Task",
     "Writer",
     "check_conformance",
+    "sum_over_later_keys",
+    "unit_length",
 ]
+
+
+def check_conformance(
+    config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
+) -> list[str]:
+    """Tests a config's task, format, scheme, block, mixer and loss on random weights.
+
+    Args:
+        config: A preset's name, a config file or a config, as for `train_run`.
+        overrides: Config keys to change.
+
+    Returns:
+        The checks that held, in words.
+
+    Raises:
+        AssertionError: At the first check that fails, with the cause.
+    """
+    # The checks build models, some of whose schemes are written on this module.
+    from arith_jax.conformance.checks import check_config
+
+    return check_config(config, overrides)

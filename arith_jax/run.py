@@ -61,11 +61,18 @@ class Run:
         """A copy of the weights, as nested dictionaries of NumPy arrays."""
         return jax.tree.map(np.array, self._loaded.params)
 
-    def inspect(self, *problems: str) -> Inspection:
-        """The logits, attention and activations on each prompt and the model's own output."""
+    def inspect(self, *problems: str, activations: str | Sequence[str] | None = None) -> Inspection:
+        """Returns the logits, attention and activations on each prompt and the model's own output.
+
+        Args:
+            *problems: As for `ask`.
+            activations: The names to return, in which `*` stands for any text, as in
+                "block_*/attention/pattern". Default: all.
+        """
         if not problems:
             raise InputError('Name a problem to inspect, as in inspect("1+2").')
-        return inspect(self._loaded.experiment, self._loaded.predictor, self._read(problems))
+        loaded = self._loaded
+        return inspect(loaded.experiment, loaded.predictor, self._read(problems), activations)
 
     def edited(
         self,

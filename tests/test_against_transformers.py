@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
+from arith_jax.models.attention import Attention
 from arith_jax.models.context import Context, no_hooks
 from arith_jax.models.kernels.matmul import Matmul
 from arith_jax.models.tokens import Mask, Tokens
-from arith_jax.models.transformer import Attention
 from arith_jax.nn.layers import NO_DROPOUT
 from tests.helpers import experiment_with, require
 
@@ -41,7 +41,7 @@ def ours(scheme, kind, projections, positions=None):
             tokens = Tokens(slots, jnp.tile(slots[:, None], 2), jnp.ones((LENGTH, 2), bool))
             mask = Mask(causal=kind == "decoder")
             context = Context(kind, 0, piece, Matmul(), NO_DROPOUT, no_hooks, mask, tokens, tokens)
-            return Attention(experiment.shape, name="attention")(x, context)
+            return Attention(experiment.shape, name="attention").mix(x, None, context)[0]
 
     attention = dict(zip(["query", "key", "value", "output"], projections, strict=True))
     params = {"attention": attention, "positions": positions or {}}

@@ -8,7 +8,7 @@ from arith_jax.plots.groups import settings_of
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lengths import length_figures
 from arith_jax.plots.panels import chosen_panels, panels_of
-from arith_jax.positions import POSITIONS
+from arith_jax.positions.registry import POSITIONS
 from arith_jax.report.ranking import as_latex, as_markdown, ranked_tables
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from arith_jax.inference.inspection import position_ids, token_losses
-from arith_jax.models.transformer import attend
+from arith_jax.models.attention import attend
 from arith_jax.nn.layers import Dropout
 from arith_jax.nn.products import product, spread
 from arith_jax.runtime import tuning

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
+from arith_jax.models.attention import attend
 from arith_jax.models.kernels.choice import kernel_for
 from arith_jax.models.kernels.flash import Flash
 from arith_jax.models.kernels.fused import Fused
@@ -16,7 +17,6 @@ from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
-from arith_jax.models.transformer import attend
 from arith_jax.runtime import backend, tuning
 
 KERNELS = [Lanes(), Matmul(), Triangle(), Fused(), Flash("xla")]

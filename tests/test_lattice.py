@@ -27,7 +27,7 @@ from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.batching import Batcher
 from arith_jax.inference.predict import Predictor
-from arith_jax.positions import POSITIONS
+from arith_jax.positions.registry import POSITIONS
 from arith_jax.tasks.add import Add, Modular
 from arith_jax.tasks.multiply import Multiply
 from arith_jax.tasks.subtract import Subtract

@@ -12,7 +12,7 @@ from arith_jax.config.schema import make_config
 from arith_jax.data.encoding import encode
 from arith_jax.extend import Site, check_conformance
 from arith_jax.models import ARCHITECTURES
-from arith_jax.positions import POSITIONS
+from arith_jax.positions.registry import POSITIONS
 from tests.helpers import TINY, config_flags, experiment_with, slow
 
 MARKED = {"format.name": "aligned", "format.markers": "consecutive", "format.max_length": 8}

@@ -14,7 +14,7 @@ import arith_jax
 from analysis.scheme_tables import better_small
 from arith_jax.config.schema import make_config
 from arith_jax.inference.inspection import attention_maps
-from arith_jax.positions import POSITIONS
+from arith_jax.positions.registry import POSITIONS
 from configs import compare_positions
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow, snapshot
 

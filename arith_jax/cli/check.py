@@ -7,13 +7,12 @@ from arith_jax.cli.config_flags import define_config, define_config_keys
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    from arith_jax.conformance.checks import check_conformance
-    from arith_jax.models import ARCHITECTURES
+    from arith_jax.conformance.checks import architectures_of, check_config
 
     passed = {}
-    for name in ARCHITECTURES:
+    for name in architectures_of(values.config):
         try:
-            passed[name] = check_conformance(values.config, {"model.architecture": name})
+            passed[name] = check_config(values.config, {"model.architecture": name})
         except AssertionError as fault:
             cause = f"With the architecture {name}: {fault}"
             return Report({"passed": passed, "fault": cause}, f"Failed. {cause}", failed=True)

@@ -9,10 +9,12 @@ from arith_jax.config.presets import describe_preset, preset_files
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     from arith_jax.formats import FORMATS
-    from arith_jax.positions import POSITIONS
+    from arith_jax.models import MIXERS
+    from arith_jax.positions.registry import POSITIONS
     from arith_jax.tasks import TASKS
 
     names = {"tasks": list(TASKS), "formats": list(FORMATS), "positions": list(POSITIONS)}
+    names["mixers"] = list(MIXERS)
     names["markers"] = list(KEYS["format.markers"].choices)
     names["architectures"] = list(KEYS["model.architecture"].choices)
     presets = list(preset_files())

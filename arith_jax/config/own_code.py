@@ -12,7 +12,12 @@ from arith_jax.config.lookup import import_named
 from arith_jax.config.sources import Sources, without_docstrings
 
 _PIECES = {"task": "task", "format.name": "format", "model.position": "position scheme"}
-_PIECES |= {"model.block": "block", "optimizer.name": "optimizer"}
+_PIECES |= {
+    "model.block": "block",
+    "model.mixer": "mixer",
+    "optimizer.name": "optimizer",
+    "loss": "loss",
+}
 _digests: dict[int, tuple[Any, "Digest"]] = {}
 
 
@@ -31,15 +36,26 @@ class Digest(str):
         return digest
 
 
+def mixer_names(config: ConfigDict) -> list[str]:
+    """Returns the mixers that `model.mixer` lists."""
+    return [name.strip() for name in config.model.mixer.split(",")]
+
+
 def own_pieces(config: ConfigDict) -> dict[str, str]:
-    """Returns the keys that name a piece of the user's, with that name."""
-    return {key: config[key] for key in _PIECES if ":" in config[key]}
+    """Returns the keys that name a piece of the user's, with that name.
+
+    A second mixer of the user's stands under `model.mixer#2`.
+    """
+    pieces = {key: config[key] for key in _PIECES if key != "model.mixer" and ":" in config[key]}
+    for index, name in enumerate(dict.fromkeys(x for x in mixer_names(config) if ":" in x)):
+        pieces["model.mixer" + f"#{index + 1}" * bool(index)] = name
+    return pieces
 
 
 def own_code(config: ConfigDict) -> dict[str, str]:
     """Returns the `Digest` of each of the user's pieces, under the key that names it."""
     return {
-        key: _digest(import_named(_PIECES[key], name), *name.split(":"))
+        key: _digest(import_named(_PIECES[key.partition("#")[0]], name), *name.split(":"))
         for key, name in own_pieces(config).items()
     }
 

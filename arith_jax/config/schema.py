@@ -31,7 +31,7 @@ _NEVER_WITH = (
 
 
 def default_config() -> ConfigDict:
-    """Returns a new config with every key at its default. Presets and config files start from it."""
+    """Returns a new config with every key at its default, from which presets start."""
     nested: dict[str, Any] = {"options": {}}
     for name, key in KEYS.items():
         group, _, leaf = name.rpartition(".")
@@ -124,7 +124,7 @@ def parse_value(key: str, text: str) -> Any:
 
 
 def short_key(key: str) -> str:
-    """Shortens a key for labels: `position` for `model.position`, and `format` for `format.name`."""
+    """Shortens a key for labels: `model.position` to `position`, and `format.name` to `format`."""
     return key.removesuffix(".name").rpartition(".")[2]
 
 

@@ -19,6 +19,8 @@ from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Format, Writer, text_of, without_end
 from arith_jax.inference.trace import replay
+from arith_jax.models import ARCHITECTURES
+from arith_jax.models.meaning import encoder_refusal
 from arith_jax.runtime import devices
 from arith_jax.runtime.progress import say
 from arith_jax.tasks.base import Problem
@@ -28,14 +30,8 @@ Check = Callable[[Any, str], None]
 _PROBLEMS = 60
 
 
-def check_conformance(
-    config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
-) -> list[str]:
-    """Tests a config's task, format, scheme and block on random weights, and names what held.
-
-    Raises `AssertionError`, with the cause, at the first check that fails. The arguments are those
-    of `train_run`.
-    """
+def check_config(config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None) -> list[str]:
+    """Returns the checks that held, and raises `AssertionError` at the first that does not."""
     settings = resolve_config(config, overrides)
     source_of(settings).require_symbols("The conformance check")
     experiment = Experiment.from_config(settings)
@@ -47,6 +43,14 @@ def check_conformance(
         "generation ends with the worked text",
         *modelled,
     ]
+
+
+def architectures_of(config: ConfigDict) -> list[str]:
+    """Returns the architectures in which the config's scheme and mixers have a meaning."""
+    source_of(config).require_symbols("The conformance check")
+    given = Experiment.from_config(config)
+    causal = encoder_refusal(config.model, given.scheme, given.mixers)
+    return ["decoder"] if causal else list(ARCHITECTURES)
 
 
 def require_trainable(experiment: Experiment) -> None:

@@ -14,10 +14,11 @@ from arith_jax.data.encoding import encode
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import Format
 from arith_jax.inference.inspection import forced_logits, position_ids
+from arith_jax.models.attention import Attention, attend
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.lanes import Lanes
-from arith_jax.models.transformer import Block, attend
+from arith_jax.models.transformer import Block
 from arith_jax.positions.layout import Role
 from arith_jax.positions.none import NoPositions
 from arith_jax.runtime import devices
@@ -29,7 +30,7 @@ _TOLERANCE = 1e-4
 _PADDING = 3
 _NORMS = "attention_norm", "cross_norm", "mlp_norm"
 _SUBMODULES = "attention", "cross", "mlp_up", "mlp_gate", "mlp_down", *_NORMS
-_MEETING = "Tokens may meet only through `attention`."
+_MEETING = "Tokens may meet only through `attention`, which `model.mixer` can replace."
 
 
 def require(holds: Any, fault: str) -> None:
@@ -51,7 +52,8 @@ def check_model(experiment: Experiment, effects: bool) -> list[str]:
     problems = [task.draw(rng, x, 0.1) for x in lengths]
     _check_overrides(experiment.block)
     _check_roles(experiment, problems)
-    if not effects and ":" not in experiment.config.model.block + experiment.config.model.position:
+    model = experiment.config.model
+    if not effects and ":" not in model.block + model.position + model.mixer:
         return []  # Our own pieces have passed the rest.
     with jax.default_matmul_precision("highest"):
         trial = _Trial(experiment, problems)
@@ -162,12 +164,16 @@ class _Trial:
         if "positions" in self.params:
             _check_gradients("scheme", "positions", *weights_and_text)
             passed.append("the scheme's parameters get gradients")
-        if experiment.block is not Block:
+        recurs = set(experiment.mixers) != {Attention}
+        if experiment.block is not Block or recurs:
+            piece = "mixer" if experiment.block is Block else "block"
             before_last_Px1 = np.arange(len(self.prompts))[:, None] == len(self.prompts) - 2
             moved = self.full(self.changed(self.prompts, before_last_Px1), self.targets)
-            require(not self.same(moved), "The block does not attend: the prompt has no effect.")
-            _check_gradients("block", "block_0", *weights_and_text)
-            passed.append("the block's parameters get gradients")
+            verb = "carry its state" if recurs else "attend"
+            require(not self.same(moved), f"The {piece} does not {verb}: the prompt has no effect.")
+            for layer in range(len(experiment.mixers)):
+                _check_gradients(piece, f"block_{layer}", *weights_and_text)
+            passed.append(f"the {piece}'s parameters get gradients")
         if experiment.scheme is not NoPositions:
             plain = self.pass_of(self.model.clone(scheme=NoPositions), self.prompts)
             require(

@@ -12,6 +12,7 @@ from arith_jax.exchange.sources import OWN_FILE, OWN_TYPE
 from arith_jax.exchange.tokenizer import tokenizer_files
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
+from arith_jax.models.attention import Attention
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.transformer import Block
 from arith_jax.pretrained.family import ACTIVATIONS
@@ -64,7 +65,7 @@ def export_run(workdir: PathLike, out: PathLike, *, step: int | None = None) -> 
 
 
 def _differences_from_gpt2(experiment: Experiment) -> list[str]:
-    style, model = experiment.shape.style, experiment.config.model
+    shape, style, model = experiment.shape, experiment.shape.style, experiment.config.model
     family = experiment.checkpoint.config["model_type"] if experiment.checkpoint else "gpt2"
     if family != "gpt2":
         return [f"it is a {family}"]
@@ -72,6 +73,9 @@ def _differences_from_gpt2(experiment: Experiment) -> list[str]:
         "it has an encoder": experiment.architecture is not Decoder,
         f"its positions are {model.position}": model.position != "absolute",
         f"its block is {model.block}": experiment.block is not Block,
+        f"its mixer is {model.mixer}": set(experiment.mixers) != {Attention},
+        "it normalises queries and keys": style.qk_norm,
+        "its heads do not add up to its width": shape.heads * shape.head_width != shape.width,
         f"its norm is {style.norm}": style.norm != "layer",
         f"its norm_position is {style.norm_position}": style.norm_position != "before",
         "its MLP is gated": style.gated,

@@ -1,6 +1,7 @@
 """A model's named activations as users see them: NumPy arrays, with the batch first."""
 
 import dataclasses
+import fnmatch
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,6 @@ from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.inference.inspection import logits_and_activations, position_ids
 from arith_jax.inference.predict import Predictor
-from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
@@ -24,7 +24,7 @@ MAX_BYTES = 2**32
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Inspection:
-    """One pass over each problem's prompt and the model's own greedy output.
+    """Holds one pass over each problem's prompt and the model's own greedy output.
 
     Prompts are padded on the left and outputs on the right, so all prompts end at one index.
     Padding has the label "", and zeros in every array.
@@ -40,7 +40,8 @@ class Inspection:
     logits: np.ndarray
     """Problems by tokens by vocabulary. Each is for the token that comes next."""
     activations: dict[str, np.ndarray]
-    """Problems by tokens by features. A name that ends in `heads` has heads before features."""
+    """Problems by tokens by features. `queries`, `keys`, `values` and `heads` have an axis for
+    the heads before their features."""
     attention: dict[str, np.ndarray]
     """Problems by heads by queries by keys."""
 
@@ -53,7 +54,7 @@ def is_pattern(name: str) -> bool:
 
 
 def batch_first(name: str, x: Any) -> Any:
-    """The model keeps the tokens and then the batch last. A pattern keeps its queries in place."""
+    """Moves the batch and then the tokens to the front. A pattern keeps its queries in place."""
     return x.transpose(_order(name, x.ndim))
 
 
@@ -62,11 +63,11 @@ def batch_last(name: str, x: Any) -> Any:
 
 
 def activation_shapes(experiment: Experiment, prompt: int, output: int) -> dict[str, Any]:
-    """Of one example, in the order in which the model computes them."""
+    """Returns each activation's shape for one example, in the order of their computation."""
     text, shapes = (jnp.zeros((n, 1), jnp.int32) for n in (prompt, output)), {}
 
     def trace(params: Params) -> None:
-        found = _everything(experiment.model(), params, *text)[1]
+        found = logits_and_activations(experiment.model(), params, *text, bool, trim=False)[1]
         shapes.update({name: batch_first(name, x).shape for name, x in found.items()})
 
     jax.eval_shape(trace, experiment.abstract_params())
@@ -74,21 +75,30 @@ def activation_shapes(experiment: Experiment, prompt: int, output: int) -> dict[
 
 
 def inspect(
-    experiment: Experiment, predictor: Predictor, problems: Sequence[Problem]
+    experiment: Experiment,
+    predictor: Predictor,
+    problems: Sequence[Problem],
+    patterns: str | Sequence[str] | None = None,
 ) -> Inspection:
+    """Returns the logits, and the activations whose names match a pattern, or else all."""
     model, codec = experiment.model(), experiment.codec
     prompts_NxP, outputs_NxT = _texts(predictor, problems)
     prompt, output = prompts_NxP.shape[1], outputs_NxT.shape[1]
-    shapes = activation_shapes(experiment, prompt, output).values()
-    each = 4 * (sum(map(np.prod, shapes)) + (prompt + output) * model.shape.vocabulary)
+    shapes = activation_shapes(experiment, prompt, output)
+    names = tuple(shapes) if patterns is None else _matching(list(shapes), patterns)
+    each = 4 * (
+        sum(np.prod(shapes[name]) for name in names) + (prompt + output) * model.shape.vocabulary
+    )
     if each * len(problems) > MAX_BYTES:
         raise InputError(
             f"These activations take {each * len(problems) / 2**30:,.1f} GiB, and the limit is "
-            f"{MAX_BYTES // 2**30}. Inspect fewer or shorter problems at a time."
+            f"{MAX_BYTES // 2**30}. Inspect fewer or shorter problems at a time, or name fewer "
+            "activations."
         )
 
     def program(params: Params, prompts_PxB: jax.Array, outputs_TxB: jax.Array) -> Any:
-        logits, found = _everything(model, params, prompts_PxB, outputs_TxB)
+        text = prompts_PxB, outputs_TxB
+        logits, found = logits_and_activations(model, params, *text, names.__contains__, trim=False)
         ids = position_ids(model, jnp.concatenate([prompts_PxB, outputs_TxB[:-1]]), prompt)
         arrays = {"logits": logits, **found}.items()
         # The batcher reverses all axes. A list keeps its order, where a dictionary is sorted.
@@ -98,13 +108,14 @@ def inspect(
     batch = predictor.policy.batch_size(len(problems), prompt, output)
     batch = int(max(1, min(batch, MAX_BYTES // 16 // each)))
     rows = predictor.weights, prompts_NxP, outputs_NxT
-    listed, positions = predictor.batcher.map("inspect", program, batch, *rows)
+    listed, positions = predictor.batcher.map(("inspect", names), program, batch, *rows)
     found = {name: x for entry in listed for name, x in entry.items()}
 
     encodes = isinstance(model, EncoderDecoder)
     read_NxL = np.hstack([prompts_NxP, outputs_NxT])[:, (prompt - 1) * encodes : -1]
     for name, x in found.items():
-        real = (prompts_NxP if name.startswith("encoder") else read_NxL) != NO_TOKEN
+        of_prompt = name.startswith("encoder") or name.endswith(("cross/keys", "cross/values"))
+        real = (prompts_NxP if of_prompt else read_NxL) != NO_TOKEN
         real = real[:, None] if is_pattern(name) else real
         found[name] = x * real.reshape(*real.shape, *[1] * (x.ndim - real.ndim))
 
@@ -126,16 +137,18 @@ def _order(name: str, axes: int) -> list[int]:
     return [*moved, *range(axes - len(moved))]
 
 
-def _everything(
-    model: Decoder, params: Params, prompts_PxB: jax.Array, outputs_TxB: jax.Array
-) -> Any:
-    return logits_and_activations(
-        model, params, prompts_PxB, outputs_TxB, lambda name: True, "untrimmed"
-    )
+def _matching(names: list[str], patterns: str | Sequence[str]) -> tuple[str, ...]:
+    """Returns the names that match any of these shell-style patterns, each of which must match."""
+    chosen = set()
+    for pattern in [patterns] if isinstance(patterns, str) else patterns:
+        if not (matches := fnmatch.filter(names, str(pattern))):
+            raise InputError(f"Unknown activation {pattern!r}. This model has: {', '.join(names)}.")
+        chosen.update(matches)
+    return tuple(name for name in names if name in chosen)
 
 
 def _texts(predictor: Predictor, problems: Sequence[Problem]) -> tuple[np.ndarray, np.ndarray]:
-    """The prompts, and the greedy outputs. The last token of an output is never read."""
+    """Returns the prompts and the greedy outputs. The last token of an output is never read."""
     job = predictor.job(problems)
     prompts = [row[row >= 0][::-1].tolist() for row in job.rows[0]]
     outputs = [

@@ -87,7 +87,7 @@ def logits_and_activations(
     prompts_PxB: jax.Array,
     targets_TxB: jax.Array,
     wanted: Callable[[str], bool],
-    method: str = "__call__",
+    trim: bool = True,
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
     """`forced_logits`, and the activations whose names are `wanted`."""
     found = {}
@@ -101,7 +101,7 @@ def logits_and_activations(
 
     inputs = _inputs(model, prompts_PxB, targets_TxB)
     with jax.default_matmul_precision("highest"):
-        logits = model.clone(hooks=hooks).apply({"params": params}, *inputs, method=method)
+        logits = model.clone(hooks=hooks).apply({"params": params}, *inputs, trim=trim)
     return cast(jax.Array, logits), found
 
 
@@ -148,7 +148,7 @@ def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> 
     return [
         AttentionMap(f"{kind} {layer + 1}", weights[:, -len(queries) :, :, 0], queries, keys)
         for stack, module, kind, queries, keys in sites
-        for layer in range(model.shape.depth)
+        for layer in model.attending
         for weights in [found[f"{stack}_{layer}/{module}/pattern"]]
     ]
 

@@ -63,11 +63,11 @@ class ModelPolicy:
 
     def grow(self, state: ModelState, tokens: int) -> ModelState:
         batch = len(state.cache.out_of_positions_B)
-        return state._replace(cache=state.cache.continued(self.model.shape, tokens, batch))
+        return state._replace(cache=state.cache.continued(tokens, batch))
 
     def stage(self, budget: int) -> int:
         # A window's ring never grows, and a CPU's kernel skips the empty slots by itself.
-        if self.model.shape.window or backend.on_cpu():
+        if self.model.ring or backend.on_cpu():
             return budget
         unit = tuning.SHORTEST_STAGE
         return min(budget, -(-budget // (tuning.MAX_STAGES * unit)) * unit)

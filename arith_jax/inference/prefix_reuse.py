@@ -12,16 +12,16 @@ from arith_jax.types import NO_TOKEN, Params
 def generate_rounds(
     generator: Generator, params: Params, prompts_RxPxB: jax.Array, rounds: jax.Array
 ) -> jax.Array:
-    """`generate` on each of the first `rounds` batches, giving RxTxB.
+    """Runs `generate` on each of the first `rounds` batches, giving RxTxB.
 
-    In a decoder, a prefix that every example shares with its own previous prompt stays in the
-    cache. So any prompts get the right answer, and those that count upwards cost about one token
-    each.
+    If the model can rewind, a prefix that every example shares with its previous prompt stays in
+    the cache. So any prompts get the right answer, and those that count upwards cost about one
+    token each.
     """
     policy, (capacity, length, batch) = generator.policy, prompts_RxPxB.shape
     assert isinstance(policy, ModelPolicy)
     outputs = jnp.full((capacity, generator.budget, batch), NO_TOKEN, jnp.int32)
-    if not policy.model.causal_prompt:
+    if not policy.model.rewinds:
         return jax.lax.fori_loop(
             0,
             rounds,
@@ -44,5 +44,5 @@ def generate_rounds(
         rollouts, state = generator.resume(params, ModelState(cache, locator), prompts)
         return state.cache, outputs.at[index].set(rollouts.tokens_TxB)
 
-    cache = Cache.empty(policy.model.shape, length + generator.budget - 1, batch)
+    cache = policy.apply(params, "empty_cache", length + generator.budget - 1, batch)
     return jax.lax.fori_loop(0, rounds, one_round, (cache, outputs))[1]

@@ -1,17 +1,19 @@
 """What attention is told about tokens, beside their vectors."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from arith_jax.types import NO_TOKEN
 
 KEY_AXIS = 2
 """The axis of the keys in keys, values and scores alike: HxExKxB and HxQxKxB."""
 
 
 class Tokens(NamedTuple):
-    """Query or key tokens, with their positions and padding mask."""
+    """Describes query or key tokens: where they stand, and which of them are padding."""
 
     indices_L: jax.Array
     """Where each stands in the text, padding included. The batch shares them."""
@@ -20,26 +22,37 @@ class Tokens(NamedTuple):
     attention_mask_LxB: jax.Array
     """False for padding."""
 
+    @classmethod
+    def of(
+        cls, tokens_LxB: jax.Array, positions_LxB: jax.Array, first: jax.Array | int = 0
+    ) -> "Tokens":
+        """Describes consecutive tokens, of which the first has this index in the text."""
+        return cls(first + jnp.arange(len(tokens_LxB)), positions_LxB, tokens_LxB != NO_TOKEN)
+
     def pick(self, index: slice | jax.Array) -> "Tokens":
         return Tokens(*(x[index] for x in self))
 
     def distances_to(self, keys: "Tokens") -> jax.Array:
-        """How many tokens each key lies before each of these queries, QxK."""
+        """Returns how many tokens each key lies before each of these queries, QxK."""
         return self.indices_L[:, None] - keys.indices_L
 
 
 class Heads(NamedTuple):
-    """Queries or keys: a vector for each head, and the tokens that they belong to."""
+    """Holds queries or keys: a vector for each head, and the tokens that they belong to."""
 
     vectors_HxExLxB: jax.Array
     tokens: Tokens
+    features: Any = None
+    """What the position scheme keeps of each token: arrays whose last axes are LxB."""
 
     def pick(self, index: slice | jax.Array) -> "Heads":
-        return Heads(self.vectors_HxExLxB[:, :, index], self.tokens.pick(index))
+        held = self.vectors_HxExLxB, self.features
+        vectors, features = jax.tree.map(lambda x: x[..., index, :], held)
+        return Heads(vectors, self.tokens.pick(index), features)
 
 
 class Mask(NamedTuple):
-    """Which keys a query may see. No query sees padding.
+    """Tells which keys a query may see. No query sees padding.
 
     It is a rule and not an array, so that a kernel can apply it to a few queries at a time.
     """
@@ -51,7 +64,7 @@ class Mask(NamedTuple):
     """If causal: how many first tokens every query sees, even those after it."""
 
     def __call__(self, queries: Tokens, keys: Tokens) -> jax.Array:
-        """True where a key is visible. It broadcasts to QxKxB."""
+        """Returns True where a key is visible. It broadcasts to QxKxB."""
         if not self.causal:
             return keys.attention_mask_LxB
         distances_QxK = queries.distances_to(keys)
@@ -65,5 +78,7 @@ class Mask(NamedTuple):
 
 Bias = Callable[[Heads, Heads], jax.Array]
 """From queries and keys, a position scheme's term for their scores. It broadcasts to HxQxKxB."""
+Weigh = Callable[[Heads, Heads, jax.Array], jax.Array]
+"""From queries, keys and their masked scores, the weights that replace the softmax's."""
 Attend = Callable[..., jax.Array]
-"""`transformer.attend`, or a kernel that takes the same arguments and gives the same result."""
+"""`attention.attend`, or a kernel that takes the same arguments and gives the same result."""

@@ -1,106 +1,61 @@
-"""The transformer's equations: attention, the block, and the stack from tokens to logits.
+"""The model's equations: one block, and the forward pass from tokens to logits.
 
 Arrays have their features first and the batch last, and `nn/shapes.py` lists the axes' letters.
-`decoder.py` feeds this model from a key-value cache, and `kernels/` has faster ways to `attend`.
+Tokens meet only in a block's mixer, which is `attention.py` unless the config names another.
 """
 
-import math
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.models.cache import KeyValues
-from arith_jax.models.context import Context, Hooks, no_hooks
-from arith_jax.models.tokens import Attend, Bias, Heads, Mask
-from arith_jax.nn.layers import ACTIVATIONS, Dense, Embedding, TiedEmbedding, norm_of
+from arith_jax.models.attention import Attention, CrossAttention, attend
+from arith_jax.models.carrier import apply_block
+from arith_jax.models.context import Context, Hooks, hooked, no_hooks
+from arith_jax.models.mixer import SequenceMixer
+from arith_jax.models.tokens import Attend, Mask, Tokens
+from arith_jax.nn.layers import (
+    ACTIVATIONS,
+    NO_DROPOUT,
+    Dense,
+    Dropout,
+    Embedding,
+    TiedEmbedding,
+    identity,
+    norm_of,
+)
 from arith_jax.nn.shapes import ModelShape
-from arith_jax.positions.base import PositionScheme
+from arith_jax.positions.base import Kind, PositionScheme
 from arith_jax.positions.layout import Layout
 
-MASKED = -1e30
-"""The score of a hidden key. It is finite, so that a padding query, which sees none, has no NaN."""
 
+class _Norms(NamedTuple):
+    """Holds one norm for each of a block's branches."""
 
-def attend(
-    queries: Heads,
-    keys: Heads,
-    values_HxExKxB: jax.Array,
-    bias: Bias | None,
-    mask: Mask,
-    scale: float,
-    on_weights: Callable[[jax.Array], jax.Array] | None = None,
-) -> jax.Array:
-    """softmax(scale · QKᵀ + bias) V, as HxExQxB. This is the definition that every kernel equals.
-
-    `on_weights` may read or replace the attention weights, as dropout and hooks do.
-    """
-    scores = jnp.einsum("heqb,hekb->hqkb", queries.vectors_HxExLxB, keys.vectors_HxExLxB)
-    scores = scores.astype(jnp.float32) * scale
-    if bias is not None:
-        scores += bias(queries, keys)
-    scores = jnp.where(mask(queries.tokens, keys.tokens), scores, MASKED)
-    weights = jax.nn.softmax(scores, axis=2).astype(values_HxExKxB.dtype)
-    if on_weights is not None:
-        weights = on_weights(weights)
-    return jnp.einsum("hqkb,hekb->heqb", weights, values_HxExKxB)
-
-
-class Attention(nn.Module):
-    """Multi-head self-attention, over these tokens and those in the key-value cache."""
-
-    shape: ModelShape
-
-    def setup(self) -> None:
-        shape, style = self.shape, self.shape.style
-        inner = shape.heads * shape.head_width
-        self.query, self.key, self.value = (
-            Dense(inner, style.init_std, style.biases) for _ in range(3)
-        )
-        self.output = Dense(shape.width, shape.residual_std, style.biases)
-
-    def __call__(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
-        keys_and_values = context.join_cache(self.project(x_DxLxB, context))
-        return self.read(x_DxLxB, keys_and_values, context)
-
-    def project(self, x_DxLxB: jax.Array, context: Context) -> KeyValues:
-        """These tokens' keys and values."""
-        keys, values = self._split(self.key(x_DxLxB)), self._split(self.value(x_DxLxB))
-        return KeyValues(context.rotate(keys), values)
-
-    def read(self, x_DxQxB: jax.Array, keys_and_values: KeyValues, context: Context) -> jax.Array:
-        """What these tokens' queries find among the keys, projected back to the stream."""
-        queries = context.rotate(self._split(self.query(x_DxQxB)))
-        scale = 1 / math.sqrt(self.shape.head_width) if self.shape.style.scaled_scores else 1
-        heads_HxExQxB = context.attend(queries, *keys_and_values, scale)
-        heads_HxExQxB = context.hook(f"{context.attention}/heads", heads_HxExQxB)
-        return self.output(heads_HxExQxB.reshape(-1, *x_DxQxB.shape[1:]))
-
-    @nn.nowrap
-    def _split(self, x_DxLxB: jax.Array) -> jax.Array:
-        return x_DxLxB.reshape(self.shape.heads, -1, *x_DxLxB.shape[1:])
-
-
-class CrossAttention(Attention):
-    """Attention from the decoder's tokens to the encoded prompt."""
-
-    def __call__(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
-        return self.read(x_DxLxB, *context.across())
+    attention: Callable[[jax.Array], jax.Array] = identity
+    cross: Callable[[jax.Array], jax.Array] = identity
+    mlp: Callable[[jax.Array], jax.Array] = identity
 
 
 class Block(nn.Module):
-    """One layer: attention, cross-attention if there is an encoder, and an MLP.
+    """Computes one layer: the mixer, cross-attention if there is an encoder, and an MLP.
 
-    To write your own, subclass it, override `__call__` or `mlp`, and name the class in
+    To write your own, subclass it, override `__call__`, `mlp` or `residual`, and name the class in
     `model.block`. See docs/extending.md.
+
+    Attributes:
+        shape: The model's dimensions.
+        mixer_class: What lets tokens meet. Its instance is `self.attention`, whatever its kind.
     """
 
     shape: ModelShape
+    mixer_class: type[SequenceMixer] = Attention
 
     def setup(self) -> None:
         shape, style = self.shape, self.shape.style
-        self.attention, self.cross = Attention(shape), CrossAttention(shape)
+        self.attention, self.cross = self.mixer_class(shape), CrossAttention(shape)
         self.mlp_up, self.mlp_gate = (
             Dense(shape.mlp_width, style.init_std, style.biases) for _ in range(2)
         )
@@ -110,13 +65,21 @@ class Block(nn.Module):
         self.cross_norm, self.cross_post_norm = norm_of(style), norm_of(style)
         self.mlp_norm, self.mlp_post_norm = norm_of(style), norm_of(style)
 
-    def __call__(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
-        x = context.hook("resid_mid", self.residual("attention", x_DxLxB, context))
+    def __call__(self, x: jax.Array, context: Context) -> jax.Array:
+        """Returns the residual stream (DxLxB) after this layer."""
+        if type(self).residual is not Block.residual:
+            return self._with_own_residual(x, context)
+        # With the default `norm_position`, every norm in `after` is the identity.
+        (before, after), drop = self._norms(), context.dropout
+        x = after.attention(x + drop("attention", self.attention(before.attention(x), context)))
+        x = context.hook("resid_mid", x)
         if context.has_encoder:
-            x = context.hook("resid_cross", self.residual("cross", x, context))
-        return self.residual("mlp", x, context)
+            x = after.cross(x + drop("cross", self.cross(before.cross(x), context)))
+            x = context.hook("resid_cross", x)
+        return after.mlp(x + drop("mlp", self.mlp(before.mlp(x), context)))
 
     def mlp(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
+        """Applies the feed-forward network to each token."""
         style = self.shape.style
         hidden = ACTIVATIONS[style.activation](self.mlp_up(x_DxLxB))
         if style.gated:
@@ -126,29 +89,34 @@ class Block(nn.Module):
         return self.mlp_down(context.hook("mlp_hidden", hidden))
 
     def residual(self, branch: str, x: jax.Array, context: Context) -> jax.Array:
-        """Adds the branch `attention`, `cross` or `mlp` to the stream, with its norms."""
-        norm, post_norm = (getattr(self, f"{branch}_{name}") for name in ("norm", "post_norm"))
+        """Adds the branch `attention`, `cross` or `mlp` to the stream, as `__call__` does."""
+        before, after = (getattr(norms, branch) for norms in self._norms())
+        return after(x + context.dropout(branch, getattr(self, branch)(before(x), context)))
 
-        def f(y: jax.Array) -> jax.Array:
-            return context.dropout(branch, getattr(self, branch)(y, context))
+    def _with_own_residual(self, x: jax.Array, context: Context) -> jax.Array:
+        x = context.hook("resid_mid", self.residual("attention", x, context))
+        if context.has_encoder:
+            x = context.hook("resid_cross", self.residual("cross", x, context))
+        return self.residual("mlp", x, context)
 
-        match self.shape.style.norm_position:
-            case "before":
-                return x + f(norm(x))
-            case "after":
-                return norm(x + f(x))
-            case _:
-                return post_norm(x + f(norm(x)))
+    def _norms(self) -> tuple[_Norms, _Norms]:
+        """Returns the norms on each branch's input, and those on each residual sum."""
+        first = _Norms(self.attention_norm, self.cross_norm, self.mlp_norm)
+        second = _Norms(self.attention_post_norm, self.cross_post_norm, self.mlp_post_norm)
+        placed = {"before": (first, _Norms()), "after": (_Norms(), first), "both": (first, second)}
+        return placed[self.shape.style.norm_position]
 
 
 class Transformer(nn.Module):
-    """The weights of a decoder, and its three parts: `embed`, `stack` and `unembed`."""
+    """Maps tokens to logits. `Decoder` adds generation, one token at a time."""
 
     shape: ModelShape
     scheme: type[PositionScheme]
     layout: Layout
     kernel: Attend = attend
     block_class: type[Block] = Block
+    mixers: tuple[type[SequenceMixer], ...] = (Attention,)
+    """The layers take these in turn."""
     hooks: Hooks = no_hooks
     remat: bool = False
 
@@ -157,31 +125,82 @@ class Transformer(nn.Module):
         embedding = TiedEmbedding if style.tied_head else Embedding
         self.tokens = embedding(shape.vocabulary, shape.width, shape.dtype, style.embedding_std)
         self.positions = self.scheme(shape, self.layout)
-        self.block = [self.block_class(shape) for _ in range(shape.layers)]
+        self.block = [self.block_class(shape, self.mixer_at(n)) for n in range(shape.layers)]
         self.final_norm = norm_of(style)
         self.head = Dense(shape.vocabulary, style.init_std, use_bias=False)
 
+    def __call__(
+        self,
+        tokens_LxB: jax.Array,
+        positions_LxB: jax.Array,
+        last: int,
+        dropout: Dropout = NO_DROPOUT,
+        trim: bool = True,
+    ) -> jax.Array:
+        """Returns the logits (V x last x B) after the prompt's last token and each later one.
+
+        Without `trim`, it returns those after every token.
+        """
+        tokens, mask = Tokens.of(tokens_LxB, positions_LxB), self.mask(len(tokens_LxB) - last)
+        context = self.context("decoder", tokens, mask, dropout)
+        x = dropout("embedding", self.embed(tokens_LxB, positions_LxB))
+        x, _ = self.stack(self.block, x, context, last if trim else None)
+        return self.unembed(x, context)
+
     def embed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        """Returns the tokens' vectors (DxLxB), with whatever the position scheme adds."""
         return self.positions.embed(self.tokens(tokens_LxB), positions_LxB)
 
     def stack(
-        self, blocks: Sequence[Block], embedded_DxLxB: jax.Array, contexts: Sequence[Context]
-    ) -> jax.Array:
-        """Applies a block for each context. A looped model has more contexts than blocks."""
-        x = embedded_DxLxB
-        for context in contexts:
-            if self.shape.style.input_injection and context.depth and context.layer == 0:
+        self,
+        blocks: Sequence[Block],
+        embedded_DxLxB: jax.Array,
+        context: Context,
+        last: int | None = None,
+        states: Sequence[Any] = (),
+    ) -> tuple[jax.Array, tuple[Any, ...]]:
+        """Applies the blocks in turn, once for each loop. Returns the stream and mixers' states.
+
+        Without `states`, no token comes before these. The stream keeps only its `last` tokens.
+        """
+        x, top, new_states = embedded_DxLxB, self.shape.depth - 1, []
+        for depth, state in enumerate(states or [None] * self.shape.depth):
+            here = context._replace(depth=depth)
+            if self.shape.style.input_injection and depth and here.layer == 0:
                 x += embedded_DxLxB
-            x = context.hook("resid_pre", x)
-            x = context.hook("resid_post", context.apply(blocks[context.layer], x))
-        return x
+            x = here.hook("resid_pre", x)
+            x, state = apply_block(
+                blocks[here.layer], x, state, here, last if depth == top else None
+            )
+            x = here.hook("resid_post", x)
+            new_states.append(state)
+        return x, tuple(new_states)
+
+    def unembed(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
+        """Returns the logits (VxLxB) for the stream after the last block."""
+        x = self.finish(x_DxLxB.astype(jnp.float32))
+        if self.shape.style.inner_dropout:
+            x = context.dropper("final", x)
+        x = hooked(self.hooks, "final", x, context.queries)
+        if isinstance(self.tokens, TiedEmbedding):
+            return self.tokens.logits(x * self.shape.style.head_scale)
+        return self.head(x)
 
     def finish(self, x_DxLxB: jax.Array) -> jax.Array:
-        """What the head reads."""
+        """Returns what the head reads."""
         return self.final_norm(x_DxLxB)
 
-    def unembed(self, x_DxLxB: jax.Array) -> jax.Array:
-        """The logits, VxLxB."""
-        if isinstance(self.tokens, TiedEmbedding):
-            return self.tokens.logits(x_DxLxB * self.shape.style.head_scale)
-        return self.head(x_DxLxB)
+    def context(self, kind: Kind, tokens: Tokens, mask: Mask, dropout: Dropout) -> Context:
+        """Returns what the first block of a stack is told, if these tokens are its whole text."""
+        pieces = self.positions, self.kernel, dropout, self.hooks
+        return Context(kind, 0, *pieces, mask, tokens, tokens, remat=self.remat)
+
+    @nn.nowrap
+    def mask(self, prompt: int) -> Mask:
+        """Returns the decoder's mask, for a text whose first `prompt` tokens need no logits."""
+        return Mask(causal=True, window=self.shape.window)
+
+    @nn.nowrap
+    def mixer_at(self, depth: int) -> type[SequenceMixer]:
+        """Returns the kind of mixer that the stream meets after this many blocks."""
+        return self.mixers[depth % self.shape.layers % len(self.mixers)]

@@ -33,7 +33,13 @@ def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
 
 
 class Dense(nn.Module):
-    """A linear layer on the first axis. Its kernel is outputs by inputs, as in PyTorch."""
+    """Applies a linear layer to the first axis. Its kernel is outputs by inputs, as in PyTorch.
+
+    Attributes:
+        features: The size of the result's first axis.
+        init_std: The standard deviation of the kernel's first values.
+        use_bias: Whether to add a learned bias, which starts at 0.
+    """
 
     features: int
     init_std: float = INIT_STD
@@ -44,7 +50,10 @@ class Dense(nn.Module):
         inputs = x.shape[0]
         init = nn.initializers.normal(self.init_std)
         kernel = _weights(self, "kernel", init, (self.features, inputs))
-        y = product(kernel.astype(x.dtype), x.reshape(inputs, -1))
+        if x.ndim == 1:  # One token of one example, in a recurrent mixer's step.
+            y = kernel.astype(x.dtype) @ x
+        else:
+            y = product(kernel.astype(x.dtype), x.reshape(inputs, -1))
         if self.use_bias:
             y += _per_feature(_weights(self, "bias", nn.initializers.zeros, (self.features,)), y)
         return y.reshape(self.features, *x.shape[1:])
@@ -82,17 +91,33 @@ class RmsNorm(nn.Module):
 
 
 def norm_of(style: Style) -> Callable[[jax.Array], jax.Array]:
+    """Returns a new norm of the kind that `model.norm` names."""
     match style.norm:
         case "layer":
             return LayerNorm(style.norm_epsilon, style.biases)
         case "rms":
             return RmsNorm(style.norm_epsilon)
         case _:
-            return lambda x: x
+            return identity
+
+
+def identity(x: jax.Array) -> jax.Array:
+    return x
+
+
+def unit_length(x: jax.Array, axis: int) -> jax.Array:
+    """Scales the vectors along this axis to length 1. Zeros stay zeros."""
+    return x * jax.lax.rsqrt(jnp.square(x).sum(axis, keepdims=True) + 1e-6)
+
+
+def sum_over_later_keys(x_HxQxKxB: jax.Array) -> jax.Array:
+    """Returns for each key the sum of the terms of all keys after it."""
+    later = jnp.pad(x_HxQxKxB[:, :, 1:], ((0, 0), (0, 0), (0, 1), (0, 0)))
+    return jax.lax.cumsum(later, axis=2, reverse=True)
 
 
 def gelu(x: jax.Array) -> jax.Array:
-    """The tanh form, with its constants gathered so that it takes two fewer products."""
+    """Computes GELU's tanh form, with its constants gathered to save two products."""
     slope = math.sqrt(2 / math.pi)
     half = 0.5 * x
     return half + half * jnp.tanh(x * (slope + 0.044715 * slope * x * x))
@@ -107,13 +132,13 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
 
 
 def _by_one_hot(table_DxV: jax.Array, ids: jax.Array) -> jax.Array:
-    """A small product beats a gather, and its gradient beats a scatter."""
+    """Looks ids up by a product, which for a small table beats a gather and a scatter."""
     one_hot = jax.nn.one_hot(ids.reshape(-1), table_DxV.shape[1], axis=0)
     return jnp.matmul(table_DxV, one_hot, precision="highest")
 
 
 class Embedding(nn.Module):
-    """A learned vector for each id. Ids outside the table, such as padding, get zeros."""
+    """Looks up a learned vector for each id. Ids outside the table, such as padding, get zeros."""
 
     entries: int
     features: int
@@ -133,7 +158,7 @@ class Embedding(nn.Module):
 
 
 class TiedEmbedding(nn.Module):
-    """An `Embedding` that is the head too, so it has a kernel's layout."""
+    """Serves as `Embedding` and as the head, so it has a kernel's layout."""
 
     entries: int
     features: int
@@ -171,7 +196,7 @@ class Dropout(struct.PyTreeNode):
         return np.uint32(rate * 2**32)
 
     def keep(self, site: str, shape: tuple[int, ...]) -> jax.Array:
-        """A mask of `shape` for each example, with the batch last."""
+        """Returns a mask of `shape` for each example, with the batch last."""
         assert self.seeds_B is not None
         seeds_B = mix_bits(self.seeds_B ^ jnp.uint32(zlib.crc32(site.encode())))
         index = jnp.uint32(0)

@@ -1,7 +1,7 @@
 """The position interface. Every hook is optional; attention knows no scheme by name.
 
 `Locator` gives tokens their ids. It has no parameters and sees one example. `PositionScheme`
-turns ids into embeddings, rotations or score biases, on a batch in the model's layout.
+turns ids into embeddings, rotations, biases or attention weights, on a batch in the model's layout.
 """
 
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -18,22 +18,22 @@ Kind = Literal["decoder", "encoder", "cross"]
 
 
 class Locator:
-    """Counts tokens from 0.
+    """Gives each token of one example its position id. The default counts tokens from 0.
 
     `begin` may read the whole prompt, but `advance` sees one token at a time. Training and
     generation both go through them, so ids cannot look ahead or differ between the two.
     """
 
     def begin(self, prompt_P: jax.Array, key: jax.Array | None) -> Any:
-        """The state before the first token. `key` is random in training and None otherwise."""
+        """Returns the state before the first token. `key` is random in training, or else None."""
         return jnp.int32(0)
 
     def advance(self, state: Any, token: jax.Array) -> tuple[Any, jax.Array]:
-        """The next state, and this token's id."""
+        """Returns the next state, and this token's id."""
         return state + 1, state
 
     def locate(self, state: Any, tokens_L: jax.Array) -> tuple[Any, jax.Array]:
-        """`advance` over a sequence. Padding takes no position and gets id 0."""
+        """Applies `advance` to a sequence. Padding takes no position and gets id 0."""
         if type(self).advance is Locator.advance:  # Counting needs no loop.
             real_L = tokens_L != NO_TOKEN
             return state + real_L.sum(), jnp.where(real_L, state + jnp.cumsum(real_L) - 1, 0)
@@ -48,7 +48,7 @@ class Locator:
 
 
 class Site(NamedTuple):
-    """One attention, and the tokens that meet in it."""
+    """Describes one attention, and the tokens that meet in it."""
 
     kind: Kind
     layer: int
@@ -56,10 +56,23 @@ class Site(NamedTuple):
     key_ids_KxB: jax.Array
     distances_QxK: jax.Array
     """How many tokens the key lies before the query. It has no meaning in cross-attention."""
+    visible_QxKxB: Any = None
+    """False where the mask hides a key, or the key is padding."""
+    query_features: Any = None
+    key_features: Any = None
+    """What the scheme's `features` returned for the queries' tokens, and for the keys'."""
 
 
 class PositionScheme(nn.Module):
-    """One instance serves all layers of a model, in the encoder as in the decoder."""
+    """Tells a model where its tokens stand, through any of the hooks below.
+
+    One instance serves all layers, in the encoder as in the decoder. Name a subclass in
+    `model.position`. See docs/extending.md.
+
+    Attributes:
+        shape: The model's dimensions.
+        layout: What the format tells about its text.
+    """
 
     shape: ModelShape
     layout: Layout
@@ -67,6 +80,9 @@ class PositionScheme(nn.Module):
     shares_ids: ClassVar[bool] = False
     """If so, the decoder keeps the encoder's ids, and `rotate` and `score` act in cross-attention.
     If not, its ids start again from 0, and cross-attention compares content alone."""
+    causal: ClassVar[bool] = False
+    """Whether it reads the keys between each key and its query. Keys then come in the text's order,
+    and an encoder is refused."""
     counts_items: ClassVar[bool] = False
     """Whether its ids rest on the format's `role` of each token."""
     score_divisor: ClassVar[float] = 1.0
@@ -74,28 +90,57 @@ class PositionScheme(nn.Module):
 
     @nn.nowrap
     def refusal(self) -> str | None:
-        """Why the scheme has no meaning on this layout or shape, if it has none."""
+        """Returns why the scheme has no meaning on this layout or shape, if it has none."""
         return None
 
     @nn.nowrap
     def locator(self) -> Locator:
+        """Returns what gives tokens their ids."""
         return Locator()
 
     @nn.nowrap
     def capacity(self) -> int | None:
-        """The first id that the scheme cannot represent. Reading it ends the generation."""
+        """Returns the first id that the scheme cannot represent. Reading it ends the generation."""
         return None
 
     def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
-        """Token embeddings with position added."""
+        """Returns the token embeddings with position added."""
         return x_DxLxB
 
     def rotate(self, x_HxExLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
-        """Queries or keys, transformed before they are cached or compared."""
+        """Transforms queries and keys alike, before they are cached or compared."""
         return x_HxExLxB
+
+    def rotate_queries(self, x_HxExLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        """Transforms the queries alone. The default is `rotate`."""
+        return self.rotate(x_HxExLxB, positions_LxB)
+
+    def rotate_keys(self, x_HxExLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        """Transforms the keys alone. The default is `rotate`."""
+        return self.rotate(x_HxExLxB, positions_LxB)
+
+    def features(self, site: Site, x_DxLxB: jax.Array) -> Any:
+        """Returns what to keep beside each token's key, from that token's input to the attention.
+
+        That is an array whose last axes are LxB, or a tree of them. `score` and `weigh` find it in
+        their site, with zeros for padding.
+        """
+        return None
 
     def score(
         self, site: Site, queries_HxExQxB: jax.Array, keys_HxExKxB: jax.Array
     ) -> jax.Array | None:
-        """A term to add to the scaled attention scores, broadcastable to HxQxKxB."""
+        """Returns a term to add to the scaled attention scores, broadcastable to HxQxKxB."""
         return None
+
+    def weigh(self, site: Site, scores_HxQxKxB: jax.Array) -> jax.Array:
+        """Turns the scores into attention weights. Hidden keys score -1e30, and then weigh 0."""
+        return jax.nn.softmax(scores_HxQxKxB, axis=2)
+
+
+ATTENTION_HOOKS = "rotate", "rotate_queries", "rotate_keys", "features", "score", "weigh"
+
+
+def overrides(scheme: type[PositionScheme], *hooks: str) -> bool:
+    """Tells whether the scheme defines any of these hooks."""
+    return any(getattr(scheme, name) is not getattr(PositionScheme, name) for name in hooks)

@@ -103,7 +103,7 @@ def _earlier_files(folder: Path) -> list[str]:
 
 
 def _attention(setting: Setting) -> tuple[str, list[Figure]]:
-    """Of the lowest seed's newest checkpoint. If that cannot be loaded, it gives the cause."""
+    """Returns a caption and the attention maps of the lowest seed, or why there are none."""
     if setting["few_shot"]:
         return "A prompted model has no maps here.", []
     try:
@@ -111,6 +111,8 @@ def _attention(setting: Setting) -> tuple[str, list[Figure]]:
     except InputError as error:
         return str(error), []
     experiment, config = loaded.experiment, loaded.run.config
+    if not experiment.model().attending:
+        return "This model has no attention.", []
     task, length = experiment.task, min(config.data.digits, _ATTENDED_LENGTH)
     problem = task.draw(np.random.RandomState(0), [length] * task.operand_count, 0.1)
     caption = f"Seed {config.seed} at step {loaded.step:,}, on {task.write_problem(problem)}."

@@ -31,5 +31,5 @@ def changes(stored: Mapping[str, str] | None, present: Mapping[str, str]) -> lis
 
 
 def answering(identity: Mapping[str, str]) -> Identity:
-    """Without the optimizer, whose code cannot change what given weights answer."""
-    return {key: value for key, value in identity.items() if key != "optimizer.name"}
+    """Leaves out the optimizer and the loss, whose code cannot change what given weights answer."""
+    return {key: value for key, value in identity.items() if key not in ("optimizer.name", "loss")}

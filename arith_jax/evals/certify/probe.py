@@ -14,7 +14,7 @@ from arith_jax.positions.base import Site
 from arith_jax.runtime import devices, tuning
 from arith_jax.types import Params
 
-_PROJECTIONS = "query", "key", "value"
+_VECTORS = "resid_pre", "attention/queries", "attention/keys", "attention/values"
 
 
 class Probe:
@@ -77,21 +77,15 @@ class Probe:
         return jnp.where(jnp.isfinite(logits_VxB).all(axis=0), margins_B, -jnp.inf)
 
     def _vectors(self, params: Params, tokens_LxB: jax.Array) -> jax.Array:
-        shape, streams = self._experiment.shape, []
+        block, found = f"block_{self._experiment.shape.depth - 1}", {}
 
-        def keep(x: jax.Array, *_: Any) -> jax.Array:
-            streams.append(x)
+        def keep(name: str, x: jax.Array, *_: Any) -> jax.Array:
+            found[name] = x[..., -1, :].reshape(-1, x.shape[-1])
             return x
 
-        # The projections are recorded as the model makes them, whatever comes before them.
-        model = self._experiment.model().clone(
-            hooks={f"block_{shape.depth - 1}/resid_pre": keep}.get
-        )
-        recorded = self._apply(
-            model, params, tokens_LxB, capture_intermediates=lambda x, _: x.name in _PROJECTIONS
-        )[1]["intermediates"][f"block_{shape.layers - 1}"]["attention"]
-        found = streams[0], *(recorded[name]["__call__"][-1] for name in _PROJECTIONS)
-        return jnp.stack([x_DxLxB[:, -1] for x_DxLxB in found], axis=1)
+        hooks = {f"{block}/{name}": functools.partial(keep, name) for name in _VECTORS}
+        self._apply(self._experiment.model().clone(hooks=hooks.get), params, tokens_LxB)
+        return jnp.stack([found[name] for name in _VECTORS], axis=1)
 
     def _scores(self, model: Any, queries_HxEx1xB: jax.Array, keys_HxExLxB: jax.Array) -> jax.Array:
         scheme, rows = model.positions, len(self._positions_L)
@@ -104,7 +98,7 @@ class Probe:
         bias = scheme.score(site, queries, keys)
         return scores_HxLxB if bias is None else (scores_HxLxB + bias[:, 0]) / scheme.score_divisor
 
-    def _apply(self, model: Any, params: Params, tokens_LxB: jax.Array, **options: Any) -> Any:
+    def _apply(self, model: Any, params: Params, tokens_LxB: jax.Array) -> Any:
         positions_L = self._positions_L[-len(tokens_LxB) :]
         positions_LxB = jnp.broadcast_to(positions_L[:, None], tokens_LxB.shape)
-        return model.apply({"params": params}, tokens_LxB, positions_LxB, 1, **options)
+        return model.apply({"params": params}, tokens_LxB, positions_LxB, 1)

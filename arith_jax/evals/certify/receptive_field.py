@@ -8,8 +8,10 @@ from arith_jax.errors import InputError
 from arith_jax.evals.certify.graph import AFTER, BEFORE, Graph, Ids, Move
 from arith_jax.experiment import Experiment
 from arith_jax.formats.automaton import Step
+from arith_jax.models.attention import Attention
 
 _BY_DISTANCE = "none", "alibi", "rope", "t5", "deberta"
+_BY_CONTENT = "cope", "forgetting", "stick_breaking", "path"
 _MAX_TOKENS = 64
 
 
@@ -110,6 +112,12 @@ def _refusal(experiment: Experiment) -> str | None:
         return "only models that were trained from scratch are covered"
     if own := [name for name in pieces if ":" in name]:
         return f"nothing is known of what the code of {own[0]} does"
+    if set(experiment.mixers) != {Attention}:
+        return f"the state of its mixer, {model.mixer}, depends on the whole text"
+    if model.qk_norm or shape.heads * shape.head_width != shape.width:
+        return "the bounds cover neither model.qk_norm nor heads that do not add up to the width"
+    if model.position in _BY_CONTENT:
+        return f"with the scheme {model.position}, one key's weight depends on the other tokens"
     if model.architecture != "decoder":
         return "an encoder-decoder sees its whole prompt at every step"
     if model.dtype != "float32":
@@ -118,8 +126,11 @@ def _refusal(experiment: Experiment) -> str | None:
         if shape.depth > 1 or shape.window:
             return "a `column` model must have one layer, no loops and no window"
     elif model.position not in _BY_DISTANCE:
+        cause = "what it sees depends on where it is in the text"
+        if model.position == "hard_alibi":
+            cause = "some scores are infinite, and the allowance for rounding needs finite ones"
         return (
-            f"with the scheme {model.position}, what it sees depends on where it is in the text. "
+            f"with the scheme {model.position}, {cause}. "
             f"Covered are `column`, and with a window {', '.join(_BY_DISTANCE)}"
         )
     elif not shape.window:

@@ -1,1 +1,1 @@
-"""Faster ways to compute `transformer.attend`. A table test holds each of them equal to it."""
+"""Faster ways to compute `attention.attend`. A table test holds each of them equal to it."""

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from arith_jax.models.tokens import Bias, Heads, Mask
-from arith_jax.models.transformer import MASKED
+from arith_jax.models.attention import MASKED
+from arith_jax.models.tokens import Bias, Heads, Mask, Weigh
 from arith_jax.runtime.backend import cpu_barrier
 
 
 class Operands(NamedTuple):
-    """The arguments of `attend`, as one value that a kernel can cut into pieces."""
+    """Holds the arguments of `attend`, as one value that a kernel can cut into pieces."""
 
     queries: Heads
     keys: Heads
@@ -22,6 +22,7 @@ class Operands(NamedTuple):
     mask: Mask
     scale: float
     on_weights: Callable[[jax.Array], jax.Array] | None = None
+    weigh: Weigh | None = None
 
     @property
     def query_count(self) -> int:
@@ -32,7 +33,7 @@ class Operands(NamedTuple):
         return len(self.keys.tokens.indices_L)
 
     def scores(self, products_HxQxKxB: jax.Array) -> jax.Array:
-        """What goes into the softmax, given the dot products of queries and keys."""
+        """Returns what goes into the softmax, given the dot products of queries and keys."""
         scores = products_HxQxKxB.astype(jnp.float32) * self.scale
         if self.bias is not None:
             # Without the barrier, XLA looks the bias up again for every example.
@@ -40,12 +41,17 @@ class Operands(NamedTuple):
         return jnp.where(self.mask(self.queries.tokens, self.keys.tokens), scores, MASKED)
 
     def weights(self, scores_HxQxKxB: jax.Array) -> jax.Array:
-        weights = jax.nn.softmax(scores_HxQxKxB, axis=2).astype(self.values.dtype)
+        """Returns the attention weights, after any dropout and hook."""
+        if self.weigh is None:
+            weights = jax.nn.softmax(scores_HxQxKxB, axis=2)
+        else:
+            weights = self.weigh(self.queries, self.keys, scores_HxQxKxB)
+        weights = weights.astype(self.values.dtype)
         return weights if self.on_weights is None else self.on_weights(weights)
 
 
 class Kernel(abc.ABC):
-    """It is called as `attend` is."""
+    """Computes what `attend` does, from the same arguments."""
 
     def __call__(self, *arguments: Any) -> jax.Array:
         return self.attend(Operands(*arguments))

@@ -35,6 +35,7 @@ class Flash(Fused):
             and width <= _WIDEST_HEAD
             and operands.bias is None
             and operands.on_weights is None
+            and operands.weigh is None
             and tuning.MIN_FLASH_QUERIES <= operands.query_count <= tuning.MAX_FLASH_QUERIES
         )
 

@@ -42,7 +42,7 @@ def _across_the_batch(operands: Operands) -> jax.Array:
         block = SUM_BLOCK // 2 if values.shape[1] >= tuning.WIDE_HEAD else SUM_BLOCK
         return dot(cpu_barrier(weights_HxQxKxB)[:, None], values[:, :, None], 3, block)
 
-    if operands.key_count <= 2 * SUM_BLOCK or operands.on_weights is not None:
+    if operands.key_count <= 2 * SUM_BLOCK or operands.on_weights or operands.weigh:
         return mix(operands.weights(scores))
     # Long sequences come in narrow batches, over which alone XLA would not vectorise exp.
     scores = cpu_barrier(scores)
@@ -55,6 +55,8 @@ def _one_example(operands: Operands) -> jax.Array:
     queries, keys = (x.vectors_HxExLxB[..., 0] for x in (operands.queries, operands.keys))
     values = operands.values[..., 0]
     scores = cpu_barrier(operands.scores((queries.swapaxes(1, 2) @ keys)[..., None])[..., 0])
+    if operands.weigh is not None:
+        return (values @ operands.weights(scores[..., None])[..., 0].swapaxes(1, 2))[..., None]
     # Blocks of keys stand in for the batch, so that maxima and sums run in vector registers.
     blocks = *scores.shape[:2], -1, 1 if operands.key_count % SUM_BLOCK else SUM_BLOCK
     top = cpu_barrier(cpu_barrier(scores.reshape(blocks).max(KEY_AXIS)).max(KEY_AXIS))

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -70,13 +71,13 @@ def in_stages(attend: Piece, operands: Operands) -> jax.Array:
     return jax.lax.switch(stage, [functools.partial(within, slots) for slots in stages])
 
 
-def _examples(heads: Heads) -> tuple[jax.Array, ...]:
-    """The arrays that have a batch, each as a stack of batches of one."""
-    return tuple(map(_batch_first, (heads.vectors_HxExLxB, *heads.tokens[1:])))
+def _examples(heads: Heads) -> tuple[Any, ...]:
+    """Returns the arrays that have a batch, each as a stack of batches of one."""
+    return jax.tree.map(_batch_first, (heads.vectors_HxExLxB, heads.features, *heads.tokens[1:]))
 
 
-def _heads(like: Heads, vectors: jax.Array, *of_tokens: jax.Array) -> Heads:
-    return Heads(vectors, Tokens(like.tokens.indices_L, *of_tokens))
+def _heads(like: Heads, vectors: jax.Array, features: Any, *of_tokens: jax.Array) -> Heads:
+    return Heads(vectors, Tokens(like.tokens.indices_L, *of_tokens), features)
 
 
 def _batch_first(x: jax.Array) -> jax.Array:

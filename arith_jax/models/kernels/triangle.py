@@ -5,9 +5,9 @@ import itertools
 import jax
 import jax.numpy as jnp
 
+from arith_jax.models.attention import MASKED
 from arith_jax.models.kernels.base import Kernel, Operands
 from arith_jax.models.tokens import KEY_AXIS
-from arith_jax.models.transformer import MASKED
 from arith_jax.nn.products import product
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
@@ -54,6 +54,9 @@ def _with_queries_last(operands: Operands) -> jax.Array:
         scores += _turned(operands.bias(queries, keys))
     visible = _turned(operands.mask(queries.tokens, keys.tokens))
     scores = cpu_barrier(jnp.where(visible, scores, MASKED))
+    if operands.weigh is not None:
+        weights_HxQxKxB = operands.weights(scores.transpose(1, 3, 2, 0))
+        return jnp.moveaxis(product(values_BxHxExK, _turned(weights_HxQxKxB)), 0, -1)
     powers = jnp.exp(scores - jax.lax.stop_gradient(scores.max(KEY_AXIS, keepdims=True)))
     totals = powers.sum(KEY_AXIS, keepdims=True)
     if operands.on_weights is None:

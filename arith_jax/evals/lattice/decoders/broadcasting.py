@@ -43,7 +43,7 @@ class Broadcasting(OnDevice):
         unrolls = budget * model.shape.depth <= tuning.MAX_UNROLLED_BLOCKS
         stage = 1 if unrolls else -(-budget // tuning.MAX_STAGES)
         self.generator = self.generator._replace(
-            stage=budget if model.shape.window else stage, check_every=budget
+            stage=budget if model.ring else stage, check_every=budget
         )
 
     def answer_tile(self, tile: Window, device: jax.Device) -> tuple[Int64, int]:

@@ -1,0 +1,77 @@
+"""Gated DeltaNet (Yang et al. 2025): a matrix for each head, which the delta rule rewrites."""
+
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from arith_jax.models.mixer import Mixer
+from arith_jax.nn.layers import Dense, RmsNorm, unit_length
+
+_TAPS = 4
+_Arrays = tuple[jax.Array, ...]
+
+
+class DeltaNet(Mixer):
+    """Decays a memory S, moves what it holds for the key k towards the value v, and reads it at q.
+
+    That is S ← aS, and then S ← S + βk(v - Sᵀk)ᵀ. Queries, keys and values first pass a short
+    causal convolution.
+    """
+
+    negative_eigenvalues: ClassVar[bool] = False
+    """If so, β reaches 2, so that a step can reflect the memory (Grazzi et al. 2025)."""
+    configurable: ClassVar = ("negative_eigenvalues",)
+
+    def setup(self) -> None:
+        shape, deviation = self.shape, self.shape.style.init_std
+        inner = shape.heads * shape.head_width
+        self.query_key_value = Dense(3 * inner, deviation, use_bias=False)
+        self.decay, self.rate = (Dense(shape.heads, deviation, use_bias=False) for _ in range(2))
+        self.gate = Dense(inner, deviation, use_bias=False)
+        self.output = Dense(shape.width, shape.residual_std, use_bias=False)
+        self.output_norm = RmsNorm(shape.style.norm_epsilon)
+        taps = nn.initializers.normal((3 * _TAPS) ** -0.5)
+        self.taps = self.param("taps", taps, (_TAPS, 3 * inner))
+        self.log_speed = self.param("log_speed", _first_log_speed, (shape.heads,))
+        self.decay_bias = self.param("decay_bias", _first_decay_bias, (shape.heads,))
+
+    def init_state(self) -> _Arrays:
+        heads, width = self.shape.heads, self.shape.head_width
+        return jnp.zeros((heads, width, width)), jnp.zeros((_TAPS - 1, 3 * heads * width))
+
+    def before_steps(self, x_DxLxB: jax.Array) -> _Arrays:
+        interval = jax.nn.softplus(self.decay(x_DxLxB) + self.decay_bias[:, None, None])
+        decay_HxLxB = jnp.exp(-jnp.exp(self.log_speed)[:, None, None] * interval)
+        beta_HxLxB = jax.nn.sigmoid(self.rate(x_DxLxB)) * (2 if self.negative_eigenvalues else 1)
+        return self.query_key_value(x_DxLxB), decay_HxLxB, beta_HxLxB
+
+    def step(self, state: _Arrays, x: _Arrays) -> tuple[_Arrays, jax.Array]:
+        (memory_HxExE, recent), (projected, decay_H, beta_H) = state, x
+        recent = jnp.concatenate([recent, projected[None]])
+        convolved = jax.nn.silu((self.taps * recent).sum(axis=0))
+        query_HxE, key_HxE, value_HxE = convolved.reshape(3, self.shape.heads, -1)
+        query_HxEx1, key_HxEx1 = (unit_length(x, axis=1)[..., None] for x in (query_HxE, key_HxE))
+
+        memory_HxExE *= decay_H[:, None, None]
+        change_HxE = beta_H[:, None] * (value_HxE - (memory_HxExE * key_HxEx1).sum(axis=1))
+        memory_HxExE += key_HxEx1 * change_HxE[:, None]
+        found_HxE = (memory_HxExE * query_HxEx1).sum(axis=1) / math.sqrt(self.shape.head_width)
+        return (memory_HxExE, recent[1:]), found_HxE.ravel()
+
+    def after_steps(self, y: jax.Array, x_DxLxB: jax.Array) -> jax.Array:
+        y_ExHxLxB = y.reshape(self.shape.heads, -1, *y.shape[1:]).swapaxes(0, 1)
+        normalised = self.output_norm(y_ExHxLxB).swapaxes(0, 1).reshape(y.shape)
+        return self.output(normalised * jax.nn.silu(self.gate(x_DxLxB)))
+
+
+def _first_log_speed(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    return jnp.log(jax.random.uniform(key, shape, minval=1e-3, maxval=16))
+
+
+def _first_decay_bias(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Draws biases whose softplus is log-uniform from 0.001 to 0.1, as the authors do."""
+    interval = 10 ** jax.random.uniform(key, shape, minval=-3, maxval=-1)
+    return jnp.log(jnp.expm1(interval))

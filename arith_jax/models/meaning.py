@@ -1,0 +1,55 @@
+"""Refuses model keys that have no meaning together, such as a window for a recurrence."""
+
+from collections.abc import Sequence
+
+from ml_collections import ConfigDict
+
+from arith_jax.errors import InputError
+from arith_jax.models.attention import Attention
+from arith_jax.models.lstm import Lstm
+from arith_jax.models.mixer import SequenceMixer
+from arith_jax.nn.shapes import ModelShape
+from arith_jax.positions.base import ATTENTION_HOOKS, PositionScheme, overrides
+
+
+def require_meaning(
+    model: ConfigDict,
+    shape: ModelShape,
+    scheme: type[PositionScheme],
+    mixers: Sequence[type[SequenceMixer]],
+) -> None:
+    """Raises `InputError`, naming the keys, if the scheme or a mixer does not go with the rest."""
+    if model.architecture != "decoder" and (reason := encoder_refusal(model, scheme, mixers)):
+        raise InputError(f"{reason}. Set model.architecture to decoder.")
+    if len(mixers) > shape.layers:
+        raise InputError(
+            f"model.mixer lists {len(mixers)} mixers, but model.layers is {shape.layers}."
+        )
+    if Attention in mixers:
+        return
+    only_in_attention = overrides(scheme, *ATTENTION_HOOKS) and not overrides(scheme, "embed")
+    idle = {
+        "model.window": shape.window,
+        "model.qk_norm": model.qk_norm,
+        f"model.position={model.position}": only_in_attention,
+        "model.head_width": model.head_width and set(mixers) == {Lstm},
+    }
+    for key in filter(idle.get, idle):
+        remedy = "Use none, or a scheme that embeds" if "=" in key else "Leave it out"
+        raise InputError(
+            f"{key} acts on attention, and with model.mixer={model.mixer} no layer attends. "
+            f"{remedy}."
+        )
+
+
+def encoder_refusal(
+    model: ConfigDict, scheme: type[PositionScheme], mixers: Sequence[type[SequenceMixer]]
+) -> str | None:
+    """Returns why these pieces have no meaning in an encoder, or None if they have one."""
+    if set(mixers) != {Attention}:
+        piece = f"The mixer {model.mixer}"
+    elif scheme.causal:
+        piece = f"The position scheme {model.position}"
+    else:
+        return None
+    return f"{piece} reads from left to right, and an encoder_decoder's encoder reads both ways"

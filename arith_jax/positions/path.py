@@ -1,0 +1,68 @@
+"""PaTH (Yang et al. 2025): each token between a key and its query reflects the query."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+
+from arith_jax.extend import Dense, PositionScheme, Site, unit_length
+
+_TAPS = 3
+
+
+class Path(PositionScheme):
+    """Scores key j for query i as kᵀ H(j+1) … H(i) q, with H = I - β w wᵀ.
+
+    A token's unit vector w comes from a causal convolution, and its β lies between 0 and 2.
+    """
+
+    causal = True
+
+    @nn.compact
+    def features(self, site: Site, x_DxLxB: jax.Array) -> tuple[jax.Array, jax.Array]:
+        name, shape, x = f"{site.kind}_{site.layer}", self.shape, x_DxLxB.astype(jnp.float32)
+        raw = Dense(shape.heads * shape.head_width, use_bias=False, name=f"{name}_w")(x)
+        beta_HxLxB = 2 * jax.nn.sigmoid(Dense(shape.heads, name=f"{name}_beta")(x))
+        return raw.reshape(shape.heads, -1, *x.shape[1:]), beta_HxLxB
+
+    @nn.compact
+    def score(self, site: Site, queries_HxExQxB: jax.Array, keys_HxExKxB: jax.Array) -> jax.Array:
+        """Returns what the reflections add to the plain score kᵀq."""
+        (raw, beta), count = site.key_features, keys_HxExKxB.shape[2]
+        first_taps, size = (
+            nn.initializers.normal((3 * _TAPS) ** -0.5),
+            (_TAPS, *raw.shape[:2], 1, 1),
+        )
+        taps = self.param(f"{site.kind}_{site.layer}_taps", first_taps, size)
+        padded = jnp.pad(raw, ((0, 0), (0, 0), (_TAPS - 1, 0), (0, 0)))
+        convolved = sum(taps[n] * padded[:, :, n : n + count] for n in range(_TAPS))
+        w = unit_length(jax.nn.silu(convolved), axis=1)
+        q, k = (x.astype(jnp.float32) for x in (queries_HxExQxB, keys_HxExKxB))
+        added = _one_query if q.shape[2] == 1 else _many_queries
+        return added(q, k, w, beta, site.visible_QxKxB) / math.sqrt(self.shape.head_width)
+
+
+def _one_query(
+    q: jax.Array, k: jax.Array, w: jax.Array, beta: jax.Array, visible_1xKxB: jax.Array
+) -> jax.Array:
+    """Reflects the query by one token after another, from its own back to the first."""
+
+    def back(turned_HxExB: jax.Array, token: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        key, w, beta = token
+        added_HxB = (key * (turned_HxExB - q[:, :, 0])).sum(axis=1)
+        return turned_HxExB - (beta * (w * turned_HxExB).sum(axis=1))[:, None] * w, added_HxB
+
+    tokens = tuple(jnp.moveaxis(x, -2, 0) for x in (k, w, beta * visible_1xKxB))
+    return jax.lax.scan(back, q[:, :, 0], tokens, reverse=True)[1].swapaxes(0, 1)[:, None]
+
+
+def _many_queries(
+    q: jax.Array, k: jax.Array, w: jax.Array, beta: jax.Array, visible_QxKxB: jax.Array
+) -> jax.Array:
+    """Finds how far every token moves every query at once, by the paper's triangular system."""
+    moves = w * beta[:, None]
+    on_ws, on_keys = (jnp.tril(jnp.einsum("hesb,hejb->bhsj", moves, x), -1) for x in (w, k))
+    along = jnp.einsum("heqb,hesb->bhqs", q, w) * jnp.moveaxis(visible_QxKxB, -1, 0)[:, None]
+    along = jax.lax.linalg.triangular_solve(on_ws, along, lower=True, unit_diagonal=True)
+    return -jnp.einsum("bhqs,bhsj->hqjb", along, on_keys)
