@@ -17,9 +17,9 @@ from arith_jax.inference.policy import ModelPolicy
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, batch_sizes
 from arith_jax.runtime.keys import key_of
+from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.feeds import feed_of
-from arith_jax.training.state import Updater
-from arith_jax.training.steps import Stepper
+from arith_jax.training.state import Optimizer
 from tests.helpers import (
     COPY,
     SMALL,
@@ -145,13 +145,13 @@ def test_a_gpus_queued_steps_give_the_cpus_weights(as_gpu, runs):
     experiments = [experiment_with(COPY | fresh | {"seed": seed}) for seed in range(runs)]
 
     def trained():
-        updater, feeds = Updater(experiments[0]), list(map(feed_of, experiments))
+        optimizer, feeds = Optimizer(experiments[0]), list(map(feed_of, experiments))
         assert len(set(feeds[0].buckets(0)[:7])) > 1
-        stepper = Stepper(updater, experiments, feeds)
-        placed = stepper.place([updater.first_state(x) for x in experiments])
+        dispatcher = Dispatcher(optimizer, experiments, feeds)
+        placed = dispatcher.place([optimizer.first_state(x) for x in experiments])
         for first, count in ((0, 2), (2, 5)):
-            placed, _ = stepper.advance(placed, [first] * runs, count)
-        return [(state.loss, state.params["head"]) for state in stepper.fetch(placed)]
+            placed, _ = dispatcher.advance(placed, [first] * runs, count)
+        return [(state.loss, state.params["head"]) for state in dispatcher.fetch(placed)]
 
     expected = trained()
     as_gpu()

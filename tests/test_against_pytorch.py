@@ -12,9 +12,9 @@ from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
 from arith_jax.evals.lattice.decoders.walking import Walking
 from arith_jax.evals.lattice.window import Window
 from arith_jax.exchange.sources import Found
+from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.feeds import FixedSet
-from arith_jax.training.state import Updater
-from arith_jax.training.steps import Stepper
+from arith_jax.training.state import Optimizer
 from tests.helpers import experiment_with, snapshot
 
 
@@ -75,14 +75,16 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
         tensors = {name: tensor.numpy().copy() for name, tensor in peer.state_dict().items()}
         return Found("peer", tensors, "").params(experiment.abstract_params())
 
-    updater = Updater(experiment)
-    stepper = Stepper(updater, [experiment], [FixedSet(examples, experiment.config.batch_size)])
-    state = stepper.place([updater.first_state(experiment, peers_params())])
+    optimizer = Optimizer(experiment)
+    dispatcher = Dispatcher(
+        optimizer, [experiment], [FixedSet(examples, experiment.config.batch_size)]
+    )
+    state = dispatcher.place([optimizer.first_state(experiment, peers_params())])
     for step in range(20):
-        state, (health,) = stepper.advance(state, [step], 1)
+        state, (health,) = dispatcher.advance(state, [step], 1)
         loss = peer.train_step(optimizer, torch.tensor(np.hstack(examples[:2])).long())
         assert health.loss == pytest.approx(float(loss), rel=1e-4)
-    ours, theirs = map(jax.tree.leaves, (stepper.fetch(state)[0].params, peers_params()))
+    ours, theirs = map(jax.tree.leaves, (dispatcher.fetch(state)[0].params, peers_params()))
     for mine, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(mine, expected, atol=2e-5)
 

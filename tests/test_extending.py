@@ -13,7 +13,7 @@ from arith_jax.cli.main import main
 from arith_jax.config.schema import make_config
 from arith_jax.extend import END, Environment, PositionScheme, Task, check_conformance
 from arith_jax.formats.plain import Plain
-from arith_jax.training.state import Updater
+from arith_jax.training.state import Optimizer
 from tests.helpers import COPY, ROOT, TINY, config_flags, experiment_with, slow, train_words
 
 
@@ -185,4 +185,4 @@ def test_pieces_take_options_and_a_config_imports_its_neighbour(cli, tmp_path, m
     flags = "--config.options.factor=3", "--config.options.momentum=0.5", "--print_config", "--json"
     experiment = experiment_with(cli("train", f"--config={tmp_path / 'mine.py'}", *flags))
     assert experiment.scheme(experiment.shape, None, parent=None).factor == 3.0
-    assert "trace" in Updater(experiment).abstract.optimizer
+    assert "trace" in Optimizer(experiment).abstract.optimizer

@@ -10,8 +10,8 @@ from arith_jax.models.attention import attend
 from arith_jax.nn.layers import Dropout
 from arith_jax.nn.products import product, spread
 from arith_jax.runtime import tuning
-from arith_jax.training.gradient import Batch, loss_and_gradient, microbatch_count
-from arith_jax.training.state import Updater
+from arith_jax.training.state import Optimizer
+from arith_jax.training.step import Batch, loss_and_gradient, microbatch_count
 from tests.helpers import TINY, experiment_with, random_params
 
 
@@ -66,8 +66,8 @@ def test_uneven_microbatches_give_the_gradient_of_the_whole_batch(monkeypatch, p
 
 
 def test_packed_and_unpacked_weights_are_stored_alike(monkeypatch):
-    packed = Updater(experiment_with(TINY))
+    packed = Optimizer(experiment_with(TINY))
     monkeypatch.setattr(tuning, "MAX_PACKED_WEIGHTS", 0)
-    unpacked = Updater(experiment_with(TINY))
+    unpacked = Optimizer(experiment_with(TINY))
     assert type(packed.packing) is not type(unpacked.packing)
     assert jax.tree.map(np.shape, packed.blank()) == jax.tree.map(np.shape, unpacked.blank())

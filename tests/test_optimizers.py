@@ -8,7 +8,7 @@ import pytest
 import arith_jax
 from arith_jax.config.schema import make_config
 from arith_jax.training.optimizer import schedule
-from arith_jax.training.state import Updater
+from arith_jax.training.state import Optimizer
 from tests.helpers import SMALL, TINY, experiment_with, random_params, slow, train_words
 
 SHORT = SMALL | {"steps": 20, "checkpoint_every": 10, "data.train_size": 200}
@@ -45,13 +45,13 @@ def test_resuming_is_bit_identical_with_any_optimizer(tmp_path, name):
 
 def after_steps(name, count):
     experiment = experiment_with(TINY | {"optimizer.name": name})
-    updater, params = Updater(experiment), random_params(experiment)
+    optimizer, params = Optimizer(experiment), random_params(experiment)
 
     def steps(params, gradients):
-        state = updater.initial(params)
+        state = optimizer.initial(params)
         for step, gradient in enumerate(gradients):
-            state = updater.update(state, updater.packing.pack(gradient), state.loss, step)
-        return updater.unpack(state).params
+            state = optimizer.update(state, optimizer.packing.pack(gradient), state.loss, step)
+        return optimizer.unpack(state).params
 
     return params, jax.jit(steps)(
         params, [random_params(experiment, seed) for seed in range(1, count + 1)]

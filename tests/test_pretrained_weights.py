@@ -13,9 +13,9 @@ from arith_jax import train_run
 from arith_jax.inference.inspection import forced_logits
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
+from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.feeds import FixedSet
-from arith_jax.training.state import Updater
-from arith_jax.training.steps import Stepper
+from arith_jax.training.state import Optimizer
 from arith_jax.training.train import pretrained_params
 from tests.helpers import experiment_with, hub, slow
 from tests.tiny_models import on_model, some_problems, tiny_tokenizer
@@ -212,10 +212,12 @@ def test_fine_tuning_takes_pytorchs_steps(torch, transformers, tmp_path):
     recipe |= {"optimizer.learning_rate": 1e-2, "optimizer.clip_norm": 0.5}
     experiment = experiment_with(on_model(tmp_path) | recipe)
     examples = experiment.codec.encode(experiment.data.splits.train)
-    updater = Updater(experiment)
-    stepper = Stepper(updater, [experiment], [FixedSet(examples, experiment.config.batch_size)])
-    placed = stepper.place([updater.first_state(experiment, pretrained_params(experiment))])
-    (ours,) = stepper.fetch(stepper.advance(placed, [0], 4)[0])
+    optimizer = Optimizer(experiment)
+    dispatcher = Dispatcher(
+        optimizer, [experiment], [FixedSet(examples, experiment.config.batch_size)]
+    )
+    placed = dispatcher.place([optimizer.first_state(experiment, pretrained_params(experiment))])
+    (ours,) = dispatcher.fetch(dispatcher.advance(placed, [0], 4)[0])
 
     named = dict(peer.named_parameters())
     spared = {k for k in named if any(x in k for x in ("shared", "layer_norm", "relative"))}

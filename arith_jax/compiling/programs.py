@@ -16,9 +16,9 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
 from arith_jax.runtime.devices import Program
+from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.feeds import feed_of
-from arith_jax.training.state import Updater
-from arith_jax.training.steps import Stepper
+from arith_jax.training.state import Optimizer
 
 _PAIRS = 100_000
 
@@ -39,11 +39,11 @@ def programs_of(experiment: Experiment, group: int) -> Iterator[Work]:
     """Yields training on all devices, alone and in a group, and decoding on one."""
     splits, config = experiment.data.splits, experiment.config
     if not config.few_shot:
-        feed, updater = feed_of(experiment), Updater(experiment)
+        feed, optimizer = feed_of(experiment), Optimizer(experiment)
         for name, runs in {"training": 1, "grouped_training": group}.items():
             if name == "training" or runs > 1:
-                stepper = Stepper(updater, [experiment] * runs, [feed] * runs)
-                program = stepper.program(len(feed.shapes) - 1 if runs == 1 else None)
+                dispatcher = Dispatcher(optimizer, [experiment] * runs, [feed] * runs)
+                program = dispatcher.program(len(feed.shapes) - 1 if runs == 1 else None)
                 yield Work(name, program, f"a step of {runs} run{'s' * (runs > 1)}")
 
     params = experiment.abstract_params()

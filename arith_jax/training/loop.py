@@ -9,9 +9,9 @@ from arith_jax.errors import InputError
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import hosts, interrupts, tuning
 from arith_jax.runtime.progress import progress_bar
-from arith_jax.training.state import TrainState, Updater
-from arith_jax.training.steps import Health, Stepper
-from arith_jax.training.trainee import Trainee
+from arith_jax.training.dispatch import Dispatcher, Health
+from arith_jax.training.run_state import RunState
+from arith_jax.training.state import Optimizer, TrainState
 
 _States = Callable[[], dict[int, TrainState]]
 """Fetches the runs' states from the devices, the first time that it is called."""
@@ -20,9 +20,9 @@ _States = Callable[[], dict[int, TrainState]]
 class Trainer:
     """Gives each trainee its `result`, or its `error`. One that fails does not stop the others."""
 
-    def __init__(self, trainees: Sequence[Trainee]) -> None:
+    def __init__(self, trainees: Sequence[RunState]) -> None:
         self._trainees, self._experiment = trainees, trainees[0].experiment
-        self._updater = Updater(self._experiment)
+        self._optimizer = Optimizer(self._experiment)
         self._predictor = Predictor.of(self._experiment, {})
         self._states: dict[int, TrainState] = {}
         """Of each run that is about to start, or has ended."""
@@ -30,35 +30,35 @@ class Trainer:
     def run(self) -> None:
         started, everyone = time.perf_counter(), range(len(self._trainees))
 
-        def resume(index: int, trainee: Trainee) -> None:
-            self._states[index] = trainee.resume(self._updater)
+        def resume(index: int, trainee: RunState) -> None:
+            self._states[index] = trainee.resume(self._optimizer)
 
-        def begin(index: int, trainee: Trainee) -> None:
+        def begin(index: int, trainee: RunState) -> None:
             trainee.begin(self._states[index], self._predictor)
 
-        def finish(index: int, trainee: Trainee) -> None:
+        def finish(index: int, trainee: RunState) -> None:
             trainee.finish(self._states.pop(index), self._predictor, started, len(everyone))
 
         self._each(everyone, resume)
         members = self._running(everyone)
-        stepper = self._prepared(members) if members else None
+        dispatcher = self._prepared(members) if members else None
         self._each(everyone, begin)  # Meanwhile the training step compiles.
-        if stepper and self._running(members):
-            self._train(stepper, members)
+        if dispatcher and self._running(members):
+            self._train(dispatcher, members)
         self._each(everyone, finish)
 
-    def _prepared(self, members: list[int]) -> Stepper:
+    def _prepared(self, members: list[int]) -> Dispatcher:
         trainees = [self._trainees[index] for index in members]
-        stepper = Stepper(
-            self._updater, [x.experiment for x in trainees], [x.feed for x in trainees]
+        dispatcher = Dispatcher(
+            self._optimizer, [x.experiment for x in trainees], [x.feed for x in trainees]
         )
-        stepper.prepare([x.step for x in trainees], 1)
-        return stepper
+        dispatcher.prepare([x.step for x in trainees], 1)
+        return dispatcher
 
-    def _train(self, stepper: Stepper, members: list[int]) -> None:
+    def _train(self, dispatcher: Dispatcher, members: list[int]) -> None:
         """Trains the runs to their ends. One that has ended or failed keeps its place, ignored."""
         trainees = [self._trainees[index] for index in members]
-        placed = stepper.place([self._states[index] for index in members])
+        placed = dispatcher.place([self._states[index] for index in members])
         for index in self._running(members):
             del self._states[index]
         stride, seconds = tuning.FIRST_DISPATCH, tuning.SECONDS_PER_DISPATCH
@@ -72,13 +72,14 @@ class Trainer:
             while running := self._running(members):
                 active = [self._trainees[index] for index in running]
                 count = min(
-                    min(x.steps_to_next_record, stepper.max_steps(x.step), stride) for x in active
+                    min(x.steps_to_next_record, dispatcher.max_steps(x.step), stride)
+                    for x in active
                 )
                 started = time.perf_counter()
-                placed, healths = stepper.advance(placed, [x.step for x in trainees], count)
+                placed, healths = dispatcher.advance(placed, [x.step for x in trainees], count)
                 fitting = int(seconds * count / (time.perf_counter() - started))
                 health = dict(zip(members, healths, strict=True))
-                states = functools.cache(functools.partial(_fetch, stepper, placed, members))
+                states = functools.cache(functools.partial(_fetch, dispatcher, placed, members))
                 self._measure(running, count, health, states)
                 signals, strides = zip(*hosts.gather([signal(), fitting]), strict=True)
                 stride = max(1, min(tuning.MAX_STEPS_PER_DISPATCH, *strides))
@@ -96,7 +97,7 @@ class Trainer:
     def _measure(
         self, running: list[int], count: int, health: dict[int, Health], states: _States
     ) -> None:
-        def measure(index: int, trainee: Trainee) -> None:
+        def measure(index: int, trainee: RunState) -> None:
             trainee.count_steps(count, health[index])
             if trainee.due_to_measure:
                 trainee.measure(states()[index], self._predictor)
@@ -104,7 +105,7 @@ class Trainer:
         self._each(running, measure)
 
     def _save(self, running: list[int], interrupted: bool, states: _States) -> None:
-        def save(index: int, trainee: Trainee) -> None:
+        def save(index: int, trainee: RunState) -> None:
             if interrupted or trainee.due_to_save:
                 trainee.save(states()[index])
             if trainee.at_end:
@@ -115,7 +116,7 @@ class Trainer:
     def _running(self, indices: Iterable[int]) -> list[int]:
         return [i for i in indices if not (self._trainees[i].error or self._trainees[i].at_end)]
 
-    def _each(self, indices: Iterable[int], work: Callable[[int, Trainee], None]) -> None:
+    def _each(self, indices: Iterable[int], work: Callable[[int, RunState], None]) -> None:
         for index in indices:
             trainee = self._trainees[index]
             try:
@@ -125,5 +126,5 @@ class Trainer:
                 trainee.error = error
 
 
-def _fetch(stepper: Stepper, placed: TrainState, members: list[int]) -> dict[int, TrainState]:
-    return dict(zip(members, stepper.fetch(placed), strict=True))
+def _fetch(dispatcher: Dispatcher, placed: TrainState, members: list[int]) -> dict[int, TrainState]:
+    return dict(zip(members, dispatcher.fetch(placed), strict=True))

@@ -5,7 +5,7 @@ import jax
 from arith_jax.data.space import Rng
 from arith_jax.experiment import Experiment
 from arith_jax.runtime import backend, memory
-from arith_jax.training.gradient import microbatch_count
+from arith_jax.training.step import microbatch_count
 
 _BYTES_OF_A_PROBLEM = 150
 

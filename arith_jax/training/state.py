@@ -28,7 +28,7 @@ class TrainState(NamedTuple):
     """On the last step's batch, before its update."""
 
 
-class Updater:
+class Optimizer:
     """Makes and updates a `TrainState`. It knows none of the optimizer's fields."""
 
     def __init__(self, experiment: Experiment) -> None:
@@ -41,7 +41,7 @@ class Updater:
         self.packing = (Packing if flat else Unflattened)(self._like)
         weights = jax.eval_shape(self.packing.pack, self._like)
         try:
-            self._form = jax.eval_shape(lambda x: self._optimizer().init(x), weights)
+            self._form = jax.eval_shape(lambda x: self._transformation().init(x), weights)
             self._names = _names(self._form)
             self.abstract = jax.eval_shape(self.initial, self._like)
             jax.eval_shape(self._trial, self.abstract)
@@ -68,7 +68,9 @@ class Updater:
     def initial(self, params: Params) -> TrainState:
         """Packed."""
         weights = self.packing.pack(params)
-        return TrainState(weights, self._named(self._optimizer().init(weights)), jnp.float32(0))
+        return TrainState(
+            weights, self._named(self._transformation().init(weights)), jnp.float32(0)
+        )
 
     def update(
         self,
@@ -79,7 +81,7 @@ class Updater:
         options: Hyperparameters = None,
     ) -> TrainState:
         """One step on a packed state."""
-        updates, held = self._optimizer(options).update(
+        updates, held = self._transformation(options).update(
             gradient, self._unnamed(state.optimizer), state.params, step=step, value=loss
         )
         return TrainState(optax.apply_updates(state.params, updates), self._named(held), loss)
@@ -98,7 +100,9 @@ class Updater:
         held = {key: convert(x) if key in self._packed else x for key, x in state.optimizer.items()}
         return TrainState(convert(state.params), held, state.loss)
 
-    def _optimizer(self, options: Hyperparameters = None) -> optax.GradientTransformationExtraArgs:
+    def _transformation(
+        self, options: Hyperparameters = None
+    ) -> optax.GradientTransformationExtraArgs:
         config = self._config
         own = config.options.to_dict()
         return make_optimizer(options or config.optimizer, config.steps, self.packing, own)

@@ -31,8 +31,8 @@ from arith_jax.training.finished import require_same_code, standing_result
 from arith_jax.training.init_from import inherit
 from arith_jax.training.loop import Trainer
 from arith_jax.training.memory_check import require_memory_for_data, require_memory_to_train
-from arith_jax.training.state import Updater
-from arith_jax.training.trainee import Trainee
+from arith_jax.training.run_state import RunState
+from arith_jax.training.state import Optimizer
 from arith_jax.types import Params, PathLike
 
 
@@ -73,7 +73,7 @@ def train_run(
 def train_group(runs: Mapping[str, ConfigDict]) -> dict[str, Exception]:
     """Trains runs of one `group_key` together. Gives the errors, by work directory."""
     errors: dict[str, Exception] = {}
-    by_shape: dict[Any, dict[str, Trainee]] = collections.defaultdict(dict)
+    by_shape: dict[Any, dict[str, RunState]] = collections.defaultdict(dict)
     with contextlib.ExitStack() as locks:
         for workdir, config in runs.items():
             try:
@@ -116,7 +116,7 @@ def _finish(experiment: Experiment, run: RunDirectory, on_metrics: Any = None) -
 
 
 @contextlib.contextmanager
-def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[Trainee]:
+def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[RunState]:
     config, inherited = experiment.config, None
     is_new = not hosts.on_lead(run.exists)
     require_memory_for_data(experiment)
@@ -136,7 +136,7 @@ def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[Trainee]:
     with _created(experiment, run) as params:
         if inherited:
             files.write_json(run.earlier, experiment.data.earlier or {})
-        yield Trainee(experiment, run, feed, early_stop, inherited or params)
+        yield RunState(experiment, run, feed, early_stop, inherited or params)
 
 
 @contextlib.contextmanager
@@ -189,7 +189,7 @@ def check_trainable(experiment: Experiment) -> None:
     Curriculum(data)
     LengthsPlan.from_config(experiment)
     if config.optimizer.name != "adamw":
-        Updater(experiment)
+        Optimizer(experiment)
     if config.early_stop.enabled:
         probed_rule(experiment)
     if config.lattice_sample:

@@ -17,9 +17,9 @@ from arith_jax.nn.layers import Dropout
 from arith_jax.runtime import backend, devices, mesh, profiling
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.feeds import Feed
-from arith_jax.training.gradient import Batch, loss_and_gradient
 from arith_jax.training.optimizer import schedule
-from arith_jax.training.state import TrainState, Updater
+from arith_jax.training.state import Optimizer, TrainState
+from arith_jax.training.step import Batch, loss_and_gradient
 from arith_jax.types import Params
 
 
@@ -49,7 +49,7 @@ class _Inputs(NamedTuple):
     """The optimizer's keys in which the runs differ."""
 
 
-class Stepper:
+class Dispatcher:
     """Trains one run, or a group whose configs differ only in `groups.SCALAR_KEYS`.
 
     Each step's batch and dropout are a function of the seed and the step's number alone. So
@@ -57,9 +57,9 @@ class Stepper:
     """
 
     def __init__(
-        self, updater: Updater, experiments: Sequence[Experiment], feeds: Sequence[Feed]
+        self, optimizer: Optimizer, experiments: Sequence[Experiment], feeds: Sequence[Feed]
     ) -> None:
-        self._updater, self._experiment, self._feeds = updater, experiments[0], feeds
+        self._optimizer, self._experiment, self._feeds = optimizer, experiments[0], feeds
         self._mesh = mesh.TrainingMesh(len(experiments), self._experiment.source.pretrained)
         self._configs = [experiment.config for experiment in experiments]
         self._rates = {config.model.dropout for config in self._configs}
@@ -68,10 +68,10 @@ class Stepper:
 
     def place(self, states: Sequence[TrainState]) -> TrainState:
         """Packs each run's state, and copies it to its devices."""
-        return self._mesh.place(list(map(self._updater.pack, states)))
+        return self._mesh.place(list(map(self._optimizer.pack, states)))
 
     def fetch(self, placed: TrainState) -> list[TrainState]:
-        return list(map(self._updater.unpack, self._mesh.fetch(placed)))
+        return list(map(self._optimizer.unpack, self._mesh.fetch(placed)))
 
     def max_steps(self, start: int) -> int:
         """A dispatch ends with its block of examples."""
@@ -110,7 +110,7 @@ class Stepper:
         """Returns the program for batches of one of the feed's shapes, or with None for any."""
         like = inputs or self._inputs([0] * len(self._feeds))[0]
         steps = functools.partial(self._steps, bucket)
-        return self._mesh.program(steps, self._updater.abstract, like, np.int32(0))
+        return self._mesh.program(steps, self._optimizer.abstract, like, np.int32(0))
 
     def _compiled(self, inputs: _Inputs, bucket: int | None) -> Future[Callable[..., Any]]:
         # Fresh data may bring a longer text than any before.
@@ -167,7 +167,7 @@ class Stepper:
             chosen = inputs.buckets[index % len(inputs.buckets)] if bucket is None else bucket
             own = self._gradient(state.params, inputs, rows_B, seeds_B, chosen)
             loss, gradient = mesh.total(own)
-            state = self._updater.update(state, gradient, loss, index, options)
+            state = self._optimizer.update(state, gradient, loss, index, options)
             return state, optax.tree.norm(gradient)
 
         made = count if backend.on_cpu() else 1
@@ -180,7 +180,7 @@ class Stepper:
         self, weights: Any, inputs: _Inputs, rows_B: jax.Array, seeds_B: jax.Array, bucket: Any
     ) -> tuple[jax.Array, Any]:
         """Returns this device's share of the loss and gradient, on the batch cut to its bucket."""
-        packing, (prompts_NxP, targets_NxT, mask_NxT) = self._updater.packing, inputs.examples
+        packing, (prompts_NxP, targets_NxT, mask_NxT) = self._optimizer.packing, inputs.examples
         shapes = [*self._feeds[0].shapes[:-1], (prompts_NxP.shape[1], targets_NxT.shape[1])]
         own_B, own_seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
         shares_BxT = (mask_NxT[own_B] & in_batch_B[:, None]) / mask_NxT[rows_B].sum()

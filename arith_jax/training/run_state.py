@@ -17,11 +17,11 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
 from arith_jax.storage import checkpoints, files
 from arith_jax.storage.rundir import RunDirectory
+from arith_jax.training.dispatch import Dispatcher, Health
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import Feed
 from arith_jax.training.finished import require_same_code
-from arith_jax.training.state import TrainState, Updater
-from arith_jax.training.steps import Health, Stepper
+from arith_jax.training.state import Optimizer, TrainState
 from arith_jax.training.watch import Watch, is_measured, next_measurement
 from arith_jax.types import Params
 
@@ -29,7 +29,7 @@ _LISTS_OF_PROBLEMS = "problems", "unrecorded", "held_out"
 
 
 @dataclasses.dataclass
-class Trainee:
+class RunState:
     """One run, whether it trains alone or in a group."""
 
     experiment: Experiment
@@ -74,9 +74,9 @@ class Trainee:
     def due_to_save(self) -> bool:
         return self.step % self.experiment.config.checkpoint_every == 0 or self.at_end
 
-    def resume(self, updater: Updater) -> TrainState:
+    def resume(self, optimizer: Optimizer) -> TrainState:
         """Returns the newest checkpoint's state, or a new run's first."""
-        like = _items(updater.blank())
+        like = _items(optimizer.blank())
         step, items = checkpoints.restore_newest(self.run.checkpoints, **like) or (-1, {})
         hosts.require_same("newest checkpoint", step)
 
@@ -91,10 +91,12 @@ class Trainee:
             loss = items["training"].pop("loss")
             return TrainState(items["params"], items["training"], loss)
         require_same_code(self.experiment, self.run)
-        state = updater.first_state(self.experiment, self.first_weights)
+        state = optimizer.first_state(self.experiment, self.first_weights)
         if self.experiment.config.steps == 0:  # Its loss is that of the first batch.
-            stepper = Stepper(updater, [self.experiment], [self.feed])
-            state = state._replace(loss=stepper.advance(stepper.place([state]), [0], 1)[1][0].loss)
+            dispatcher = Dispatcher(optimizer, [self.experiment], [self.feed])
+            state = state._replace(
+                loss=dispatcher.advance(dispatcher.place([state]), [0], 1)[1][0].loss
+            )
         self.is_new = True
         return state
 
