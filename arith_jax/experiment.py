@@ -26,6 +26,7 @@ from arith_jax.models.attention import Attention
 from arith_jax.models.context import Hooks, no_hooks
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.choice import kernel_for
+from arith_jax.models.loss import Loss, loss_of
 from arith_jax.models.meaning import require_meaning
 from arith_jax.models.mixer import Mixer, SequenceMixer
 from arith_jax.models.prefix_decoder import PrefixDecoder
@@ -53,6 +54,7 @@ class Experiment:
     task: Task
     format: Format
     data: Dataset
+    loss: Loss
     codec: Codec
     architecture: type[Decoder]
     shape: ModelShape
@@ -67,6 +69,13 @@ class Experiment:
     def identity(self) -> Identity:
         """Returns the hashes of the user's code and of the data: all but that of the weights."""
         return own_code(self.config) | self.data.digests
+
+    @property
+    def parameter_count(self) -> int | None:
+        """Returns the number of weights, which for a served model is unknown."""
+        if not self.source.has_weights:
+            return None
+        return sum(x.size for x in jax.tree.leaves(self.abstract_params()))
 
     @classmethod
     def from_config(cls, config: ConfigDict, run: RunDirectory | None = None) -> Self:
@@ -90,7 +99,7 @@ class Experiment:
         if config.format.markers != "none":
             text_format = Marked(text_format)
         data = Dataset(task, config, run)
-        pieces = config, source, task, text_format, data
+        pieces = config, source, task, text_format, data, loss_of(config)
         if source.pretrained:
             options.require_all_taken()
             checkpoint = find_checkpoint(config.pretrained, run.pretrained if run else None)

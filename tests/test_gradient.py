@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from arith_jax.inference.inspection import position_ids, token_losses
+from arith_jax.inference.inspection import position_ids
 from arith_jax.models.attention import attend
+from arith_jax.models.loss import cross_entropy
 from arith_jax.nn.layers import Dropout
 from arith_jax.nn.products import product, spread
 from arith_jax.runtime import tuning
@@ -54,7 +55,7 @@ def test_uneven_microbatches_give_the_gradient_of_the_whole_batch(monkeypatch, p
         model = experiment.model().clone(kernel=attend)
         text = tokens, position_ids(model, tokens, prompts.shape[1], seeds), targets.shape[1]
         logits = model.apply({"params": params}, *text, Dropout(rate, seeds))
-        return (token_losses(logits, targets.T) * shares.T).sum()
+        return (cross_entropy(logits, targets.T) * shares.T).sum()
 
     def in_parts(params, batch):
         return loss_and_gradient(experiment, params, batch, Dropout(rate))

@@ -83,7 +83,7 @@ STOP = SMALL | {"early_stop.enabled": True, "early_stop.examples": 200}
 
 def test_the_early_stop_reads_no_test_problem():
     experiment = experiment_with(STOP)
-    stop, (train, test, ood) = EarlyStop(experiment), experiment.data.splits
+    stop, (train, test, ood) = EarlyStop(experiment, experiment.data.rule()), experiment.data.splits
     assert not {*stop.validation, *stop.probes} & {*train, *test, *ood}
     assert not set(map(experiment.data.rule().representative, stop.probes)) & {*test, *ood}
 
@@ -107,7 +107,7 @@ def test_training_stops_at_the_first_measurement_that_passes(cli, trained, tmp_p
     assert 0 < result["step"] == last["step"] == 400 - result["early_stop"]["steps_saved"] < 400
     assert all(x["validation_accuracy"] < 0.02 or x["invariance"] < 0.1 for x in earlier)
 
-    probes = numbers(EarlyStop(run._loaded.experiment).probes)
+    probes = numbers(EarlyStop(experiment := run._loaded.experiment, experiment.data.rule()).probes)
     seen, reduced = (run.ask(*(f"{a % n}+{b % n}" for a, b in probes)) for n in (1_000, 100))
     assert last["invariance"] == np.mean(np.equal(seen, reduced)) >= 0.1
 

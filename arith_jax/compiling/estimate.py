@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from arith_jax.compiling.targets import require_compiler
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.training.train import check_trainable
+from arith_jax.training.plan import Plan
 
 OFFLINE = {
     "JAX_PLATFORMS": "cpu",
@@ -32,7 +32,7 @@ def estimate(config: ConfigDict, topology: str, group: int) -> dict[str, Any]:
     experiment = Experiment.from_config(config)
     if not experiment.source.has_weights:
         raise InputError("An endpoint's model runs elsewhere, so there is nothing to compile.")
-    check_trainable(experiment)
+    Plan(experiment)
     request = {"config": config.to_dict(), "topology": topology, "group": group}
     with tempfile.TemporaryDirectory() as folder:
         reply = pathlib.Path(folder, "reply.json")

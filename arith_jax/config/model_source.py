@@ -69,7 +69,7 @@ class ModelSource(abc.ABC):
                 "few_shot trains nothing, and puts the train split in the prompt. Set steps to 0, "
                 f"and data.train_size to at most {_MAX_SHOTS:,}, as the preset few_shot does."
             )
-        trained = "pretrained.single_tokens", "early_stop.", "optimizer.name"
+        trained = "pretrained.single_tokens", "early_stop.", "optimizer.name", "loss"
         self._forbid(trained, "needs training, and few_shot has none")
         self._forbid(("model.window",), "would hide the examples of few_shot")
 

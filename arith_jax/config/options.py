@@ -14,14 +14,14 @@ T = TypeVar("T", bound=type)
 
 
 class Options:
-    """A class takes the options that its `configurable` names, as class attributes."""
+    """Gives each class the options that its `configurable` names, as class attributes."""
 
     def __init__(self, config: ConfigDict) -> None:
         self._config, self._given = config, config.options.to_dict()
         self._offered: set[str] = set()
 
     def applied(self, piece: T) -> T:
-        """The class itself, or a subclass that has the config's values."""
+        """Returns the class itself, or a subclass that has the config's values."""
         names = getattr(piece, "configurable", ())
         self._offered.update(names)
         chosen = {
@@ -30,10 +30,12 @@ class Options:
         return _subclass(piece, tuple(chosen.items())) if chosen else piece
 
     def require_all_taken(self) -> None:
-        """So that a mistyped option is never ignored."""
-        if self._given and ":" in self._config.optimizer.name:
-            function = import_named("optimizer", self._config.optimizer.name)
-            self._offered.update(inspect.signature(function).parameters)
+        """Refuses an option that no piece takes, so that a mistyped one is never ignored."""
+        # A function's first parameters are what the trainer gives it.
+        for kind, key, first in (("optimizer", "optimizer.name", 0), ("loss", "loss", 2)):
+            if self._given and ":" in self._config[key]:
+                named = inspect.signature(import_named(kind, self._config[key])).parameters
+                self._offered.update(set(list(named)[first:]) - {"loss_mask"})
         for name in sorted(self._given.keys() - self._offered):
             if self._offered:
                 raise unknown("option for this config's pieces", name, self._offered)
@@ -41,7 +43,7 @@ class Options:
 
 
 def taken_by(function: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    """A function takes those that its parameters name."""
+    """Returns the options that a function's parameters name."""
     named = inspect.signature(function).parameters
     return {name: value for name, value in options.items() if name in named}
 

@@ -111,9 +111,9 @@ def comma_list(name: str, text: str, convert: Callable[[str], T]) -> list[T]:
 def parse_value(key: str, text: str) -> Any:
     """Reads a key's value as it is typed on a command line."""
     if key.startswith(OPTIONS):  # Its type is not known before its piece is.
-        for kind in (int, float):
+        for number in (int, float):
             with contextlib.suppress(ValueError):
-                return kind(text)
+                return number(text)
         return {"true": True, "false": False}.get(text.lower(), text)
     kind = _kind_of(key)
     try:

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from arith_jax.config.model_source import source_of
 from arith_jax.config.own_code import own_pieces
 from arith_jax.config.presets import resolve_config
+from arith_jax.conformance.loss import check_loss
 from arith_jax.conformance.model import check_model, require
 from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.envs.output_tape import output_tape
@@ -35,13 +36,14 @@ def check_config(config: PathLike | ConfigDict, overrides: Mapping[str, Any] | N
     settings = resolve_config(config, overrides)
     source_of(settings).require_symbols("The conformance check")
     experiment = Experiment.from_config(settings)
-    _check_texts(experiment)
+    problems = _check_texts(experiment)
     modelled = check_model(experiment, effects=True)
     return [
         "problems read back as they are written",
         "worked problems parse to their answers, within the budget",
         "generation ends with the worked text",
         *modelled,
+        *check_loss(experiment, max(len(experiment.format.worked(x)) for x in problems)),
     ]
 
 
@@ -74,8 +76,17 @@ def require_trainable(experiment: Experiment) -> None:
         say(f"warning: {warnings[0]} `arith-jax check` tests your pieces in full.")
 
 
-def _check_texts(experiment: Experiment, advise: Check = require) -> None:
-    """Checks some worked problems. `advise` takes the checks whose faults leave scores right."""
+def require_usable_loss(experiment: Experiment, lengths: list[int]) -> None:
+    """Refuses a user's loss that fails on targets of these lengths, or mixes a batch's examples."""
+    try:
+        for tokens in dict.fromkeys(lengths):
+            check_loss(experiment, tokens)
+    except AssertionError as fault:
+        raise InputError(f"Cannot train with {experiment.config.loss}. {fault}") from fault
+
+
+def _check_texts(experiment: Experiment, advise: Check = require) -> list[Problem]:
+    """Checks and returns some problems. `advise` takes the checks whose faults spoil no score."""
     task, rng = experiment.task, np.random.RandomState(0)
     longest = min(experiment.config.data.digits, experiment.format.layout.max_length)
     problems = [
@@ -85,6 +96,7 @@ def _check_texts(experiment: Experiment, advise: Check = require) -> None:
     for problem in problems:
         _check_text(experiment.format, problem, advise)
     _check_environment(experiment.format, problems, advise)
+    return problems
 
 
 def _check_text(text_format: Format, problem: Problem, advise: Check = require) -> None:

@@ -32,14 +32,25 @@ _Loaded = tuple[Splits, dict[str, Any] | None]
 
 
 class Dataset:
-    """Nothing is drawn or read until it is needed, and then only once."""
+    """Gives a run's splits. Nothing is drawn or read until it is needed, and then only once."""
 
-    def __init__(self, task: Task, config: ConfigDict, run: RunDirectory | None = None) -> None:
-        """A stored `run` keeps the problems that came from files, or from an earlier run."""
-        self._task, self._config, self._run = task, config, run
+    def __init__(
+        self,
+        task: Task,
+        config: ConfigDict,
+        run: RunDirectory | None = None,
+        earlier: dict[str, Any] | None = None,
+    ) -> None:
+        """A stored `run` keeps the problems that came from files, and the `earlier` record."""
+        self._task, self._config, self._run, self._earlier = task, config, run, earlier
+        self.curriculum = Curriculum(config.data)
         self._copy = run.problems if run else None
         self._files = list(filter(None, (config.data.train_file, config.data.test_file)))
         self._loaded: _Loaded | None = None
+
+    def after(self, earlier: dict[str, Any]) -> "Dataset":
+        """Returns the data of a run that starts from the weights which this record describes."""
+        return Dataset(self._task, self._config, self._run, earlier)
 
     @functools.cached_property
     def space(self) -> Space:
@@ -80,7 +91,7 @@ class Dataset:
     def longest_by(self, step: int) -> int:
         """Returns the length of the longest problems that the first `step` steps could draw."""
         options = self._config.data
-        reached = int(Curriculum(options).lengths_at(np.array(max(step - 1, 0))))
+        reached = int(self.curriculum.lengths_at(np.array(max(step - 1, 0))))
         return reached if reached < options.digits else max(self.space.widths)
 
     def trained_by(self, step: int) -> list[Problem]:
@@ -98,9 +109,9 @@ class Dataset:
 
     @functools.cached_property
     def earlier(self) -> dict[str, Any] | None:
-        """What `init_from` recorded: the weights' source, and the `problems` that they saw."""
-        if not (self._config.init_from and self._run):
-            return None
+        """Returns what `init_from` recorded: the weights' source, and the problems they saw."""
+        if self._earlier or not (self._config.init_from and self._run):
+            return self._earlier
         if not self._run.earlier.exists():
             raise InputError(f"This run started from another, and has lost {self._run.earlier}.")
         return files.read_json(self._run.earlier)

@@ -11,8 +11,9 @@ from arith_jax.data.encoding import Examples
 from arith_jax.data.space import Rng
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import forced_logits, token_losses
+from arith_jax.inference.inspection import forced_logits
 from arith_jax.inference.predict import Predictor
+from arith_jax.models.loss import cross_entropy
 from arith_jax.runtime import devices
 from arith_jax.types import Params
 
@@ -60,7 +61,7 @@ def _better_heads(
             experiment, shape=dataclasses.replace(shape, heads=heads)
         ).model()
         logits = forced_logits(model, params, prompts, targets)
-        return token_losses(logits, targets).mean(where=mask)
+        return cross_entropy(logits, targets).mean(where=mask)
 
     counts = {shape.heads, *(n for n in range(1, _MAX_HEADS + 1) if shape.width % n == 0)}
     losses = {n: float(devices.run_once(functools.partial(loss, n), params)) for n in counts}

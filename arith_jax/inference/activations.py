@@ -64,10 +64,12 @@ def batch_last(name: str, x: Any) -> Any:
 
 def activation_shapes(experiment: Experiment, prompt: int, output: int) -> dict[str, Any]:
     """Returns each activation's shape for one example, in the order of their computation."""
-    text, shapes = (jnp.zeros((n, 1), jnp.int32) for n in (prompt, output)), {}
+    text, shapes = (jnp.zeros((prompt, 1), jnp.int32), jnp.zeros((output, 1), jnp.int32)), {}
 
     def trace(params: Params) -> None:
-        found = logits_and_activations(experiment.model(), params, *text, bool, trim=False)[1]
+        found = logits_and_activations(
+            experiment.model(), params, *text, lambda _: True, trim=False
+        )[1]
         shapes.update({name: batch_first(name, x).shape for name, x in found.items()})
 
     jax.eval_shape(trace, experiment.abstract_params())

@@ -14,6 +14,7 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.models.context import Hook
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
+from arith_jax.models.loss import cross_entropy
 from arith_jax.runtime import devices, tuning
 from arith_jax.runtime.keys import key_of
 from arith_jax.tasks.base import Problem, Symbols
@@ -23,7 +24,7 @@ from arith_jax.types import NO_TOKEN, AttentionMap, Params
 def position_ids(
     model: Decoder, tokens_LxB: jax.Array, prompt_length: int, seeds_B: jax.Array | None = None
 ) -> jax.Array:
-    """The locator's ids. Training gives each example a seed, for schemes that draw theirs."""
+    """Returns the locator's ids. Training gives each example a seed, for schemes that draw ids."""
     locator = model.locator()
 
     def locate(tokens_L: jax.Array, seed: jax.Array | None) -> jax.Array:
@@ -36,22 +37,19 @@ def position_ids(
 def forced_logits(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> jax.Array:
-    """The logits (VxTxB) for each target token, given the true ones before it."""
+    """Returns the logits (VxTxB) for each target token, given the true ones before it."""
     inputs = _inputs(model, prompts_PxB, targets_TxB)
     return cast(jax.Array, model.apply({"params": params}, *inputs))
 
 
-def token_losses(logits_VxTxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
-    labels = jax.nn.one_hot(targets_TxB, len(logits_VxTxB), axis=0)
-    return -(labels * jax.nn.log_softmax(logits_VxTxB, axis=0)).sum(axis=0)
-
-
 def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float:
-    """Over the tokens that the model writes, as in training, but without dropout."""
+    """Returns the mean cross-entropy of the tokens that the model writes, without dropout."""
 
     def losses(params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
         with jax.default_matmul_precision("highest"):
-            return token_losses(forced_logits(model, params, prompts_PxB, targets_TxB), targets_TxB)
+            return cross_entropy(
+                forced_logits(model, params, prompts_PxB, targets_TxB), targets_TxB
+            )
 
     prompts, targets, mask = examples
     batch = predictor.policy.batch_size(len(mask), prompts.shape[1] + targets.shape[1], 0)
@@ -89,7 +87,7 @@ def logits_and_activations(
     wanted: Callable[[str], bool],
     trim: bool = True,
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """`forced_logits`, and the activations whose names are `wanted`."""
+    """Returns `forced_logits`, and the activations whose names are `wanted`."""
     found = {}
 
     def record(name: str, x: jax.Array, *tokens: Any) -> jax.Array:
@@ -108,7 +106,7 @@ def logits_and_activations(
 def probabilities_and_state(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """Of each target token (VxTxB), and what the head reads at the prompt's last token (DxB)."""
+    """Returns next-token probabilities (VxTxB), and what the head reads after the prompt (DxB)."""
     text = prompts_PxB, targets_TxB
     logits, found = logits_and_activations(model, params, *text, lambda name: name == "final")
     return jax.nn.softmax(logits, axis=0), found["final"][:, 0]
@@ -117,7 +115,7 @@ def probabilities_and_state(
 def watch(
     model: Decoder, predictor: Predictor, problems: Sequence[Problem], texts: Sequence[Symbols]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Next-token probabilities (NxTxV) along each text, and the prompt's hidden state (NxD)."""
+    """Returns next-token probabilities (NxTxV) along each text, and each prompt's state (NxD)."""
     text_format = predictor.codec.format
     prompts = encode_prompts(text_format, [text_format.outline(x).prompt for x in problems])
     texts_NxT = encode_prompts(text_format, [text[::-1] for text in texts])[:, ::-1]
@@ -127,7 +125,7 @@ def watch(
 
 
 def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> list[AttentionMap]:
-    """Of every attention. In the decoder, the queries are the tokens that predict the answer."""
+    """Returns every attention's weights. A decoder's queries are those that predict the answer."""
     prompts, targets, _ = experiment.codec.encode([problem])
     prompt, target = (experiment.codec.names(row[0]) for row in (prompts, targets))
     model = experiment.model()

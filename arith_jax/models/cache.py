@@ -83,7 +83,7 @@ class Cache(struct.PyTreeNode):
             earlier=self.earlier + held,
             first=self.length,
             length=self.length,
-            out_of_positions_B=jnp.resize(self.out_of_positions_B, batch),
+            out_of_positions_B=jnp.resize(self.out_of_positions_B, (batch,)),
             encoded=self.encoded,
         )
 

@@ -1,6 +1,6 @@
 """Generation for the decoder-only model: a `Transformer` that reads its text through a cache."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import chex
 import jax
@@ -65,7 +65,7 @@ class Decoder(Transformer):
         if self.ring:
             slots = min(slots, self.ring + (0 if self.causal_prompt else prompt))
         numbers = 2 * len(attending) * shape.heads * shape.head_width * slots
-        recurrent = (self.mixer_at(n) for n in range(shape.depth) if n not in attending)
+        recurrent: list[Any] = [self.mixer_at(n) for n in range(shape.depth) if n not in attending]
         states = sum(state_bytes(mixer, shape) for mixer in recurrent)
         return numbers * jnp.dtype(shape.dtype).itemsize + states
 

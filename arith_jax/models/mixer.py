@@ -82,7 +82,7 @@ class Mixer(SequenceMixer, abc.ABC):
         if self.is_initializing():
             self._check_step(jax.tree.map(lambda x: x[0, ..., 0], inputs))
         unbound, variables = self.unbind()  # Flax lets no bound module into a loop.
-        step = jax.vmap(lambda *x: unbound.apply(variables, *x, method="step"), -1, -1)
+        step: Any = jax.vmap(lambda *x: unbound.apply(variables, *x, method="step"), -1, -1)
 
         def read(old: Any, token: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
             x, is_token_B = token
@@ -121,7 +121,7 @@ class Mixer(SequenceMixer, abc.ABC):
 
 
 @functools.cache
-def state_bytes(mixer: type[Mixer], shape: ModelShape) -> int:
+def state_bytes(mixer: Any, shape: ModelShape) -> int:
     """Returns the bytes of one example's state."""
 
     def first_state() -> Any:

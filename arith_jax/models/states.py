@@ -34,7 +34,7 @@ class KeyValueCache(NamedTuple):
 
     def with_tokens(self, new: KeyValues, start: jax.Array | int) -> "KeyValueCache":
         """Returns the cache with these tokens written from the slot `start` on."""
-        return self._replace(slots=jax.tree.map(lambda *x: write(*x, start), self.slots, new))
+        return self._replace(slots=jax.tree.map(lambda a, b: write(a, b, start), self.slots, new))
 
     def joined(self) -> KeyValues:
         """Returns the keys and values of all segments."""

@@ -56,8 +56,10 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def writing(self, identity: Identity | None = None) -> Iterator[None]:
-        """Locks the directory, and creates the run unless it is there already."""
-        hosts.on_lead(self.exists)  # A directory that is not ours gets no lock file.
+        """Locks the directory, and creates the run unless it is there already.
+
+        Ask `exists` first, so that a directory that is not ours gets no lock file.
+        """
         locks.require_shared(self.path)
         with locks.writing(self.path):
             described = backend.describe()

@@ -14,7 +14,7 @@ from arith_jax.config.schema import flatten, make_config, parse_value, short_key
 from arith_jax.errors import InputError, quoted
 from arith_jax.experiment import Experiment
 from arith_jax.training.groups import best_group_size, group_key
-from arith_jax.training.train import check_trainable
+from arith_jax.training.plan import Plan
 
 MAX_RUNS = 10_000
 _LONGEST_NAME = 120
@@ -68,7 +68,7 @@ def plan_runs(
         name = _name(settings)
         try:
             config = make_config(base, settings)
-            check_trainable(Experiment.from_config(config))
+            Plan(Experiment.from_config(config))
         except InputError as error:
             raise InputError(f"In the run {name}: {error}") from error
         runs.setdefault(repr(flatten(config)), PlannedRun(name, settings, config))

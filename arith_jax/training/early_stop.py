@@ -13,7 +13,7 @@ from arith_jax.tasks.base import Problem
 
 
 def probed_rule(experiment: Experiment) -> Rule | None:
-    """None if invariance is not asked for, and cannot be measured."""
+    """Returns the rule whose invariance is measured, or None if none is asked for or possible."""
     config = experiment.config
     measurable = experiment.task.has_lattice and config.data.ood_digits
     if not (config.early_stop.invariance or measurable):
@@ -24,11 +24,11 @@ def probed_rule(experiment: Experiment) -> Rule | None:
 
 
 class EarlyStop:
-    """It draws two sets of its own, so no test problem has a say in when training ends."""
+    """Decides when training ends, on two sets of its own, so that no test problem has a say."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, rule: Rule | None) -> None:
         self._options = options = experiment.config.early_stop
-        space, rule, splits = experiment.data.space, probed_rule(experiment), experiment.data.splits
+        space, splits = experiment.data.space, experiment.data.splits
         tested, rng = {*splits.test, *splits.ood}, Rng((experiment.config.seed, 3))
         used = {*splits.train, *experiment.data.seen_by(experiment.config.steps).problems, *tested}
         try:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.data.curriculum import Curriculum, sparse_odds
+from arith_jax.data.curriculum import sparse_odds
 from arith_jax.data.encoding import Examples, joined, widened
 from arith_jax.data.fresh import Source, fresh_source
 from arith_jax.data.space import Rng
@@ -74,7 +74,7 @@ class Stream:
     def __init__(self, experiment: Experiment, held_out: Iterable[Problem]) -> None:
         self._config, data, codec = experiment.config, experiment.data, experiment.codec
         options, (train, test, ood) = self._config.data, data.splits
-        self._batch_size, self._curriculum = self._config.batch_size, Curriculum(options)
+        self._batch_size, self._curriculum = self._config.batch_size, data.curriculum
         self.block_steps = max(_EXAMPLES_IN_A_BLOCK // self._batch_size, _MIN_STEPS_IN_A_BLOCK)
         self._priming = codec.encode(data.priming) if data.priming else None
         self._share = options.priming_share or len(data.priming) / len([*train, *data.priming])

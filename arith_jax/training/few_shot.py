@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from arith_jax.errors import InputError
-from arith_jax.evals.final import final_tests
+from arith_jax.evals.final import FinalTests
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.splits import score_splits
@@ -19,7 +19,7 @@ from arith_jax.types import Params
 
 
 def score_prompted(
-    experiment: Experiment, run: RunDirectory, params: Params | None
+    experiment: Experiment, run: RunDirectory, tests: FinalTests, params: Params | None
 ) -> dict[str, Any]:
     """Stores the result, and `params` if the run has no weights yet."""
     started = time.perf_counter()
@@ -33,11 +33,12 @@ def score_prompted(
     result: dict[str, Any] = {
         "step": 0,
         "loss": None,
+        "parameters": experiment.parameter_count,
         **score_splits(experiment, loaded.answerer, 0),
         "seconds": time.perf_counter() - started,
         "timed_from": 0,
         "platform": backend.describe(),
-        **final_tests(loaded),
+        **tests.run(loaded),
         "identity": loaded.identity,
         **loaded.confounds,
     }
@@ -51,8 +52,11 @@ def score_prompted(
     return files.write_json(run.result, result)
 
 
-def count_requests_of_run(experiment: Experiment, run: RunDirectory) -> dict[str, Any]:
+def count_requests_of_run(
+    experiment: Experiment, run: RunDirectory, plan: LengthsPlan | None
+) -> dict[str, Any]:
+    """Counts the requests that an endpoint's run would send."""
     answerer = served_model(experiment, run)
-    splits, plan = experiment.data.splits, LengthsPlan.from_config(experiment)
+    splits = experiment.data.splits
     tested = plan.problems(experiment.task, frozenset(splits.train)) if plan else []
     return answerer.count([*splits.train, *splits.test, *splits.ood, *tested])

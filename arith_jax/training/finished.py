@@ -11,12 +11,10 @@ from arith_jax.storage.rundir import RunDirectory
 
 
 def standing_result(experiment: Experiment, run: RunDirectory) -> dict[str, Any] | None:
-    """Returns the run's stored result, or None if it is still to compute.
+    """Returns the result of a run that exists, or None if it is still to compute.
 
     Raises `InputError` if the problem files have changed.
     """
-    if not run.exists():
-        return None
     steps, stored_steps = run.config.steps, run.open(run.path).config.steps
     if steps >= stored_steps:
         return _checked(experiment, run, files.read_if_whole(run.result) if run.finished else None)
@@ -44,7 +42,7 @@ def _checked(
     except checkpoints.DamagedError as error:
         say(f"warning: {error} The run makes it again.")
         return None
-    return result
+    return {"parameters": experiment.parameter_count} | result  # A stored result may lack that.
 
 
 def require_same_code(experiment: Experiment, run: RunDirectory) -> None:

@@ -4,6 +4,7 @@ import jax
 
 from arith_jax.data.space import Rng
 from arith_jax.experiment import Experiment
+from arith_jax.models.attention import Attention
 from arith_jax.runtime import backend, memory
 from arith_jax.training.step import microbatch_count
 
@@ -22,14 +23,15 @@ def require_memory_for_data(experiment: Experiment) -> None:
 def require_memory_to_train(experiment: Experiment) -> None:
     """Counts the weights with their gradient and one moment, and what the gradient must keep."""
     config, shape, present = experiment.config, experiment.shape, memory.device_bytes()
-    weights = 4 * sum(x.size for x in jax.tree.leaves(experiment.abstract_params()))
+    weights = 4 * (experiment.parameter_count or 0)
     remedy = "Lower model.width or model.layers"
     memory.require_enough(f"A model of {weights // 4:,} weights", 3 * weights, present, remedy)
 
     prompts, targets, _ = experiment.codec.encode([experiment.data.space.in_range(Rng(0))])
     tokens = prompts.shape[1] + targets.shape[1]
     kept = 1 if config.model.remat else max(shape.depth - 1, 1)  # The top layer is trimmed.
-    block = 6 * shape.width + shape.mlp_width + shape.heads * tokens * backend.on_cpu()
+    scores = shape.heads * tokens * (backend.on_cpu() and Attention in experiment.mixers)
+    block = 6 * shape.width + shape.mlp_width + scores
     each = tokens * kept * block * jax.numpy.dtype(shape.dtype).itemsize
     each += 4 * targets.shape[1] * shape.vocabulary
     on_a_device = -(-config.batch_size // len(backend.all_devices()))

@@ -1,15 +1,15 @@
 """The host's side of one run in training: its measurements, checkpoints and result."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from arith_jax.errors import InputError
-from arith_jax.evals.final import final_tests
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.splits import score_splits
 from arith_jax.experiment import Experiment
@@ -17,11 +17,13 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
 from arith_jax.storage import checkpoints, files
 from arith_jax.storage.rundir import RunDirectory
-from arith_jax.training.dispatch import Dispatcher, Health
+from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import Feed
 from arith_jax.training.finished import require_same_code
+from arith_jax.training.plan import Plan
 from arith_jax.training.state import Optimizer, TrainState
+from arith_jax.training.step import Health
 from arith_jax.training.watch import Watch, is_measured, next_measurement
 from arith_jax.types import Params
 
@@ -30,10 +32,11 @@ _LISTS_OF_PROBLEMS = "problems", "unrecorded", "held_out"
 
 @dataclasses.dataclass
 class RunState:
-    """One run, whether it trains alone or in a group."""
+    """Tracks one run in training, whether it trains alone or in a group."""
 
     experiment: Experiment
     run: RunDirectory
+    plan: Plan
     feed: Feed
     early_stop: EarlyStop | None
     first_weights: Params | None
@@ -44,6 +47,8 @@ class RunState:
     """Where this call took it up."""
     is_new: bool = False
     """Whether it had no checkpoint, so that step 0 is still to be measured and saved."""
+    held: TrainState | None = None
+    """The state, before the devices take it and after the run's last step."""
     gradient_norm: float | None = None
     learning_rate: float | None = None
     row: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -55,6 +60,10 @@ class RunState:
     def at_end(self) -> bool:
         stopped = self.early_stop is not None and self.early_stop.passed(self.row)
         return stopped or self.step >= self.experiment.config.steps
+
+    @property
+    def is_training(self) -> bool:
+        return not (self.error or self.at_end)
 
     @property
     def steps_to_next_record(self) -> int:
@@ -74,8 +83,16 @@ class RunState:
     def due_to_save(self) -> bool:
         return self.step % self.experiment.config.checkpoint_every == 0 or self.at_end
 
-    def resume(self, optimizer: Optimizer) -> TrainState:
-        """Returns the newest checkpoint's state, or a new run's first."""
+    @contextlib.contextmanager
+    def keeping_errors(self) -> Iterator[None]:
+        """Turns an `InputError` into the run's `error`, so that the rest of its group goes on."""
+        try:
+            yield
+        except InputError as error:
+            self.error = error
+
+    def resume(self, optimizer: Optimizer) -> None:
+        """Takes up the newest checkpoint's state, or a new run's first."""
         like = _items(optimizer.blank())
         step, items = checkpoints.restore_newest(self.run.checkpoints, **like) or (-1, {})
         hosts.require_same("newest checkpoint", step)
@@ -89,7 +106,8 @@ class RunState:
             if not self.at_end:
                 require_same_code(self.experiment, self.run)
             loss = items["training"].pop("loss")
-            return TrainState(items["params"], items["training"], loss)
+            self.held = TrainState(items["params"], items["training"], loss)
+            return
         require_same_code(self.experiment, self.run)
         state = optimizer.first_state(self.experiment, self.first_weights)
         if self.experiment.config.steps == 0:  # Its loss is that of the first batch.
@@ -97,18 +115,25 @@ class RunState:
             state = state._replace(
                 loss=dispatcher.advance(dispatcher.place([state]), [0], 1)[1][0].loss
             )
-        self.is_new = True
-        return state
+        self.is_new, self.held = True, state
 
-    def begin(self, state: TrainState, predictor: Predictor) -> None:
+    def begin(self, predictor: Predictor) -> None:
         """Measures and saves a new run's step 0. Measures again if the early stop's row is lost."""
         lost = self.early_stop and self.due_to_measure and self.row.get("step") != self.step
+        assert self.held is not None
         if self.is_new or lost:
-            self.measure(state, predictor)
+            self.measure(self.held, predictor)
         if self.is_new:
-            self.save(state)
+            self.save(self.held)
+
+    def hand_over(self) -> TrainState:
+        """Returns the state for the devices. Unless the run has ended, it keeps no copy."""
+        state, self.held = self.held, None if self.is_training else self.held
+        assert state is not None
+        return state
 
     def count_steps(self, count: int, health: Health) -> None:
+        """Records a dispatch, and raises `InputError` if training has diverged."""
         self.step, self.gradient_norm = self.step + count, float(health.gradient_norm)
         self.learning_rate = float(health.learning_rate)
         if not health.finite:
@@ -120,6 +145,7 @@ class RunState:
             )
 
     def measure(self, state: TrainState, predictor: Predictor) -> None:
+        """Appends a row to the metrics."""
         predictor = predictor.with_params(state.params)
         scores = self._watch.measure(predictor, self.step, self.learning_rate)
         scores |= {"gradient_norm": self.gradient_norm}
@@ -131,15 +157,21 @@ class RunState:
             self.on_metrics(copy.deepcopy(self.row))
 
     def save(self, state: TrainState) -> None:
+        """Writes a checkpoint. That of the last step is also kept for `finish`."""
+        if self.at_end:
+            self.held = state
         hosts.on_lead(lambda: checkpoints.save(self.run.checkpoints, self.step, **_items(state)))
 
-    def finish(self, state: TrainState, predictor: Predictor, started: float, group: int) -> None:
+    def finish(self, predictor: Predictor, started: float, group: int) -> None:
         """Scores the whole splits, runs the final tests and stores the result."""
+        state, self.held = self.held, None
+        assert state is not None
         predictor = predictor.with_params(state.params)
         result: dict[str, Any] = {
             "step": self.step,
             "loss": float(state.loss),
             **score_splits(self.experiment, predictor, self.step),
+            "parameters": self.experiment.parameter_count,
             "longest_trained": self.experiment.data.longest_by(self.step),
             "seconds": time.perf_counter() - started,
             "timed_from": self.first_step,
@@ -154,10 +186,10 @@ class RunState:
             source = {key: x for key, x in earlier.items() if key not in _LISTS_OF_PROBLEMS}
             result["init_from"] = source | self.experiment.data.changes_to_tests
         loaded = LoadedModel(self.run, self.experiment, predictor, self.step)
-        result |= final_tests(loaded) | {"identity": loaded.identity}
+        result |= self.plan.final_tests.run(loaded) | {"identity": loaded.identity}
         self.result = files.write_json(self.run.result, result)
 
 
 def _items(state: TrainState) -> dict[str, Any]:
-    """What a checkpoint holds."""
+    """Returns what a checkpoint holds."""
     return {"params": state.params, "training": {**state.optimizer, "loss": state.loss}}

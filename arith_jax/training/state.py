@@ -19,7 +19,7 @@ from arith_jax.types import Params
 
 
 class TrainState(NamedTuple):
-    """As a checkpoint holds it, or with its trees of weights packed, as the devices do."""
+    """Holds the weights and the optimizer's state: packed on devices, unpacked in a checkpoint."""
 
     params: Any
     optimizer: dict[str, Any]
@@ -29,7 +29,7 @@ class TrainState(NamedTuple):
 
 
 class Optimizer:
-    """Makes and updates a `TrainState`. It knows none of the optimizer's fields."""
+    """Applies the config's optax transformation to a `TrainState`, knowing none of its fields."""
 
     def __init__(self, experiment: Experiment) -> None:
         """Raises `InputError` unless the config's optimizer can make a step on this model."""
@@ -54,7 +54,7 @@ class Optimizer:
         self._packed = {key for key, x in self.abstract.optimizer.items() if flat and x.ndim}
 
     def first_state(self, experiment: Experiment, params: Params | None = None) -> TrainState:
-        """Unpacked, from these weights or from those that the experiment's seed draws."""
+        """Returns an unpacked state, from these weights or from those that the seed draws."""
 
         def initialize(seed: jax.Array, params: Params | None) -> TrainState:
             init_key, _ = jax.random.split(jax.random.key(seed))
@@ -66,7 +66,7 @@ class Optimizer:
         return self.unpack(jax.device_get(self._initializers[kind](*arguments)))
 
     def initial(self, params: Params) -> TrainState:
-        """Packed."""
+        """Returns the packed state before the first step."""
         weights = self.packing.pack(params)
         return TrainState(
             weights, self._named(self._transformation().init(weights)), jnp.float32(0)
@@ -80,14 +80,14 @@ class Optimizer:
         step: jax.Array,
         options: Hyperparameters = None,
     ) -> TrainState:
-        """One step on a packed state."""
+        """Returns the packed state after one update."""
         updates, held = self._transformation(options).update(
             gradient, self._unnamed(state.optimizer), state.params, step=step, value=loss
         )
         return TrainState(optax.apply_updates(state.params, updates), self._named(held), loss)
 
     def blank(self) -> TrainState:
-        """Unpacked zeros, to restore a checkpoint into."""
+        """Returns unpacked zeros, to restore a checkpoint into."""
         return self.unpack(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.abstract))
 
     def pack(self, state: TrainState) -> TrainState:
@@ -130,7 +130,7 @@ def _is_key(x: Any) -> bool:
 
 
 def _names(held: optax.OptState) -> list[tuple[str, ...]]:
-    """A path for each leaf, from its first named field on, since optax may change its nesting.
+    """Names each leaf by its path from its first named field on, as optax may change its nesting.
 
     Where two parts of a chain have a field of one name, the second is `count_1`, say.
     """

@@ -1,21 +1,59 @@
-"""The loss of one batch and its gradient, summed over microbatches."""
+"""One training step on the devices: it draws a batch, takes the gradient and updates the weights.
 
-from typing import NamedTuple, cast
+A step's batch and dropout are a function of the seed and the step's number alone. So neither a
+restart, the number of devices nor the other runs of a group change them.
+"""
+
+import dataclasses
+import functools
+import types
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
+from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import position_ids, token_losses
+from arith_jax.inference.inspection import position_ids
 from arith_jax.nn.layers import Dropout
-from arith_jax.runtime import backend, tuning
+from arith_jax.runtime import backend, mesh, tuning
+from arith_jax.runtime.keys import key_of
+from arith_jax.training.feeds import Feed
+from arith_jax.training.optimizer import schedule
+from arith_jax.training.state import Optimizer, TrainState
 from arith_jax.types import Params
 
 
+class Inputs(NamedTuple):
+    """Holds all in which one run differs from the others of its group."""
+
+    examples: Examples
+    """Padded to as many as any run has."""
+    example_count: Any
+    buckets: Any
+    """For each step of the block, the index of the feed's shape to which its batch is cut."""
+    seed: Any
+    dropout_threshold: Any
+    """None if all runs have one rate."""
+    options: dict[str, Any]
+    """The optimizer's keys in which the runs differ."""
+
+
+class Health(NamedTuple):
+    """Holds all that the host needs to know after most dispatches."""
+
+    loss: Any
+    gradient_norm: Any
+    """Of the last step, before clipping."""
+    learning_rate: Any
+    finite: Any
+    """Whether the loss and every weight are."""
+
+
 class Batch(NamedTuple):
-    """One device's examples for one training step."""
+    """Holds one device's examples for one training step."""
 
     prompts_BxP: jax.Array
     targets_BxT: jax.Array
@@ -23,6 +61,73 @@ class Batch(NamedTuple):
     """Each target token's weight in the loss. It is 0 for tokens that the model does not write."""
     seeds_B: jax.Array
     """Each example's seed, for its dropout masks and for positions that are drawn at random."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """Makes training steps for one run. `Dispatcher` maps it over a group and its devices."""
+
+    experiment: Experiment
+    optimizer: Optimizer
+    feed: Feed
+    dropout_rate: float
+    bucket: int | None
+    """The index of the feed's shape that every batch has. With None, `Inputs.buckets` tells."""
+
+    def __call__(
+        self, state: TrainState, inputs: Inputs, index: jax.Array
+    ) -> tuple[TrainState, jax.Array]:
+        """Returns the state after the step with this number, and the gradient's norm."""
+        params = self.optimizer.packing.unpack(state.params)
+        batch = self._draw(inputs, index)
+        loss, gradient = self._at_bucket(params, batch, inputs, index)
+        loss, gradient = mesh.total((loss, self.optimizer.packing.pack(gradient)))
+        state = self.optimizer.update(state, gradient, loss, index, self._hyperparameters(inputs))
+        return state, optax.tree.norm(gradient)
+
+    def repeated(
+        self, count: jax.Array, state: TrainState, inputs: Inputs, start: jax.Array
+    ) -> tuple[TrainState, jax.Array, Health]:
+        """Makes `count` steps on a CPU, and one on an accelerator. Also gives the step reached."""
+        made = count if backend.on_cpu() else 1
+        state, norm = jax.lax.fori_loop(
+            0, made, lambda n, last: self(last[0], inputs, start + n), (state, jnp.float32(0))
+        )
+        finite = [jnp.isfinite(x).all() for x in jax.tree.leaves((state.params, state.loss))]
+        rates = schedule(self._hyperparameters(inputs), self.experiment.config.steps)
+        rate = jnp.float32(rates(start + made - 1))
+        return state, start + made, Health(state.loss, norm, rate, jnp.stack(finite).all())
+
+    def _draw(self, inputs: Inputs, index: jax.Array) -> Batch:
+        """Returns this device's share of the step's batch."""
+        _, step_key = jax.random.split(key_of(inputs.seed))
+        draw_key, seed_key = jax.random.split(jax.random.fold_in(step_key, index))
+        rows_B = self.feed.rows(draw_key, index, inputs.example_count)
+        seeds_B = jax.random.bits(seed_key, rows_B.shape, jnp.uint32)
+        own_B, own_seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
+        prompts_NxP, targets_NxT, mask_NxT = map(jnp.asarray, inputs.examples)
+        shares_BxT = (mask_NxT[own_B] & in_batch_B[:, None]) / mask_NxT[rows_B].sum()
+        return Batch(prompts_NxP[own_B], targets_NxT[own_B], shares_BxT, own_seeds_B)
+
+    def _at_bucket(
+        self, params: Params, batch: Batch, inputs: Inputs, index: jax.Array
+    ) -> tuple[jax.Array, Params]:
+        """Returns `loss_and_gradient` on the batch, less the padding that its bucket leaves out."""
+        prompts_BxP, targets_BxT, shares_BxT, seeds_B = batch
+        dropout = Dropout(self.dropout_rate, None, inputs.dropout_threshold)
+
+        def at_shape(prompt: int, target: int, params: Params) -> tuple[jax.Array, Params]:
+            texts = prompts_BxP[:, -prompt:], targets_BxT[:, :target], shares_BxT[:, :target]
+            return loss_and_gradient(self.experiment, params, Batch(*texts, seeds_B), dropout)
+
+        shapes = [*self.feed.shapes[:-1], (prompts_BxP.shape[1], targets_BxT.shape[1])]
+        branches = [functools.partial(at_shape, *shape) for shape in shapes]
+        if self.bucket is not None:
+            return branches[self.bucket](params)
+        return jax.lax.switch(inputs.buckets[index % len(inputs.buckets)], branches, params)
+
+    def _hyperparameters(self, inputs: Inputs) -> Any:
+        return types.SimpleNamespace(**self.experiment.config.optimizer.to_dict() | inputs.options)
 
 
 def loss_and_gradient(
@@ -38,7 +143,7 @@ def loss_and_gradient(
         tokens_LxB = jnp.concatenate([prompts_PxB, targets_TxB[:-1]])
         text = tokens_LxB, position_ids(model, tokens_LxB, prompt, seeds_B), target
         logits = model.apply({"params": params}, *text, dropout.replace(seeds_B=seeds_B))
-        losses_TxB = token_losses(cast(jax.Array, logits), targets_TxB)
+        losses_TxB = experiment.loss(cast(jax.Array, logits), targets_TxB, shares_TxB > 0)
         return jnp.where(shares_TxB > 0, shares_TxB * losses_TxB, 0).sum()
 
     count = microbatch_count(experiment, examples, prompt + target - 1)

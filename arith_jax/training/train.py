@@ -2,21 +2,18 @@
 
 import collections
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
 from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
-from arith_jax.conformance.checks import require_trainable
-from arith_jax.data.curriculum import Curriculum
+from arith_jax.conformance.checks import require_trainable, require_usable_loss
 from arith_jax.data.own_splits import describe_data
 from arith_jax.errors import InputError
-from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
-from arith_jax.formats.padded import Padded
 from arith_jax.pretrained.weights import load_weights
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
@@ -24,15 +21,15 @@ from arith_jax.served.client import Client
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.identity import weights_digest
 from arith_jax.storage.rundir import TRAINED, RunDirectory
-from arith_jax.training.early_stop import EarlyStop, probed_rule
+from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
 from arith_jax.training.finished import require_same_code, standing_result
 from arith_jax.training.init_from import inherit
-from arith_jax.training.loop import Trainer
+from arith_jax.training.loop import train
 from arith_jax.training.memory_check import require_memory_for_data, require_memory_to_train
+from arith_jax.training.plan import Plan
 from arith_jax.training.run_state import RunState
-from arith_jax.training.state import Optimizer
 from arith_jax.types import Params, PathLike
 
 
@@ -53,14 +50,15 @@ def train_run(
         dry_run: For an endpoint: only counts the requests, and stores nothing.
         on_metrics: Is called with each new row of `metrics.jsonl`.
     """
-    experiment, run = _open(resolve_config(config, overrides), workdir)
+    opened = _open(resolve_config(config, overrides), workdir)
+    experiment, run, plan, is_new = opened
     if dry_run:
         experiment.data.read_for_training()
-        return count_requests_of_run(experiment, run)
+        return count_requests_of_run(experiment, run, plan.final_tests.lengths)
     hosts.require_same("config", experiment.config.to_dict())
-    result = hosts.on_lead(lambda: standing_result(experiment, run))
+    result = None if is_new else hosts.on_lead(lambda: standing_result(experiment, run))
     if result is None:
-        result = _finish(experiment, run, on_metrics)
+        result = _prompt(opened) if experiment.config.few_shot else _train_alone(opened, on_metrics)
         resumed_from = result["timed_from"]
     else:
         resumed_from = result["step"]
@@ -77,66 +75,81 @@ def train_group(runs: Mapping[str, ConfigDict]) -> dict[str, Exception]:
     with contextlib.ExitStack() as locks:
         for workdir, config in runs.items():
             try:
-                experiment, run = _open(config, workdir)
-                if standing_result(experiment, run) is not None:
+                opened = _open(config, workdir)
+                if not opened.is_new and standing_result(opened.experiment, opened.run):
                     continue
                 if config.few_shot:
-                    _finish(experiment, run)
+                    _prompt(opened)
                     continue
-                trainee = locks.enter_context(_begun(experiment, run))
+                state = locks.enter_context(_begun(opened))
                 # Dropout masks depend on the longest text, which a seed may not have drawn.
-                by_shape[tuple(trainee.feed.shapes)][workdir] = trainee
+                by_shape[tuple(state.feed.shapes)][workdir] = state
             except InputError as error:
                 errors[workdir] = error
-        for trainees in by_shape.values():
-            Trainer(list(trainees.values())).run()
-            errors |= {workdir: x.error for workdir, x in trainees.items() if x.error}
+        for states in by_shape.values():
+            train(list(states.values()))
+            errors |= {workdir: x.error for workdir, x in states.items() if x.error}
     return errors
 
 
-def _open(config: ConfigDict, workdir: PathLike) -> tuple[Experiment, RunDirectory]:
+class _Opened(NamedTuple):
+    experiment: Experiment
+    run: RunDirectory
+    plan: Plan
+    is_new: bool
+
+
+def _open(config: ConfigDict, workdir: PathLike) -> _Opened:
+    """Checks the config, and that the directory is vacant or holds this same run."""
     source_of(config).check()  # Before any message could quote a URL that holds a key.
     run = RunDirectory(paths.path_of(workdir), config, {"kind": TRAINED})
-    experiment = Experiment.from_config(config, run if hosts.on_lead(run.exists) else None)
-    check_trainable(experiment)
-    return experiment, run
+    is_new = not hosts.on_lead(run.exists)
+    experiment = Experiment.from_config(config, None if is_new else run)
+    return _Opened(experiment, run, Plan(experiment), is_new)
 
 
-def _finish(experiment: Experiment, run: RunDirectory, on_metrics: Any = None) -> dict[str, Any]:
-    if experiment.config.few_shot:
-        experiment.data.read_for_training()
-        with _created(experiment, run) as params:
-            return score_prompted(experiment, run, params)
-    with _begun(experiment, run) as trainee:
-        trainee.on_metrics = on_metrics
-        Trainer([trainee]).run()
-    if trainee.error:
-        raise trainee.error
-    return trainee.result
+def _prompt(opened: _Opened) -> dict[str, Any]:
+    experiment, run, plan, _ = opened
+    experiment.data.read_for_training()
+    with _created(experiment, run) as params:
+        return score_prompted(experiment, run, plan.final_tests, params)
+
+
+def _train_alone(opened: _Opened, on_metrics: Any) -> dict[str, Any]:
+    with _begun(opened) as state:
+        state.on_metrics = on_metrics
+        train([state])
+    if state.error:
+        raise state.error
+    return state.result
 
 
 @contextlib.contextmanager
-def _begun(experiment: Experiment, run: RunDirectory) -> Iterator[RunState]:
+def _begun(opened: _Opened) -> Iterator[RunState]:
+    """Makes the checks that need the data, and then holds the run's lock while it trains."""
+    experiment, run, plan, is_new = opened
     config, inherited = experiment.config, None
-    is_new = not hosts.on_lead(run.exists)
     require_memory_for_data(experiment)
     require_memory_to_train(experiment)
     if config.init_from and not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
-        inherited, experiment.data.earlier = inherit(experiment)
+        inherited, record = inherit(experiment)
+        experiment = dataclasses.replace(experiment, data=experiment.data.after(record))
     experiment.data.read_for_training()
     if is_new:
         experiment.data.require_enough_tests()
         require_trainable(experiment)
     elif hosts.on_lead(lambda: run.open(run.path).config.steps < config.steps):
         require_same_code(experiment, run)  # Before the run is made longer.
-    early_stop = EarlyStop(experiment) if config.early_stop.enabled else None
+    early_stop = EarlyStop(experiment, plan.probed_rule) if config.early_stop.enabled else None
     feed = feed_of(experiment, [*early_stop.validation, *early_stop.probes] if early_stop else [])
     if (context := config.model.context) and (read := sum(feed.shapes[-1]) - 1) > context:
         raise InputError(f"Training reads {read:,} tokens, and model.context is {context:,}.")
+    if is_new:
+        require_usable_loss(experiment, [target for _, target in feed.shapes])
     with _created(experiment, run) as params:
         if inherited:
             files.write_json(run.earlier, experiment.data.earlier or {})
-        yield RunState(experiment, run, feed, early_stop, inherited or params)
+        yield RunState(experiment, run, plan, feed, early_stop, inherited or params)
 
 
 @contextlib.contextmanager
@@ -165,33 +178,6 @@ def _created(experiment: Experiment, run: RunDirectory) -> Iterator[Params | Non
 
 
 def pretrained_params(experiment: Experiment) -> Params:
-    """The weights that a pretrained model starts from."""
+    """Returns the weights that a pretrained model starts from."""
     assert experiment.checkpoint is not None
     return load_weights(experiment.checkpoint, experiment.abstract_params(), experiment.config.seed)
-
-
-def check_trainable(experiment: Experiment) -> None:
-    config, longest = experiment.config, experiment.format.layout.max_length
-    trained = max(experiment.data.space.widths)
-    data = config.data
-    key = "format.operand_digits" if isinstance(experiment.format, Padded) else "format.max_length"
-    if trained > longest and not data.ood_digits:
-        raise InputError(f"The training length ({trained}) must be at most {key} ({longest}).")
-    longer = {"ood_digits": data.ood_digits} if data.ood_digits else {}
-    if data.priming_size:
-        longer["priming_digits"] = data.priming_digits or data.ood_digits
-    for name, length in longer.items():
-        if not trained < length <= longest:
-            raise InputError(
-                f"data.{name} ({length}) must be above the training length ({trained}) and at most "
-                f"{key} ({longest})." + " With 0 there is no OOD split." * (name == "ood_digits")
-            )
-    Curriculum(data)
-    LengthsPlan.from_config(experiment)
-    if config.optimizer.name != "adamw":
-        Optimizer(experiment)
-    if config.early_stop.enabled:
-        probed_rule(experiment)
-    if config.lattice_sample:
-        side = experiment.data.space.lattice_side
-        Window.checked(side, side, experiment.format)

@@ -1,0 +1,45 @@
+"""What a config asks of training, built and checked before anything is drawn or stored."""
+
+import functools
+
+from arith_jax.errors import InputError
+from arith_jax.evals.final import FinalTests
+from arith_jax.experiment import Experiment
+from arith_jax.formats.padded import Padded
+from arith_jax.training.early_stop import probed_rule
+from arith_jax.training.state import Optimizer
+
+
+class Plan:
+    """Holds a run's optimizer, its early stop's rule and its final tests."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        """Raises `InputError` if the config cannot be trained."""
+        _require_lengths_in_order(experiment)
+        self._experiment, config = experiment, experiment.config
+        self.final_tests = FinalTests.of(experiment)
+        if config.optimizer.name != "adamw":  # AdamW fits any model, so its tracing can wait.
+            self.optimizer = Optimizer(experiment)
+        self.probed_rule = probed_rule(experiment) if config.early_stop.enabled else None
+
+    @functools.cached_property
+    def optimizer(self) -> Optimizer:
+        """Returns the config's optimizer."""
+        return Optimizer(self._experiment)
+
+
+def _require_lengths_in_order(experiment: Experiment) -> None:
+    data, longest = experiment.config.data, experiment.format.layout.max_length
+    trained = max(experiment.data.space.widths)
+    key = "format.operand_digits" if isinstance(experiment.format, Padded) else "format.max_length"
+    if trained > longest and not data.ood_digits:
+        raise InputError(f"The training length ({trained}) must be at most {key} ({longest}).")
+    longer = {"ood_digits": data.ood_digits} if data.ood_digits else {}
+    if data.priming_size:
+        longer["priming_digits"] = data.priming_digits or data.ood_digits
+    for name, length in longer.items():
+        if not trained < length <= longest:
+            raise InputError(
+                f"data.{name} ({length}) must be above the training length ({trained}) and at most "
+                f"{key} ({longest})." + " With 0 there is no OOD split." * (name == "ood_digits")
+            )
