@@ -1,31 +1,26 @@
 """Problems as the tokens of a model that reads characters: the format's text, without spaces."""
 
-import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from arith_jax.data.encoding import (
-    Codec,
-    Examples,
-    Posed,
-    encode_prompts,
-    examples_of,
     ids_of,
     stack_rows,
 )
 from arith_jax.envs.spelled import Spelled
 from arith_jax.envs.until_end import UntilEnd
 from arith_jax.errors import InputError, quoted
-from arith_jax.formats.base import END, Format, Outline, Writer
+from arith_jax.formats.base import END, Format
 from arith_jax.pretrained.checkpoint import Checkpoint
+from arith_jax.pretrained.codec import PretrainedCodec, Turns
 from arith_jax.pretrained.spelling import WAY_OUT
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import NO_TOKEN
 
 
-class Characters(Codec):
-    """A symbol is the tokenizer's token of that name, or else its characters."""
+class Characters(PretrainedCodec):
+    """Writes a symbol as the tokenizer's token of that name, or else as its characters."""
 
     def __init__(
         self,
@@ -34,8 +29,7 @@ class Characters(Codec):
         single_tokens: bool,
         shots: Callable[[], Sequence[Problem]],
     ) -> None:
-        super().__init__(text_format)
-        self._family, self._shots = checkpoint.family, shots
+        super().__init__(text_format, checkpoint, shots)
         ids, rows = checkpoint.tokenizer.get_vocab(), self._family.shape.vocabulary
         self._names = {index: token for token, index in ids.items()}
         self._between = [ids["\n"]] if "\n" in ids else []
@@ -66,28 +60,8 @@ class Characters(Codec):
             spelled_out = Spelled(inner, table, (), ends, text_format.ids[END])
             self.environment = spelled_out if inner.replies else UntilEnd(ends)
 
-    def encode(self, problems: Sequence[Problem]) -> Examples:
-        examples = examples_of(
-            problems, lambda x: [(Writer.PROMPT, self._opening), *self._spans(x)]
-        )
-        read = sum((x != NO_TOKEN).sum(axis=1) for x in examples[:2]) - 1
-        if 0 < (context := self._family.shape.style.context) < np.max(read):
-            raise InputError(
-                f"A problem of length {max(x.length for x in problems):,} is past the model's "
-                f"context of {context:,} tokens. Use shorter problems, or fewer examples."
-            )
-        return examples
-
-    def pose(self, problems: Sequence[Problem], outlines: Sequence[Outline]) -> Posed:
-        prompts, targets, _ = self.encode(problems)
-        budgets = list(map(self.format.budget, (targets != NO_TOKEN).sum(axis=1).tolist()))
-        return Posed(prompts, budgets, encode_prompts(self.format, [x.prompt for x in outlines]))
-
-    def require_fitting(self, problem: Problem) -> None:
-        self.encode([problem])
-
     def read(self, tokens_T: np.ndarray) -> Symbols:
-        """The longest symbol that fits comes first. Any other token stays under its own name."""
+        """Reads the longest symbol that fits, each time. Any other token keeps its own name."""
         tokens, symbols = tuple(tokens_T[tokens_T >= 0].tolist()), []
         longest = max(map(len, self._symbols))
         while tokens:
@@ -96,21 +70,17 @@ class Characters(Codec):
             tokens = tokens[size:]
         return tuple(symbols)
 
-    def names(self, tokens_L: np.ndarray) -> Symbols:
-        return tuple(map(self._name, tokens_L[tokens_L >= 0].tolist()))
-
     def _name(self, token: int) -> str:
         return self._names.get(token, f"<{token}>")
 
-    @functools.cached_property
-    def _opening(self) -> list[int]:
+    def _spell_opening(self) -> list[int]:
         opening: list[int] = []
         for shot in self._shots():
-            opening += [token for _, tokens in self._spans(shot) for token in tokens]
+            opening += [token for _, tokens in self._spell_turns(shot) for token in tokens]
             opening += self._between * (opening[-1:] != self._between)
         return opening
 
-    def _spans(self, problem: Problem) -> list[tuple[Writer, list[int]]]:
+    def _spell_turns(self, problem: Problem) -> Turns:
         return [
             (span.writer, [token for word in ids_of(span.symbols, self._of) for token in word])
             for span in self.format.render(problem)
