@@ -71,7 +71,7 @@ multiply_3() {
 # Needs the parts variants and equivalence_mul.
 instruments() {
   for model in model_14 model_51 model_s2; do
-    arith-jax import-mingpt "$authors/$model.pt" --workdir="$runs/$model"
+    arith-jax import "$authors/$model.pt" --workdir="$runs/$model"
   done
   arith-jax train --config=equivalence_add --config.steps=0 --workdir="$runs/untrained"
   ln -sfn variants/v2/base/seed0 "$runs/v2"
@@ -200,7 +200,7 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
     ;;
   our_lattice) lattice equivalence_add "$runs/equivalence_add/seed0" ;;
   authors_lattice)
-    arith-jax import-mingpt "$authors/model_s2.pt" --task=add --workdir="$runs/model_s2"
+    arith-jax import "$authors/model_s2.pt" --task=add --workdir="$runs/model_s2"
     lattice model_s2 "$runs/model_s2"
     ;;
   *)

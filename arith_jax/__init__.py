@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from arith_jax.exchange.datasets import tfds_builder
     from arith_jax.exchange.export import export_run
     from arith_jax.exchange.functions import from_function
-    from arith_jax.exchange.importing import import_mingpt, import_model
+    from arith_jax.exchange.importing import import_model
     from arith_jax.inference.activations import Inspection
     from arith_jax.run import Run, load_run
     from arith_jax.training.train import train_run
@@ -28,7 +28,6 @@ __all__ = [
     "default_config",
     "export_run",
     "from_function",
-    "import_mingpt",
     "import_model",
     "load_run",
     "tfds_builder",
@@ -44,7 +43,6 @@ _HOMES = {
     "default_config": "config.schema",
     "export_run": "exchange.export",
     "from_function": "exchange.functions",
-    "import_mingpt": "exchange.importing",
     "import_model": "exchange.importing",
     "load_run": "run",
     "tfds_builder": "exchange.datasets",

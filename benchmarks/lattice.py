@@ -44,7 +44,7 @@ _MINI = Load(
 
 
 def measure_nano(checkpoint: Path, scratch: Path, peak: float, repeats: int) -> dict[str, Any]:
-    run = arith_jax.import_mingpt(checkpoint, scratch / checkpoint.stem)
+    run = arith_jax.import_model(checkpoint, scratch / checkpoint.stem)
     return measure(LoadedModel.load(run.workdir), Peer.load_nano(checkpoint), NANO, peak, repeats)
 
 

@@ -28,7 +28,7 @@ def make_peer(torch):
 
 @pytest.mark.parametrize(("name", "near_ties"), [("model_14", 2), ("model_s2", 0)])
 def test_imported_models_give_the_authors_answers(authors, cli, tmp_path, as_gpu, name, near_ties):
-    cli("import-mingpt", authors / f"{name}.pt", "--task=add", f"--workdir={tmp_path}")
+    cli("import", authors / f"{name}.pt", "--task=add", f"--workdir={tmp_path}")
     with (authors / "greedy_answers.csv").open() as file:
         rows = list(csv.DictReader(file))
     problems = [f"{row['a']}+{row['b']}" for row in rows]
@@ -53,7 +53,7 @@ def test_imported_models_give_the_authors_answers(authors, cli, tmp_path, as_gpu
 def test_the_fast_lattice_equals_pytorch_on_a_half_trained_model(
     authors, torch, make_peer, tmp_path
 ):
-    run = arith_jax.import_mingpt(authors / "model_14.pt", tmp_path / "run")
+    run = arith_jax.import_model(authors / "model_14.pt", tmp_path / "run")
     a, b = range(890, 1110), range(1975, 2015)
     result = run.score_lattice(a, b, save=tmp_path / "answers.npy")
     pairs = torch.cartesian_prod(torch.tensor(a), torch.tensor(b))
@@ -95,20 +95,20 @@ def test_an_unnamed_size_needs_its_number_of_heads(torch, make_peer, tmp_path):
         torch.nn.init.normal_(weights)
     torch.save(peer.state_dict(), tmp_path / "model.pt")
     with pytest.raises(arith_jax.InputError, match="--heads"):
-        arith_jax.import_mingpt(tmp_path / "model.pt", tmp_path / "run")
+        arith_jax.import_model(tmp_path / "model.pt", tmp_path / "run")
 
-    run = arith_jax.import_mingpt(tmp_path / "model.pt", tmp_path / "run", heads=2)
+    run = arith_jax.import_model(tmp_path / "model.pt", tmp_path / "run", None, {"model.heads": 2})
     a, b = torch.randint(100_000, (2, 50))
     expected = [str(answer) for answer in peer.answer(a, b, cached=True).tolist()]
     assert run.ask(*(f"{x}+{y}" for x, y in zip(a, b, strict=True))) == expected
 
 
 def test_importing_again_is_harmless_and_other_weights_are_refused(authors, tmp_path):
-    arith_jax.import_mingpt(authors / "model_s2.pt", tmp_path)
+    arith_jax.import_model(authors / "model_s2.pt", tmp_path)
     before = snapshot(tmp_path)
-    assert arith_jax.import_mingpt(authors / "model_s2.pt", tmp_path).ask("1349+2705") == ["1054"]
+    assert arith_jax.import_model(authors / "model_s2.pt", tmp_path).ask("1349+2705") == ["1054"]
     with pytest.raises(arith_jax.InputError, match="another run"):
-        arith_jax.import_mingpt(authors / "model_14.pt", tmp_path)
+        arith_jax.import_model(authors / "model_14.pt", tmp_path)
     with pytest.raises(arith_jax.InputError, match="another run"):
         arith_jax.train_run("equivalence_add", tmp_path, {"steps": 0})
     assert snapshot(tmp_path) == before
@@ -142,6 +142,6 @@ FAULTS = {
 def test_a_file_that_is_no_checkpoint_changes_nothing(torch, make_peer, tmp_path, cause):
     torch.save(FAULTS[cause](make_peer().state_dict(), tmp_path), tmp_path / "model.pt")
     with pytest.raises(arith_jax.InputError) as refusal:
-        arith_jax.import_mingpt(tmp_path / "model.pt", tmp_path / "run")
+        arith_jax.import_model(tmp_path / "model.pt", tmp_path / "run")
     assert cause in str(refusal.value).replace(str(tmp_path), "")
     assert [path.name for path in tmp_path.iterdir()] == ["model.pt"]

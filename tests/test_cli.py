@@ -183,8 +183,8 @@ MISTAKES = {
     "ask --workdir=run 12*34": "Cannot read '12*34'",
     "ask --workdir=run --step=7 1+1": "0, 150, 300, 400",
     "show --config=quickstart 123456+1": "at most 5",
-    "import-mingpt missing.pt --workdir=new": "no such file",
-    "import-mingpt broken.py --workdir=new": "PyTorch",
+    "import missing.pt --workdir=new": "no such file",
+    "import broken.py --workdir=new": "PyTorch",
 }
 
 
@@ -210,7 +210,7 @@ def test_a_mistake_gets_one_message_and_changes_nothing(workdir, monkeypatch, ca
 def test_importing_without_pytorch_says_how_to_get_it(workdir, monkeypatch, capsys):
     monkeypatch.chdir(workdir)
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "pip install" in refusal(capsys, "import-mingpt run.json --workdir=new")
+    assert "pip install" in refusal(capsys, "import run.json --workdir=new")
 
 
 def test_a_damaged_or_newer_run_is_refused_by_name(workdir, monkeypatch, capsys):

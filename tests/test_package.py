@@ -56,7 +56,6 @@ RELEASED = [
     ("default_config", [], []),
     ("train_run", ["config", "workdir", "overrides"], []),
     ("load_run", ["workdir"], ["step"]),
-    ("import_mingpt", ["file", "workdir"], ["task", "heads", "digits"]),
     ("Run.score_lattice", ["self", "a", "b"], ["save", "sample", "seed"]),
     ("Run.score_lengths", ["self", "lengths"], ["alphas", "examples", "seed"]),
     ("Run.trace", ["self", "problem"], []),

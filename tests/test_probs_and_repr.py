@@ -16,7 +16,7 @@ def half_trained(authors, tmp_path_factory):
     from benchmarks.torch_peer import Peer
 
     path = authors / "model_14.pt"
-    return arith_jax.import_mingpt(path, tmp_path_factory.mktemp("run")), Peer.load_nano(path)
+    return arith_jax.import_model(path, tmp_path_factory.mktemp("run")), Peer.load_nano(path)
 
 
 def prompt(problem):

@@ -86,7 +86,7 @@ def test_an_untrained_model_has_no_rule(cli, workdir):
 
 @slow
 def test_the_authors_model_ignores_the_thousands_whatever_its_run_claims(authors, cli, tmp_path):
-    cli("import-mingpt", authors / "model_s2.pt", "--digits=2", f"--workdir={tmp_path}")
+    cli("import", authors / "model_s2.pt", "--digits=2", f"--workdir={tmp_path}")
     found = cli("eval", "rule", f"--workdir={tmp_path}", "--examples=2000", "--json")
     assert found["ignored_digits"] == {"a": [3, 4], "b": [3, 4]}
     assert found["rule"] == "(a mod 1000) + (b mod 1000)"
@@ -104,4 +104,4 @@ def test_the_authors_model_ignores_the_thousands_whatever_its_run_claims(authors
 
 @slow
 def test_the_half_trained_model_has_no_rule(authors, tmp_path):
-    assert not arith_jax.import_mingpt(authors / "model_14.pt", tmp_path).find_rule()["explained"]
+    assert not arith_jax.import_model(authors / "model_14.pt", tmp_path).find_rule()["explained"]

@@ -75,7 +75,7 @@ def test_init_from_keeps_each_tokens_vector_in_another_format(trained, tmp_path)
 
 @slow
 def test_init_from_imported_weights_leaves_the_training_set_unknown(authors, tmp_path):
-    arith_jax.import_mingpt(authors / "model_s2.pt", tmp_path / "theirs")
+    arith_jax.import_model(authors / "model_s2.pt", tmp_path / "theirs")
     keys = {"init_from": str(tmp_path / "theirs"), "steps": 1, "data.test_size": 100}
     assert arith_jax.train_run("equivalence_add", tmp_path / "ours", keys)["id_accuracy"] > 0.9
     assert (

@@ -33,12 +33,11 @@ COMMANDS = {
     "report": ("report", "Compare runs on one page, with tables and figures."),
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
-    "check": ("check", "Test that a task, format and position scheme conform."),
+    "check": ("check", "Test that a config's pieces conform."),
     "compile": ("compile", "Compile a config for a GPU or TPU, and give its memory and costs."),
     "export": ("export", "Write a model as safetensors, with a config and a tokenizer."),
     "import": ("importing", "Turn a minGPT, nanoGPT or GPT-2 model into a run directory."),
-    "import-mingpt": ("import_mingpt", "The same as import."),
-    "list": ("listing", "List the tasks, formats, position schemes and presets."),
+    "list": ("listing", "List the tasks, formats, position schemes, mixers and presets."),
 }
 _SECONDS_FOR_OTHER_HOSTS = 2  # To print the same message, before they lose their coordinator.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000

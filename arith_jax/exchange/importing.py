@@ -44,28 +44,6 @@ def import_model(
     return load_run(workdir, step=0)
 
 
-def import_mingpt(
-    file: PathLike,
-    workdir: PathLike,
-    *,
-    task: str = "add",
-    heads: int | None = None,
-    digits: int | None = None,
-) -> Run:
-    """`import_model` for a model in the format of minGPT's adder.
-
-    Args:
-        file: The `.pt` file.
-        workdir: A new or empty directory.
-        task: What the model was trained on.
-        heads: The number of heads, which the shapes do not show. nano, micro and mini imply it.
-        digits: The length of the training operands, which sets the rule's modulus. Default: 3,
-            or as many as the model reads.
-    """
-    given = {"task": task, "model.heads": heads, "data.digits": digits}
-    return import_model(file, workdir, None, {k: x for k, x in given.items() if x is not None})
-
-
 def import_weights(
     source: PathLike,
     workdir: PathLike,
