@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from arith_jax.config.schema import make_config
-from arith_jax.envs.empty import Empty
+from arith_jax.envs.plain import Empty
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor, bucketed
 from arith_jax.training.train import pretrained_params

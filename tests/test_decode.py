@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from arith_jax.envs.base import Environment, Reply
-from arith_jax.envs.empty import Empty
+from arith_jax.envs.plain import Empty
 from arith_jax.inference.decode import Generator
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.inference.prefix_reuse import generate_rounds

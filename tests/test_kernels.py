@@ -12,9 +12,8 @@ from jax._src.cudnn import fused_attention_stablehlo as cudnn
 from arith_jax.models.attention import attend
 from arith_jax.models.kernels.choice import kernel_for
 from arith_jax.models.kernels.flash import Flash
-from arith_jax.models.kernels.fused import Fused
 from arith_jax.models.kernels.lanes import Lanes
-from arith_jax.models.kernels.matmul import Matmul
+from arith_jax.models.kernels.matmul import Fused, Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
 from arith_jax.runtime import backend, tuning

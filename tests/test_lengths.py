@@ -9,7 +9,7 @@ from arith_jax.config.schema import make_config
 from arith_jax.data.seen import Seen
 from arith_jax.data.splits import draw_splits
 from arith_jax.evals import lengths_plan
-from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.counts import wilson_interval
 from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import kind_of_mistake

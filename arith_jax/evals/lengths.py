@@ -7,8 +7,7 @@ from typing import Any
 
 from arith_jax.data.seen import Seen
 from arith_jax.evals.bigram import Baseline, fit_bigram
-from arith_jax.evals.counts import Count
-from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.counts import Count, wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.envs.base import Environment
-from arith_jax.envs.until_end import UntilEnd
+from arith_jax.envs.plain import UntilEnd
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.automaton import Automaton
 from arith_jax.positions.layout import Columns, Layout, Role

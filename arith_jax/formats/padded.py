@@ -7,7 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from arith_jax.envs.base import Environment
-from arith_jax.envs.empty import Empty
+from arith_jax.envs.plain import Empty
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.base import Format, Outline, Slots, Span, Writer, slots_of
 from arith_jax.positions.layout import Columns, Layout

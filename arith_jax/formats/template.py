@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from arith_jax.envs.base import Environment
-from arith_jax.envs.empty import Empty
+from arith_jax.envs.plain import Empty
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.base import END, Format, Span, Token, Writer, span_of
 from arith_jax.positions.layout import Columns, Role

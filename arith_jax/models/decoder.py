@@ -10,7 +10,7 @@ from flax import linen as nn
 
 from arith_jax.models.attention import Attention
 from arith_jax.models.cache import Cache
-from arith_jax.models.kernels.blocks import round_slots
+from arith_jax.models.kernels.pieces import round_slots
 from arith_jax.models.mixer import state_bytes
 from arith_jax.models.tokens import Tokens
 from arith_jax.models.transformer import Transformer

@@ -8,8 +8,8 @@ from arith_jax.data.encoding import (
     ids_of,
     stack_rows,
 )
+from arith_jax.envs.plain import UntilEnd
 from arith_jax.envs.spelled import Spelled
-from arith_jax.envs.until_end import UntilEnd
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.base import END, Format
 from arith_jax.pretrained.checkpoint import Checkpoint

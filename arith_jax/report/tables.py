@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.counts import wilson_interval
 from arith_jax.evals.mistakes import KINDS, shortest_examples
 from arith_jax.evals.splits import ACCURACIES
 from arith_jax.inference.completion import UNANSWERED

@@ -15,7 +15,7 @@ from arith_jax.config.own_code import Digest, own_code
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
-from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.counts import wilson_interval
 from arith_jax.evals.lattice.counting import TileCounter
 from arith_jax.evals.lattice.decoders import pair_decoder
 from arith_jax.evals.lattice.int64 import Int64

@@ -6,7 +6,7 @@ import numpy as np
 
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
-from arith_jax.evals.intervals import wilson_interval
+from arith_jax.evals.counts import wilson_interval
 from arith_jax.evals.lattice.numbers import answer_pairs, lattice_task
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.loaded_model import LoadedModel

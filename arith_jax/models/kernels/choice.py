@@ -6,9 +6,8 @@ import inspect
 from collections.abc import Callable
 
 from arith_jax.models import attention
-from arith_jax.models.kernels.fused import Fused
 from arith_jax.models.kernels.lanes import Lanes
-from arith_jax.models.kernels.matmul import Matmul
+from arith_jax.models.kernels.matmul import Fused, Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Attend
 from arith_jax.runtime import backend, tuning

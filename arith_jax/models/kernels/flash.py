@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from arith_jax.models.kernels.base import Operands
-from arith_jax.models.kernels.fused import Fused
+from arith_jax.models.kernels.matmul import Fused
 from arith_jax.models.tokens import KEY_AXIS
 from arith_jax.runtime import tuning
 

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 
 from arith_jax.models.kernels.base import Kernel, Operands
-from arith_jax.models.kernels.blocks import dot
 from arith_jax.models.kernels.pieces import by_example, in_stages
 from arith_jax.models.tokens import KEY_AXIS
 from arith_jax.runtime import tuning
@@ -18,7 +17,7 @@ from arith_jax.runtime.tuning import SUM_BLOCK
 
 
 class Lanes(Kernel):
-    """Across the batch for a few queries, and with matrix products on each example for many."""
+    """Sums across the batch for a few queries, and multiplies each example's matrices for many."""
 
     def attend(self, operands: Operands) -> jax.Array:
         keys = operands.keys._replace(vectors_HxExLxB=cpu_barrier(operands.keys.vectors_HxExLxB))
@@ -34,13 +33,13 @@ class Lanes(Kernel):
 def _across_the_batch(operands: Operands) -> jax.Array:
     queries, keys = cpu_barrier(operands.queries.vectors_HxExLxB), operands.keys.vectors_HxExLxB
     scores, values = (
-        operands.scores(dot(queries[:, :, :, None], keys[:, :, None], 1)),
+        operands.scores(_dot(queries[:, :, :, None], keys[:, :, None], 1)),
         operands.values,
     )
 
     def mix(weights_HxQxKxB: jax.Array) -> jax.Array:
         block = SUM_BLOCK // 2 if values.shape[1] >= tuning.WIDE_HEAD else SUM_BLOCK
-        return dot(cpu_barrier(weights_HxQxKxB)[:, None], values[:, :, None], 3, block)
+        return _dot(cpu_barrier(weights_HxQxKxB)[:, None], values[:, :, None], 3, block)
 
     if operands.key_count <= 2 * SUM_BLOCK or operands.on_weights or operands.weigh:
         return mix(operands.weights(scores))
@@ -64,3 +63,11 @@ def _one_example(operands: Operands) -> jax.Array:
     totals = cpu_barrier(powers.reshape(blocks).sum(KEY_AXIS)).sum(KEY_AXIS)
     mixed_HxExQ = (powers.astype(values.dtype) @ values.swapaxes(1, 2)).swapaxes(1, 2)
     return (mixed_HxExQ / totals[:, None]).astype(values.dtype)[..., None]
+
+
+def _dot(a: jax.Array, b: jax.Array, axis: int, block: int = SUM_BLOCK) -> jax.Array:
+    """Returns `(a * b).sum(axis)`, in short blocks that XLA vectorises, as a loop of its own."""
+    if a.shape[axis] <= 2 * block or a.shape[axis] % block:
+        return cpu_barrier((a * b).sum(axis))
+    a, b = (x.reshape(*x.shape[:axis], -1, block, *x.shape[axis + 1 :]) for x in (a, b))
+    return cpu_barrier(cpu_barrier((a * b).sum(axis + 1)).sum(axis))

@@ -1,20 +1,20 @@
-"""Attention as batched matrix products, which suits long texts."""
+"""Attention on an accelerator: batched matrix products, or sums that XLA fuses on a GPU."""
 
 import jax
 import jax.numpy as jnp
 
 from arith_jax.models.kernels.base import Kernel, Operands
 from arith_jax.models.kernels.pieces import in_chunks
-from arith_jax.runtime.tuning import MAX_QUERIES
+from arith_jax.runtime import tuning
 
 
 class Matmul(Kernel):
-    """The plain products, a chunk of queries at a time."""
+    """Computes the plain products, a chunk of queries at a time."""
 
     def attend(self, operands: Operands) -> jax.Array:
         if operands.on_weights is not None:
             return _at_once(operands)
-        return in_chunks(_at_once, operands, MAX_QUERIES)
+        return in_chunks(_at_once, operands, tuning.MAX_QUERIES)
 
 
 def _at_once(operands: Operands) -> jax.Array:
@@ -23,3 +23,24 @@ def _at_once(operands: Operands) -> jax.Array:
     )
     products = jnp.einsum("heqb,bhke->hqkb", operands.queries.vectors_HxExLxB, keys)
     return jnp.einsum("hqkb,bhke->heqb", operands.weights(operands.scores(products)), values)
+
+
+class Fused(Matmul):
+    """Multiplies and sums for one query or a few keys, and otherwise uses matrix products."""
+
+    def attend(self, operands: Operands) -> jax.Array:
+        if operands.query_count > 1 and operands.key_count > tuning.MAX_FUSED_KEYS:
+            return super().attend(operands)
+        # As matrix products, these would be thousands of tiny ones, on transposed copies.
+        queries, keys, values = (
+            x.astype(jnp.float32)
+            for x in (
+                operands.queries.vectors_HxExLxB,
+                operands.keys.vectors_HxExLxB,
+                operands.values,
+            )
+        )
+        products_HxQxKxB = (queries[:, :, :, None] * keys[:, :, None]).sum(1)
+        weights_HxQxKxB = operands.weights(operands.scores(products_HxQxKxB))
+        mixed = (weights_HxQxKxB[:, None] * values[:, :, None]).sum(3)
+        return mixed.astype(operands.values.dtype)

@@ -8,16 +8,15 @@ import jax
 import jax.numpy as jnp
 
 from arith_jax.models.kernels.base import Operands
-from arith_jax.models.kernels.blocks import round_slots
 from arith_jax.models.tokens import Heads, Tokens
-from arith_jax.runtime.backend import cpu_barrier
+from arith_jax.runtime.backend import cpu_barrier, on_cpu
 from arith_jax.runtime.tuning import MAX_STAGES, SUM_BLOCK
 
 Piece = Callable[[Operands], jax.Array]
 
 
 def in_chunks(attend: Piece, operands: Operands, most: int) -> jax.Array:
-    """At most this many queries at a time, which keeps memory linear in the length."""
+    """Attends with at most this many queries at a time, which keeps memory linear in the length."""
     count = operands.query_count
     chunks = -(-count // most)
     if chunks == 1:  # Outside a loop, layers that share a bias look it up once.
@@ -33,7 +32,7 @@ def in_chunks(attend: Piece, operands: Operands, most: int) -> jax.Array:
 
 
 def by_example(attend: Piece, operands: Operands, most: int) -> jax.Array:
-    """`in_chunks`, and one example at a time, so that its scores stay in a CPU's cache."""
+    """Attends `in_chunks` and one example at a time, so that the scores stay in a CPU's cache."""
     keys, values = _examples(operands.keys), _batch_first(operands.values)
 
     def chunk(operands: Operands) -> jax.Array:
@@ -55,7 +54,7 @@ def by_example(attend: Piece, operands: Operands, most: int) -> jax.Array:
 
 
 def in_stages(attend: Piece, operands: Operands) -> jax.Array:
-    """For one causal query. It leaves out most of the cache's slots that are still empty."""
+    """Attends with one causal query, and leaves out most slots that are still empty."""
     slots = operands.key_count
     if slots <= 2 * SUM_BLOCK:
         return attend(operands)
@@ -82,3 +81,8 @@ def _heads(like: Heads, vectors: jax.Array, features: Any, *of_tokens: jax.Array
 
 def _batch_first(x: jax.Array) -> jax.Array:
     return jnp.moveaxis(x, -1, 0)[..., None]
+
+
+def round_slots(slots: int) -> int:
+    """Returns the size of a cache for this many tokens, on which a CPU's sums are fast."""
+    return slots if slots <= 2 * SUM_BLOCK or not on_cpu() else slots + -slots % SUM_BLOCK

@@ -1,4 +1,4 @@
-"""Plain generation that the model ends itself, by writing an end token."""
+"""Plain generation, in which the model writes every token: until its budget or its end token."""
 
 import dataclasses
 
@@ -6,6 +6,18 @@ import jax
 import numpy as np
 
 from arith_jax.envs.base import Environment, Reply
+
+
+class Empty(Environment):
+    """Never writes a token, and never ends a rollout."""
+
+    replies = False
+
+    def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:
+        return self.step(None, prompt_P[-1])
+
+    def step(self, state: None, token: jax.Array) -> tuple[None, Reply]:
+        return None, self.models_turn()
 
 
 @dataclasses.dataclass(frozen=True)
