@@ -17,6 +17,7 @@ from arith_jax.evals.certify.receptive_field import receptive_field_of
 from arith_jax.evals.certify.views import Views, all_views
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.experiment import Experiment
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import tuning
 from arith_jax.storage import checkpoints, files, paths
@@ -118,7 +119,7 @@ def test_the_proof_reads_what_numpy_computes_under_every_block_option(block):
     model = {"layers": 1, "heads": 2, "width": 8, "position": "alibi", "window": 2} | block
     experiment = Experiment.from_config(resolve_config("tutor:view=short", {"model": model}))
     params, device = random_params(experiment, scale=0.6), jax.devices()[0]
-    loaded = LoadedModel(None, experiment, Predictor.of(experiment, params), 0)
+    loaded = Model(experiment, Predictor.of(experiment, params))
     views = Views(receptive_field_of(experiment))
     probe = Probe(loaded, views.positions_L)
     margins = probe.margins(np.concatenate(list(map(all_views, views.products()))), device)

@@ -24,7 +24,7 @@ from arith_jax.evals.lattice.numbers import answer_pairs
 from arith_jax.evals.lattice.tally import Tally, TileCounts
 from arith_jax.evals.lattice.tiles import TileStore, tiles_of
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.batching import Batcher
 from arith_jax.inference.predict import Predictor
 from arith_jax.positions.registry import POSITIONS
@@ -252,7 +252,7 @@ def random_loaded(settings):
         lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
         random_params(experiment, scale=0.5),
     )
-    return LoadedModel(None, experiment, Predictor.of(experiment, params), 0)
+    return Model(experiment, Predictor.of(experiment, params))
 
 
 def assert_answers(decoder, tile, plain):

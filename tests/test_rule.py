@@ -27,7 +27,7 @@ def find(tmp_path, monkeypatch):
         monkeypatch.setattr(counter_examples, "EXHAUSTED_SUM", 20)
         experiment = experiment_with({"task": task, "format.operand_digits": 4})
         directory = RunDirectory(tmp_path, experiment.config, {})
-        return rule.find_rule(LoadedModel(directory, experiment, None, 0), None, examples, 0)
+        return rule.find_rule(LoadedModel(experiment, None, directory, 0), None, examples, 0)
 
     return run
 

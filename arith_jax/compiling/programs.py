@@ -11,8 +11,8 @@ from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import fixed_width
 from arith_jax.evals.lattice.window import WHOLE
-from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.experiment import Experiment
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend
 from arith_jax.runtime.devices import Program
@@ -55,9 +55,9 @@ def programs_of(experiment: Experiment, group: int) -> Iterator[Work]:
     trips = budget / check_every / -(-budget // stage)
     yield Work("decoding", program, f"a token of {job.batch:,} problems", budget, trips)
 
-    loaded = LoadedModel(None, experiment, predictor, 0)  # type: ignore[arg-type]
-    if fixed_width(loaded) and experiment.task.has_lattice:
-        decoder, corner, count = Broadcasting(loaded, len(WHOLE)), Int64.of(0), np.int32(0)
+    model = Model(experiment, predictor)
+    if fixed_width(model) and experiment.task.has_lattice:
+        decoder, corner, count = Broadcasting(model, len(WHOLE)), Int64.of(0), np.int32(0)
         tile_program = functools.partial(decoder.tile_program, decoder.shares_prefixes)
         program = _on_one_device(tile_program, params, corner, corner, count, count)
         pairs = decoder.prefixes * decoder.siblings

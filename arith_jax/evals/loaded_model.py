@@ -1,4 +1,4 @@
-"""What every evaluator measures: one checkpoint of a run, ready to generate."""
+"""One checkpoint of a run, ready to generate."""
 
 import dataclasses
 import functools
@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 from arith_jax.config.own_code import own_code
@@ -14,8 +14,7 @@ from arith_jax.data.seen import UNKNOWN, Seen
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.verdicts import withdraw_unsound_proofs
 from arith_jax.experiment import Experiment
-from arith_jax.inference.answerer import Answerer
-from arith_jax.inference.completion import Completion
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.edits import Edit, edited_hooks, edited_params
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
@@ -26,17 +25,14 @@ from arith_jax.storage import checkpoints, files, locks, paths
 from arith_jax.storage.identity import Identity, answering, changes, weights_digest
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
-from arith_jax.tasks.base import Problem
 from arith_jax.types import PRECISIONS, Params, PathLike
 
 
 @dataclasses.dataclass(frozen=True)
-class LoadedModel:
-    """A run's experiment, and what answers for it at one step."""
+class LoadedModel(Model):
+    """Adds to a model its run and step: what it has seen, and where its results are stored."""
 
     run: RunDirectory
-    experiment: Experiment
-    answerer: Answerer
     step: int
     precision: str = "highest"
     subfolder: str = ""
@@ -46,7 +42,7 @@ class LoadedModel:
 
     @classmethod
     def load(cls, workdir: PathLike, step: int | None = None, precision: str = "highest") -> Self:
-        """Without a step, the newest."""
+        """Opens a run at this step, or else at its newest checkpoint."""
         if precision not in PRECISIONS:
             raise unknown("precision", str(precision), PRECISIONS)
         locks.require_shared(paths.path_of(workdir))
@@ -74,12 +70,12 @@ class LoadedModel:
         if not experiment.source.has_weights:
             if step:
                 raise InputError(f"The run in {run.path} has no step {step}: its model is served.")
-            return cls(run, experiment, Served(experiment, run), 0)
+            return cls(experiment, Served(experiment, run), run, 0)
         step, params = _restore(run, experiment, step)
-        return cls(run, experiment, Predictor.of(experiment, params, precision), step, precision)
+        return cls(experiment, Predictor.of(experiment, params, precision), run, step, precision)
 
     def at(self, step: int) -> Self:
-        """Another checkpoint, which shares what has been compiled."""
+        """Returns another checkpoint, which shares what has been compiled."""
         predictor = self.predictor
         step, params = _restore(self.run, self.experiment, step)
         return dataclasses.replace(self, answerer=predictor.with_params(params), step=step)
@@ -100,24 +96,6 @@ class LoadedModel:
             edits=edits,
         )
 
-    @property
-    def has_weights(self) -> bool:
-        return isinstance(self.answerer, Predictor)
-
-    @property
-    def predictor(self) -> Predictor:
-        """The answerer, for work that needs more of a model than its answers."""
-        if not isinstance(self.answerer, Predictor):
-            raise InputError(f"The run in {self.run.path} has no weights: it only gives answers.")
-        return self.answerer
-
-    @property
-    def params(self) -> Params:
-        return self.predictor.weights.params
-
-    def complete(self, problems: Sequence[Problem]) -> list[Completion]:
-        return self.answerer.complete(problems)
-
     @functools.cached_property
     def seen(self) -> Seen:
         """Returns what this checkpoint was trained on."""
@@ -126,18 +104,18 @@ class LoadedModel:
 
     @functools.cached_property
     def identity(self) -> Identity:
-        """What its results belong to. Nothing that another identity produced is reused."""
+        """Returns the hashes that its results belong to. No other identity's result is reused."""
         weights = {"weights": weights_digest(self.params)} if self.has_weights else {}
         return weights | answering(self.experiment.identity)
 
     @functools.cached_property
     def folder(self) -> Path:
-        """Where its results go. Those at a lower precision never mix with the run's own."""
+        """Returns where its results go. Those at a lower precision have a folder of their own."""
         lowered = f"precision_{self.precision}" * (self.precision != "highest")
         return _writable(self.run.path) / (self.subfolder or lowered)
 
     def provenance(self) -> dict[str, Any]:
-        """What every result records of how it was computed."""
+        """Returns what every result records of how it was computed."""
         edits = {"edits": list(self.edits)} if self.edits else {}
         return {
             "platform": backend.describe(),
@@ -154,18 +132,18 @@ class LoadedModel:
         return {"confounds": server["confounds"]} if server else {}
 
     def result_path(self, kind: str, *settings: Any) -> Path:
-        """The same settings give the same file again."""
+        """Returns a result's file, which is the same for the same settings."""
         name = hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
         return self.folder / kind / f"step{self.step}_{name}.json"
 
 
 def new_folder(kind: str) -> str:
-    """A function has no hash, so each one gets a name of its own."""
+    """Returns a new name for the results of a user's function, which has no hash."""
     return hosts.on_lead(lambda: f"{kind}/{time.strftime('%Y%m%d_%H%M%S')}_{uuid.uuid4().hex[:8]}")
 
 
 def _writable(path: Path) -> Path:
-    """A run that is read-only gets its results in the user's cache."""
+    """Returns the run's path or, if that is read-only, a folder in the user's cache."""
     if paths.is_remote(path) or not path.exists() or os.access(path, os.W_OK):
         return path
     name = hashlib.sha256(os.fsencode(paths.absolute(path))).hexdigest()[:12]

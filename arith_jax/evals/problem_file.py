@@ -12,6 +12,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.counts import Count
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.mistakes import kind_of_mistake
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.inspection import within_positions
 from arith_jax.runtime import hosts
@@ -94,26 +95,26 @@ def _chunks(file: ProblemFile) -> Iterator[list[Entry]]:
         yield chunk
 
 
-def _complete(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[Problem, Completion]:
+def _complete(model: Model, problems: Sequence[Problem]) -> dict[Problem, Completion]:
     """Answers the problems whose worked text the model can hold, in groups of similar length."""
     done: dict[Problem, Completion] = {}
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.length)
     # Problems of one length may differ in their subwords.
-    kind = (lambda x: x) if loaded.experiment.source.pretrained else (lambda x: x.length)
+    kind = (lambda x: x) if model.experiment.source.pretrained else (lambda x: x.length)
     samples = {kind(problem): problem for problem in ordered}
-    fitting = {key for key, problem in samples.items() if _fits(loaded, problem)}
+    fitting = {key for key, problem in samples.items() if _fits(model, problem)}
     for _, group in itertools.groupby(ordered, lambda x: max(x.length, 8).bit_length()):
         alike = [problem for problem in group if kind(problem) in fitting]
-        if alike and loaded.has_weights and not loaded.experiment.source.pretrained:
-            within = within_positions(loaded.experiment, loaded.predictor, alike)
+        if alike and model.has_weights and not model.experiment.source.pretrained:
+            within = within_positions(model.experiment, model.predictor, alike)
             alike = list(itertools.compress(alike, within))
-        done.update(zip(alike, loaded.complete(alike), strict=True))
+        done.update(zip(alike, model.complete(alike), strict=True))
     return done
 
 
-def _fits(loaded: LoadedModel, problem: Problem) -> bool:
+def _fits(model: Model, problem: Problem) -> bool:
     try:
-        loaded.experiment.codec.require_fitting(problem)
+        model.experiment.codec.require_fitting(problem)
     except InputError:
         return False
     return True

@@ -14,6 +14,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import problems_of
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.inspection import watch
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.tasks.base import Problem, Symbols
@@ -26,9 +27,9 @@ _CHUNK = 20_000
 _CELLS_PER_SIDE = 40
 
 
-def papers_problems(loaded: LoadedModel) -> list[Problem]:
+def papers_problems(model: Model) -> list[Problem]:
     """Those of Xu et al.'s Figure 3, moved to the lowest digit that this run's rule replaces."""
-    rule = loaded.experiment.data.rule()
+    rule = model.experiment.data.rule()
     papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
         reading.of_numbers(number) + np.array([0, digit % reading.base * reading.base**power])
@@ -36,7 +37,7 @@ def papers_problems(loaded: LoadedModel) -> list[Problem]:
         for power in [min(reading.constants, default=reading.kept or 0)]
     )
     # A model that reads no more digits than it was trained on has no equivalent problems.
-    readable = rule.task.base**loaded.experiment.format.layout.max_length
+    readable = rule.task.base**model.experiment.format.layout.max_length
     a, b = (side[[x < readable for x in side.tolist()]] for side in (a, b))
     return problems_of(rule.task, np.repeat(a, len(b)), np.tile(b, len(a)))
 
@@ -74,11 +75,9 @@ def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, 
     return result | {"rule": str(rule), "distances": distances}
 
 
-def over_window(
-    loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
-) -> dict[str, Any]:
+def over_window(model: Model, a: range, b: range, sample: int | None, seed: int) -> dict[str, Any]:
     """From each pair to its representative, at the position where they differ most."""
-    window, rule = Window.checked(a, b, loaded.experiment.format), loaded.experiment.data.rule()
+    window, rule = Window.checked(a, b, model.experiment.format), model.experiment.data.rule()
     a, b = window.a, window.b
     if sample is None and window.pairs > MAX_ENUMERATED:
         sample = SAMPLE_OF_A_LARGE_WINDOW
@@ -98,9 +97,9 @@ def over_window(
             chunk = a_N[start : start + _CHUNK], b_N[start : start + _CHUNK]
             representatives = problems_of(rule.task, *rule.operands(*chunk))
             classes = {x: n for n, x in enumerate(dict.fromkeys(representatives))}
-            index, texts = [classes[x] for x in representatives], _greedy(loaded, list(classes))
-            theirs = _probabilities(loaded, list(classes), texts)[index]
-            own = _probabilities(loaded, problems_of(rule.task, *chunk), [texts[n] for n in index])
+            index, texts = [classes[x] for x in representatives], _greedy(model, list(classes))
+            theirs = _probabilities(model, list(classes), texts)[index]
+            own = _probabilities(model, problems_of(rule.task, *chunk), [texts[n] for n in index])
             distances.append(_variation(own, theirs).max(axis=1))
             bar.update(len(index))
 
@@ -122,18 +121,18 @@ def over_window(
     }
 
 
-def _greedy(loaded: LoadedModel, problems: Sequence[Problem]) -> list[Symbols]:
-    return [done.text(loaded.experiment.format) for done in loaded.complete(problems)]
+def _greedy(model: Model, problems: Sequence[Problem]) -> list[Symbols]:
+    return [done.text(model.experiment.format) for done in model.complete(problems)]
 
 
 def _probabilities(
-    loaded: LoadedModel, problems: Sequence[Problem], texts: Sequence[Symbols]
+    model: Model, problems: Sequence[Problem], texts: Sequence[Symbols]
 ) -> np.ndarray:
     """NxTxV, with zeros after each text's end."""
     lengths_N = np.array(list(map(len, texts)))
     if not lengths_N.all():
         raise InputError("A problem is longer than the model's position scheme can read.")
-    found_NxTxV = watch(loaded.experiment.model(), loaded.predictor, problems, texts)[0]
+    found_NxTxV = watch(model.experiment.model(), model.predictor, problems, texts)[0]
     return found_NxTxV * (np.arange(lengths_N.max()) < lengths_N[:, None])[..., None]
 
 

@@ -45,7 +45,7 @@ def from_function(
     run = RunDirectory(paths.path_of(workdir), resolved, {"kind": "function"})
     return Run(
         LoadedModel(
-            run, experiment, _Answerer(function, experiment), 0, subfolder=new_folder("function")
+            experiment, _Answerer(function, experiment), run, 0, subfolder=new_folder("function")
         )
     )
 

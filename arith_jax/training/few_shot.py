@@ -25,11 +25,11 @@ def score_prompted(
     started = time.perf_counter()
     if params is not None:
         hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=params))
-        loaded = LoadedModel(run, experiment, Predictor.of(experiment, params), 0)
+        loaded = LoadedModel(experiment, Predictor.of(experiment, params), run, 0)
     elif experiment.source.has_weights:
         loaded = LoadedModel.of(run, experiment)
     else:  # This command names the URL itself.
-        loaded = LoadedModel(run, experiment, Served(experiment, run, url_is_named=True), 0)
+        loaded = LoadedModel(experiment, Served(experiment, run, url_is_named=True), run, 0)
     result: dict[str, Any] = {
         "step": 0,
         "loss": None,

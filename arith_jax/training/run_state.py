@@ -185,7 +185,7 @@ class RunState:
         if earlier := self.experiment.data.earlier:
             source = {key: x for key, x in earlier.items() if key not in _LISTS_OF_PROBLEMS}
             result["init_from"] = source | self.experiment.data.changes_to_tests
-        loaded = LoadedModel(self.run, self.experiment, predictor, self.step)
+        loaded = LoadedModel(self.experiment, predictor, self.run, self.step)
         result |= self.plan.final_tests.run(loaded) | {"identity": loaded.identity}
         self.result = files.write_json(self.run.result, result)
 

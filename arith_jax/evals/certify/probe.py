@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.positions.base import Site
 from arith_jax.runtime import devices, tuning
 from arith_jax.types import Params
@@ -20,8 +20,8 @@ _VECTORS = "resid_pre", "attention/queries", "attention/keys", "attention/values
 class Probe:
     """Its methods take examples on the first axis, and may be called from any worker."""
 
-    def __init__(self, loaded: LoadedModel, positions_L: np.ndarray) -> None:
-        self._experiment, self._predictor = loaded.experiment, loaded.predictor
+    def __init__(self, model: Model, positions_L: np.ndarray) -> None:
+        self._experiment, self._predictor = model.experiment, model.predictor
         self._positions_L = positions_L
 
     def margins(self, views: np.ndarray, device: jax.Device) -> np.ndarray:

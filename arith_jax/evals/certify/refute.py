@@ -7,7 +7,7 @@ import numpy as np
 
 from arith_jax.evals.certify.graph import Ids
 from arith_jax.evals.certify.receptive_field import ReceptiveField
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import number
 
@@ -16,35 +16,35 @@ _MAX_TRIED_IN_ORDER = 30_000
 
 
 def wrong_problem(
-    loaded: LoadedModel, field: ReceptiveField, views: list[tuple[Ids, ...]]
+    model: Model, field: ReceptiveField, views: list[tuple[Ids, ...]]
 ) -> Problem | None:
     """None if no problem was found, as when none has these views."""
     automaton, rng = field.graph.automaton, np.random.RandomState(0)
     guesses = [automaton.problems(field.path_through(view), rng) for view in views]
     for count in (_FIRST_GUESSES, _MAX_GUESSES // len(views)):
         problems = (x for own in guesses for x in itertools.islice(own, count))
-        if found := _shortest_wrong(loaded, problems):
-            return _shortened(loaded, found)
+        if found := _shortest_wrong(model, problems):
+            return _shortened(model, found)
     return None
 
 
-def _shortened(loaded: LoadedModel, problem: Problem) -> Problem:
+def _shortened(model: Model, problem: Problem) -> Problem:
     """Drops symbols while it stays wrong, and then tries the shortest problems in order."""
-    task = loaded.experiment.task
-    while shorter := _shortest_wrong(loaded, _with_symbols_dropped(task, problem)):
+    task = model.experiment.task
+    while shorter := _shortest_wrong(model, _with_symbols_dropped(task, problem)):
         problem = shorter
     room = _MAX_TRIED_IN_ORDER
     for size in range(task.operand_count, _size(problem)):
         problems = list(itertools.islice(_of_size(task, size), room))
-        if shorter := _shortest_wrong(loaded, problems):
+        if shorter := _shortest_wrong(model, problems):
             return shorter
         room -= len(problems)
     return problem
 
 
-def _shortest_wrong(loaded: LoadedModel, problems: Iterable[Problem]) -> Problem | None:
+def _shortest_wrong(model: Model, problems: Iterable[Problem]) -> Problem | None:
     ordered = sorted(set(problems), key=lambda problem: (_size(problem), problem))
-    pairs = zip(ordered, loaded.complete(ordered), strict=True)
+    pairs = zip(ordered, model.complete(ordered), strict=True)
     return next((problem for problem, done in pairs if not done.correct), None)
 
 

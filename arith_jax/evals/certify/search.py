@@ -11,7 +11,7 @@ from arith_jax.evals.certify.bounds import Ranges, has_bounds, least_margins
 from arith_jax.evals.certify.probe import Probe
 from arith_jax.evals.certify.tables import Tabulator
 from arith_jax.evals.certify.views import Product, Views, all_views, size_of, split, views_at
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.runtime import tuning
 from arith_jax.types import Params
 
@@ -50,9 +50,9 @@ class Findings(NamedTuple):
 class Search:
     """The views come in jobs, whose order is fixed, so that a proof can be resumed."""
 
-    def __init__(self, loaded: LoadedModel, views: Views) -> None:
-        self._views, self._shape = views, loaded.experiment.shape
-        self._probe = Probe(loaded, views.positions_L)
+    def __init__(self, model: Model, views: Views) -> None:
+        self._views, self._shape = views, model.experiment.shape
+        self._probe = Probe(model, views.positions_L)
         self.tabulator = Tabulator(self._probe, self._shape, views.slots_L)
         self._bounded = has_bounds(self._shape.style) and views.count > tuning.MAX_VIEWS_RUN
 

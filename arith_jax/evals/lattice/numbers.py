@@ -3,9 +3,9 @@
 import numpy as np
 
 from arith_jax.errors import InputError
-from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.formats.base import Format
 from arith_jax.formats.padded import Padded
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.completion import Completion
 from arith_jax.tasks.base import Problem
 from arith_jax.tasks.digits import digits_of
@@ -31,24 +31,24 @@ def problems_of(task: NumericTask, a_N: np.ndarray, b_N: np.ndarray) -> list[Pro
     return list(map(Problem, zip(a, b, strict=True)))
 
 
-def fixed_width(loaded: LoadedModel) -> Padded | None:
+def fixed_width(model: Model) -> Padded | None:
     """The format, if every prompt has the same number of tokens."""
-    text_format, source = loaded.experiment.format, loaded.experiment.source
-    ours = loaded.has_weights and source.reads_symbols
+    text_format, source = model.experiment.format, model.experiment.source
+    ours = model.has_weights and source.reads_symbols
     return text_format if isinstance(text_format, Padded) and ours else None
 
 
-def answer_pairs(loaded: LoadedModel, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
-    task = lattice_task(loaded.experiment.format)
-    if padded := fixed_width(loaded):
+def answer_pairs(model: Model, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
+    task = lattice_task(model.experiment.format)
+    if padded := fixed_width(model):
         prompts = np.stack(padded.render_numbers(a_N, b_N), axis=1, dtype=np.int32)
-        outputs = loaded.predictor.outputs(prompts, padded.answer_digits)
+        outputs = model.predictor.outputs(prompts, padded.answer_digits)
         numbers, is_number = padded.parse_numbers(outputs.T, np.int64(0))
         return np.where(is_number, numbers, task.no_number)
     answers: list[int] = []
     for start in range(0, len(a_N), _RENDERED_AT_ONCE):
         problems = problems_of(task, *(x[start : start + _RENDERED_AT_ONCE] for x in (a_N, b_N)))
-        completions = loaded.complete(problems)
+        completions = model.complete(problems)
         if causes := sorted({str(done.cut_off) for done in completions if not done.answered}):
             raise InputError(
                 f"Some pairs have no reply to score ({', '.join(causes)}), and a lattice "

@@ -6,7 +6,7 @@ from arith_jax.data.rules import Rule
 from arith_jax.evals.lattice.numbers import answer_pairs
 from arith_jax.evals.lattice.tally import EXCEPTION_COLUMNS
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 
 EXHAUSTED_SUM = 300
 """Every pair with a smaller sum is tried."""
@@ -16,7 +16,7 @@ Pair = tuple[int, int]
 
 
 def smallest_counter_examples(
-    loaded: LoadedModel, rule: Rule, window: Window, a_N: np.ndarray, b_N: np.ndarray
+    model: Model, rule: Rule, window: Window, a_N: np.ndarray, b_N: np.ndarray
 ) -> list[dict[str, int]]:
     """Starts from the small pairs and from these, and lowers single digits while that helps."""
     small = window.a[:EXHAUSTED_SUM]
@@ -26,7 +26,7 @@ def smallest_counter_examples(
     found: list[list[int]] = []
     while pending:
         a, b = np.array(list(pending), np.int64).T
-        columns = a, b, answer_pairs(loaded, a, b), rule.apply(a, b), rule.task.apply(a, b)
+        columns = a, b, answer_pairs(model, a, b), rule.apply(a, b), rule.task.apply(a, b)
         found += np.stack(columns, axis=1)[columns[2] != columns[3]].tolist()
         found = sorted(found, key=lambda row: (row[0] + row[1], row[0]))[:_SHOWN]
         seen |= pending

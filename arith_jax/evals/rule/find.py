@@ -12,6 +12,7 @@ from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.rule.counter_examples import EXHAUSTED_SUM, smallest_counter_examples
 from arith_jax.evals.rule.fit import fit_rule
+from arith_jax.inference.answerer import Model
 from arith_jax.runtime import hosts
 from arith_jax.storage import files
 from arith_jax.storage.identity import changes
@@ -77,17 +78,17 @@ def _path(loaded: LoadedModel) -> Path:
 
 
 def _probe(
-    loaded: LoadedModel, window: Window, width: int, rng: np.random.RandomState
+    model: Model, window: Window, width: int, rng: np.random.RandomState
 ) -> tuple[dict[str, Any], Rule | None]:
     """Changes each digit in turn to another, and fits a rule to those that do not matter."""
     operands = window.sample(rng, _PROBES)
-    answers, task = answer_pairs(loaded, *operands), lattice_task(loaded.experiment.format)
+    answers, task = answer_pairs(model, *operands), lattice_task(model.experiment.format)
 
     def unchanged(side: int, power: int) -> float:
         digit = operands[side] // (place := task.base**power) % task.base
         other = (digit + rng.randint(1, task.base, _PROBES)) % task.base
         changed = [x + (i == side) * (other - digit) * place for i, x in enumerate(operands)]
-        return float(np.mean(answer_pairs(loaded, *changed) == answers))
+        return float(np.mean(answer_pairs(model, *changed) == answers))
 
     shares = {name: [unchanged(i, k) for k in range(width)] for i, name in enumerate("ab")}
     ignored = {name: [k for k, x in enumerate(xs) if x >= IGNORED] for name, xs in shares.items()}
@@ -100,10 +101,10 @@ def _probe(
 
 
 def _test(
-    loaded: LoadedModel, rule: Rule, window: Window, examples: int, rng: np.random.RandomState
+    model: Model, rule: Rule, window: Window, examples: int, rng: np.random.RandomState
 ) -> dict[str, Any]:
     a_N, b_N = window.sample(rng, examples)
-    broken = answer_pairs(loaded, a_N, b_N) != rule.apply(a_N, b_N)
+    broken = answer_pairs(model, a_N, b_N) != rule.apply(a_N, b_N)
     agreeing = examples - int(broken.sum())
     return {
         "rule": str(rule),
@@ -113,7 +114,7 @@ def _test(
         "agreement": agreeing / examples,
         "interval": wilson_interval(agreeing, examples, window.pairs),
         "counter_examples": smallest_counter_examples(
-            loaded, rule, window, a_N[broken], b_N[broken]
+            model, rule, window, a_N[broken], b_N[broken]
         ),
         "exhausted_sum": EXHAUSTED_SUM,
     }

@@ -5,15 +5,15 @@ from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
 from arith_jax.evals.lattice.decoders.walking import Walking
 from arith_jax.evals.lattice.numbers import fixed_width
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.runtime import backend, tuning
 
 
-def pair_decoder(loaded: LoadedModel, window: Window, sample: int | None = None) -> PairDecoder:
+def pair_decoder(model: Model, window: Window, sample: int | None = None) -> PairDecoder:
     """Returns the fastest decoder for a whole window, or for a sample of this many of its pairs."""
-    if fixed_width(loaded) is None:  # Only prompts of one length can share a cache.
-        return PairDecoder(loaded)
+    if fixed_width(model) is None:  # Only prompts of one length can share a cache.
+        return PairDecoder(model)
     if not backend.on_cpu():
-        return Broadcasting(loaded, len(window.b))
+        return Broadcasting(model, len(window.b))
     repeats_a = sample is None or min(sample, tuning.SAMPLED_AT_ONCE) >= 2 * len(window.a)
-    return Walking(loaded) if repeats_a else PairDecoder(loaded)
+    return Walking(model) if repeats_a else PairDecoder(model)

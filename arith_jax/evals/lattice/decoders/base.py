@@ -7,7 +7,7 @@ import numpy as np
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.numbers import answer_pairs, fixed_width
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.decode import Generator
 from arith_jax.runtime import hosts
 
@@ -15,27 +15,27 @@ from arith_jax.runtime import hosts
 class PairDecoder:
     """Answers each pair by itself, as `ask` does. It takes any model and format."""
 
-    def __init__(self, loaded: LoadedModel) -> None:
-        self.loaded = loaded
+    def __init__(self, model: Model) -> None:
+        self.model = model
 
     def answer_tile(self, tile: Window, device: jax.Device) -> tuple[Int64, int]:
         """Returns the answers, row after row, and the distance between two rows' starts."""
         with hosts.alone():
-            return Int64.of(answer_pairs(self.loaded, *tile.operands())), len(tile.b)
+            return Int64.of(answer_pairs(self.model, *tile.operands())), len(tile.b)
 
     def answer_sample(self, a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
         """Returns the answer to each pair."""
-        return answer_pairs(self.loaded, a_N, b_N)
+        return answer_pairs(self.model, a_N, b_N)
 
 
 class OnDevice(PairDecoder):
     """Writes the `padded` format's prompts, and reads its outputs, on the device."""
 
-    def __init__(self, loaded: LoadedModel) -> None:
-        super().__init__(loaded)
-        text_format = fixed_width(loaded)
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        text_format = fixed_width(model)
         assert text_format is not None
-        self.format, self.predictor = text_format, loaded.predictor
+        self.format, self.predictor = text_format, model.predictor
         self.generator = Generator(
             self.predictor.policy, text_format.environment, text_format.answer_digits
         )

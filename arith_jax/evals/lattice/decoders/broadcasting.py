@@ -13,7 +13,7 @@ import numpy as np
 from arith_jax.evals.lattice.decoders.base import OnDevice
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.window import Window
-from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.models.decoder import Shared
 from arith_jax.runtime import batch_sizes, tuning
@@ -23,27 +23,29 @@ from arith_jax.types import Params
 class Broadcasting(OnDevice):
     """Decodes a tile in a few dispatches, each for `prefixes` sets of `siblings` pairs."""
 
-    def __init__(self, loaded: LoadedModel, columns: int) -> None:
+    def __init__(self, model: Model, columns: int) -> None:
         """Chooses the sizes for a window with this many values of b."""
-        super().__init__(loaded)
+        super().__init__(model)
         policy, base = self.predictor.policy, self.format.task.base
         assert isinstance(policy, ModelPolicy)
-        self._policy, model, budget = policy, policy.model, self.generator.budget
+        self._policy, decoder, budget = policy, policy.model, self.generator.budget
         prompt = self.format.slots(self.format.operand_digits)[0]
 
-        widest = min(columns, tuning.MAX_SIBLINGS) if model.causal_prompt else 1
+        widest = min(columns, tuning.MAX_SIBLINGS) if decoder.causal_prompt else 1
         digits = sum(base ** (n + 1) <= widest for n in range(self.format.operand_digits))
         self.siblings = base**digits
         self._shared_tokens = min((prompt.index((1, n)) for n in range(digits)), default=0)
         self.shares_prefixes = self._shared_tokens > 0
-        bytes_each = model.cache_bytes(len(prompt), budget) + model.score_bytes(len(prompt), budget)
+        bytes_each = decoder.cache_bytes(len(prompt), budget) + decoder.score_bytes(
+            len(prompt), budget
+        )
         self.prefixes = batch_sizes.prefix_count(self.siblings, bytes_each)
 
         # No answer ends early. In stages of one token, the cache is neither empty nor updated.
-        unrolls = budget * model.shape.depth <= tuning.MAX_UNROLLED_BLOCKS
+        unrolls = budget * decoder.shape.depth <= tuning.MAX_UNROLLED_BLOCKS
         stage = 1 if unrolls else -(-budget // tuning.MAX_STAGES)
         self.generator = self.generator._replace(
-            stage=budget if model.ring else stage, check_every=budget
+            stage=budget if decoder.ring else stage, check_every=budget
         )
 
     def answer_tile(self, tile: Window, device: jax.Device) -> tuple[Int64, int]:
