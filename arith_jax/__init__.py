@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from arith_jax.exchange.functions import from_function
     from arith_jax.exchange.importing import import_model
     from arith_jax.inference.activations import Inspection
+    from arith_jax.inference.function import Batch
     from arith_jax.run import Run, load_run
     from arith_jax.training.train import train_run
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batch",
     "InputError",
     "Inspection",
     "LatticeResult",
@@ -36,6 +38,7 @@ __all__ = [
 
 # Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
 _HOMES = {
+    "Batch": "inference.function",
     "InputError": "errors",
     "Inspection": "inference.activations",
     "LatticeResult": "evals.lattice.result",

@@ -1,5 +1,6 @@
 """A stored run, loaded for use."""
 
+import functools
 import pathlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
@@ -23,6 +24,7 @@ from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule.find import find_rule, found_rule
 from arith_jax.inference.activations import Inspection, inspect
+from arith_jax.inference.function import Batch, as_function, encode
 from arith_jax.inference.trace import trace_of
 from arith_jax.runtime.progress import say
 from arith_jax.served.endpoint import served_model
@@ -32,7 +34,10 @@ from arith_jax.types import PathLike
 
 
 class Run:
-    """One checkpoint of a run. `load_run`, `import_model` and `from_function` make it."""
+    """Answers, scores and opens up one checkpoint of a run.
+
+    `load_run`, `import_model` and `from_function` make it.
+    """
 
     def __init__(self, loaded: LoadedModel) -> None:
         self._loaded = loaded
@@ -43,22 +48,23 @@ class Run:
 
     @property
     def workdir(self) -> pathlib.Path:
-        """For a run in a bucket, an `etils.epath.Path`, which has the same methods."""
+        """Returns the run's directory. In a bucket, that is an `etils.epath.Path`."""
         path = self._loaded.run.path
         return cast(pathlib.Path, path) if paths.is_remote(path) else paths.local(path)
 
     @property
     def step(self) -> int:
+        """Returns how many training steps these weights have had."""
         return self._loaded.step
 
     @property
     def config(self) -> ConfigDict:
-        """A copy of the run's full config."""
+        """Returns a copy of the run's full config."""
         return make_config(self._loaded.run.config)
 
     @property
     def params(self) -> dict[str, Any]:
-        """A copy of the weights, as nested dictionaries of NumPy arrays."""
+        """Returns a copy of the weights, as nested dictionaries of NumPy arrays."""
         return jax.tree.map(np.array, self._loaded.params)
 
     def inspect(self, *problems: str, activations: str | Sequence[str] | None = None) -> Inspection:
@@ -74,12 +80,45 @@ class Run:
         loaded = self._loaded
         return inspect(loaded.experiment, loaded.predictor, self._read(problems), activations)
 
+    def encode(self, *problems: str) -> Batch:
+        """Returns the problems' worked texts as arrays, for `apply`.
+
+        Args:
+            *problems: As for `ask`.
+
+        Returns:
+            A named tuple of `prompts`, `targets` and `loss_mask`, each problems by tokens.
+        """
+        if not problems:
+            raise InputError('Name a problem to encode, as in encode("1+2").')
+        return encode(self._loaded, self._read(problems))
+
+    def apply(self, params: Mapping[str, Any], batch: Batch) -> jax.Array:
+        """Computes the logits for each target, given the prompt and the true targets before it.
+
+        It is a pure function without dropout, so it works under `jax.jit`, `grad` and `vmap`.
+
+        Args:
+            params: Weights, nested as in `Run.params`.
+            batch: What `encode` returned, or one example of it.
+
+        Returns:
+            Problems by targets by vocabulary.
+        """
+        if not isinstance(batch, Batch):
+            raise InputError("`apply` takes the weights, and then a batch that `encode` returned.")
+        return self._function(dict(params), batch)
+
+    @functools.cached_property
+    def _function(self) -> Callable[..., jax.Array]:
+        return as_function(self._loaded, self._loaded.precision)
+
     def edited(
         self,
         activations: Mapping[str, Callable[..., Any]] | None = None,
         params: Mapping[str, Any] | None = None,
     ) -> "Run":
-        """This model with changes. It neither reads nor replaces this run's stored results.
+        """Returns this model with changes. It neither reads nor replaces the run's stored results.
 
         Args:
             activations: For names that `inspect` lists, functions in `jax.numpy` from the
@@ -91,7 +130,7 @@ class Run:
         return Run(self._loaded.edited(activations or {}, params))
 
     def ask(self, *problems: str) -> list[str]:
-        """The model's greedy answers to problems such as "349+705", as a person writes them.
+        """Returns the model's greedy answers to problems such as "349+705", as people write them.
 
         An output that is no answer comes back as "(unreadable: OUTPUT)", and one that was cut off
         under the cause's name, such as "(out of tokens: OUTPUT)" or "(illegal action: OUTPUT)".
@@ -100,7 +139,7 @@ class Run:
         return [done.as_text(self._loaded.experiment.format) for done in completions]
 
     def trace(self, problem: str) -> dict[str, Any]:
-        """One rollout, step by step: an item of `traces` in what `ask --trace --json` prints."""
+        """Returns one rollout step by step, as an item of `traces` in `ask --trace --json`."""
         (read,) = self._read([problem])
         (done,) = self._loaded.complete([read])
         return trace_of(self._loaded.experiment.format, read, done)
@@ -169,7 +208,7 @@ class Run:
     def count_lattice(
         self, a: range = WHOLE, b: range = WHOLE, *, sample: int | None = None, seed: int = 0
     ) -> dict[str, Any]:
-        """For an endpoint: counts the requests that `score_lattice` would send."""
+        """Counts the requests that `score_lattice` would send to an endpoint."""
         return count_requests(self._loaded, a, b, sample, seed)
 
     def score_file(

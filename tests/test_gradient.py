@@ -12,7 +12,7 @@ from arith_jax.nn.layers import Dropout
 from arith_jax.nn.products import product, spread
 from arith_jax.runtime import tuning
 from arith_jax.training.state import Optimizer
-from arith_jax.training.step import Batch, loss_and_gradient, microbatch_count
+from arith_jax.training.step import DeviceBatch, loss_and_gradient, microbatch_count
 from tests.helpers import TINY, experiment_with, random_params
 
 
@@ -60,7 +60,7 @@ def test_uneven_microbatches_give_the_gradient_of_the_whole_batch(monkeypatch, p
     def in_parts(params, batch):
         return loss_and_gradient(experiment, params, batch, Dropout(rate))
 
-    found = jax.jit(in_parts)(params, Batch(prompts, targets, shares, seeds))
+    found = jax.jit(in_parts)(params, DeviceBatch(prompts, targets, shares, seeds))
     wanted = jax.jit(jax.value_and_grad(whole))(params)
     assert_close(found[0], wanted[0])
     assert_close(found[1], wanted[1])

@@ -1,17 +1,35 @@
 """A matrix product and a broadcast, whose gradients are arranged to be fast on a CPU."""
 
-import functools
+import contextlib
+import contextvars
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
 
 from arith_jax.runtime import backend
 
+_plain = contextvars.ContextVar("plain", default=False)
 
-@jax.custom_vjp
+
+@contextlib.contextmanager
+def plain_gradients() -> Iterator[None]:
+    """Leaves the gradients of what is traced within to JAX, which then has forward mode too."""
+    token = _plain.set(True)
+    try:
+        yield
+    finally:
+        _plain.reset(token)
+
+
 def product(left: jax.Array, right: jax.Array) -> jax.Array:
     """Returns `left @ right`. The gradient may copy `left`, so make that the smaller operand."""
-    return left @ right
+    return left @ right if _plain.get() else _product(left, right)
+
+
+def spread(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Broadcasts one value for each feature to an array whose first axis is the features."""
+    return (_broadcast if _plain.get() else _spread)(values_D, shape)
 
 
 def _product_gradients(
@@ -33,12 +51,11 @@ def _stored(x: jax.Array) -> jax.Array:
     return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
 
 
-product.defvjp(lambda left, right: (left @ right, (left, right)), _product_gradients)
+_product = jax.custom_vjp(lambda left, right: left @ right)
+_product.defvjp(lambda left, right: (left @ right, (left, right)), _product_gradients)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
-def spread(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """Broadcasts one value for each feature to an array whose first axis is the features."""
+def _broadcast(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     return jax.lax.broadcast_in_dim(values_D, shape, (0,))
 
 
@@ -50,4 +67,5 @@ def _spread_gradient(shape: tuple[int, ...], _: None, gradient: jax.Array) -> tu
     return (rows @ _stored(jnp.ones(rows.shape[1], rows.dtype)),)
 
 
-spread.defvjp(lambda values_D, shape: (spread(values_D, shape), None), _spread_gradient)
+_spread = jax.custom_vjp(_broadcast, nondiff_argnums=(1,))
+_spread.defvjp(lambda values_D, shape: (_broadcast(values_D, shape), None), _spread_gradient)

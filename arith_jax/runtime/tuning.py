@@ -38,6 +38,8 @@ CPU_UNCACHED_BATCH, CPU_UNCACHED_BYTES = 16, 2**28
 """The limits of a batch that does not."""
 CPU_SECOND_BATCH = 176
 """Replaces the usual batch where it divides long problems more evenly between the cores."""
+APPLIED_AT_ONCE = 128
+"""On a CPU, `Run.apply` takes this many problems at a time."""
 MAX_CPU_DEVICES = 4
 """A training batch of 64 then still fills each device's vector registers."""
 

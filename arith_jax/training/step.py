@@ -52,7 +52,7 @@ class Health(NamedTuple):
     """Whether the loss and every weight are."""
 
 
-class Batch(NamedTuple):
+class DeviceBatch(NamedTuple):
     """Holds one device's examples for one training step."""
 
     prompts_BxP: jax.Array
@@ -98,7 +98,7 @@ class Step:
         rate = jnp.float32(rates(start + made - 1))
         return state, start + made, Health(state.loss, norm, rate, jnp.stack(finite).all())
 
-    def _draw(self, inputs: Inputs, index: jax.Array) -> Batch:
+    def _draw(self, inputs: Inputs, index: jax.Array) -> DeviceBatch:
         """Returns this device's share of the step's batch."""
         _, step_key = jax.random.split(key_of(inputs.seed))
         draw_key, seed_key = jax.random.split(jax.random.fold_in(step_key, index))
@@ -107,10 +107,10 @@ class Step:
         own_B, own_seeds_B, in_batch_B = map(mesh.own_share, (rows_B, seeds_B, rows_B >= 0))
         prompts_NxP, targets_NxT, mask_NxT = map(jnp.asarray, inputs.examples)
         shares_BxT = (mask_NxT[own_B] & in_batch_B[:, None]) / mask_NxT[rows_B].sum()
-        return Batch(prompts_NxP[own_B], targets_NxT[own_B], shares_BxT, own_seeds_B)
+        return DeviceBatch(prompts_NxP[own_B], targets_NxT[own_B], shares_BxT, own_seeds_B)
 
     def _at_bucket(
-        self, params: Params, batch: Batch, inputs: Inputs, index: jax.Array
+        self, params: Params, batch: DeviceBatch, inputs: Inputs, index: jax.Array
     ) -> tuple[jax.Array, Params]:
         """Returns `loss_and_gradient` on the batch, less the padding that its bucket leaves out."""
         prompts_BxP, targets_BxT, shares_BxT, seeds_B = batch
@@ -118,7 +118,7 @@ class Step:
 
         def at_shape(prompt: int, target: int, params: Params) -> tuple[jax.Array, Params]:
             texts = prompts_BxP[:, -prompt:], targets_BxT[:, :target], shares_BxT[:, :target]
-            return loss_and_gradient(self.experiment, params, Batch(*texts, seeds_B), dropout)
+            return loss_and_gradient(self.experiment, params, DeviceBatch(*texts, seeds_B), dropout)
 
         shapes = [*self.feed.shapes[:-1], (prompts_BxP.shape[1], targets_BxT.shape[1])]
         branches = [functools.partial(at_shape, *shape) for shape in shapes]
@@ -131,14 +131,14 @@ class Step:
 
 
 def loss_and_gradient(
-    experiment: Experiment, params: Params, batch: Batch, dropout: Dropout
+    experiment: Experiment, params: Params, batch: DeviceBatch, dropout: Dropout
 ) -> tuple[jax.Array, Params]:
     """Returns the weighted sum of the target tokens' losses, and its gradient."""
     (examples, prompt), target = batch.prompts_BxP.shape, batch.targets_BxT.shape[1]
     model = experiment.model(prompt + target - 1)
 
     @jax.value_and_grad
-    def of_microbatch(params: Params, part: Batch) -> jax.Array:
+    def of_microbatch(params: Params, part: DeviceBatch) -> jax.Array:
         prompts_PxB, targets_TxB, shares_TxB, seeds_B = (x.T for x in part)
         tokens_LxB = jnp.concatenate([prompts_PxB, targets_TxB[:-1]])
         text = tokens_LxB, position_ids(model, tokens_LxB, prompt, seeds_B), target
@@ -150,12 +150,14 @@ def loss_and_gradient(
     if count == 1:
         return of_microbatch(params, batch)
 
-    def add(total: tuple[jax.Array, Params], part: Batch) -> tuple[tuple[jax.Array, Params], None]:
+    def add(
+        total: tuple[jax.Array, Params], part: DeviceBatch
+    ) -> tuple[tuple[jax.Array, Params], None]:
         return optax.tree.add(total, of_microbatch(params, part)), None
 
     # The last microbatch is filled up with the first examples again, which there have no weight.
     rows = np.arange(examples + -examples % count).reshape(count, -1)
-    parts = Batch(*(x[rows % examples] for x in batch))
+    parts = DeviceBatch(*(x[rows % examples] for x in batch))
     parts = parts._replace(shares_BxT=parts.shares_BxT * (rows < examples)[..., None])
     return jax.lax.scan(add, (jnp.float32(0), optax.tree.zeros_like(params)), parts)[0]
 

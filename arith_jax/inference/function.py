@@ -1,0 +1,69 @@
+"""A model as a pure function, which users put under their own `jit`, `grad` and `vmap`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arith_jax.errors import InputError
+from arith_jax.inference.answerer import Model
+from arith_jax.inference.inspection import forced_logits, within_positions
+from arith_jax.models import attention
+from arith_jax.nn.products import plain_gradients
+from arith_jax.runtime import backend, tuning
+from arith_jax.tasks.base import Problem
+from arith_jax.types import Params
+
+
+class Batch(NamedTuple):
+    """Holds the worked texts of some problems as token ids, problems by tokens.
+
+    Attributes:
+        prompts: What the model is given, padded on the left with -1.
+        targets: What should follow, padded on the right with -1.
+        loss_mask: True for the targets that the model writes: no padding, and no tutor's reply.
+    """
+
+    prompts: Any
+    targets: Any
+    loss_mask: Any
+
+
+def encode(model: Model, problems: Sequence[Problem]) -> Batch:
+    """Returns the problems' worked texts, and refuses one for which the scheme has too few ids."""
+    experiment, predictor = model.experiment, model.predictor
+    batch = Batch(*map(np.ascontiguousarray, experiment.codec.encode(problems)))
+    if not (fits := within_positions(experiment, predictor, problems)).all():
+        text = experiment.task.write_problem(problems[int(fits.argmin())])
+        raise InputError(f"The model runs out of positions within the worked text of {text}.")
+    return batch
+
+
+def as_function(model: Model, precision: str) -> Callable[[Params, Batch], jax.Array]:
+    """Returns the function from weights and a batch to the logits, on any leading axes."""
+    if not model.has_weights:
+        raise InputError("This model has no weights to apply: it only gives answers.")
+    # A user's `jit` lacks our compiler options. XLA's reduction library then gives wrong sums of
+    # large outer products, such as those of our CPU kernel, so this has matrix products alone.
+    network = model.experiment.model().clone(kernel=attention.attend)
+
+    def logits_of(params: Params, prompts_BxP: jax.Array, targets_BxT: jax.Array) -> jax.Array:
+        with jax.default_matmul_precision(precision), plain_gradients():
+            return forced_logits(network, params, prompts_BxP.T, targets_BxT.T).T
+
+    @jax.jit
+    def apply(params: Params, batch: Batch) -> jax.Array:
+        texts = [x.reshape(-1, x.shape[-1]) for x in batch[:2]]
+        count = len(texts[0])
+        parts = -(-count // tuning.APPLIED_AT_ONCE) if backend.on_cpu() else 1
+        if parts == 1:
+            logits = logits_of(params, *texts)
+        else:  # The last part is filled up with the first examples again.
+            rows = np.arange(count + -count % parts).reshape(parts, -1) % count
+            logits = jax.lax.map(lambda x: logits_of(params, *x), [x[rows] for x in texts])
+            logits = jnp.reshape(logits, (rows.size, *logits.shape[2:]))[:count]
+        return logits.reshape(*batch.targets.shape, -1)
+
+    return apply
