@@ -1,4 +1,4 @@
-"""A sweep of every position scheme. Takes size=standard|cpu|large, and stage=test|choose.
+"""A sweep of 13 position schemes. Takes size=standard|cpu|large, and stage=test|choose.
 
 Within each panel, all schemes get the same data, model and steps. The size `standard` trains on 10
 symbols, on sums and on copies of repeated digits. Each scheme there has the better of two initial

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -66,6 +67,14 @@ def require(condition, reason):
     """Skips a test for want of something optional, except in CI, which must run them all."""
     if not condition:
         (pytest.fail if os.environ.get("ARITH_JAX_NO_SKIPS") else pytest.skip)(reason)
+
+
+def example(page, holding=""):
+    """The first Python example on a page of the manual that holds this text."""
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL
+    )
+    return next(block for block in blocks if holding in block)
 
 
 def config_flags(overrides):

@@ -118,6 +118,7 @@ def test_activations_have_names_and_can_be_replaced():
     read = functools.partial(logits_and_activations, experiment.model(), wanted=lambda _: True)
     logits, found = jax.jit(read)(params, *text)
     names = "resid_pre attention/pattern attention/heads resid_mid mlp_hidden resid_post"
+    names += " attention/queries attention/keys attention/values"
     assert set(found) == {"final", *(f"block_{n}/{x}" for n in (0, 1) for x in names.split())}
     np.testing.assert_array_equal(found["block_0/resid_post"], found["block_1/resid_pre"])
 

@@ -10,16 +10,12 @@ import pytest
 import arith_jax
 from analysis.tables import TABLES, fill
 from arith_jax.config.schema import flatten
-from tests.helpers import ROOT, config_flags, slow
+from tests.helpers import ROOT, config_flags, example, slow
 
 PAGES = {
     path.name: (path, path.read_text("utf-8"))
     for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 }
-
-
-def example(page):
-    return re.search(r"```python\n(.*?)```", PAGES[page][1], re.DOTALL)[1]
 
 
 @pytest.mark.parametrize("name", sorted(PAGES))
@@ -82,6 +78,12 @@ def test_the_examples_of_experiments(cli, tmp_path, monkeypatch):
     names = {}
     exec(example("models.md"), names)
     assert names["patched"].ask("149+705") == names["run"].ask("349+705")
+
+    exec(example("models.md", "jax.grad"), names)
+    loss, params, batch = names["loss"], names["run"].params, names["batch"]
+    assert loss(names["stepped"], batch) < loss(params, batch)
+    each = names["for_each_problem"]["head"]["kernel"]
+    np.testing.assert_allclose(each.mean(axis=0), names["gradient"]["head"]["kernel"], atol=1e-6)
 
 
 @slow

@@ -10,7 +10,7 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
 from arith_jax.models.attention import attend
-from arith_jax.models.kernels.choice import kernel_for
+from arith_jax.models.kernels.choice import ATTEND_DIGEST, digest_of, kernel_for
 from arith_jax.models.kernels.flash import Flash
 from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Fused, Matmul
@@ -22,10 +22,18 @@ KERNELS = [Lanes(), Matmul(), Triangle(), Fused(), Flash("xla")]
 CAUSAL, BLOCK = Mask(causal=True), tuning.SUM_BLOCK
 
 
-def case(queries, keys, width=8, mask=CAUSAL, bias="shared", newest=None, on_weights=None):
+def case(
+    queries, keys, width=8, mask=CAUSAL, bias="shared", newest=None, on_weights=None, weigh=None
+):
     """`newest` is the slot of the last query. The slots after it are still empty."""
-    name = f"{queries}x{keys}x{width},{tuple(mask)},{bias},{newest},{bool(on_weights)}"
-    return pytest.param(queries, keys, width, mask, bias, newest, on_weights, id=name)
+    name = (
+        f"{queries}x{keys}x{width},{tuple(mask)},{bias},{newest},{bool(on_weights)},{bool(weigh)}"
+    )
+    return pytest.param(queries, keys, width, mask, bias, newest, on_weights, weigh, id=name)
+
+
+def gated(queries, keys, scores):
+    return jax.nn.sigmoid(scores) * jnp.cos(keys.features + queries.features[:, None])
 
 
 def around(size):
@@ -51,6 +59,9 @@ CASES = [
     case(33, 40, mask=Mask(), bias=None),
     *(case(n, n, bias=None) for n in around(tuning.MAX_FLASH_QUERIES)),
     *(case(n, n, on_weights=jnp.square) for n in (1, 4, tuning.MAX_QUERIES + 1)),
+    case(1, 128, newest=40, weigh=gated),
+    case(5, 5, on_weights=jnp.square, weigh=gated),
+    case(tuning.MAX_QUERIES + 1, tuning.MAX_QUERIES + 1, bias=None, weigh=gated),
 ]
 
 
@@ -69,9 +80,9 @@ def bias_of(kind, slopes_H):
 
 
 @pytest.mark.parametrize(
-    ("queries", "keys", "width", "mask", "bias", "newest", "on_weights"), CASES
+    ("queries", "keys", "width", "mask", "bias", "newest", "on_weights", "weigh"), CASES
 )
-def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weights):
+def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weights, weigh):
     rng, heads, batch = np.random.default_rng(0), 2, 3
     slots, stop = np.arange(keys), keys if newest is None else newest + 1
     unpadded = (slots[:, None] >= np.arange(batch)) & (slots[:, None] < max(stop, mask.prefix))
@@ -83,13 +94,14 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
     def loss(kernel, inputs):
         q, k, v, slopes = inputs
         mixed = kernel(
-            Heads(q, query_tokens),
-            Heads(k, tokens),
+            Heads(q, query_tokens, q[0, 0]),
+            Heads(k, tokens, k[0, 0]),
             v,
             bias_of(bias, slopes),
             mask,
             width**-0.5,
             on_weights,
+            weigh,
         )
         mixed *= query_tokens.attention_mask_LxB  # Nothing reads what a padding query finds.
         return jnp.sin(mixed).sum(), mixed
@@ -106,6 +118,10 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
             np.testing.assert_allclose(
                 found, wanted, atol=3e-5 * abs(wanted).max(), err_msg=str(kernel)
             )
+
+
+def test_the_kernels_stand_in_for_the_attend_that_they_are_held_equal_to():
+    assert digest_of(attend) == ATTEND_DIGEST, "Make the kernels equal it, and renew the hash."
 
 
 def test_cudnns_attention_traces_in_a_group(monkeypatch):

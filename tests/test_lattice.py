@@ -285,6 +285,13 @@ def test_the_fast_paths_equal_the_plain_loop_under_every_scheme(scheme, architec
         ({"model.layers": 2, "format.signs": True}, 10),
         pytest.param({"format.reverse_operands": True, "model.window": 8}, 10, marks=slow),
         pytest.param({"options.base": 3, "format.operand_digits": 5}, 9, marks=slow),
+        pytest.param({"model.mixer": "lstm", "model.position": "none"}, 10, marks=slow),
+        pytest.param(
+            {"model.mixer": "deltanet,attention", "model.layers": 2, "model.window": 5},
+            10,
+            marks=slow,
+        ),
+        pytest.param({"model.position": "path", "model.window": 5}, 10, marks=slow),
         pytest.param({"options.base": 20, "model.window": 5}, 1, marks=slow),
         pytest.param(
             {"task": "multiply", "model.loops": 11, "model.position": "rope"}, 10, marks=slow

@@ -71,6 +71,8 @@ RELEASED = [
     ("train_run", ["config", "workdir"], ["on_metrics"]),
     ("Run.score_lengths", ["self", "lengths"], ["b_lengths"]),
     ("import_model", ["source", "workdir", "config", "overrides"], ["vocabulary"]),
+    ("Run.inspect", ["self"], ["activations"]),
+    ("Run.apply", ["self", "params", "batch"], []),
     ("export_run", ["workdir", "out"], ["step"]),
     ("from_function", ["function", "config", "workdir", "overrides"], []),
     ("Run.edited", ["self", "activations", "params"], []),

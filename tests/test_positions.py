@@ -19,13 +19,16 @@ MARKED = {"format.name": "aligned", "format.markers": "consecutive", "format.max
 
 
 @slow
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("scheme", POSITIONS)
+@pytest.mark.parametrize(
+    ("scheme", "architecture"),
+    [(x, y) for x in POSITIONS for y in ARCHITECTURES if y == "decoder" or not POSITIONS[x].causal],
+)
 def test_conformance(scheme, architecture):
     model = {"model.position": scheme, "model.architecture": architecture}
     model["model.layers"] = 2 if architecture == "decoder" else 1
     passed = check_conformance(make_config(TINY, MARKED, model))
-    learned = scheme not in ("none", "sinusoidal", "rope", "alibi", "randomized")
+    fixed = "none", "sinusoidal", "rope", "alibi", "hard_alibi", "randomized", "stick_breaking"
+    learned = scheme not in fixed
     assert len(passed) == 7 + learned + (scheme != "none")
 
 

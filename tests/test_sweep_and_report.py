@@ -84,12 +84,15 @@ def planned(cli, tmp_path, config, *flags):
     return [run["settings"] for run in runs]
 
 
+COMPARED = set(POSITIONS) - {"hard_alibi", "cope", "forgetting", "stick_breaking", "path"}
+
+
 @pytest.mark.parametrize("size", ["cpu", "large"])
 def test_compare_positions_has_every_scheme_in_two_panels(cli, tmp_path, size):
     runs = planned(cli, tmp_path, f"compare_positions:size={size}")
     for markers, schemes in (
-        ("consecutive", set(POSITIONS)),
-        ("none", set(POSITIONS) - {"marker"}),
+        ("consecutive", COMPARED),
+        ("none", COMPARED - {"marker"}),
     ):
         panel = [run["model.position"] for run in runs if run["format.markers"] == markers]
         assert sorted(panel) == sorted([*schemes] * 3)
@@ -106,7 +109,7 @@ def test_the_standard_comparison_uses_the_scales_that_were_chosen_apart_from_it(
     assert not test_lengths & choose_lengths
     for task in ("add", "copy"):
         panel = [x for x in test if (x["task"], x["model.architecture"]) == (task, "decoder")]
-        assert sorted(run["model.position"] for run in panel) == sorted([*POSITIONS] * 3)
+        assert sorted(run["model.position"] for run in panel) == sorted([*COMPARED] * 3)
 
 
 def test_flags_narrow_or_widen_a_grid(cli, tmp_path):

@@ -9,7 +9,7 @@ from arith_jax.plots.groups import Setting, grouped, labelled, telling, varied_k
 
 MAX_LINES = 7
 """Where each seed has a line of its own."""
-MAX_CURVES = 16
+MAX_CURVES = 20
 """Where the seeds are a band."""
 
 

@@ -13,7 +13,7 @@ from arith_jax.types import PathLike
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "osD^vPX<>*ph12d+"
+MARKERS = "osD^vPX<>*ph12d+34H8"
 
 
 def as_text(text: str) -> str:
