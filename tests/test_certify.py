@@ -133,11 +133,11 @@ def test_the_proof_reads_what_numpy_computes_under_every_block_option(block):
 
 
 def test_a_doubt_that_only_the_sample_finds_forbids_a_proof(tutor, monkeypatch):
-    run = prove.Search.run
+    run, calls = prove.Search.run, itertools.count()
 
     def doubting(search, views, device):
-        found = run(search, views, device)
-        return found._replace(doubts=(tuple(views[0]),)) if len(views) == prove._SAMPLED else found
+        found, is_sample = run(search, views, device), next(calls) == 0
+        return found._replace(doubts=(tuple(views[0]),)) if is_sample else found
 
     monkeypatch.setattr(prove.Search, "run", doubting)
     assert arith_jax.load_run(tutor).certify()["verdict"] == "undecided"

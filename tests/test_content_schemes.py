@@ -1,4 +1,4 @@
-"""The schemes that read tokens equal loops over queries and keys, written from their definitions."""
+"""Schemes that read tokens equal loops over queries and keys, written from their definitions."""
 
 import ast
 import functools
@@ -77,7 +77,7 @@ def test_the_weights_equal_a_naive_loop(scheme):
     options = {"options.max_position": CAP} if scheme == "cope" else {}
     experiment = experiment_with({"model": model} | options)
     params, rng = random_params(experiment, scale=0.5), np.random.default_rng(0)
-    prompts, targets = rng.integers(10, size=(2, 6, 2))
+    prompts, targets = rng.integers(10, size=(2, 18, 2))  # More than one of PaTH's blocks.
     prompts[:PADDING, 1] = -1
     read = functools.partial(logits_and_activations, experiment.model(), wanted=bool, trim=False)
     found = jax.device_get(jax.jit(read)(params, prompts, targets)[1])

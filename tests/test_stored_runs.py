@@ -53,4 +53,5 @@ def test_a_prompted_run_gives_its_stored_outputs_without_its_source(name, tmp_pa
     )
     if run.config.endpoint.url:
         assert run.score_lengths(**plan, dry_run=True)["requests"] == 0
-    assert run.score_lengths(**plan)["cells"] == expected["cells"]
+    for cell, recorded in zip(run.score_lengths(**plan)["cells"], expected["cells"], strict=True):
+        assert {key: cell[key] for key in recorded} == recorded  # A cell may have gained keys.

@@ -4,11 +4,12 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 
 from arith_jax.extend import Dense, PositionScheme, Site, unit_length
 
-_TAPS = 3
+_TAPS, _BLOCK = 3, 32
 
 
 class Path(PositionScheme):
@@ -60,9 +61,36 @@ def _one_query(
 def _many_queries(
     q: jax.Array, k: jax.Array, w: jax.Array, beta: jax.Array, visible_QxKxB: jax.Array
 ) -> jax.Array:
-    """Finds how far every token moves every query at once, by the paper's triangular system."""
-    moves = w * beta[:, None]
-    on_ws, on_keys = (jnp.tril(jnp.einsum("hesb,hejb->bhsj", moves, x), -1) for x in (w, k))
-    along = jnp.einsum("heqb,hesb->bhqs", q, w) * jnp.moveaxis(visible_QxKxB, -1, 0)[:, None]
-    along = jax.lax.linalg.triangular_solve(on_ws, along, lower=True, unit_diagonal=True)
-    return -jnp.einsum("bhqs,bhsj->hqjb", along, on_keys)
+    """Reflects all queries by a block of tokens at a time, with the paper's triangular system."""
+    count, extra = k.shape[2], -k.shape[2] % _BLOCK
+
+    def in_blocks(x_KxHxFxB: jax.Array) -> jax.Array:
+        padded = jnp.pad(x_KxHxFxB, ((0, extra), (0, 0), (0, 0), (0, 0)))
+        return padded.reshape(-1, _BLOCK, *padded.shape[1:]).transpose(0, 4, 2, 1, 3)
+
+    arrays = k, w, w * beta[:, None], visible_QxKxB[None]
+    keys, ws, moves, visible = (in_blocks(jnp.moveaxis(x, 2, 0)) for x in arrays)
+    # How much of its move each token makes, for each unit of a query along each w.
+    amounts = _inverse_of_identity_plus(jnp.tril(moves @ ws.mT, -1))
+    to_keys, to_query = amounts @ jnp.tril(moves @ keys.mT, -1), amounts @ moves
+    q_BxHxQxE = q.transpose(3, 0, 2, 1)
+
+    def back(moved: jax.Array, block: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        keys, ws, visible, to_keys, to_query = block
+        along = (q_BxHxQxE + moved) @ ws.mT * visible.mT
+        return moved - along @ to_query, moved @ keys.mT - along @ to_keys
+
+    blocks = keys, ws, visible, to_keys, to_query
+    added = jax.lax.scan(back, jnp.zeros_like(q_BxHxQxE), blocks, reverse=True)[1]
+    return added.transpose(2, 3, 0, 4, 1).reshape(len(q), q.shape[2], count + extra, -1)[
+        :, :, :count
+    ]
+
+
+def _inverse_of_identity_plus(lower: jax.Array) -> jax.Array:
+    """Inverts I + lower by doubling the inverted diagonal blocks. LAPACK is slow on so many."""
+    rows, columns = np.indices((_BLOCK, _BLOCK))
+    inverse = jnp.eye(_BLOCK) - lower * (rows ^ columns == 1)
+    for level in range(1, _BLOCK.bit_length() - 1):
+        inverse -= inverse @ (lower * ((rows ^ columns) >> level == 1)) @ inverse
+    return inverse
