@@ -168,5 +168,6 @@ def test_a_users_features_and_weights_work_with_a_ring_and_in_cross_attention(ar
 @slow
 def test_a_model_learns_under_a_replaced_softmax_in_bfloat16(tmp_path):
     model = {"model.position": "stick_breaking", "model.layers": 2, "model.dtype": "bfloat16"}
-    result = arith_jax.train_run(make_config(COPY, model, {"steps": 600}), tmp_path)
-    assert result["id_accuracy"] > 0.6
+    # From small weights each key takes half of what is left, so far keys are learned slowly.
+    result = arith_jax.train_run(make_config(COPY, model, {"model.init_std": 0.2}), tmp_path)
+    assert result["id_accuracy"] > 0.9

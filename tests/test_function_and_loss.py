@@ -32,7 +32,7 @@ def test_logits_and_gradients_equal_pytorchs(authors, torch, tmp_path):
     run, peer = arith_jax.import_model(path, tmp_path), Peer.load_nano(path).eval()
     batch = run.encode("349+705", "1349+2705")
     assert batch.targets.tolist() == [[4, 5, 0, 1, 0, 0], [4, 5, 0, 4, 0, 0]]
-    logits = peer(torch.tensor(np.hstack(batch[:2])[:, :-1]).long())[:, -6:]
+    logits = peer(torch.tensor(np.hstack(batch[:2])[:, :-1]).long(), last=6)
     np.testing.assert_allclose(run.apply(run.params, batch), logits.detach(), atol=1e-3)
     torch.nn.functional.cross_entropy(logits.mT, torch.tensor(batch.targets).long()).backward()
     gradient = jax.jit(jax.grad(lambda x: mean_loss(run, x, batch)))(run.params)
@@ -55,7 +55,7 @@ def test_vmap_jvp_and_padding_agree_with_the_whole_batch(tmp_path, architecture)
     def loss(params):
         return mean_loss(run, params, batch)
 
-    slope = optax.tree.vdot(jax.grad(loss)(params), params)
+    slope = float(optax.tree.vdot(jax.grad(loss)(params), params))
     assert jax.jvp(loss, (params,), (params,))[1] == pytest.approx(slope, rel=1e-3)
     with pytest.raises(InputError, match="runs out of positions"):
         run.encode("1 2 3 4 5 6 7 8")
