@@ -42,7 +42,7 @@ _OTHER_NAMES = {
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause; the command line prints it without a traceback."""
+    """Reports bad input by its cause. The command line prints it without a traceback."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

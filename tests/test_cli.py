@@ -18,7 +18,7 @@ def test_list(cli):
     names = cli("list", "--json")
     assert names["tasks"][:4] == ["add", "copy", "reverse", "multiply"]
     assert {"padded", "plain", "fine_steps"} <= set(names["formats"])
-    assert len(names["positions"]) == 13
+    assert len(names["positions"]) == 18
     assert {"equivalence_add", "quickstart"} <= set(names["presets"])
     for preset in names["presets"]:
         assert preset in cli("list")

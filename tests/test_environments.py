@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.conformance.checks import check_conformance
 from arith_jax.data.encoding import encode_prompts, symbols_of
 from arith_jax.envs.output_tape import output_tape
+from arith_jax.extend import check_conformance
 from arith_jax.formats.base import END, Writer
 from arith_jax.inference.predict import Predictor
 from arith_jax.inference.trace import replay

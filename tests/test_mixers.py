@@ -109,7 +109,7 @@ def test_a_longer_text_needs_no_more_state(mixer):
     policy = ModelPolicy(experiment.model())
 
     def held(tokens):
-        start = functools.partial(policy.start, budget=tokens, room=tokens, shared=None)
+        start = functools.partial(policy.start, budget=tokens, slots=tokens, shared=None)
         state = jax.eval_shape(start, experiment.abstract_params(), jnp.zeros((tokens, 1), int))
         return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state))
 

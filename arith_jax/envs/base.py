@@ -13,7 +13,7 @@ STRAY = NO_TOKEN
 
 
 class Reply(NamedTuple):
-    """What an environment makes of the latest token."""
+    """Holds an environment's response to the latest token."""
 
     forced: jax.Array
     """The next token if the environment writes it, otherwise `NO_TOKEN`."""
@@ -39,21 +39,22 @@ class Environment(abc.ABC):
 
     @abc.abstractmethod
     def init(self, prompt_P: jax.Array) -> tuple[Any, Reply]:
-        """The state after a prompt, which is padded on the left."""
+        """Returns the state and the reply after a prompt, which is padded on the left."""
 
     @abc.abstractmethod
     def step(self, state: Any, token: jax.Array) -> tuple[Any, Reply]:
-        """The state after one more token, whoever wrote it."""
+        """Returns the state and the reply after one more token, whoever wrote it."""
 
     def registers(self, state: Any) -> dict[str, jax.Array]:
-        """The numbers that a trace shows."""
+        """Returns the parts of the state that a trace shows, by name."""
         return {}
 
     def name_of(self, faulted: int) -> str:
+        """Returns the name of the fault that `Reply.faulted` reports."""
         return (self.fault if isinstance(self.fault, tuple) else (str(self.fault),))[faulted - 1]
 
     def models_turn(self) -> Reply:
-        """The reply that does nothing. Make others from it, with `_replace`."""
+        """Returns the reply that leaves the next token to the model. `_replace` makes others."""
         no, nothing = jnp.bool_(False), jnp.int32(NO_TOKEN)
         no_fault = jnp.int32(0) if isinstance(self.fault, tuple) else no
         return Reply(
@@ -62,5 +63,5 @@ class Environment(abc.ABC):
 
 
 def is_digit(token: jax.Array) -> jax.Array:
-    """The formats that do arithmetic in an environment give each digit its value as its id."""
+    """Tells whether a token is a digit, in formats that give each digit its value as its id."""
     return (token >= 0) & (token < 10)

@@ -17,7 +17,7 @@ def tfds_builder(
     data_dir: PathLike,
     overrides: Mapping[str, Any] | None = None,
 ) -> tfds.core.DatasetBuilder:
-    """The builder of a config's task, data and seed. It writes its splits, unless they are there.
+    """Writes a config's splits as a TFDS dataset, unless they are there, and returns its builder.
 
     Read them with `as_data_source("train")`, `"test"` or `"ood"`. An example has the texts
     `problem` and `answer`. The other arguments are those of `train_run`.

@@ -30,7 +30,7 @@ def from_function(
     workdir: PathLike,
     overrides: Mapping[str, Any] | None = None,
 ) -> Run:
-    """A `Run` whose model is a function, for `ask`, `find_rule` and every `score_` method.
+    """Returns a `Run` whose model is a function, for `ask`, `find_rule` and the `score_` methods.
 
     Args:
         function: From a list of prompts, as `show` prints them, to a list of what follows each.

@@ -29,7 +29,7 @@ The answer is the number after the last operand."""
 
 
 class Writer(enum.Enum):
-    """Who writes a span. Only what the model writes carries loss."""
+    """Names who writes a span. Only what the model writes carries loss."""
 
     PROMPT = "prompt"
     MODEL = "model"
@@ -37,7 +37,7 @@ class Writer(enum.Enum):
 
 
 class Span(NamedTuple):
-    """Consecutive symbols that have one writer."""
+    """Holds consecutive symbols that have one writer."""
 
     writer: Writer
     symbols: Symbols
@@ -46,17 +46,17 @@ class Span(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """What scoring needs of a worked problem."""
+    """Holds what scoring needs of a worked problem."""
 
     prompt: Symbols
     length: int
-    """Of the text after the prompt."""
+    """The number of tokens after the prompt."""
     wanted: Symbols
     """What must match exactly: the text's `answer_part`, or the environment's output tape."""
 
 
 def text_of(spans: Iterable[Span], prompt: bool) -> Symbols:
-    """The prompt, or all that follows it."""
+    """Returns the symbols of the prompt, or else of all that follows it."""
     parts = (span.symbols for span in spans if (span.writer is Writer.PROMPT) == prompt)
     return tuple(itertools.chain.from_iterable(parts))
 
@@ -77,58 +77,65 @@ def slots_of(index: int, places: int, units_first: bool) -> Slots:
 
 
 class Format(abc.ABC):
-    """It needs `vocabulary`, `render` and `parse`. The model's text must finish with `END`."""
+    """Writes a task's problems as text, and reads the model's answers back.
+
+    Subclass it, define `vocabulary`, `render` and `parse`, and name the class in `format.name`.
+    The model's text must finish with `END`. See docs/extending.md.
+    """
 
     def __init__(self, task: Task, options: ConfigDict) -> None:
-        """`options` is `config.format`. Raises `InputError` for a task that it cannot write."""
+        """Keeps the task and `config.format`. Raises `InputError` for a task it cannot write."""
         self.task = task
         self.options = options
 
     @property
     @abc.abstractmethod
     def vocabulary(self) -> Symbols:
-        """Every symbol, at the index of its token id."""
+        """Returns every symbol, at the index of its token id."""
 
     @abc.abstractmethod
     def render(self, problem: Problem) -> list[Span]:
-        """The worked problem, prompt spans first. Raises `InputError` if it does not fit."""
+        """Returns the worked problem, prompt first. Raises `InputError` if it does not fit."""
 
     @abc.abstractmethod
     def parse(self, output: Symbols) -> Symbols | None:
-        """The answer in what the model wrote before `END`, or None if that is malformed."""
+        """Returns the answer in what the model wrote before `END`, or None if that is malformed."""
 
     def answer_part(self, output: Symbols) -> Symbols:
-        """The part of an output that must match exactly. Written steps are not scored."""
+        """Returns the part of an output that must match exactly. Written steps are not scored."""
         return output
 
     def outline(self, problem: Problem) -> Outline:
+        """Returns the prompt, the worked text's length, and the output that counts as right."""
         spans = self.render(problem)
         worked = text_of(spans, prompt=False)
         return Outline(text_of(spans, True), len(worked), self.answer_part(without_end(worked)))
 
     def slots(self, length: int) -> tuple[Slots, Slots] | None:
-        """The prompt and the answer, if all problems of this length are written in the same way.
+        """Returns templates of the prompt and the answer, if one pair fits all of this length.
 
         Fresh data is then rendered as whole arrays.
         """
         return None
 
     def written(self, symbol: str) -> str:
-        """How a person sees a symbol."""
+        """Returns a symbol as it is shown to a person."""
         return symbol
 
     def worked(self, problem: Problem) -> Symbols:
-        """The reference text after the prompt."""
+        """Returns the reference text that follows the prompt."""
         return text_of(self.render(problem), prompt=False)
 
     def budget(self, needed: int) -> int:
-        """The most tokens that may follow a prompt whose worked answer takes `needed`."""
+        """Returns how many tokens may be generated, if the worked text takes `needed`."""
         return needed + max(4, needed // 8)
 
     def join(self, symbols: Symbols) -> str:
+        """Joins symbols into the text that `show` prints."""
         return " ".join(symbols).replace(" ,", ",")
 
     def role(self, symbol: str) -> Role:
+        """Classifies a symbol, for the position schemes that count digits."""
         if symbol in self.task.symbols:
             return Role.ITEM
         if symbol == self.task.separator:
@@ -137,24 +144,27 @@ class Format(abc.ABC):
 
     @property
     def columns(self) -> Columns | None:
+        """Returns how the operands' items line up with the answer's, or None if they do not."""
         return None
 
     @property
     def environment(self) -> Environment:
-        """What answers the model while it generates."""
+        """Returns the environment that replies to the model while it generates."""
         return UntilEnd(self.vocabulary.index(END))
 
     @property
     def automaton(self) -> Automaton | None:
-        """All its texts, if it declares them for `certify`."""
+        """Returns an automaton of all worked texts for `certify`, or None if there is none."""
         return None
 
     @functools.cached_property
     def ids(self) -> dict[str, int]:
+        """Maps each symbol to its token id."""
         return {symbol: index for index, symbol in enumerate(self.vocabulary)}
 
     @functools.cached_property
     def layout(self) -> Layout:
+        """Describes the text to position schemes."""
         return Layout(
             roles=tuple(map(self.role, self.vocabulary)),
             operand_count=self.task.operand_count,
@@ -165,6 +175,7 @@ class Format(abc.ABC):
         )
 
     def _measure(self, length: int) -> tuple[int, int]:
+        """Returns the most tokens in a text, and items in a number, at this problem length."""
         tokens = items = 0
         for spans in self._longest_texts(length):
             roles = [self.role(symbol) for span in spans for symbol in span.symbols]
@@ -175,7 +186,7 @@ class Format(abc.ABC):
         return tokens, items
 
     def _longest_texts(self, length: int) -> list[list[Span]]:
-        """Those of a random problem, and of the one that has only the task's last symbol."""
+        """Renders a random problem, and the one that has only the task's last symbol."""
         task, rng = self.task, np.random.RandomState(0)
         lengths = [length] * task.operand_count
         texts = [self.render(task.draw(rng, lengths, 0.0))]

@@ -13,30 +13,30 @@ from arith_jax.types import Params
 
 
 class Policy(Protocol):
-    """Pure functions on a batch, whose prompts are padded on the left."""
+    """Predicts the next token of a batch, by pure functions. Prompts are padded on the left."""
 
     def start(
-        self, params: Params, prompts_PxB: jax.Array, budget: int, room: int, shared: Shared | None
+        self, params: Params, prompts_PxB: jax.Array, budget: int, slots: int, shared: Shared | None
     ) -> Any:
-        """Returns the state before the prompts' last token, with room for the first stage."""
+        """Returns the state before the prompts' last token, able to hold `slots` more tokens."""
 
     def grow(self, state: Any, tokens: int) -> Any:
-        """Returns the state with room for the tokens of one more stage."""
+        """Returns the state, enlarged to hold this many more tokens."""
 
     def stage(self, budget: int) -> int:
-        """Returns how many of a rollout's tokens to make room for at a time."""
+        """Returns by how many tokens at a time the cache should grow during a rollout."""
 
     def step(
         self, params: Params, state: Any, tokens_B: jax.Array
     ) -> tuple[Any, jax.Array, jax.Array]:
-        """The state after a token, the next logits (VxB), and who has run out of positions (B)."""
+        """Reads a token. Returns the state, the logits (VxB) and who is out of positions (B)."""
 
     def batch_size(self, problems: int, prompt: int, budget: int) -> int:
-        """How many of these problems one worker should decode side by side."""
+        """Returns how many of these problems one worker should decode side by side."""
 
 
 class ModelState(NamedTuple):
-    """What a transformer carries from one generated token to the next."""
+    """Holds what a transformer carries from one generated token to the next."""
 
     cache: Cache
     locator: Any
@@ -44,22 +44,22 @@ class ModelState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ModelPolicy:
-    """A transformer, with its key-value cache and its count of positions."""
+    """Decodes with a transformer, whose state is its cache and its count of positions."""
 
     model: Decoder
     pretrained: bool = False
     precision: str = "highest"
-    """Of matrix products. Below the highest, accelerators round operands, which moves near ties."""
+    """The precision of matrix products. A lower one rounds operands, which can move near ties."""
 
     def start(
-        self, params: Params, prompts_PxB: jax.Array, budget: int, room: int, shared: Shared | None
+        self, params: Params, prompts_PxB: jax.Array, budget: int, slots: int, shared: Shared | None
     ) -> ModelState:
         locator, positions = self.locate(prompts_PxB)
         _, last = jax.vmap(self.model.locator().advance)(locator, prompts_PxB[-1])
         prompt = prompts_PxB, jnp.concatenate([positions, last[None]])
         if shared:
-            return ModelState(self.apply(params, "start_shared", *prompt, room, shared), locator)
-        return ModelState(self.apply(params, "start", *prompt, budget, budget - room), locator)
+            return ModelState(self.apply(params, "start_shared", *prompt, slots, shared), locator)
+        return ModelState(self.apply(params, "start", *prompt, budget, budget - slots), locator)
 
     def grow(self, state: ModelState, tokens: int) -> ModelState:
         batch = len(state.cache.out_of_positions_B)
@@ -90,7 +90,7 @@ class ModelPolicy:
         return batch_sizes.batch_size(problems, prompt + budget, bytes_each)
 
     def locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
-        """The locator's state before the prompt's last token, and the ids up to there."""
+        """Returns the locator's state before the prompt's last token, and the ids up to there."""
         locator = self.model.locator()
 
         def locate(prompt_P: jax.Array) -> tuple[Any, jax.Array]:

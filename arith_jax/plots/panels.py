@@ -25,9 +25,9 @@ def panels_of(settings: Sequence[Setting], most: int = MAX_LINES) -> list[Panel]
     """One for each task. If crowded, they split by architecture, and then by format and data."""
     data_keys = [x for x in varied_keys(settings) if x.startswith(("format.", "data."))]
     wider = ["task", "model.architecture"]
-    for keys, room in ((["task"], MAX_LINES), (wider, most)):
+    for keys, limit in ((["task"], MAX_LINES), (wider, most)):
         panels = _split(settings, keys)
-        if all(len(panel.lines) <= room for panel in panels):
+        if all(len(panel.lines) <= limit for panel in panels):
             return panels
     return _split(settings, [*wider, *data_keys])
 

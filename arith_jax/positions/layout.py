@@ -12,7 +12,7 @@ import numpy as np
 
 
 class Role(enum.IntEnum):
-    """What a token is, for schemes that count digits."""
+    """Classifies a token, for the position schemes that count digits."""
 
     OTHER = 0
     ITEM = 1
@@ -27,14 +27,14 @@ class Role(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """Items line up in columns, numbered in the order in which the answer is written."""
+    """Declares that items line up in columns, numbered in the order of the written answer."""
 
     operands_descend: bool = False
     """Whether operands are written in the opposite order."""
 
 
 class Extents(NamedTuple):
-    """For problems of length 1, 2 and so on up to `Layout.max_length`."""
+    """Holds the sizes of the texts of problems of length 1, 2 and so on up to `max_length`."""
 
     tokens: np.ndarray
     """The most tokens that the model reads."""
@@ -44,23 +44,23 @@ class Extents(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Enough about a text to find its numbers and columns from token ids alone."""
+    """Describes a format's text, so that its numbers and columns follow from token ids alone."""
 
     roles: tuple[Role, ...]
-    """Of each token id."""
+    """The role of each token id."""
     operand_count: int
     columns: Columns | None
     """None if a token's column does not follow from the prompt and the tokens before it."""
     operand_width: int | None
     """Set if operands end after this many items, with no sign."""
     max_length: int
-    """Of the longest problem that tables of positions must hold."""
+    """The length of the longest problem that tables of positions must hold."""
     measure: Callable[[int], tuple[int, int]]
-    """The two `Extents` at one length."""
+    """Returns the two `Extents` at one problem length."""
 
     @functools.cached_property
     def extents(self) -> Extents:
-        """Measured at a few lengths. Both are convex, so a straight line between errs upwards."""
+        """Interpolates the texts' sizes between a few lengths. Being convex, they err upwards."""
         probes = sorted({min(2**power, self.max_length) for power in range(15)})
         lengths = np.arange(1, self.max_length + 1)
         measured = zip(*map(self.measure, probes), strict=True)
@@ -68,11 +68,11 @@ class Layout:
         return Extents(*(line.astype(np.int32) for line in lines))
 
     def role(self, tokens: jax.Array) -> jax.Array:
-        """Padding is `Role.OTHER`."""
+        """Returns each token's role. Padding is `Role.OTHER`."""
         return jnp.where(tokens >= 0, jnp.array(self.roles, jnp.int32)[tokens], int(Role.OTHER))
 
     def operand_lengths(self, prompt_P: jax.Array) -> jax.Array:
-        """The number of items in each operand."""
+        """Counts the items in each operand of a prompt."""
         roles_P = self.role(prompt_P)
         items_P = roles_P == Role.ITEM
         if self.operand_width:

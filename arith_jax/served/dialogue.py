@@ -55,11 +55,13 @@ class Dialogues:
             return Completion.of(text_format, outline, tuple(output), stored, cut_off)
 
         while True:
-            room = (budget - len(output)) * characters
-            reply, thought = _after_thinking((yield self._requests.after(turns, room + _LAST_WORD)))
+            allowance = (budget - len(output)) * characters
+            reply, thought = _after_thinking(
+                (yield self._requests.after(turns, allowance + _LAST_WORD))
+            )
             # A line break may have ended it before its answer.
             if (self._chat or thought) and not reply.text.strip():
-                request = self._requests.after(turns, room + _LAST_WORD, stops=False)
+                request = self._requests.after(turns, allowance + _LAST_WORD, stops=False)
                 reply, _ = _after_thinking((yield request))
                 if not reply.text.strip():
                     return ended(NO_ANSWER if reply.whole else TRUNCATED)
@@ -68,7 +70,9 @@ class Dialogues:
             while forced or not replied:
                 word = forced or next(words, None)
                 if len(output) >= budget or word is None:
-                    spent = len(output) >= budget or len(reply.text) > room  # As by one long word.
+                    spent = (
+                        len(output) >= budget or len(reply.text) > allowance
+                    )  # As by one long word.
                     return ended("out_of_tokens" if spent else TRUNCATED)
                 (replied if forced else said).append(word)
                 state, forced, faulted = self._answer(state, word, stores)

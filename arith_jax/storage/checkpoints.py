@@ -175,8 +175,8 @@ def _beyond_orbax(path: Path) -> bool:
 @contextlib.contextmanager
 def _staging(target: Path) -> Iterator[Path]:
     """A local path that does not exist yet. It is beside the target, if orbax can write there."""
-    apart = _beyond_orbax(target)
-    folder = Path(tempfile.mkdtemp()) if apart else paths.absolute(files.partial_beside(target))
+    elsewhere = _beyond_orbax(target)
+    folder = Path(tempfile.mkdtemp()) if elsewhere else paths.absolute(files.partial_beside(target))
     try:
         paths.make_directory(folder)
         yield folder / target.name

@@ -14,18 +14,21 @@ _UNIFORM_ALPHA = 0.1
 
 
 class Problem(NamedTuple):
-    """Numbers are digit sequences, most significant first, without leading zeros."""
+    """Holds a problem's operands, each as a tuple of symbols.
+
+    A number is its digits, most significant first, without leading zeros.
+    """
 
     operands: tuple[Symbols, ...]
 
     @property
     def length(self) -> int:
-        """That of the longest operand."""
+        """Returns the number of symbols in the longest operand."""
         return max(map(len, self.operands))
 
 
 class Task(abc.ABC):
-    """What is asked: it draws problems, solves them, and reads and writes them as a person does.
+    """Draws problems, solves them, and reads and writes them as a person does.
 
     A task on one sequence of `symbols` needs only `solve`. Other code learns what a task is like
     from the class attributes below, and never from its class.
@@ -33,14 +36,14 @@ class Task(abc.ABC):
 
     symbols: ClassVar[Symbols] = DIGITS
     answer_symbols: ClassVar[Symbols] = ()
-    """Those that only answers hold."""
+    """The symbols that occur in answers alone."""
     instruction: ClassVar[str] = "question:"
     """The first token of a plain prompt."""
     operand_count: ClassVar[int] = 1
     sign: ClassVar[str] = ";"
-    """Between two operands."""
+    """The symbol between two operands."""
     separator: ClassVar[str] = ""
-    """Between two symbols, if anything."""
+    """What stands between two symbols of an operand, if anything."""
     alignment: ClassVar[Literal["same", "mirrored"] | None] = None
     """Whether the answer's i-th symbol belongs with the operand's i-th, or its i-th from last."""
     writes_numbers: ClassVar[bool] = False
@@ -56,20 +59,20 @@ class Task(abc.ABC):
     """The attributes that a config may set, as `options.NAME`."""
 
     def refusal(self) -> str | None:
-        """Why its options have no meaning, if they have none."""
+        """Returns why the task's options are invalid, or None if they are valid."""
         return None
 
     @property
     def is_plain(self) -> bool:
-        """Whether it is as the papers have it, which is what written steps and tutors need."""
+        """Tells whether the options are the papers', which written steps and tutors need."""
         return True
 
     @abc.abstractmethod
     def solve(self, problem: Problem) -> Symbols:
-        """The true answer."""
+        """Returns the true answer."""
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
-        """Operands of these lengths, in which a symbol repeats the last with probability alpha."""
+        """Draws operands of these lengths. A symbol repeats the last with probability alpha."""
         return Problem(tuple(self._repetitive(rng, length, alpha) for length in lengths))
 
     def sample(self, rng: np.random.RandomState, shortest: int, longest: int) -> Problem:
@@ -81,21 +84,21 @@ class Task(abc.ABC):
         return self.draw(rng, lengths.tolist(), uniform)
 
     def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
-        """`sample`, again and again. It may take more from `rng` than it has used yet."""
+        """Yields samples without end. It may draw from `rng` ahead of what it has yielded."""
         while True:
             yield self.sample(rng, shortest, longest)
 
     def count(self, shortest: int, longest: int) -> int:
-        """How many different problems `sample` can draw."""
+        """Returns how many different problems `sample` can draw."""
         operands = sum(len(self.symbols) ** length for length in range(shortest, longest + 1))
         return operands**self.operand_count
 
     def carry_chain(self, rng: np.random.RandomState, length: int) -> Problem | None:
-        """A random problem with a long carry, if the task has carries."""
+        """Draws a problem with a long carry, or returns None if the task has no carries."""
         return None
 
     def worst_cases(self, length: int) -> list[Problem]:
-        """The longest carries at this length, if the task has carries."""
+        """Returns the problems of this length with the longest carries, if the task has any."""
         return []
 
     def read_problem(self, text: str) -> Problem:
@@ -123,6 +126,7 @@ class Task(abc.ABC):
         return list(words[0]) if run_together else words
 
     def reads(self, text: str) -> bool:
+        """Tells whether `read_problem` accepts the text."""
         try:
             self.read_problem(text)
         except InputError:
@@ -130,19 +134,20 @@ class Task(abc.ABC):
         return True
 
     def write_problem(self, problem: Problem) -> str:
-        """The inverse of `read_problem`."""
+        """Writes a problem as a person types it, so that `read_problem` reads it back."""
         return self.sign.join(map(self.write_answer, problem.operands))
 
     def write_answer(self, answer: Symbols) -> str:
-        """An answer as a person writes it."""
+        """Writes an answer as a person would."""
         return f"{self.separator} ".join(answer)
 
     def read_answer(self, written: Symbols) -> Symbols | None:
-        """The answer that a model's symbols stand for, or None if they are none."""
+        """Returns the answer that a model's symbols stand for, or None if they are malformed."""
         known = {*self.symbols, *self.answer_symbols}
         return written if written and known.issuperset(written) else None
 
     def repeat_chance(self, alpha: float) -> float:
+        """Returns the probability that a symbol repeats the last, at this repetition level."""
         if not self.rescales_alpha or len(self.symbols) == len(DIGITS):
             return alpha
         return float(np.interp(alpha, (0, _UNIFORM_ALPHA, 1), (0, 1 / len(self.symbols), 1)))

@@ -29,9 +29,10 @@ _RANDOM_PROBES = 32
 
 
 class NumericTask(Task):
-    """An operation on whole numbers. Define `operate`, and set `sign` to how people write it.
+    """Poses an operation on whole numbers.
 
-    It then has the `padded` and `aligned` formats, and with two operands the lattice.
+    Subclass it, define `operate`, and set `sign` to how people write the operation. It then has
+    the `padded` and `aligned` formats, and with two operands the lattice.
     """
 
     base: ClassVar[int] = 10
@@ -49,7 +50,7 @@ class NumericTask(Task):
 
     @abc.abstractmethod
     def operate(self, *operands: Any) -> Any:
-        """The result, on Python's integers. It must have one for any operands from 0 up."""
+        """Computes the result on Python's integers. It must exist for any operands from 0 up."""
 
     def refusal(self) -> str | None:
         if not 2 <= self.base <= MAX_BASE:
@@ -74,7 +75,7 @@ class NumericTask(Task):
 
     @functools.cached_property
     def signed(self) -> bool:
-        """Whether an answer can be negative. It is found by trying, unless a subclass sets it."""
+        """Tells whether an answer can be negative, by trying some, unless a subclass sets it."""
         return not self.modulus and min(self._results(3)) < 0
 
     @property
@@ -83,12 +84,12 @@ class NumericTask(Task):
 
     @property
     def no_number(self) -> int:
-        """Stands for an output that is no number, in an array of answers."""
+        """Returns the value that marks an output that is no number, in an array of answers."""
         return -(2**63) if self.signed else -1
 
     @property
     def int64_digits(self) -> int:
-        """The most that an operand or answer of the lattice may have."""
+        """Returns the most digits that an operand or an answer of the lattice may have."""
         return len(digits_of(_LARGEST_IN_INT64, self.base)) - 1
 
     def solve(self, problem: Problem) -> Symbols:
@@ -101,27 +102,29 @@ class NumericTask(Task):
         return digits_of(result, self.base)
 
     def value(self, digits: Symbols) -> int:
+        """Returns the integer that these digits stand for."""
         return value_of(digits, self.base)
 
     def apply(self, *operands: Any) -> Any:
-        """`solve` on integer arrays. The caller keeps the results within their type."""
+        """Solves integer arrays of operands. The caller keeps the results within their type."""
         if self.works_on_arrays:
             return self._reduced(self.operate(*operands))
         results = np.frompyfunc(self.operate, len(operands), 1)(*operands)
         return np.asarray(self._reduced(results)).astype(operands[0].dtype)
 
     def answer_digits(self, operand_digits: int) -> int:
-        """The places of the longest answer, a sign's included. It is found by trying."""
+        """Returns the places of the longest answer, its sign included, by trying some operands."""
         if self.modulus:
             return len(digits_of(self.modulus - 1, self.base))
         return self._result_digits(operand_digits) + self.signed
 
     def fits_int64(self, operand_digits: int) -> bool:
-        """Whether such operands, their results and their answers all do."""
+        """Tells whether 64 bits hold operands of this size, their results and their answers."""
         places = self._result_digits(operand_digits), self.answer_digits(operand_digits)
         return max(places) <= self.int64_digits
 
     def padded_answer(self, problem: Problem, operand_digits: int) -> Symbols:
+        """Returns the answer, padded with zeros to the width of the longest."""
         answer, width = self.solve(problem), self.answer_digits(operand_digits)
         if len(answer) > width:
             raise InputError(
@@ -153,13 +156,13 @@ class NumericTask(Task):
 
     @property
     def draws_any_digits(self) -> bool:
-        """False if a subclass narrows its problems by a `draw` of its own."""
+        """Tells whether any digits can occur, which a subclass's own `draw` may prevent."""
         return type(self).draw is NumericTask.draw
 
     def carry_chains(
         self, rng: np.random.RandomState, digits_NxKxW: np.ndarray, lengths_N: np.ndarray
     ) -> np.ndarray | None:
-        """`carry_chain` on arrays: these uniform digits, units first, with long carries put in."""
+        """Puts long carries into arrays of uniform digits, units first, as `carry_chain` does."""
         return None
 
     def count(self, shortest: int, longest: int) -> int:
@@ -183,6 +186,7 @@ class NumericTask(Task):
         return Problem(tuple(filter(None, operands)))
 
     def read_operand(self, text: str) -> Symbols | None:
+        """Returns the digits of a number as a person types it, or None if it is no number."""
         if self.base == 10:
             return number(text.replace(",", "")) if re.fullmatch(NUMBER, text) else None
         digits = text.split() if self.base > 16 else list(text.lower())

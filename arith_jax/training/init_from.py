@@ -22,7 +22,7 @@ _BY_POSITION = "positions/embedding/table"
 
 
 def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
-    """The first weights, and the record of where they came from and what they have seen.
+    """Returns the first weights, and a record of their source and of what they have seen.
 
     A token keeps its vectors, whatever its id. What the source lacks starts at random.
     """
@@ -67,7 +67,7 @@ def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
 
 
 def _require_same_model(source: LoadedModel, experiment: Experiment) -> None:
-    """The number of heads shows in no weight's shape."""
+    """Refuses a source of another model, which the weights' shapes need not show."""
 
     def keys_of(x: Experiment) -> dict[str, Any]:
         sizes = {f"model.{name}": getattr(x.shape, name) for name in ("layers", "heads", "width")}

@@ -33,12 +33,12 @@ def _shortened(model: Model, problem: Problem) -> Problem:
     task = model.experiment.task
     while shorter := _shortest_wrong(model, _with_symbols_dropped(task, problem)):
         problem = shorter
-    room = _MAX_TRIED_IN_ORDER
+    remaining = _MAX_TRIED_IN_ORDER
     for size in range(task.operand_count, _size(problem)):
-        problems = list(itertools.islice(_of_size(task, size), room))
+        problems = list(itertools.islice(_of_size(task, size), remaining))
         if shorter := _shortest_wrong(model, problems):
             return shorter
-        room -= len(problems)
+        remaining -= len(problems)
     return problem
 
 

@@ -14,7 +14,7 @@ RESULT_FILE = "result.json"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LatticeResult:
-    """Exact counts over the scored pairs. docs/lattice.md explains each field."""
+    """Holds exact counts over the scored pairs. docs/lattice.md explains each field."""
 
     a: tuple[int, int]
     b: tuple[int, int]
@@ -42,7 +42,7 @@ class LatticeResult:
     figure: str
 
     def to_dict(self) -> dict[str, Any]:
-        """What `arith-jax eval lattice --json` prints."""
+        """Returns what `arith-jax eval lattice --json` prints."""
         return dataclasses.asdict(self)
 
 
