@@ -22,7 +22,7 @@ _digests: dict[int, tuple[Any, "Digest"]] = {}
 
 
 class Digest(str):
-    """The hash of a piece's code. It also knows the hash that stored runs may hold for it."""
+    """Holds the hash of a piece's code, and the hash that stored runs may hold for it."""
 
     earlier: str
     """The first way of hashing, which counts docstrings and reads only top-level definitions."""

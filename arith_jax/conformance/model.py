@@ -88,7 +88,7 @@ def _check_roles(experiment: Experiment, problems: list[Problem]) -> None:
 
 
 class _Trial:
-    """A few problems, and the logits of a full pass over them with the plain `attend`."""
+    """Holds a few problems, and the logits of a full pass over them with the plain `attend`."""
 
     def __init__(self, experiment: Experiment, problems: list[Problem]) -> None:
         shape = dataclasses.replace(experiment.shape, dtype="float32")

@@ -41,7 +41,7 @@ class Dataset:
         run: RunDirectory | None = None,
         earlier: dict[str, Any] | None = None,
     ) -> None:
-        """A stored `run` keeps the problems that came from files, and the `earlier` record."""
+        """Takes the problems of files, and the `earlier` record, from a stored `run` if given."""
         self._task, self._config, self._run, self._earlier = task, config, run, earlier
         self.curriculum = Curriculum(config.data)
         self._copy = run.problems if run else None
@@ -80,7 +80,7 @@ class Dataset:
 
     @functools.cached_property
     def priming(self) -> list[Problem]:
-        """The few longer problems that training has too."""
+        """Returns the few longer problems that are mixed into training."""
         options, rng = self._config.data, Rng((self._config.seed, 6))
         if not options.priming_size:
             return []
@@ -136,12 +136,12 @@ class Dataset:
 
     @property
     def digests(self) -> dict[str, str]:
-        """Of the problems in each of the user's files."""
+        """Returns a hash of the problems in each of the user's files."""
         return _digests(self._load()[1]) if self._files and not self.lost else {}
 
     @functools.cached_property
     def lost(self) -> bool:
-        """Whether a stored run can no longer say which problems it had."""
+        """Tells whether a stored run can no longer say which problems it had."""
         run = self._run
         if run is None or not (run.metrics.exists() or run.result.exists()):
             return False
@@ -155,13 +155,13 @@ class Dataset:
             return True
 
     def shots(self) -> list[Problem]:
-        """The worked problems in every few-shot prompt."""
+        """Returns the worked problems of every few-shot prompt."""
         if not self._config.few_shot:
             return []
         return (self._stored or self._from_files)[0].train if self._files else self.splits.train
 
     def rule(self) -> Rule:
-        """What Xu et al. predict for a model that was trained on this data."""
+        """Returns the rule that Xu et al. predict for a model that was trained on this data."""
         need = f"There is a rule only for tasks on two numbers, not {self._config.task}"
         task = as_numeric(self._task, need, operands=2)
         if self._config.data.train_file and not (self.lost or self._config.few_shot):
@@ -170,7 +170,7 @@ class Dataset:
 
     @functools.cached_property
     def _rule_of_the_file(self) -> Rule:
-        """A file's operands may be shorter than `data.digits` allows."""
+        """Returns the rule for a file's operands, which may be shorter than `data.digits`."""
         task, train = as_numeric(self._task, ""), self._load()[0].train
         sides = zip(*(problem.operands for problem in train), strict=True)
         return Rule(task, *(OperandRule.of_operands(set(side), task.base) for side in sides))

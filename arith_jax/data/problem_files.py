@@ -37,14 +37,14 @@ _BARE_ANSWER = re.compile(r"\s*(?:A: ?)?(-?[0-9]+)\s*")
 
 
 class Entry(NamedTuple):
-    """A problem, and the line of its file on which it stands."""
+    """Holds a problem, and the line of its file on which it stands."""
 
     line: int
     problem: Problem
 
 
 class Reading(NamedTuple):
-    """How the user asks for a file to be read."""
+    """Holds the user's options for reading a file."""
 
     skip_bad_lines: bool = False
     units_first: str = ""
@@ -55,7 +55,7 @@ class Reading(NamedTuple):
 
 
 class ProblemFile:
-    """It may be read many times, and holds only the file's bytes or its JSON document."""
+    """Reads the problems of a file, as often as asked. It keeps only the file's content."""
 
     def __init__(self, path: PathLike, task: Task, reading: Reading) -> None:
         self.path, self._task, self._reading = paths.path_of(path), task, reading
@@ -166,7 +166,7 @@ class ProblemFile:
         return next(filter(self._reads_with, trials), None)
 
     def _stated(self) -> Iterator[tuple[int, Stated | InputError]]:
-        """A line that is only a number answers the problem above it."""
+        """Yields what each line states. A lone number answers the problem above it."""
         waiting: tuple[int, Stated] | None = None
         for number, content in self._records:
             bare = isinstance(content, str) and _BARE_ANSWER.fullmatch(content)
@@ -202,7 +202,7 @@ class ProblemFile:
         return problem
 
     def _stop_unless_skipping(self, cause: str) -> None:
-        """Skipping never hides another order of digits: other problems would be scored."""
+        """Refuses a bad line unless skipping is on. Another order of digits is never skipped."""
         own, prefix = self._reading.units_first, self._reading.prefix
         sample = self._sample(_SURVEYED)
         bad = self._faults(sample)

@@ -9,7 +9,7 @@ from arith_jax.envs.base import Environment, Reply
 
 
 class Empty(Environment):
-    """Never writes a token, and never ends a rollout."""
+    """Leaves every token to the model, and never ends a rollout."""
 
     replies = False
 

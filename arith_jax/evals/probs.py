@@ -28,7 +28,7 @@ _CELLS_PER_SIDE = 40
 
 
 def papers_problems(model: Model) -> list[Problem]:
-    """Those of Xu et al.'s Figure 3, moved to the lowest digit that this run's rule replaces."""
+    """Returns the problems of Xu et al.'s Figure 3, at the lowest digit that the rule replaces."""
     rule = model.experiment.data.rule()
     papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
@@ -43,7 +43,7 @@ def papers_problems(model: Model) -> list[Problem]:
 
 
 def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, Any]:
-    """Each problem's probabilities are along its own greedy output."""
+    """Returns each problem's probabilities along its own greedy output."""
     text_format, task = loaded.experiment.format, loaded.experiment.task
     longest = max(text_format.outline(problem).length for problem in problems)
     if len(problems) > MAX_PROBLEMS or longest > LONGEST_TEXT:
@@ -76,7 +76,7 @@ def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, 
 
 
 def over_window(model: Model, a: range, b: range, sample: int | None, seed: int) -> dict[str, Any]:
-    """From each pair to its representative, at the position where they differ most."""
+    """Measures each pair's distance to its representative, where they differ most."""
     window, rule = Window.checked(a, b, model.experiment.format), model.experiment.data.rule()
     a, b = window.a, window.b
     if sample is None and window.pairs > MAX_ENUMERATED:
@@ -128,7 +128,7 @@ def _greedy(model: Model, problems: Sequence[Problem]) -> list[Symbols]:
 def _probabilities(
     model: Model, problems: Sequence[Problem], texts: Sequence[Symbols]
 ) -> np.ndarray:
-    """NxTxV, with zeros after each text's end."""
+    """Returns the next-token probabilities (NxTxV), with zeros after each text's end."""
     lengths_N = np.array(list(map(len, texts)))
     if not lengths_N.all():
         raise InputError("A problem is longer than the model's position scheme can read.")

@@ -18,7 +18,7 @@ _DRAWS_PER_EXAMPLE = 50
 
 
 def representations(models: Sequence[LoadedModel], examples: int, seed: int) -> dict[str, Any]:
-    """All get the same problems: half from the first run's training range, and half beyond it."""
+    """Projects the runs' hidden states on shared problems, half beyond the first run's range."""
     first = models[0].experiment
     for loaded in models:
         loaded.experiment.source.require_symbols("`eval repr`")
@@ -58,7 +58,7 @@ def representations(models: Sequence[LoadedModel], examples: int, seed: int) -> 
 
 
 def principal_components(states_NxD: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point along the first three, and the share of the variance that each explains."""
+    """Projects points on three components, and returns each one's share of the variance too."""
     centred = states_NxD - states_NxD.mean(axis=0, dtype=np.float64)
     centred = np.pad(centred, ((0, 0), (0, max(3 - centred.shape[1], 0))))
     left, sizes, _ = np.linalg.svd(centred, full_matrices=False)
@@ -66,7 +66,7 @@ def principal_components(states_NxD: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def separation(points_NxD: np.ndarray, classes_N: np.ndarray) -> float:
-    """The share of points whose nearest other point has their class."""
+    """Returns the share of points whose nearest other point has their class."""
     distances = distance.squareform(distance.pdist(points_NxD))
     np.fill_diagonal(distances, np.inf)
     return float(np.mean(classes_N[distances.argmin(axis=1)] == classes_N))

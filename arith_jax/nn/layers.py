@@ -180,7 +180,7 @@ class TiedEmbedding(nn.Module):
 
 
 class Dropout(struct.PyTreeNode):
-    """Dropout whose mask is a hash of an example's seed, the site's name and the element's index.
+    """Applies dropout by a hash of the example's seed, the site's name and the element's index.
 
     JAX's generators would take a third of a training step on a CPU. These masks also do not
     depend on how the batch is split between devices.

@@ -26,7 +26,7 @@ _MAX_LABELLED_TOKENS = 48
 
 
 def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
-    """For settings that fit, and have several alphas. With one, the figure by length says all."""
+    """Draws accuracy by length and repetition, for settings that fit and have several alphas."""
     shown = [x for x in settings if len(_alphas(x.fitted) - {None}) > 1]
     named = [(name, x) for name, x in labelled(settings).items() if x in shown]
     for start in range(0, len(named), _MAX_AXES):
@@ -59,7 +59,7 @@ def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
 
 
 def draw_grid(result: Mapping[str, Any], trained: tuple[int, int], png: PathLike) -> None:
-    """Accuracy by the lengths of both operands, at the first alpha."""
+    """Draws accuracy by the lengths of both operands, at the first alpha."""
     alpha, a, b = result["alphas"][0], sorted(result["lengths"]), sorted(result["b_lengths"])
     found = {(x["length"], x["b_length"]): x for x in result["cells"] if x["alpha"] == alpha}
     figure, (axes,) = grid(1, 1, (5, 2.5))
@@ -101,7 +101,7 @@ def _draw_shares(axes: Axes, means: np.ndarray, lengths: list[int], rows: list[s
 
 
 def attention_figure(maps: Sequence[AttentionMap]) -> Figure:
-    """A row for each attention, with its heads side by side."""
+    """Draws a row for each attention, with its heads side by side."""
     maps = maps[:MAX_ATTENTION_MAPS]
     heads = min(len(maps[0].weights_HxQxK), MAX_HEADS)
     heights = [max(0.9, 0.11 * min(len(x.queries), _MAX_LABELLED_TOKENS)) for x in maps]

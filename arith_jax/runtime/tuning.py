@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Decoding(NamedTuple):
-    """How much one worker, which is a core or an accelerator, decodes at once."""
+    """Sets how much one worker, which is a core or an accelerator, decodes at once."""
 
     batch: int
     """Short problems that are decoded side by side."""

@@ -33,7 +33,7 @@ class Dialogues:
         self._stop = re.compile("|".join(map(re.escape, self._transcript.stops)))
 
     def turns_needed(self, problem: Problem) -> int:
-        """By a model that follows the reference."""
+        """Counts the turns that a model needs if it follows the reference."""
         return sum(turn.writer is Writer.MODEL for turn in self._transcript.turns(problem))
 
     def of(self, problem: Problem) -> Generator[Request, Response, Completion]:
@@ -85,7 +85,7 @@ class Dialogues:
             turns.append(Span(Writer.ENVIRONMENT, (*transcript.cue, *replied)))
 
     def _words(self, reply: Response) -> Symbols:
-        """A turn that hands nothing to the environment ends the output."""
+        """Splits a turn into words. One that hands nothing to the environment ends the output."""
         # In a running text with an environment, a line break at once is the model's end token.
         text = (
             reply.text if self._transcript.interactive and not self._chat else reply.text.lstrip()
@@ -95,7 +95,7 @@ class Dialogues:
         return (*words, END) if reply.whole or rest else words[:-1]  # The last may be a part.
 
     def _answer(self, state: Any, word: str, stores: list[int]) -> tuple[Any, str | None, int]:
-        """The next state, the word that it forces, and any rule that `word` broke."""
+        """Returns the next state, the word that it forces, and any rule that `word` broke."""
         if not self._transcript.interactive:
             return state, None, 0
         state, reply = self._step(state, np.int32(self._format.ids.get(word, STRAY)))

@@ -205,14 +205,14 @@ class NumericTask(Task):
     def _uniform(
         self, rng: np.random.RandomState, shortest: int, longest: int, at_once: int
     ) -> Iterator[Problem]:
-        """The problems do not depend on how many operands are drawn at once."""
+        """Yields uniform problems, which do not depend on how many are drawn at once."""
         blocks = (rng.randint(self.base, size=(at_once, longest)) for _ in itertools.count())
         rows = (row for block in blocks for row in np.array(self.symbols)[block].tolist())
         operands = (x for x in map(number, rows) if len(x) >= shortest)
         return map(Problem, zip(*[operands] * self.operand_count, strict=False))
 
     def _results(self, operand_digits: int) -> list[int]:
-        """On operands at the ends of their range, and on a few others."""
+        """Returns the results on operands at the ends of their range, and on a few others."""
         top, count, rng = self.base**operand_digits - 1, self.operand_count, random.Random(0)
         ends = itertools.product((0, 1, top), repeat=2)
         probes = [[first, *[rest] * (count - 1)] for first, rest in ends]
@@ -240,7 +240,7 @@ class NumericTask(Task):
 
 
 def as_numeric(task: Task, need: str, operands: int | None = None) -> NumericTask:
-    """The task, if it has what `need` names. Otherwise the error says how a task qualifies."""
+    """Returns the task if it has what `need` names, and otherwise says how a task qualifies."""
     if not isinstance(task, NumericTask) or operands not in (None, task.operand_count):
         raise InputError(
             f"{need}. A task qualifies if it subclasses arith_jax.extend.NumericTask"

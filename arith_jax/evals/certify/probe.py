@@ -18,25 +18,25 @@ _VECTORS = "resid_pre", "attention/queries", "attention/keys", "attention/values
 
 
 class Probe:
-    """Its methods take examples on the first axis, and may be called from any worker."""
+    """Reads a model's internals for the proof, from any worker. Examples are on the first axis."""
 
     def __init__(self, model: Model, positions_L: np.ndarray) -> None:
         self._experiment, self._predictor = model.experiment, model.predictor
         self._positions_L = positions_L
 
     def margins(self, views: np.ndarray, device: jax.Device) -> np.ndarray:
-        """The right token's logit, less the greatest of the others."""
+        """Returns the right token's logit, less the largest of the others."""
         return self.map(self._margins, tuning.VIEWS_AT_ONCE, device, views)
 
     def vectors(self, tokens_NxL: np.ndarray, device: jax.Device) -> np.ndarray:
-        """In the last block, at the last token: the stream, query, key and value, Nx4xD.
+        """Returns the last token's stream, query, key and value in the last block (Nx4xD).
 
         The position scheme has not yet turned the query or the key.
         """
         return self.map(self._vectors, tuning.VIEWS_AT_ONCE // 4, device, tokens_NxL)
 
     def score_forms(self) -> np.ndarray:
-        """For each row and head, the matrix M by which the last block scores it: [q 1] M [k 1].
+        """Returns for each row and head the M with which the last block scores [q 1] M [k 1].
 
         Every covered scheme is of that form, so M can be read off from unit vectors and zeros.
         """
@@ -59,7 +59,7 @@ class Probe:
     def map(
         self, program: Callable[..., Any], batch: int, device: jax.Device, *rows: np.ndarray
     ) -> np.ndarray:
-        """The program gets the weights, and then the examples on the last axis."""
+        """Runs a program on the weights and the examples, which it gets on the last axis."""
         count, results = len(rows[0]), []
         run, weights = self._predictor.batcher.run, self._predictor.weights.on(device)
         for start in range(0, count, batch):

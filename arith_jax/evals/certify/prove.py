@@ -61,7 +61,7 @@ class _Proof:
         self.mask_gap: float | None = None
 
     def attempt(self) -> str | None:
-        """Why it is undecided, if it is."""
+        """Tries the proof, and returns why it is undecided, if it is."""
         self.views = views = Views(self.field, self.deadline)
         search, device = Search(self.loaded, views), backend.local_devices()[0]
         # A sample proves nothing, but it finds most faults at once.

@@ -16,7 +16,7 @@ _MAX_TOKENS = 64
 
 
 class Place(NamedTuple):
-    """How far the reading of a view has come."""
+    """Records how far a view has been read."""
 
     state: int
     pending: Ids = ()
@@ -38,10 +38,10 @@ class ReceptiveField(abc.ABC):
 
     @abc.abstractmethod
     def fillings(self, slot: int, place: Place) -> Iterator[tuple[Ids, Place, Move | None]]:
-        """What the slot may hold, where that leads, and by which move."""
+        """Yields what the slot may hold, where that leads, and by which move."""
 
     def path_through(self, view: tuple[Ids, ...]) -> list[Step]:
-        """The shortest whole path that has this view."""
+        """Returns the shortest whole path that has this view."""
         paths = {Place(state): way for state, way in self.graph.way_in.items()}
         for slot, tokens in enumerate(view):
             reached: dict[Place, tuple[Move, ...]] = {}
@@ -55,7 +55,7 @@ class ReceptiveField(abc.ABC):
 
 
 class WindowField(ReceptiveField):
-    """The last tokens of the text, one to a slot."""
+    """Covers the last tokens of the text, one to a slot."""
 
     def __init__(self, graph: Graph, tokens: int) -> None:
         super().__init__(graph)
@@ -68,7 +68,7 @@ class WindowField(ReceptiveField):
 
 
 class ColumnField(ReceptiveField):
-    """Five columns around the query's own, as far as they have been written."""
+    """Covers five columns around the query's own, as far as they have been written."""
 
     positions = 2, 3, 4, 5, 6, 4
 
@@ -100,7 +100,7 @@ def receptive_field_of(experiment: Experiment) -> ReceptiveField:
 
 
 def _seen(experiment: Experiment) -> int:
-    """Each block looks less than a window back."""
+    """Counts the tokens in the receptive field. Each block looks less than a window back."""
     return experiment.shape.depth * (experiment.shape.window - 1) + 1
 
 

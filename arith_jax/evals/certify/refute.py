@@ -18,7 +18,7 @@ _MAX_TRIED_IN_ORDER = 30_000
 def wrong_problem(
     model: Model, field: ReceptiveField, views: list[tuple[Ids, ...]]
 ) -> Problem | None:
-    """None if no problem was found, as when none has these views."""
+    """Returns a wrongly answered problem that has these views, or None if none is found."""
     automaton, rng = field.graph.automaton, np.random.RandomState(0)
     guesses = [automaton.problems(field.path_through(view), rng) for view in views]
     for count in (_FIRST_GUESSES, _MAX_GUESSES // len(views)):
@@ -53,7 +53,7 @@ def _size(problem: Problem) -> int:
 
 
 def _with_symbols_dropped(task: Task, problem: Problem) -> Iterator[Problem]:
-    """Any run of columns, from one operand or from all."""
+    """Yields the problem without each run of columns, in one operand or in all."""
     everyone = range(task.operand_count)
     for start, stop in itertools.combinations(range(problem.length + 1), 2):
         for chosen in (everyone, *([index] for index in everyone)):
@@ -67,7 +67,7 @@ def _with_symbols_dropped(task: Task, problem: Problem) -> Iterator[Problem]:
 
 
 def _of_size(task: Task, size: int) -> Iterator[Problem]:
-    """Every problem with this many symbols in all."""
+    """Yields every problem with this many symbols in all."""
     for cuts in itertools.combinations(range(1, size), task.operand_count - 1):
         for symbols in itertools.product(task.symbols, repeat=size):
             operands = tuple(symbols[a:b] for a, b in itertools.pairwise((0, *cuts, size)))

@@ -43,7 +43,7 @@ Timing = tuple[float | None, float | None]
 
 @dataclasses.dataclass(frozen=True)
 class Lattice:
-    """The lattice as one checkpoint answers it."""
+    """Scores the lattice with one checkpoint."""
 
     loaded: LoadedModel
     found: Rule | None = None
@@ -138,7 +138,7 @@ class Lattice:
         return self.found or self.loaded.experiment.data.rule()
 
     def _results(self, directory: Path) -> Path:
-        """Another rule has its own results, from the same tiles."""
+        """Returns the folder of the results. Each rule has its own, from the same tiles."""
         if self.found is None:
             return directory
         return directory / f"rule_{hashlib.sha256(str(self.found).encode()).hexdigest()[:8]}"
