@@ -19,6 +19,7 @@ def no_network(monkeypatch):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_builder_holds_the_samplers_problems_in_order(tmp_path, task):
     settings = COPY | {"task": task, "data.train_size": 10, "data.test_size": 5}
+    settings |= {"data.digits": 7, "data.ood_digits": 9} if task == "flip_flop" else {}
     experiment = experiment_with(settings)
     builder = arith_jax.tfds_builder(make_config(settings), tmp_path)
     for split, problems in zip(("train", "test", "ood"), experiment.data.splits, strict=True):

@@ -79,7 +79,9 @@ def unseen_splits(drawn: Splits, seen: Seen, record: Mapping[str, Any], space: S
     return Splits(
         drawn.train,
         unseen(drawn.test, lambda length: length <= options.digits, bool(options.test_file)),
-        unseen(drawn.ood, lambda length: length == options.ood_digits, False),
+        unseen(
+            drawn.ood, lambda length: length == space.task.length_drawn(options.ood_digits), False
+        ),
     )
 
 

@@ -4,8 +4,11 @@ from arith_jax.tasks.add import Add, AddMany, Modular
 from arith_jax.tasks.base import Task
 from arith_jax.tasks.bits import Majority, Parity
 from arith_jax.tasks.copy import Copy
+from arith_jax.tasks.flip_flop import FlipFlop
+from arith_jax.tasks.group import Group
 from arith_jax.tasks.lists import Sort, UniqueCopy
 from arith_jax.tasks.multiply import Multiply
+from arith_jax.tasks.regular import Cycle, EvenPairs, ModularExpression
 from arith_jax.tasks.reverse import Reverse
 from arith_jax.tasks.subtract import Subtract
 
@@ -21,4 +24,9 @@ TASKS: dict[str, type[Task]] = {
     "majority": Majority,
     "sort": Sort,
     "unique_copy": UniqueCopy,
+    "even_pairs": EvenPairs,
+    "cycle": Cycle,
+    "modular_expression": ModularExpression,
+    "group": Group,
+    "flip_flop": FlipFlop,
 }

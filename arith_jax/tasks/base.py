@@ -10,7 +10,8 @@ from arith_jax.errors import InputError, quoted
 
 Symbols = tuple[str, ...]
 DIGITS: Symbols = tuple("0123456789")
-_UNIFORM_ALPHA = 0.1
+UNIFORM_ALPHA = 0.1
+NO_LABEL = "_"
 
 
 class Problem(NamedTuple):
@@ -52,6 +53,10 @@ class Task(abc.ABC):
     """Whether it is an operation on two numbers."""
     classifies: ClassVar[bool] = False
     """Whether every answer is one symbol."""
+    chance_level: ClassVar[float | None] = None
+    """How often a uniform guess at one answer symbol or label is right, if there are few."""
+    unlabelled: ClassVar[Symbols] = ()
+    """The symbols whose label is always `NO_LABEL`. They carry no loss, and are not scored."""
     rescales_alpha: ClassVar[bool] = False
     """If so, an alpha of 0.1 gives uniform symbols, as it does for ten digits."""
 
@@ -71,6 +76,15 @@ class Task(abc.ABC):
     def solve(self, problem: Problem) -> Symbols:
         """Returns the true answer."""
 
+    def labels(self, problem: Problem) -> Symbols:
+        """Returns a label for each symbol, for `tagging`: by default, the answer to that prefix."""
+        (symbols,) = problem.operands
+        return tuple(self.solve(Problem((symbols[: n + 1],)))[0] for n in range(len(symbols)))
+
+    def length_drawn(self, length: int) -> int:
+        """Returns the length that `draw` gives when asked for this one, which may not exist."""
+        return length
+
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
         """Draws operands of these lengths. A symbol repeats the last with probability alpha."""
         return Problem(tuple(self._repetitive(rng, length, alpha) for length in lengths))
@@ -80,7 +94,7 @@ class Task(abc.ABC):
         choices = np.arange(shortest, longest + 1)
         weights = float(len(self.symbols)) ** (choices - longest)
         lengths = rng.choice(choices, self.operand_count, p=weights / weights.sum())
-        uniform = _UNIFORM_ALPHA if self.rescales_alpha else 1 / len(self.symbols)
+        uniform = UNIFORM_ALPHA if self.rescales_alpha else 1 / len(self.symbols)
         return self.draw(rng, lengths.tolist(), uniform)
 
     def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
@@ -108,7 +122,7 @@ class Task(abc.ABC):
         strays = [word for operand in words for word in operand if word not in self.symbols]
         if strays or len(words) != self.operand_count or not all(words):
             cause = f"{quoted(strays[0])} is not one of its symbols. " if strays else ""
-            example = self.write_problem(Problem((self.symbols[:3],) * self.operand_count))
+            example = self.write_problem(self._example)
             raise InputError(
                 f"Cannot read {quoted(text)} as a problem of this task. {cause}Write one like "
                 f"{example!r}, from: {' '.join(self.symbols)}."
@@ -146,16 +160,28 @@ class Task(abc.ABC):
         known = {*self.symbols, *self.answer_symbols}
         return written if written and known.issuperset(written) else None
 
-    def repeat_chance(self, alpha: float) -> float:
-        """Returns the probability that a symbol repeats the last, at this repetition level."""
-        if not self.rescales_alpha or len(self.symbols) == len(DIGITS):
+    def repeat_chance(self, alpha: float, size: int = 0) -> float:
+        """Returns the probability that one of `size` symbols, or of all, repeats at this level."""
+        size = size or len(self.symbols)
+        if not self.rescales_alpha or size == len(DIGITS):
             return alpha
-        return float(np.interp(alpha, (0, _UNIFORM_ALPHA, 1), (0, 1 / len(self.symbols), 1)))
+        return float(np.interp(alpha, (0, UNIFORM_ALPHA, 1), (0, 1 / size, 1)))
+
+    @property
+    def _example(self) -> Problem:
+        """Returns the problem with which an error shows how to write one."""
+        return Problem((self.symbols[:3],) * self.operand_count)
 
     def _repetitive(
-        self, rng: np.random.RandomState, length: int, alpha: float, lowest_first: int = 0
+        self,
+        rng: np.random.RandomState,
+        length: int,
+        alpha: float,
+        lowest_first: int = 0,
+        among: Symbols = (),
     ) -> Symbols:
-        size, alpha = len(self.symbols), self.repeat_chance(alpha)
-        moves = rng.randint(1, size, length) * (rng.random_sample(length) >= alpha)
+        size = len(symbols := among or self.symbols)
+        moves = rng.randint(1, size, length)
+        moves *= rng.random_sample(length) >= self.repeat_chance(alpha, size)
         moves[0] = rng.randint(lowest_first, size)
-        return tuple([self.symbols[index] for index in (moves.cumsum() % size).tolist()])
+        return tuple([symbols[index] for index in (moves.cumsum() % size).tolist()])

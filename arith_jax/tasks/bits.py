@@ -1,33 +1,44 @@
 """One bit that sums up a sequence of bits."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.base import NO_LABEL, Problem, Symbols, Task
 
 
 class Parity(Task):
-    """1 if the number of ones is odd."""
+    """Answers 1 if the number of ones is odd."""
 
     symbols = "0", "1"
     instruction = "parity:"
     classifies = rescales_alpha = True
+    chance_level = 1 / 2
 
     def solve(self, problem: Problem) -> Symbols:
         return (str(problem.operands[0].count("1") % 2),)
 
+    def labels(self, problem: Problem) -> Symbols:
+        counts = itertools.accumulate(map(int, problem.operands[0]))
+        return tuple([self.symbols[ones % 2] for ones in counts])
+
 
 class Majority(Task):
-    """The bit that occurs more often. A tie is no problem of this task."""
+    """Answers with the bit that occurs more often. A tie is no problem of this task."""
 
     symbols = "0", "1"
     instruction = "majority:"
     classifies = rescales_alpha = True
+    chance_level = 1 / 2
 
     def solve(self, problem: Problem) -> Symbols:
         return (str(int(_lead(problem) > 0)),)
+
+    def labels(self, problem: Problem) -> Symbols:
+        leads = itertools.accumulate(2 * int(bit) - 1 for bit in problem.operands[0])
+        return tuple([self.symbols[lead > 0] if lead else NO_LABEL for lead in leads])
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
         problem = super().draw(rng, lengths, alpha)

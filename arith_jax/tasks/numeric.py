@@ -79,6 +79,10 @@ class NumericTask(Task):
         return not self.modulus and min(self._results(3)) < 0
 
     @property
+    def chance_level(self) -> float | None:  # type: ignore[override]
+        return 1 / self.modulus if self.modulus and self.modulus <= self.base else None
+
+    @property
     def is_plain(self) -> bool:
         return (self.base, self.modulus, self.operand_count) == (10, None, 2)
 

@@ -37,7 +37,14 @@ def _require_lengths_in_order(experiment: Experiment) -> None:
     longer = {"ood_digits": data.ood_digits} if data.ood_digits else {}
     if data.priming_size:
         longer["priming_digits"] = data.priming_digits or data.ood_digits
+    if (shortest := experiment.task.length_drawn(1)) > trained:
+        raise InputError(f"data.digits must be at least {shortest}, this task's shortest length.")
     for name, length in longer.items():
+        if (drawn := experiment.task.length_drawn(length)) <= trained < length:
+            raise InputError(
+                f"This task has no problem of length {length}, and those of {drawn} are trained "
+                f"on. Raise data.{name}."
+            )
         if not trained < length <= longest:
             raise InputError(
                 f"data.{name} ({length}) must be above the training length ({trained}) and at most "
