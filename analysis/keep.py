@@ -12,7 +12,7 @@ _SCORES = "step", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreeme
 _OF_A_RESULT = *_SCORES, "loss", "seconds", "early_stop"
 _OF_A_CELL = (
     *("length", "alpha", "examples", "correct", "accuracy", "in_training", "errors"),
-    "bigram_correct",
+    *("bigram_correct", "token_accuracy"),
 )
 
 

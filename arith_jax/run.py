@@ -157,7 +157,7 @@ class Run:
         """Scores exact match by length, stores it, and returns what `eval lengths --json` prints.
 
         Args:
-            lengths: Every operand of a problem has exactly this many symbols.
+            lengths: How many symbols every operand of a problem has, such as `range(41, 101)`.
             alphas: The chances that a symbol repeats the one before it.
             examples: Problems for each length and alpha.
             seed: Draws them.

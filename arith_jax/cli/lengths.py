@@ -8,7 +8,7 @@ from absl import flags
 import arith_jax
 from arith_jax.cli.command import Command, Report, define_scoring_flags
 from arith_jax.cli.requests import any_failed, counted, define_dry_run, left_out
-from arith_jax.config.schema import comma_list
+from arith_jax.config.schema import comma_list, length_list
 from arith_jax.errors import InputError, printable
 from arith_jax.plots.percent import percent
 
@@ -17,7 +17,7 @@ _WIDTH = 90
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_scoring_flags(values)
-    text = "Lengths, between commas. Default: the run's test.lengths."
+    text = "Lengths between commas, or a range such as 41:101. Default: the run's test.lengths."
     flags.DEFINE_string("lengths", None, text, flag_values=values)
     text = "Lengths of the second operand, for a grid with a heat map."
     flags.DEFINE_string("b_lengths", None, text, flag_values=values)
@@ -34,10 +34,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     text = run.config.test.lengths if values.lengths is None else values.lengths
     if not text:
         raise InputError("Name the lengths to score, as in --lengths=5,30,80.")
-    lengths = comma_list("--lengths", text, int)
-    b_lengths = (
-        None if values.b_lengths is None else comma_list("--b_lengths", values.b_lengths, int)
-    )
+    lengths = length_list("--lengths", text)
+    b_lengths = None if values.b_lengths is None else length_list("--b_lengths", values.b_lengths)
     result = run.score_lengths(
         lengths,
         b_lengths=b_lengths,
@@ -51,10 +49,25 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     return Report(result, _describe(result), failed=any_failed(result))
 
 
+def describe_means(result: dict[str, Any]) -> list[str]:
+    """Returns the lines for the means over the lengths and for the chance level, if any."""
+    lines, count = [], len(result["accuracy"])
+    if count > 1 and result.get("mean") is not None:
+        lines.append(
+            f"Mean over {count:,} lengths, at alpha {result['alphas'][0]:g}: "
+            f"{percent(result['mean'])} exact match, {percent(result['token_mean'])} of tokens."
+        )
+    if result.get("chance"):
+        lines.append(f"A guess gets {percent(result['chance'])} of tokens right.")
+    return lines
+
+
 def _describe(result: dict[str, Any]) -> str:
     from arith_jax.evals.mistakes import shortest_examples
 
-    lines = [f"{'length':>6}{'alpha':>9}{'correct':>15}{'':9}{'95% interval':>19}  mistakes"]
+    lines = [
+        f"{'length':>6}{'alpha':>9}{'correct':>15}{'':9}{'95% interval':>19}{'tokens':>9}  mistakes"
+    ]
     for cell in result["cells"]:
         alpha = "carries" if cell["alpha"] is None else f"{cell['alpha']:g}"
         counts = "{correct:,} of {examples:,}".format(**cell)
@@ -74,7 +87,9 @@ def _describe(result: dict[str, Any]) -> str:
             notes.append("(all were training problems: no other came up)")
         size = "x".join(str(cell[key]) for key in ("length", "b_length") if key in cell)
         row = f"{size:>6}{alpha:>9}{counts:>15}{percent(cell['accuracy']):>9}"
-        lines.append(f"{row}{interval:>19}  {', '.join(notes)}".rstrip())
+        tokens = percent(cell["token_accuracy"])
+        lines.append(f"{row}{interval:>19}{tokens:>9}  {', '.join(notes)}".rstrip())
+    lines += describe_means(result)
 
     for kind, example in shortest_examples(result["cells"]).items():
         lines += ["", f"An example of {kind.replace('_', ' ')}:"]

@@ -10,10 +10,13 @@ import arith_jax
 from arith_jax.cli.command import Command, Report, program
 from arith_jax.cli.config_flags import define_config, define_config_keys
 from arith_jax.cli.lattice_text import describe_lattice
+from arith_jax.cli.lengths import describe_means
 from arith_jax.cli.requests import counted, define_dry_run, left_out
 from arith_jax.config.model_source import source_of
 from arith_jax.config.schema import changed_keys
 from arith_jax.plots.percent import percent
+
+_MAX_LENGTHS_SHOWN = 24
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -124,6 +127,10 @@ def _by_length(scored: dict[str, Any]) -> list[str]:
         if length in scored["carries"]:
             lines[-1] += f", and {percent(scored['carries'][length])} of the worst-case carries"
             lines[-1] += trained_on("carries_in_training", length)
+    if len(lines) > _MAX_LENGTHS_SHOWN:
+        half = _MAX_LENGTHS_SHOWN // 2
+        lines[half:-half] = [f"{'...':>7}"]
+    lines += describe_means(scored)
     return [*lines, scored["note"]] if "note" in scored else lines
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-from arith_jax.config.keys import KEYS, MAX_BLOCKS, SIZES
+from arith_jax.config.keys import KEYS, MAX_BLOCKS, MAX_SYMBOLS, SIZES
 from arith_jax.errors import InputError, quoted, unknown
 
 T = TypeVar("T")
@@ -106,6 +106,24 @@ def comma_list(name: str, text: str, convert: Callable[[str], T]) -> list[T]:
     except ValueError as error:
         kind = "whole numbers" if convert is int else "numbers"
         raise InputError(f"{name} takes {kind} between commas, not {quoted(text)}.") from error
+
+
+def length_list(name: str, text: str) -> list[int]:
+    """Reads lengths between commas. LO:HI and LO:HI:STEP are ranges, which leave out HI."""
+    lengths = list[int]()
+    for part in text.split(","):
+        try:
+            bounds = [int(x) for x in part.split(":", 2)]
+            found = range(*bounds) if len(bounds) > 1 else bounds
+        except ValueError as error:
+            raise InputError(
+                f"{name} takes whole numbers between commas, or ranges such as 41:101, not "
+                f"{quoted(text)}."
+            ) from error
+        if not found:
+            raise InputError(f"{name} has the empty range {quoted(part)}: LO:HI leaves out HI.")
+        lengths += found[: MAX_SYMBOLS + 1]  # Any more would hold a length that is refused.
+    return lengths
 
 
 def parse_value(key: str, text: str) -> Any:

@@ -1,8 +1,10 @@
 """Exact match by length and repetition, on random problems and on the worst-case carries."""
 
 import dataclasses
+import statistics
 import time
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from arith_jax.data.seen import Seen
@@ -26,7 +28,8 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
     started, experiment = time.perf_counter(), loaded.experiment
     on_tape = experiment.format.environment.has_tape
     data, run = experiment.config.data, loaded.run
-    beyond_all = min(map(max, plan.sizes())) > max(experiment.data.space.widths)
+    drawn = experiment.task.length_drawn
+    beyond_all = drawn(min(map(max, plan.sizes()))) > max(experiment.data.space.widths)
     never_longer = run.trained_here and not (data.priming_size or experiment.config.init_from)
     # Drawing the splits again takes time, which longer problems can often do without.
     seen = Seen() if beyond_all and never_longer and not on_tape else loaded.seen
@@ -43,6 +46,10 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
         "step": loaded.step,
         **dataclasses.asdict(plan),
         "accuracy": by_length(plan.alphas[0], "accuracy"),
+        "token_accuracy": by_length(plan.alphas[0], "token_accuracy"),
+        "mean": _mean(by_length(plan.alphas[0], "accuracy").values()),
+        "token_mean": _mean(by_length(plan.alphas[0], "token_accuracy").values()),
+        "chance": experiment.task.chance_level,
         "scored": by_length(plan.alphas[0], "examples"),
         "in_training": by_length(plan.alphas[0], "in_training"),
         "carries": by_length(None, "accuracy"),
@@ -59,6 +66,11 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
         result["note"] = (
             f"This run trained on {data.digits} x {data.b_digits} digits, and here both operands "
             "have the same length. --b_lengths scores them apart."
+        )
+    if missing := [n for n in plan.lengths if drawn(n) != n]:
+        result["note"] = (
+            f"This task lacks some of these lengths. For example, the problems under {missing[0]} "
+            f"have {drawn(missing[0])} symbols."
         )
     path = loaded.result_path("lengths", *dataclasses.astuple(plan)[:-1])
     if plan.b_lengths:
@@ -77,7 +89,7 @@ def score_cells(
     seen: Seen,
     bigram: Baseline | None = None,
 ) -> list[dict[str, Any]]:
-    """A cell for each length and alpha. The worst-case carries have the alpha None."""
+    """Returns a cell for each length and alpha. The worst-case carries have the alpha None."""
     task, cells = text_format.task, []
     with progress_bar("lengths", len(plan.sizes()), "lengths") as bar:
         for length, b_length in plan.sizes():
@@ -97,16 +109,23 @@ def score_cells(
     return cells
 
 
+def _mean(shares: Collection[float | None]) -> float | None:
+    """Returns the mean, or None if there is no share or one is missing."""
+    known = [x for x in shares if x is not None]
+    return statistics.fmean(known) if known and len(known) == len(shares) else None
+
+
 def _complete(answerer: Answerer, problems: list[Problem]) -> dict[Problem, Completion]:
     return dict(zip(problems, answerer.complete(problems), strict=True))
 
 
 class _Cell:
-    """The counts at one length and alpha. It keeps no problem, apart from a few examples."""
+    """Counts the outcomes at one length and alpha. It keeps only a few problems, as examples."""
 
     def __init__(self, text_format: Format, seen: Seen) -> None:
         self._format, self._seen, self._hashes = text_format, seen, set[int]()
         self._count, self.bigram_correct = Count(), 0
+        self._right_tokens = self._tokens = 0
         self._errors = Counter(dict.fromkeys(KINDS, 0))
         self._shown: dict[str, dict[Problem, Completion]] = {kind: {} for kind in KINDS}
 
@@ -115,6 +134,9 @@ class _Cell:
         if not done.answered:
             return
         self.bigram_correct += bool(by_table and by_table.correct)
+        right, tokens = self._format.token_hits(done.scored, done.wanted)
+        self._right_tokens += right
+        self._tokens += tokens
         self._hashes.add(hash(problem))
         if not done.correct:
             self._errors[kind := kind_of_mistake(self._format, done)] += 1
@@ -126,6 +148,7 @@ class _Cell:
         has_interval = sampled and count.scored
         return {
             **count.as_result(scored="examples"),
+            "token_accuracy": self._right_tokens / self._tokens if self._tokens else None,
             "interval": wilson_interval(count.correct, count.scored, distinct)
             if has_interval
             else None,

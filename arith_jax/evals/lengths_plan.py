@@ -9,7 +9,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from arith_jax.config.keys import MAX_EXAMPLES, MAX_SYMBOLS
-from arith_jax.config.schema import comma_list
+from arith_jax.config.schema import comma_list, length_list
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.base import Problem, Task
@@ -72,7 +72,7 @@ class LengthsPlan:
         test = experiment.config.test
         if not test.lengths:
             return None
-        lengths = comma_list("test.lengths", test.lengths, int)
+        lengths = length_list("test.lengths", test.lengths)
         alphas = comma_list("test.alphas", test.alphas, float)
         return cls.checked(experiment, lengths, alphas, test.examples, seed=0)
 

@@ -4,6 +4,7 @@ import abc
 import enum
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
@@ -100,6 +101,14 @@ class Format(abc.ABC):
     @abc.abstractmethod
     def parse(self, output: Symbols) -> Symbols | None:
         """Returns the answer in what the model wrote before `END`, or None if that is malformed."""
+
+    def true_answer(self, problem: Problem) -> Symbols:
+        """Returns what `parse` finds in the worked text."""
+        return self.task.solve(problem)
+
+    def token_hits(self, written: Symbols, wanted: Symbols) -> tuple[int, int]:
+        """Counts the wanted tokens that were written in their places, and all that are scored."""
+        return sum(map(operator.eq, written, wanted)), len(wanted)
 
     def answer_part(self, output: Symbols) -> Symbols:
         """Returns the part of an output that must match exactly. Written steps are not scored."""

@@ -78,6 +78,7 @@ def _cell_row(run: Summary, cell: Row, kinds: Sequence[str]) -> Row:
         **{kind: cell["errors"].get(kind, 0) for kind in kinds},
         **{kind: cell.get("unanswered", {}).get(kind, 0) for kind in UNANSWERED},
         "fit": did_fit(run),
+        "token_accuracy": cell.get("token_accuracy"),
     }
 
 
