@@ -98,6 +98,10 @@ class Experiment:
         text_format = writer(task, config.format)
         if config.format.markers != "none":
             text_format = Marked(text_format)
+        if text_format.layout.tags:
+            source.require_symbols("The format tagging")
+            if config.model.architecture != "decoder":
+                raise InputError("The format tagging has no use for an encoder_decoder's encoder.")
         data = Dataset(task, config, run)
         pieces = config, source, task, text_format, data, loss_of(config)
         if source.pretrained:

@@ -159,8 +159,8 @@ def test_a_random_start_trains_every_position_and_tests_start_at_0():
     model, starts = experiment.model(), collections.Counter()
     prompts, targets, _ = encode(experiment.format, [Problem((("7",),))] * 500)
     tokens, seeds = np.hstack([prompts, targets]).T, np.arange(500, dtype=np.uint32)
-    assert position_ids(model, tokens, 3)[:, 0].tolist() == [0, 1, 2, 3, 4]
-    ids = np.array(position_ids(model, tokens, 3, seeds))
+    assert position_ids(model, tokens[:3], tokens)[:, 0].tolist() == [0, 1, 2, 3, 4]
+    ids = np.array(position_ids(model, tokens[:3], tokens, seeds))
     starts.update(ids[0].tolist())
     assert (np.diff(ids, axis=0) == 1).all()
     assert sorted(starts) == list(range(2 * (COPY["format.max_length"] - 1) + 1))

@@ -53,7 +53,7 @@ def test_uneven_microbatches_give_the_gradient_of_the_whole_batch(monkeypatch, p
 
     def whole(params):
         model = experiment.model().clone(kernel=attend)
-        text = tokens, position_ids(model, tokens, prompts.shape[1], seeds), targets.shape[1]
+        text = tokens, position_ids(model, prompts.T, tokens, seeds), targets.shape[1]
         logits = model.apply({"params": params}, *text, Dropout(rate, seeds))
         return (cross_entropy(logits, targets.T) * shares.T).sum()
 

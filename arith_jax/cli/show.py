@@ -2,45 +2,55 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys
 
+if TYPE_CHECKING:
+    from arith_jax.experiment import Experiment
+    from arith_jax.tasks.base import Problem
+
 _NAME_WIDTH = 10
 
 
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
-    import jax.numpy as jnp
-
     from arith_jax.data.reading import read_problem
     from arith_jax.experiment import Experiment
     from arith_jax.formats.transcript import Transcript
-    from arith_jax.inference.inspection import position_ids
 
     experiment = Experiment.from_config(values.config)
-    problem = read_problem(experiment.task, problems[0])
-    prompt, target, mask = (array[0] for array in experiment.codec.encode([problem]))
-    ids, length = jnp.concatenate([prompt, target]), len(prompt)
-    model = experiment.model()
-    located = position_ids(model, ids[:, None], length)[:, 0]
-    written = model.decoder_positions(located[length:], located[length - 1])
-    symbols = experiment.codec.names(prompt) + experiment.codec.names(target)
-    rows = {
-        "tokens": list(symbols),
-        "ids": ids.tolist(),
-        "positions": located[:length].tolist() + written.tolist(),
-        "loss_mask": [0] * length + mask.astype(int).tolist(),
-    }
-    text = experiment.format.join(symbols)
+    problem, join = read_problem(experiment.task, problems[0]), experiment.format.join
+    rows, length = _rows(experiment, problem)
+    text = "\n".join(join(tuple(rows[key])) for key in ("tokens", "labels") if key in rows)
     if experiment.codec.running_text or not experiment.source.has_weights:
         text = "".join(map(Transcript(experiment.format).line, [*experiment.data.shots(), problem]))
         text = text.rstrip()
     content = {"text": text, **rows, "prompt_length": length}
     tables = _tables(rows) if experiment.source.has_weights else []  # A server has its own tokens.
     return Report(content, "\n\n".join([text, *tables]))
+
+
+def _rows(experiment: "Experiment", problem: "Problem") -> tuple[dict[str, list[Any]], int]:
+    """Returns what there is to say about each token of the worked text, and the prompt's length."""
+    import numpy as np
+
+    from arith_jax.inference.inspection import position_ids
+
+    prompt, target, mask = (array[0] for array in experiment.codec.encode([problem]))
+    model, names, length = experiment.model(), experiment.codec.names, len(prompt)
+    ids = prompt if model.layout.tags else np.concatenate([prompt, target])
+    located = position_ids(model, prompt[:, None], ids[:, None])[:, 0]
+    written = model.decoder_positions(located[length:], located[length - 1])
+    return {
+        "tokens": list(names(ids)),
+        "ids": ids.tolist(),
+        "positions": located[:length].tolist() + written.tolist(),
+        **({"labels": list(names(target))} if model.layout.tags else {}),
+        "loss_mask": [0] * (len(ids) - len(mask)) + mask.astype(int).tolist(),
+    }, length
 
 
 def _tables(rows: Mapping[str, Sequence[Any]]) -> Iterator[str]:

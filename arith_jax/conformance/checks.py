@@ -1,6 +1,5 @@
 """Checks a config's pieces: its task's and format's texts here, and its model in `model.py`."""
 
-import functools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,16 +14,17 @@ from arith_jax.config.presets import resolve_config
 from arith_jax.conformance.loss import check_loss
 from arith_jax.conformance.model import check_model, require
 from arith_jax.data.encoding import encode, symbols_of
+from arith_jax.envs.base import Reply
 from arith_jax.envs.output_tape import output_tape
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Format, Writer, text_of, without_end
-from arith_jax.inference.trace import replay
+from arith_jax.inference.trace import forced_tokens, replay
 from arith_jax.models import ARCHITECTURES
 from arith_jax.models.meaning import encoder_refusal
 from arith_jax.runtime import devices
 from arith_jax.runtime.progress import say
-from arith_jax.tasks.base import Problem
+from arith_jax.tasks.base import NO_LABEL, Problem
 from arith_jax.types import NO_TOKEN, PathLike
 
 Check = Callable[[Any, str], None]
@@ -48,10 +48,10 @@ def check_config(config: PathLike | ConfigDict, overrides: Mapping[str, Any] | N
 
 
 def architectures_of(config: ConfigDict) -> list[str]:
-    """Returns the architectures in which the config's scheme and mixers have a meaning."""
+    """Returns the architectures in which the config's format, scheme and mixers have a meaning."""
     source_of(config).require_symbols("The conformance check")
     given = Experiment.from_config(config)
-    causal = encoder_refusal(config.model, given.scheme, given.mixers)
+    causal = encoder_refusal(config.model, given.scheme, given.mixers) or given.format.layout.tags
     return ["decoder"] if causal else list(ARCHITECTURES)
 
 
@@ -115,8 +115,8 @@ def _check_text(text_format: Format, problem: Problem, advise: Check = require) 
     require(text_format.budget(len(output)) >= len(output), f"{text!r} exceeds its own budget.")
     on_tape = text_format.environment.has_tape
     parsed = text_format.parse(outline.wanted if on_tape else without_end(output))
-    wanted = task.solve(problem)
-    strays = set(wanted) - {*task.symbols, *task.answer_symbols}
+    wanted = text_format.true_answer(problem)
+    strays = set(wanted) - {NO_LABEL, *task.symbols, *task.answer_symbols}
     hint = f" List {sorted(strays)} in the task's `answer_symbols`." * bool(strays)
     advise(parsed == wanted, f"The worked text of {text!r} parses to {parsed}, not {wanted}.{hint}")
 
@@ -124,8 +124,13 @@ def _check_text(text_format: Format, problem: Problem, advise: Check = require) 
 def _check_environment(text_format: Format, problems: list[Problem], advise: Check) -> None:
     """Plays the worked texts, of different lengths, to the environment in one batch."""
     prompts, targets, by_model = encode(text_format, problems)
-    play = jax.vmap(functools.partial(replay, text_format.environment))
-    replies, _ = jax.device_get(devices.run_once(play, prompts, targets))
+
+    @jax.vmap
+    def play(prompt_P: jax.Array, tokens_T: jax.Array) -> Reply:
+        replies, _ = replay(text_format.environment, prompt_P, tokens_T)
+        return replies._replace(forced=forced_tokens(text_format.environment, prompt_P, replies))
+
+    replies = jax.device_get(devices.run_once(play, prompts, targets))
     for index, problem in enumerate(problems):
         outline = text_format.outline(problem)
         forced, done, faulted, stored = jax.tree.map(operator.itemgetter(index), replies)
@@ -136,7 +141,7 @@ def _check_environment(text_format: Format, problems: list[Problem], advise: Che
             continue
         require(stop == needed, f"The model's text must hold {END} once, as its last token.")
         tagged = np.where(by_model[index], NO_TOKEN, targets[index])[:needed]
-        replied = np.array_equal([NO_TOKEN, *forced[: needed - 1]], tagged)
+        replied = np.array_equal(forced[:needed], tagged)
         require(replied, "The environment does not write just the spans tagged as its own.")
         tape = None if stored is None else symbols_of(text_format, output_tape(stored[:needed]))
         right = tape in (None, outline.wanted)

@@ -10,10 +10,10 @@ import numpy as np
 from flax import traverse_util
 
 from arith_jax.config.lookup import import_named
-from arith_jax.data.encoding import encode
+from arith_jax.data.encoding import Examples, encode, examples_of, ids_of
 from arith_jax.experiment import Experiment
-from arith_jax.formats.base import Format
-from arith_jax.inference.inspection import forced_logits, position_ids
+from arith_jax.formats.base import Format, Writer
+from arith_jax.inference.inspection import forced_logits, model_inputs
 from arith_jax.models.attention import Attention, attend
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
@@ -93,8 +93,9 @@ class _Trial:
     def __init__(self, experiment: Experiment, problems: list[Problem]) -> None:
         shape = dataclasses.replace(experiment.shape, dtype="float32")
         self.experiment = dataclasses.replace(experiment, shape=shape)
-        self.prompts, self.targets, _ = (x.T for x in encode(experiment.format, problems))
-        self.model = self.experiment.model().clone(kernel=attend)
+        self.prompts, self.targets, _ = (x.T for x in _texts(experiment.format, problems))
+        layout = dataclasses.replace(experiment.format.layout, tags=False)
+        self.model = self.experiment.model().clone(kernel=attend, layout=layout)
         self.params = _random_params(experiment)
         text = self.prompts, self.targets
         self._full = devices.compile_once(
@@ -183,6 +184,18 @@ class _Trial:
         return passed
 
 
+def _texts(text_format: Format, problems: list[Problem]) -> Examples:
+    """Returns texts whose targets the model reads. Under tagging, those are the input's halves."""
+    if not text_format.layout.tags:
+        return encode(text_format, problems)
+
+    def halves(problem: Problem) -> list[tuple[Writer, list[int]]]:
+        ids, half = ids_of(problem.operands[0], text_format.ids), problem.length // 2 + 1
+        return [(Writer.PROMPT, ids[:half]), (Writer.MODEL, ids[half:] + ids[:1])]
+
+    return examples_of(problems, halves)
+
+
 def _random_params(experiment: Experiment) -> Params:
     """Draws weights large enough to move the logits, and small enough to keep rounding low."""
     rng = np.random.default_rng(0)
@@ -200,8 +213,7 @@ def _cached_logits(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> jax.Array:
     length, variables = len(prompts_PxB), {"params": params}
-    tokens = jnp.concatenate([prompts_PxB, targets_TxB[:-1]])
-    ids = position_ids(model, tokens, length)
+    tokens, ids, _ = model_inputs(model, prompts_PxB, targets_TxB)
 
     def step(cache: Any, new: tuple[jax.Array, jax.Array]) -> tuple[Cache, jax.Array]:
         logits, cache = model.apply(variables, cache, new[0][None], new[1][None], method="extend")

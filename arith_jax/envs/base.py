@@ -33,7 +33,7 @@ class Environment(abc.ABC):
     fault: ClassVar[str | tuple[str, ...] | None] = None
     """The name of the failure that `Reply.faulted` stands for, or several names."""
     replies: ClassVar[bool] = True
-    """Whether it writes tokens."""
+    """Whether it writes tokens that the model reads."""
     has_tape: ClassVar[bool] = False
     """If so, the answer is read off the output tape, and not from the text."""
 

@@ -79,6 +79,7 @@ def _differences_from_gpt2(experiment: Experiment) -> list[str]:
         f"its norm is {style.norm}": style.norm != "layer",
         f"its norm_position is {style.norm_position}": style.norm_position != "before",
         "its MLP is gated": style.gated,
+        "it tags its input, where GPT-2 would continue it": experiment.format.layout.tags,
         "it loops": style.loops > 1,
         "it has a window": model.window > 0,
     }

@@ -7,6 +7,7 @@ from arith_jax.formats.padded import Padded
 from arith_jax.formats.plain import Plain
 from arith_jax.formats.references import Referenced
 from arith_jax.formats.steps import CoarseSteps, FineSteps
+from arith_jax.formats.tagging import Tagging
 from arith_jax.formats.template import Template
 from arith_jax.formats.tutors import OpenTutor, Tutor
 
@@ -21,4 +22,5 @@ FORMATS: dict[str, type[Format]] = {
     "references": Referenced,
     "tutor": Tutor,
     "open_tutor": OpenTutor,
+    "tagging": Tagging,
 }

@@ -13,7 +13,7 @@ import numpy as np
 from arith_jax.data.encoding import stack_rows
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import logits_and_activations, position_ids
+from arith_jax.inference.inspection import logits_and_activations, model_inputs
 from arith_jax.inference.predict import Predictor
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.tasks.base import Problem
@@ -27,7 +27,8 @@ class Inspection:
     """Holds one pass over each problem's prompt and the model's own greedy output.
 
     Prompts are padded on the left and outputs on the right, so all prompts end at one index.
-    Padding has the label "", and zeros in every array.
+    Padding has the label "", and zeros in every array. Under `tagging`, the pass is over the
+    input alone, which is padded on the right.
     """
 
     tokens: list[list[str]]
@@ -101,7 +102,7 @@ def inspect(
     def program(params: Params, prompts_PxB: jax.Array, outputs_TxB: jax.Array) -> Any:
         text = prompts_PxB, outputs_TxB
         logits, found = logits_and_activations(model, params, *text, names.__contains__, trim=False)
-        ids = position_ids(model, jnp.concatenate([prompts_PxB, outputs_TxB[:-1]]), prompt)
+        ids = model_inputs(model, *text)[1]
         arrays = {"logits": logits, **found}.items()
         # The batcher reverses all axes. A list keeps its order, where a dictionary is sorted.
         turned = [{name: batch_first(name, x).T.astype(jnp.float32)} for name, x in arrays]
@@ -114,7 +115,9 @@ def inspect(
     found = {name: x for entry in listed for name, x in entry.items()}
 
     encodes = isinstance(model, EncoderDecoder)
-    read_NxL = np.hstack([prompts_NxP, outputs_NxT])[:, (prompt - 1) * encodes : -1]
+    read_NxL = np.array(model.layout.text(prompts_NxP.T, outputs_NxT.T)).T[
+        :, (prompt - 1) * encodes :
+    ]
     for name, x in found.items():
         of_prompt = name.startswith("encoder") or name.endswith(("cross/keys", "cross/values"))
         real = (prompts_NxP if of_prompt else read_NxL) != NO_TOKEN

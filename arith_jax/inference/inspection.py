@@ -21,24 +21,35 @@ from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import NO_TOKEN, AttentionMap, Params
 
 
+def model_inputs(
+    model: Decoder, prompts_PxB: Any, targets_TxB: Any, seeds_B: jax.Array | None = None
+) -> tuple[jax.Array, jax.Array, int]:
+    """Returns the model's arguments for these texts: the tokens, their ids, and how many predict.
+
+    Training gives each example a seed, for the position schemes that draw ids at random.
+    """
+    tokens_LxB = model.layout.text(prompts_PxB, targets_TxB)
+    return tokens_LxB, position_ids(model, prompts_PxB, tokens_LxB, seeds_B), len(targets_TxB)
+
+
 def position_ids(
-    model: Decoder, tokens_LxB: jax.Array, prompt_length: int, seeds_B: jax.Array | None = None
+    model: Decoder, prompts_PxB: Any, tokens_LxB: Any, seeds_B: jax.Array | None = None
 ) -> jax.Array:
-    """Returns the locator's ids. Training gives each example a seed, for schemes that draw ids."""
+    """Returns the locator's ids for the tokens of texts that have these prompts."""
     locator = model.locator()
 
-    def locate(tokens_L: jax.Array, seed: jax.Array | None) -> jax.Array:
+    def locate(prompt_P: jax.Array, tokens_L: jax.Array, seed: jax.Array | None) -> jax.Array:
         key = None if seed is None else key_of(seed)
-        return locator.locate(locator.begin(tokens_L[:prompt_length], key), tokens_L)[1]
+        return locator.locate(locator.begin(prompt_P, key), tokens_L)[1]
 
-    return jax.vmap(locate, in_axes=-1, out_axes=-1)(tokens_LxB, seeds_B)
+    return jax.vmap(locate, in_axes=-1, out_axes=-1)(prompts_PxB, tokens_LxB, seeds_B)
 
 
 def forced_logits(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> jax.Array:
     """Returns the logits (VxTxB) for each target token, given the true ones before it."""
-    inputs = _inputs(model, prompts_PxB, targets_TxB)
+    inputs = model_inputs(model, prompts_PxB, targets_TxB)
     return cast(jax.Array, model.apply({"params": params}, *inputs))
 
 
@@ -68,7 +79,8 @@ def within_positions(
         return np.ones(len(problems), bool)
 
     def within(params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
-        ids_LxB, last = _inputs(model, prompts_PxB, targets_TxB)[1], len(prompts_PxB) - 1
+        ids_LxB = model_inputs(model, prompts_PxB, targets_TxB)[1]
+        last = len(ids_LxB) - len(targets_TxB)
         decoded_TxB = model.decoder_positions(ids_LxB[last:], ids_LxB[last])
         # A text's last token is written, but never read.
         read_TxB = jnp.where(targets_TxB == NO_TOKEN, 0, decoded_TxB)
@@ -97,7 +109,7 @@ def logits_and_activations(
     def hooks(name: str) -> Hook | None:
         return functools.partial(record, name) if wanted(name) else model.hooks(name)
 
-    inputs = _inputs(model, prompts_PxB, targets_TxB)
+    inputs = model_inputs(model, prompts_PxB, targets_TxB)
     with jax.default_matmul_precision("highest"):
         logits = model.clone(hooks=hooks).apply({"params": params}, *inputs, trim=trim)
     return cast(jax.Array, logits), found
@@ -127,16 +139,17 @@ def watch(
 def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> list[AttentionMap]:
     """Returns every attention's weights. A decoder's queries are those that predict the answer."""
     prompts, targets, _ = experiment.codec.encode([problem])
-    prompt, target = (experiment.codec.names(row[0]) for row in (prompts, targets))
     model = experiment.model()
+    text_L = np.array(model.layout.text(prompts.T, targets.T))[:, 0]
+    prompt, read = experiment.codec.names(prompts[0]), experiment.codec.names(text_L)
 
     def patterns(params: Params) -> dict[str, jax.Array]:
         text = jnp.array(prompts.T), jnp.array(targets.T)
         return logits_and_activations(model, params, *text, lambda x: x.endswith("/pattern"))[1]
 
     found = jax.device_get(devices.run_once(patterns, params))
-    predicting = (prompt[-1], *target[:-1])
-    sites = [("block", "attention", "decoder", predicting, (*prompt, *target[:-1]))]
+    predicting = read[-targets.shape[1] :]
+    sites = [("block", "attention", "decoder", predicting, read)]
     if isinstance(model, EncoderDecoder):
         sites = [
             ("encoder", "attention", "encoder", prompt, prompt),
@@ -149,10 +162,3 @@ def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> 
         for layer in model.attending
         for weights in [found[f"{stack}_{layer}/{module}/pattern"]]
     ]
-
-
-def _inputs(
-    model: Decoder, prompts_PxB: jax.Array, targets_TxB: jax.Array
-) -> tuple[jax.Array, jax.Array, int]:
-    tokens_LxB = jnp.concatenate([prompts_PxB, targets_TxB[:-1]])
-    return tokens_LxB, position_ids(model, tokens_LxB, len(prompts_PxB)), len(targets_TxB)

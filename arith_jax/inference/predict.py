@@ -14,6 +14,7 @@ from arith_jax.inference.batching import Batcher, Weights
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
+from arith_jax.inference.tagging import TaggingPolicy
 from arith_jax.models.decoder import Shared
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
@@ -41,7 +42,8 @@ class Predictor:
     @classmethod
     def of(cls, experiment: Experiment, params: Params, precision: str = "highest") -> Self:
         policy = ModelPolicy(experiment.model(), experiment.source.pretrained, precision)
-        return cls(experiment.codec, policy, Weights(params))
+        tags = experiment.format.layout.tags
+        return cls(experiment.codec, TaggingPolicy(policy) if tags else policy, Weights(params))
 
     def with_params(self, params: Params) -> Self:
         """Other weights of the same model, which share what has been compiled."""
@@ -64,7 +66,8 @@ class Predictor:
         outlines = list(map(self.codec.format.outline, problems))
         prompts, budgets, questions, opening = self.codec.pose(problems, outlines)
         budget, own = max(budgets), [] if questions is None else [bucketed(questions)]
-        if self.codec.ends:  # Lengths vary, so they are rounded up to a few.
+        if self.codec.ends or self.codec.format.layout.tags:
+            # Lengths vary, so they are rounded up to a few.
             prompts, budget = bucketed(prompts), _bucket(budget)
         if opening:
             prompts = np.hstack([np.tile(np.array(opening, np.int32), (len(prompts), 1)), prompts])

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from arith_jax.envs.base import STRAY, Environment, Reply
@@ -18,7 +19,7 @@ from arith_jax.types import NO_TOKEN
 def replay(
     environment: Environment, prompt_P: jax.Array, tokens_T: jax.Array
 ) -> tuple[Reply, dict[str, jax.Array]]:
-    """The reply to each token, and the registers after it."""
+    """Returns the environment's reply to each token, and its registers after it."""
 
     def step(state: Any, token: jax.Array) -> tuple[Any, Any]:
         state, reply = environment.step(state, token)
@@ -27,19 +28,29 @@ def replay(
     return jax.lax.scan(step, environment.init(prompt_P)[0], tokens_T)[1]
 
 
+def forced_tokens(environment: Environment, prompt_P: jax.Array, replies: Reply) -> jax.Array:
+    """Returns what the environment wrote at each step of a replay, or else `NO_TOKEN`."""
+    return jnp.append(environment.init(prompt_P)[1].forced, replies.forced)[:-1]
+
+
 def trace_of(text_format: Format, problem: Problem, done: Completion) -> dict[str, Any]:
-    """What `ask --trace --json` prints for a problem."""
+    """Returns what `ask --trace --json` prints for a problem."""
     environment, prompt = text_format.environment, text_format.outline(problem).prompt
     text = () if done.cut_off == FAILED else done.text(text_format)
     reference = text_format.worked(problem)
     ids = [
         np.array([text_format.ids.get(x, STRAY) for x in part], np.int32) for part in (prompt, text)
     ]
-    replies, registers = jax.device_get(devices.run_once(lambda *x: replay(environment, *x), *ids))
+
+    def play(prompt_P: jax.Array, tokens_T: jax.Array) -> Any:
+        replies, registers = replay(environment, prompt_P, tokens_T)
+        return replies, registers, forced_tokens(environment, prompt_P, replies)
+
+    replies, registers, forced_T = jax.device_get(devices.run_once(play, *ids))
 
     steps = []
     for index, token in enumerate(text):
-        forced = index > 0 and replies.forced[index - 1] != NO_TOKEN
+        forced = forced_T[index] != NO_TOKEN
         stored = NO_TOKEN if replies.stored is None else int(replies.stored[index])
         cell, kept = (None, None) if stored == NO_TOKEN else cell_and_token(stored)
         steps.append(

@@ -161,6 +161,8 @@ class Decoder(Transformer):
 
     def _read(self, cache: Cache, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> Cache:
         """Returns the cache after these tokens. XLA drops all that only their logits would need."""
+        if not len(tokens_LxB):
+            return cache
         return self.extend(cache, tokens_LxB, positions_LxB, last=len(tokens_LxB))[1]
 
     def _beyond_capacity(self, tokens: Tokens) -> jax.Array:

@@ -4,11 +4,13 @@ import dataclasses
 import enum
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from arith_jax.types import NO_TOKEN
 
 
 class Role(enum.IntEnum):
@@ -57,6 +59,18 @@ class Layout:
     """The length of the longest problem that tables of positions must hold."""
     measure: Callable[[int], tuple[int, int]]
     """Returns the two `Extents` at one problem length."""
+    tags: bool = False
+    """Whether the model reads the prompt alone, and the targets are labels for its tokens."""
+
+    def text(self, prompts_PxB: Any, targets_TxB: Any) -> jax.Array:
+        """Returns the tokens that the model reads (LxB). The last T are followed by the targets."""
+        if self.tags:
+            return left_aligned(prompts_PxB, len(targets_TxB))
+        return jnp.concatenate([prompts_PxB, targets_TxB[:-1]])
+
+    def text_length(self, prompt: int, target: int) -> int:
+        """Returns how many tokens `text` has."""
+        return target if self.tags else prompt + target - 1
 
     @functools.cached_property
     def extents(self) -> Extents:
@@ -79,3 +93,9 @@ class Layout:
             return jnp.full(self.operand_count, self.operand_width, jnp.int32)
         operands_P = jnp.cumsum(roles_P == Role.SIGN)
         return (items_P & (operands_P == jnp.arange(self.operand_count)[:, None])).sum(axis=1)
+
+
+def left_aligned(prompts_PxB: Any, length: int = 0) -> jax.Array:
+    """Moves each prompt's padding to its right. The result has `length` rows, or else as many."""
+    rows = jnp.arange(length or len(prompts_PxB))[:, None] + (prompts_PxB == NO_TOKEN).sum(axis=0)
+    return jnp.take_along_axis(prompts_PxB, rows, axis=0, mode="fill", fill_value=NO_TOKEN)

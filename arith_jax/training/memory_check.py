@@ -28,7 +28,7 @@ def require_memory_to_train(experiment: Experiment) -> None:
     memory.require_enough(f"A model of {weights // 4:,} weights", 3 * weights, present, remedy)
 
     prompts, targets, _ = experiment.codec.encode([experiment.data.space.in_range(Rng(0))])
-    tokens = prompts.shape[1] + targets.shape[1]
+    tokens = experiment.format.layout.text_length(prompts.shape[1], targets.shape[1]) + 1
     kept = 1 if config.model.remat else max(shape.depth - 1, 1)  # The top layer is trimmed.
     scores = shape.heads * tokens * (backend.on_cpu() and Attention in experiment.mixers)
     block = 6 * shape.width + shape.mlp_width + scores

@@ -16,7 +16,7 @@ import optax
 
 from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import position_ids
+from arith_jax.inference.inspection import model_inputs
 from arith_jax.nn.layers import Dropout
 from arith_jax.runtime import backend, mesh, tuning
 from arith_jax.runtime.keys import key_of
@@ -135,18 +135,18 @@ def loss_and_gradient(
 ) -> tuple[jax.Array, Params]:
     """Returns the weighted sum of the target tokens' losses, and its gradient."""
     (examples, prompt), target = batch.prompts_BxP.shape, batch.targets_BxT.shape[1]
-    model = experiment.model(prompt + target - 1)
+    tokens = experiment.format.layout.text_length(prompt, target)
+    model = experiment.model(tokens)
 
     @jax.value_and_grad
     def of_microbatch(params: Params, part: DeviceBatch) -> jax.Array:
         prompts_PxB, targets_TxB, shares_TxB, seeds_B = (x.T for x in part)
-        tokens_LxB = jnp.concatenate([prompts_PxB, targets_TxB[:-1]])
-        text = tokens_LxB, position_ids(model, tokens_LxB, prompt, seeds_B), target
+        text = model_inputs(model, prompts_PxB, targets_TxB, seeds_B)
         logits = model.apply({"params": params}, *text, dropout.replace(seeds_B=seeds_B))
         losses_TxB = experiment.loss(cast(jax.Array, logits), targets_TxB, shares_TxB > 0)
         return jnp.where(shares_TxB > 0, shares_TxB * losses_TxB, 0).sum()
 
-    count = microbatch_count(experiment, examples, prompt + target - 1)
+    count = microbatch_count(experiment, examples, tokens)
     if count == 1:
         return of_microbatch(params, batch)
 
