@@ -9,7 +9,7 @@ from arith_jax.report.summary import summarize
 from arith_jax.storage.rundir import RunDirectory
 
 _SCORES = "step", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
-_OF_A_RESULT = *_SCORES, "loss", "seconds", "early_stop"
+_OF_A_RESULT = *_SCORES, "loss", "seconds", "early_stop", "counts"
 _OF_A_CELL = (
     *("length", "alpha", "examples", "correct", "accuracy", "in_training", "errors"),
     *("bigram_correct", "token_accuracy"),

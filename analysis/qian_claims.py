@@ -101,7 +101,7 @@ def _locating() -> Iterator[Claim]:
     yield _claim(claim, "Little gain", f"One more item: {spans(shares)}", checks, runs)
 
     shares = _in_range(runs := {"DeBERTa": deberta["reverse"], "T5": runs["plain"]})
-    checks = [min(shares["DeBERTa"]) >= ALL, max(shares["T5"]) < ALL]
+    checks = [min(shares["DeBERTa"]) >= ALL and max(shares["T5"]) < ALL]
     claim = "From scratch, DeBERTa learns reverse and T5 does not"
     yield _claim(claim, "2,000 steps, against over 200,000", spans(shares), checks, runs)
 

@@ -223,3 +223,19 @@ def test_loading_a_run_first_leaves_a_device_for_each_core(trained):
     found = subprocess.check_output([sys.executable, "-c", code, trained[0]], env=environment)
     devices, cores = json.loads(found)
     assert devices == min(cores, 4)
+
+
+def test_a_run_that_fails_at_its_longest_training_length_did_not_fit():
+    def fits(cell=None, longest=(1, 50), **settings):
+        counts = {"test_longest": dict(zip(("accuracy", "scored"), longest, strict=True))}
+        cells = [dict(zip(("length", "alpha", "accuracy"), cell, strict=True))] if cell else []
+        result = {"id_accuracy": 0.96, "counts": counts}
+        return did_fit(
+            {"settings": {"data.digits": 10} | settings, "result": result, "cells": cells}
+        )
+
+    assert [fits((10, 0.1, 0.72)), fits(longest=(0.72, 50))] == [False, False]
+    assert fits((10, 0.1, 0.96), longest=(0.9, 20))  # The cell has more problems.
+    assert fits(longest=(0.9, 10))
+    assert [fits((11, 0.1, 0)), fits((10, 1.0, 0))] == [True, True]  # Neither was trained on.
+    assert fits((10, 0.1, 0), **{"data.b_digits": 2})

@@ -46,6 +46,10 @@ def score_splits(
     if limit:
         return scores | {"position_accuracy": _by_position(found[1])}
     unanswered = sum((x.unanswered for x in counts.values()), collections.Counter[str]())
+    longest, counts["test_longest"] = max((x.length for x in test), default=0), Count()
+    for problem, done in zip(test, found[1], strict=True):
+        if problem.length == longest:
+            counts["test_longest"].add(done, seen.has(problem))
     scores["counts"] = {name: count.as_result() for name, count in counts.items()}
     return scores | ({"unanswered": dict(unanswered)} if unanswered else {})
 

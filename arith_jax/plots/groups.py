@@ -12,7 +12,7 @@ Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""
 
 FIT = 0.95
-"""A run with less on the test split has not learned its task, so it says nothing about length."""
+"""A run with less in its training range has not learned its task, and says nothing on length."""
 THIN = 20
 """A cell of random problems is thin if it has fewer different ones."""
 _DEFAULTS = flatten(default_config())
@@ -73,11 +73,24 @@ class Setting:
 
 
 def did_fit(run: Summary) -> bool:
-    """Tells whether a run learned its task. One with imported weights counts as fit."""
-    if "so_far" in run:  # It is unfinished.
-        return (run["so_far"] or 0) >= FIT
-    accuracy = run.get("result", {}).get("id_accuracy")
-    return accuracy is None or accuracy >= FIT
+    """Tells whether a run learned its task, on the test split and at its longest training length.
+
+    One with imported weights counts as fit.
+    """
+    unfinished, result = "so_far" in run, run.get("result", {})
+    tested = (run["so_far"] or 0) if unfinished else result.get("id_accuracy")
+    return tested is None or min(tested, _at_longest(run)) >= FIT
+
+
+def _at_longest(run: Summary) -> float:
+    """Returns the accuracy at the longest training length, or 1 if too little was scored there."""
+    key = Setting([run]).__getitem__
+    if not any(map(key, ("data.b_digits", "data.zero_digits", "data.train_file"))):
+        for cell in run.get("cells", ()):
+            if (cell["length"], cell["alpha"]) == (key("data.digits"), key("data.alpha")):
+                return cell["accuracy"]
+    count = run.get("result", {}).get("counts", {}).get("test_longest")
+    return count["accuracy"] if count and count["scored"] >= THIN else 1
 
 
 def is_thin(cell: Mapping[str, Any]) -> bool:
