@@ -10,7 +10,7 @@ import arith_jax
 from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.data.fresh import _one_by_one, fresh_source
 from arith_jax.extend import Problem, Task
-from arith_jax.inference.inspection import position_ids
+from arith_jax.inference.inspection import model_inputs, position_ids
 from arith_jax.plots.groups import Setting
 from arith_jax.report.summary import summarize
 from arith_jax.report.tables import mistakes
@@ -164,6 +164,23 @@ def test_a_random_start_trains_every_position_and_tests_start_at_0():
     starts.update(ids[0].tolist())
     assert (np.diff(ids, axis=0) == 1).all()
     assert sorted(starts) == list(range(2 * (COPY["format.max_length"] - 1) + 1))
+
+
+@pytest.mark.parametrize("scheme", ["absolute", "coupled", "abacus"])
+def test_even_offsets_train_the_rows_at_the_ends_nearly_as_often_as_any(scheme):
+    def uses(even):
+        keys = {"model.position": scheme, "format.max_length": 30, "options.even_offsets": even}
+        keys |= {"options.random_start": True} if scheme == "absolute" else {}
+        experiment = experiment_with(TINY | COPY | keys)
+        prompts, targets, _ = encode(experiment.format, [Problem((tuple("12345678"),))] * 4_000)
+        seeds = np.arange(4_000, dtype=np.uint32)
+        ids = np.array(model_inputs(experiment.model(), prompts.T, targets.T, seeds)[1])
+        return np.array([(ids == row).any(axis=0).mean() for row in range(1, ids.max() + 1)])
+
+    plain, even = uses(False), uses(True)
+    assert len(plain) == len(even)
+    assert plain[0] < np.median(plain) / 5
+    assert min(even[0], even[-1]) > 0.55 * np.median(even)
 
 
 @pytest.mark.parametrize(

@@ -90,3 +90,14 @@ def test_a_schedule_warms_up_and_decays(kind, at_a_quarter):
 def test_what_is_no_optimizer_is_refused(refused, tmp_path, name, cause):
     assert cause in refused(*train_words(tmp_path / "run", SHORT | {"optimizer.name": name}))
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("kind", ["cosine", "linear"])
+def test_a_schedule_ends_at_its_final_share(kind):
+    keys = {
+        "optimizer.schedule": kind,
+        "optimizer.final_share": 0.1,
+        "optimizer.learning_rate": 2.0,
+    }
+    rate = schedule(make_config(keys).optimizer, 100)
+    assert [float(rate(step)) for step in (0, 50, 100)] == pytest.approx([2, 1.1, 0.2])

@@ -174,6 +174,7 @@ KEYS: dict[str, Key] = {
     "optimizer.name": _text("adamw"),
     "optimizer.learning_rate": _positive(5e-4),
     "optimizer.schedule": _one_of("constant", "cosine", "linear"),
+    "optimizer.final_share": _below_one(0.0),
     "optimizer.warmup_steps": _whole(0, 0),
     "optimizer.beta1": _below_one(0.9),
     "optimizer.beta2": _below_one(0.95),

@@ -169,6 +169,8 @@ def check(config: ConfigDict) -> None:
         require(key, flat[key] is None or bool(flat[needed]), f"left out without {needed}")
     for key, other in _NEVER_WITH:
         require(key, not (flat[key] and flat[other]), f"left out with {other}")
+    if config.optimizer.schedule == "constant":
+        require("optimizer.final_share", not config.optimizer.final_share, "0 at a constant rate")
     model = config.model
     if model.position != "absolute":
         require("model.context", model.context is None, "left out unless positions are absolute")

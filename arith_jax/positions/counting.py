@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from arith_jax.positions.base import Locator
 from arith_jax.positions.layout import Layout, Role
+from arith_jax.positions.offsets import random_offset
 
 NO_COLUMNS = (
     "it needs each token's column, which this text does not give away as it is written. Use "
@@ -33,6 +34,7 @@ class ItemCounter(Locator):
     """Counts in the answer's order, and puts signs one before the first item, at 1."""
     shifted: bool
     """Adds a random offset in training, so that short problems train every id."""
+    even_offsets: bool = False
 
     def capacity(self) -> int:
         return 1 + self.by_column + int(self.layout.extents.items[-1])
@@ -42,8 +44,9 @@ class ItemCounter(Locator):
         if key is None or not self.shifted:
             return _State(lengths, zero, zero, zero)
         items = jnp.array(self.layout.extents.items)
-        room = items[-1] - items[lengths.max() - 1]
-        return _State(lengths, jax.random.randint(key, (), 0, room + 1), zero, zero)
+        own = items[lengths.max() - 1]
+        offset = random_offset(key, items[-1] - own, own + self.by_column, self.even_offsets)
+        return _State(lengths, offset, zero, zero)
 
     def advance(self, state: _State, token: jax.Array) -> tuple[_State, jax.Array]:
         layout, role = self.layout, self.layout.role(token)

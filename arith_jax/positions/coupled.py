@@ -1,5 +1,7 @@
 """Position coupling (Cho et al. 2024): the tokens of one column share a learned vector."""
 
+from typing import ClassVar
+
 from flax import linen as nn
 
 from arith_jax.positions.counting import NO_COLUMNS, ItemCounter
@@ -10,6 +12,8 @@ class Coupled(LearnedTable):
     """Training adds a random offset to the columns, so that short numbers train every vector."""
 
     shares_ids = counts_items = True
+    even_offsets: ClassVar[bool] = False
+    configurable: ClassVar = ("even_offsets",)
 
     @nn.nowrap
     def refusal(self) -> str | None:
@@ -17,7 +21,9 @@ class Coupled(LearnedTable):
 
     @nn.nowrap
     def locator(self) -> ItemCounter:
-        return ItemCounter(self.layout, by_column=True, shifted=True)
+        return ItemCounter(
+            self.layout, by_column=True, shifted=True, even_offsets=self.even_offsets
+        )
 
     @nn.nowrap
     def capacity(self) -> int:

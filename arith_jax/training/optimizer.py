@@ -34,13 +34,14 @@ def make_optimizer(
 
 
 def schedule(options: Hyperparameters, steps: int) -> optax.Schedule:
-    """The learning rate at each step."""
+    """Returns the function from a step's number to its learning rate."""
+    peak, final_share = options.learning_rate, options.final_share
     if options.schedule == "cosine":
-        rate = optax.cosine_decay_schedule(options.learning_rate, max(steps, 1))
+        rate = optax.cosine_decay_schedule(peak, max(steps, 1), final_share)
     elif options.schedule == "linear":
-        rate = optax.linear_schedule(options.learning_rate, 0, max(steps, 1))
+        rate = optax.linear_schedule(peak, peak * final_share, max(steps, 1))
     else:
-        rate = optax.constant_schedule(options.learning_rate)
+        rate = optax.constant_schedule(peak)
 
     def warmed_up(step: jax.Array) -> jax.Array:
         return rate(step) * jnp.minimum(1, (step + 1) / jnp.maximum(options.warmup_steps, 1))
