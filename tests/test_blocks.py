@@ -12,6 +12,7 @@ import arith_jax
 from arith_jax.config.schema import make_config
 from arith_jax.extend import Block, check_conformance
 from arith_jax.inference.inspection import forced_logits, logits_and_activations
+from arith_jax.models.attention import attend
 from arith_jax.nn.layers import Dropout
 from tests.helpers import COPY, SMALL, TINY, experiment_with, random_params, slow, train_words
 
@@ -263,3 +264,24 @@ def test_remat_computes_again_and_gives_the_same_gradient(architecture):
     (plain, few), (again, more) = map(gradient_and_products, (False, True))
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-6), plain, again)
     assert more > 1.15 * few
+
+
+def test_random_loops_give_each_example_the_logits_of_a_model_with_fewer():
+    keys = TINY | {"model.input_injection": True, "model.loops": 3, "model.dropout": 0.0}
+    experiment = experiment_with(keys | {"model.random_loops": 0.6})
+    params, seeds = random_params(experiment), np.arange(600, dtype=np.uint32)
+    tokens = np.tile(np.arange(5)[:, None], len(seeds))
+
+    def logits(experiment, *dropout):
+        model = experiment.model().clone(kernel=attend)
+        return jax.jit(lambda x: model.apply({"params": x}, tokens, tokens, 2, *dropout))(params)
+
+    fixed = [keys | {"model.loops": n, "model.input_injection": n > 1} for n in (1, 2, 3)]
+    wanted, found = (
+        [logits(experiment_with(x)) for x in fixed],
+        logits(experiment, Dropout(0, seeds)),
+    )
+    shares = [(abs(found - x).max(axis=(0, 1)) < 1e-4).mean() for x in wanted]
+    assert sum(shares) == pytest.approx(1)
+    assert shares == pytest.approx([0.2, 0.2, 0.6], abs=0.05)
+    np.testing.assert_allclose(logits(experiment), wanted[2], atol=1e-5)

@@ -86,6 +86,8 @@ class StyleKeys:
     loops: int = _field(_whole(1, 1, MAX_BLOCKS))
     input_injection: bool = _field(_OFF)
     """Whether the embedded input is added again at the start of each later loop."""
+    random_loops: float = _field(Key(0.0, float, lambda x: 0 <= x <= 1, "from 0 to 1"))
+    """The share of training examples that leave the stack after a random number of loops."""
 
 
 STYLE_KEYS: dict[str, Key] = {x.name: x.metadata["key"] for x in dataclasses.fields(StyleKeys)}

@@ -179,6 +179,7 @@ def check(config: ConfigDict) -> None:
         require("model.rope_base", unchanged, "left out unless positions are rope")
     if model.loops == 1:
         require("model.input_injection", not model.input_injection, "False unless the model loops")
+        require("model.random_loops", not model.random_loops, "0 unless the model loops")
     if model.norm == "none":
         require("model.norm_position", model.norm_position == "before", "left out without a norm")
     most = MAX_BLOCKS // (model.layers or SIZES[model.size]["layers"])

@@ -14,6 +14,7 @@ from flax import linen as nn
 from arith_jax.models.attention import Attention, CrossAttention, attend
 from arith_jax.models.carrier import apply_block
 from arith_jax.models.context import Context, Hooks, hooked, no_hooks
+from arith_jax.models.loops import unless_stopped
 from arith_jax.models.mixer import SequenceMixer
 from arith_jax.models.tokens import Attend, Mask, Tokens
 from arith_jax.nn.layers import (
@@ -165,14 +166,14 @@ class Transformer(nn.Module):
         """
         x, top, new_states = embedded_DxLxB, self.shape.depth - 1, []
         for depth, state in enumerate(states or [None] * self.shape.depth):
-            here = context._replace(depth=depth)
+            before, here = x, context._replace(depth=depth)
             if self.shape.style.input_injection and depth and here.layer == 0:
                 x += embedded_DxLxB
             x = here.hook("resid_pre", x)
             x, state = apply_block(
                 blocks[here.layer], x, state, here, last if depth == top else None
             )
-            x = here.hook("resid_post", x)
+            x = here.hook("resid_post", unless_stopped(before, x, self.shape, here))
             new_states.append(state)
         return x, tuple(new_states)
 
