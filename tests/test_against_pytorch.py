@@ -69,7 +69,7 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
     experiment = experiment_with(overrides)
     examples = encode(experiment.format, [experiment.task.read_problem("349+705")])
     peer = make_peer()
-    optimizer = peer.optimizer(decay=2.0)
+    peers_optimizer = peer.optimizer(decay=2.0)
 
     def peers_params():
         tensors = {name: tensor.numpy().copy() for name, tensor in peer.state_dict().items()}
@@ -82,7 +82,7 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
     state = dispatcher.place([optimizer.first_state(experiment, peers_params())])
     for step in range(20):
         state, (health,) = dispatcher.advance(state, [step], 1)
-        loss = peer.train_step(optimizer, torch.tensor(np.hstack(examples[:2])).long())
+        loss = peer.train_step(peers_optimizer, torch.tensor(np.hstack(examples[:2])).long())
         assert health.loss == pytest.approx(float(loss), rel=1e-4)
     ours, theirs = map(jax.tree.leaves, (dispatcher.fetch(state)[0].params, peers_params()))
     for mine, expected in zip(ours, theirs, strict=True):

@@ -20,7 +20,7 @@ from tests.helpers import COPY, ROOT, TINY, config_flags, experiment_with, slow,
 @slow
 def test_the_docs_example(cli, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "extending.md").read_text("utf-8")
-    (pieces, test), (commands,) = (
+    (pieces, test, *_), (commands, *_) = (
         re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("python", "sh")
     )
     monkeypatch.chdir(tmp_path)

@@ -148,7 +148,7 @@ def test_a_pretrained_model_can_be_inspected(tiny_gpt2, tmp_path):
 
 
 BAD_EDITS = {
-    "This model has: block_0/resid_pre, block_0/attention/pattern": {"activations": {"x": abs}},
+    "This model has: block_0/resid_pre, block_0/attention/keys": {"activations": {"x": abs}},
     "gives the shape": {"activations": {"final": lambda x: x[..., :3]}},
     "must be a function": {"activations": {"final": 0}},
     "must use jax.numpy": {"activations": {"final": lambda x: np.asarray(x)}},
