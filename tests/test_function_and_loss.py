@@ -58,7 +58,7 @@ def test_vmap_jvp_and_padding_agree_with_the_whole_batch(tmp_path, architecture)
     slope = float(optax.tree.vdot(jax.grad(loss)(params), params))
     assert jax.jvp(loss, (params,), (params,))[1] == pytest.approx(slope, rel=1e-3)
     with pytest.raises(InputError, match="runs out of positions"):
-        run.encode("1 2 3 4 5 6 7 8")
+        run.encode("1 2 3 4 5 " * 4)
     with pytest.raises(InputError, match="that `encode` returned"):
         run.apply(params, "1 2")
 
