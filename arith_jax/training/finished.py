@@ -42,7 +42,8 @@ def _checked(
     except checkpoints.DamagedError as error:
         say(f"warning: {error} The run makes it again.")
         return None
-    return {"parameters": experiment.parameter_count} | result  # A stored result may lack that.
+    # A stored result may lack the count. Counting traces the model, which may start a backend.
+    return result if "parameters" in result else result | {"parameters": experiment.parameter_count}
 
 
 def require_same_code(experiment: Experiment, run: RunDirectory) -> None:
