@@ -1,8 +1,9 @@
 """Formal languages under tagging, trained to 40 symbols and tested to 256. Takes task and mixer.
 
 The tasks are parity, even_pairs, cycle, modular_expression and group, and the mixers lstm, deltanet
-and attention. The lengths and the two layers follow Terzić et al. 2025 and Walker et al. 2025. The
-sizes and the schedule are ours, and no score stops a run.
+and attention. The lengths and the two layers follow IBM/expressive-sparse-state-space-model and
+Benjamin-Walker/structured-linear-cdes. The sizes and the schedule are ours, and no score stops
+a run.
 """
 
 from typing import Any

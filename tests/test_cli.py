@@ -22,7 +22,10 @@ def test_list(cli):
     assert {"equivalence_add", "quickstart"} <= set(names["presets"])
     for preset in names["presets"]:
         assert preset in cli("list")
-        if not load_config(preset).pretrained.name:  # Those need the hub, and have their own test.
+        config = load_config(preset)
+        if config.format.name == "tagging":  # A sum has no label at each token.
+            assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=parity", "1011")
+        elif not config.pretrained.name:  # Those need the hub, and have their own test.
             assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "34+50")
 
 
