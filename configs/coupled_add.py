@@ -11,25 +11,26 @@ from arith_jax import InputError, default_config
 
 def get_config(size: str = "cpu") -> ConfigDict:
     config = default_config()
-    config.data.update(sampling="lengths", fresh=True, train_size=1, bucket_lengths=True)
+    config.data.sampling = "lengths"
     config.format.name = "aligned"
     config.model.update(position="coupled", layers=1, norm="rms", activation="geglu")
     config.model.update(biases=False, dropout=0.0, embedding_std=1.0)
-    config.optimizer.update(schedule="cosine", weight_decay=0.0, beta2=0.999)
+    config.optimizer.update(schedule="cosine", weight_decay=0.0)
     if size == "cpu":
         config.update(steps=2_500, batch_size=128, eval_every=500, eval_examples=200)
         config.data.update(digits=20, ood_digits=30, test_size=500)
+        config.data.update(fresh=True, train_size=1, bucket_lengths=True)
         config.test.update(lengths="10,20,25,35,40,50,60", examples=500)
         config.format.max_length = 60
         config.model.update(heads=2, width=128, mlp_width=256, init_std=128**-0.5)
-        config.optimizer.update(name="muon", learning_rate=5e-3, warmup_steps=100)
+        config.optimizer.update(name="muon", learning_rate=5e-3, warmup_steps=100, beta2=0.999)
     elif size == "paper":
         config.update(steps=50_000, batch_size=1_000, eval_every=2_500, checkpoint_every=10_000)
-        config.data.update(digits=30, ood_digits=60, test_size=2_000)
+        config.data.update(digits=30, ood_digits=60, train_size=1_000_000, test_size=2_000)
         config.test.update(lengths="10,30,50,100,150,200", examples=1_000)
         config.format.max_length = 200
         config.model.update(heads=4, width=512, norm_position="both", init_std=512**-0.5)
-        config.optimizer.update(learning_rate=1e-4, warmup_steps=500)
+        config.optimizer.update(learning_rate=1e-4, warmup_steps=500, beta2=0.95, final_share=0.1)
     else:
         raise InputError(f"The size of coupled_add is cpu or paper, not {size!r}.")
     return config
