@@ -14,7 +14,7 @@ from arith_jax.report.ranking import as_latex, as_markdown, ranked_tables
 
 def summary(seed, shares, fit=1.0, **settings):
     cells = [
-        {"length": n, "alpha": 0.1, "accuracy": x} for n, x in zip((3, 9), shares, strict=True)
+        {"length": n, "alpha": 0.1, "accuracy": x} for n, x in zip((4, 9), shares, strict=True)
     ]
     metrics = [{"step": 1, "loss": 1 + seed}]
     run = {"seed": seed, "settings": settings, "cells": cells, "metrics": metrics}
@@ -22,7 +22,7 @@ def summary(seed, shares, fit=1.0, **settings):
 
 
 def scheme(name, *seeds):
-    """Each seed is its accuracy on the test split, and at the two lengths."""
+    """Each seed is its accuracy on the test split, and at two lengths beyond its training."""
     return [summary(i, x[1:], x[0], **{"model.position": name}) for i, x in enumerate(seeds)]
 
 
@@ -51,15 +51,15 @@ def names(panels):
 
 def test_the_table_ranks_by_reach_and_counts_seeds_that_did_not_fit():
     (table,) = ranked_tables(chosen_panels(SCHEMES))
-    assert table.header == ["Setting", "Seeds that fit", "Reach", "3", "9"]
+    assert table.header == ["Setting", "Seeds that fit", "Reach", "4", "9"]
     assert table.rows == [
         ["rope", "1 of 1", "9", "100", "99.9"],
-        ["t5", "2 of 3", "3", "95.0 ± 7.1", "30.0 ± 28.3"],
+        ["t5", "2 of 3", "4", "95.0 ± 7.1", "30.0 ± 28.3"],
         ["alibi", "1 of 1", "none", "90.0", "0.0"],
         ["none", "0 of 2", "did not fit", "", ""],
     ]
-    assert "| t5 | 2 of 3 | 3 | 95.0 ± 7.1 | 30.0 ± 28.3 |" in as_markdown(table)
-    assert r"t5 & 2 of 3 & 3 & 95.0 $\pm$ 7.1 & 30.0 $\pm$ 28.3 \\" in as_latex(table)
+    assert "| t5 | 2 of 3 | 4 | 95.0 ± 7.1 | 30.0 ± 28.3 |" in as_markdown(table)
+    assert r"t5 & 2 of 3 & 4 & 95.0 $\pm$ 7.1 & 30.0 $\pm$ 28.3 \\" in as_latex(table)
 
 
 def test_a_users_name_stays_text_in_markdown_and_latex():
@@ -75,7 +75,7 @@ def test_the_figure_overlays_the_means_and_bands_of_the_seeds_that_fit():
     means = [list(line.get_ydata()) for line in axes.lines]
     assert means == [[1, 0.9999], [0.95, 0.3], [0.9, 0], []]
     band = {tuple(point) for point in axes.collections[1].get_paths()[0].vertices}
-    assert band == {(3, 0.9), (3, 1), (9, 0.1), (9, 0.5)}
+    assert band == {(4, 0.9), (4, 1), (9, 0.1), (9, 0.5)}
     assert [text.get_text() for text in axes.get_legend().texts] == [
         *("rope", "t5 (1 of 3 did not fit)", "alibi", "none (2 of 2 did not fit)")
     ]
