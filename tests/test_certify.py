@@ -26,7 +26,7 @@ from tests import numpy_checker
 from tests.helpers import ROOT, experiment_with, random_params, slow
 from tests.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
 
-ADDER = {"options.base": 3, "model.width": 32, "steps": 1_500, "eval_every": 1_500}
+ADDER = {"options.base": 3, "model.width": 32, "steps": 3_000, "eval_every": 3_000}
 ADDER |= {"data.digits": 6, "data.ood_digits": 0, "data.carry_share": 0.0, "data.alpha": 0.5}
 ADDER |= {"data.train_size": 8_000, "data.test_size": 2}
 SAMPLE = {"lengths": [8, 30], "examples": 20}
