@@ -169,7 +169,7 @@ def test_a_random_start_trains_every_position_and_tests_start_at_0():
 @pytest.mark.parametrize("scheme", ["absolute", "coupled", "abacus"])
 def test_even_offsets_train_the_rows_at_the_ends_nearly_as_often_as_any(scheme):
     def uses(even):
-        keys = {"model.position": scheme, "format.max_length": 30, "options.even_offsets": even}
+        keys = {"model.position": scheme, "format.max_length": 30, "model.even_offsets": even}
         keys |= {"options.random_start": True} if scheme == "absolute" else {}
         experiment = experiment_with(TINY | COPY | keys)
         prompts, targets, _ = encode(experiment.format, [Problem((tuple("12345678"),))] * 4_000)

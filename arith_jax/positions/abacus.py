@@ -3,8 +3,6 @@
 Places count in writing order, so they are columns only if numbers are written units first.
 """
 
-from typing import ClassVar
-
 from flax import linen as nn
 
 from arith_jax.positions.counting import ItemCounter
@@ -15,14 +13,11 @@ class Abacus(LearnedTable):
     """Training adds a random offset to the places, so that short numbers train every vector."""
 
     shares_ids = counts_items = True
-    even_offsets: ClassVar[bool] = False
-    configurable: ClassVar = ("even_offsets",)
 
     @nn.nowrap
     def locator(self) -> ItemCounter:
-        return ItemCounter(
-            self.layout, by_column=False, shifted=True, even_offsets=self.even_offsets
-        )
+        even = self.shape.style.even_offsets
+        return ItemCounter(self.layout, by_column=False, shifted=True, even_offsets=even)
 
     @nn.nowrap
     def capacity(self) -> int:

@@ -33,21 +33,18 @@ class Absolute(LearnedTable):
 
     random_start: ClassVar[bool] = False
     """If so, a training example starts anywhere that it fits, so every vector is trained."""
-    even_offsets: ClassVar[bool] = False
-    configurable: ClassVar = "random_start", "even_offsets"
+    configurable: ClassVar = ("random_start",)
 
     @nn.nowrap
     def refusal(self) -> str | None:
         if self.random_start and self.layout.extents.tokens[0] == self.capacity():
             return "every text fills the table, which leaves no room for options.random_start"
-        if self.even_offsets and not self.random_start:
-            return "options.even_offsets needs options.random_start"
         return None
 
     @nn.nowrap
     def locator(self) -> Locator:
         if self.random_start:
-            return _RandomStart(self.layout, self.capacity(), self.even_offsets)
+            return _RandomStart(self.layout, self.capacity(), self.shape.style.even_offsets)
         return Locator()
 
     @nn.nowrap

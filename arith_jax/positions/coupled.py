@@ -1,7 +1,5 @@
 """Position coupling (Cho et al. 2024): the tokens of one column share a learned vector."""
 
-from typing import ClassVar
-
 from flax import linen as nn
 
 from arith_jax.positions.counting import NO_COLUMNS, ItemCounter
@@ -12,8 +10,6 @@ class Coupled(LearnedTable):
     """Training adds a random offset to the columns, so that short numbers train every vector."""
 
     shares_ids = counts_items = True
-    even_offsets: ClassVar[bool] = False
-    configurable: ClassVar = ("even_offsets",)
 
     @nn.nowrap
     def refusal(self) -> str | None:
@@ -21,9 +17,8 @@ class Coupled(LearnedTable):
 
     @nn.nowrap
     def locator(self) -> ItemCounter:
-        return ItemCounter(
-            self.layout, by_column=True, shifted=True, even_offsets=self.even_offsets
-        )
+        even = self.shape.style.even_offsets
+        return ItemCounter(self.layout, by_column=True, shifted=True, even_offsets=even)
 
     @nn.nowrap
     def capacity(self) -> int:
