@@ -166,21 +166,24 @@ def test_a_random_start_trains_every_position_and_tests_start_at_0():
     assert sorted(starts) == list(range(2 * (COPY["format.max_length"] - 1) + 1))
 
 
-@pytest.mark.parametrize("scheme", ["absolute", "coupled", "abacus"])
-def test_even_offsets_train_the_rows_at_the_ends_nearly_as_often_as_any(scheme):
-    def uses(even):
-        keys = {"model.position": scheme, "format.max_length": 30, "model.even_offsets": even}
-        keys |= {"options.random_start": True} if scheme == "absolute" else {}
-        experiment = experiment_with(TINY | COPY | keys)
-        prompts, targets, _ = encode(experiment.format, [Problem((tuple("12345678"),))] * 4_000)
-        seeds = np.arange(4_000, dtype=np.uint32)
-        ids = np.array(model_inputs(experiment.model(), prompts.T, targets.T, seeds)[1])
-        return np.array([(ids == row).any(axis=0).mean() for row in range(1, ids.max() + 1)])
+@pytest.mark.parametrize("scheme", ["coupled", "abacus"])
+def test_a_margin_keeps_tests_off_the_rows_that_training_seldom_reads(scheme):
+    keys = {"model.position": scheme, "format.max_length": 30}
 
-    plain, even = uses(False), uses(True)
-    assert len(plain) == len(even)
-    assert plain[0] < np.median(plain) / 5
-    assert min(even[0], even[-1]) > 0.55 * np.median(even)
+    def ids_of(margin, length, seeds=None):
+        experiment = experiment_with(TINY | COPY | keys | {"model.offset_margin": margin})
+        problems = [Problem((("1",) * length,))] * (1 if seeds is None else len(seeds))
+        prompts, targets, _ = encode(experiment.format, problems)
+        return np.array(model_inputs(experiment.model(), prompts.T, targets.T, seeds)[1])
+
+    def least_trained(margin):
+        """The share of training examples that read the rarest of a test's rows."""
+        trained = ids_of(margin, 8, np.arange(4_000, dtype=np.uint32))
+        return min((trained == row).any(axis=0).mean() for row in np.unique(ids_of(margin, 30)))
+
+    plain = ids_of(0, 30)
+    assert (ids_of(4, 30) == np.where(plain > 0, plain + 4, 0)).all()
+    assert least_trained(4) > 3 * least_trained(0) > 0
 
 
 @pytest.mark.parametrize(

@@ -71,8 +71,8 @@ class StyleKeys:
     context: int | None = _field(_whole(None, 2, 2**20))
     """The size of the table of absolute positions. By default, it holds the longest text."""
     rope_base: float = _field(Key(10_000.0, float, lambda x: 1 < x < math.inf, "above 1"))
-    even_offsets: bool = _field(_OFF)
-    """Whether a scheme's random offsets train the ends of its table as often as the middle."""
+    offset_margin: int = _field(_whole(0, 0, 2**10))
+    """Spare rows at each end of the table of `coupled` or `abacus`, which only training reads."""
     norm: str = _field(_one_of("layer", "rms", "none"))
     norm_epsilon: float = _field(_positive(1e-5))
     norm_position: str = _field(_one_of("before", "after", "both"))

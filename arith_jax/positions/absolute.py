@@ -10,29 +10,26 @@ from flax import linen as nn
 from arith_jax.positions.base import Locator
 from arith_jax.positions.layout import Layout
 from arith_jax.positions.learned import LearnedTable
-from arith_jax.positions.offsets import random_offset
 
 
 @dataclasses.dataclass(frozen=True)
 class _RandomStart(Locator):
     layout: Layout
     capacity: int
-    even_offsets: bool
 
     def begin(self, prompt_P: jax.Array, key: jax.Array | None) -> jax.Array:
         if key is None:
             return jnp.int32(0)
         tokens = jnp.array(self.layout.extents.tokens)
         length = jnp.clip(self.layout.operand_lengths(prompt_P).max(), 1, len(tokens))
-        own = tokens[length - 1]
-        return random_offset(key, self.capacity - own, own, self.even_offsets)
+        return jax.random.randint(key, (), 0, self.capacity - tokens[length - 1] + 1)
 
 
 class Absolute(LearnedTable):
     """Its table holds the longest text that the format allows."""
 
     random_start: ClassVar[bool] = False
-    """If so, a training example starts anywhere that it fits, so every vector is trained."""
+    """If so, a training example starts anywhere that leaves it room, so every vector is trained."""
     configurable: ClassVar = ("random_start",)
 
     @nn.nowrap
@@ -43,9 +40,7 @@ class Absolute(LearnedTable):
 
     @nn.nowrap
     def locator(self) -> Locator:
-        if self.random_start:
-            return _RandomStart(self.layout, self.capacity(), self.shape.style.even_offsets)
-        return Locator()
+        return _RandomStart(self.layout, self.capacity()) if self.random_start else Locator()
 
     @nn.nowrap
     def capacity(self) -> int:

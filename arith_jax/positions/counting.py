@@ -8,7 +8,6 @@ import jax.numpy as jnp
 
 from arith_jax.positions.base import Locator
 from arith_jax.positions.layout import Layout, Role
-from arith_jax.positions.offsets import random_offset
 
 NO_COLUMNS = (
     "it needs each token's column, which this text does not give away as it is written. Use "
@@ -34,19 +33,19 @@ class ItemCounter(Locator):
     """Counts in the answer's order, and puts signs one before the first item, at 1."""
     shifted: bool
     """Adds a random offset in training, so that short problems train every id."""
-    even_offsets: bool = False
+    margin: int = 0
+    """Spare ids below and above those of tests. Offsets train the ids at either end least."""
 
     def capacity(self) -> int:
-        return 1 + self.by_column + int(self.layout.extents.items[-1])
+        return 1 + self.by_column + int(self.layout.extents.items[-1]) + 2 * self.margin
 
     def begin(self, prompt_P: jax.Array, key: jax.Array | None) -> _State:
         lengths, zero = self.layout.operand_lengths(prompt_P), jnp.int32(0)
         if key is None or not self.shifted:
-            return _State(lengths, zero, zero, zero)
+            return _State(lengths, jnp.int32(self.margin), zero, zero)
         items = jnp.array(self.layout.extents.items)
-        own = items[lengths.max() - 1]
-        offset = random_offset(key, items[-1] - own, own + self.by_column, self.even_offsets)
-        return _State(lengths, offset, zero, zero)
+        room = items[-1] - items[lengths.max() - 1] + 2 * self.margin
+        return _State(lengths, jax.random.randint(key, (), 0, room + 1), zero, zero)
 
     def advance(self, state: _State, token: jax.Array) -> tuple[_State, jax.Array]:
         layout, role = self.layout, self.layout.role(token)

@@ -17,8 +17,8 @@ class Coupled(LearnedTable):
 
     @nn.nowrap
     def locator(self) -> ItemCounter:
-        even = self.shape.style.even_offsets
-        return ItemCounter(self.layout, by_column=True, shifted=True, even_offsets=even)
+        margin = self.shape.style.offset_margin
+        return ItemCounter(self.layout, by_column=True, shifted=True, margin=margin)
 
     @nn.nowrap
     def capacity(self) -> int:
