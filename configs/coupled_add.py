@@ -1,8 +1,8 @@
 """Position coupling (Cho et al. 2024) on addition, with one layer. Takes size=cpu|paper.
 
 The size `paper` is their smallest recipe for 30 digits to 200, and needs an accelerator. The size
-`cpu` is ours, and trains on 20 digits. It was chosen on seed 100, at 30, 45 and 55 digits. It has
-even offsets, since uniform ones left the first id all but untrained on seed 9173.
+`cpu` is ours, and trains on 20 digits. It was chosen on seed 100, at 30, 45 and 55 digits. Its
+margin of spare ids keeps tests off the table's first row, which some seeds never learn.
 """
 
 from ml_collections import ConfigDict
@@ -23,7 +23,7 @@ def get_config(size: str = "cpu") -> ConfigDict:
         config.data.update(fresh=True, train_size=1, bucket_lengths=True)
         config.test.update(lengths="10,20,25,35,40,50,60", examples=500)
         config.format.max_length = 60
-        config.model.even_offsets = True
+        config.model.offset_margin = 4
         config.model.update(heads=2, width=128, mlp_width=256, init_std=128**-0.5)
         config.optimizer.update(name="muon", learning_rate=5e-3, warmup_steps=100, beta2=0.999)
     elif size == "paper":
@@ -39,4 +39,4 @@ def get_config(size: str = "cpu") -> ConfigDict:
 
 
 def get_sweep() -> list[dict[str, object]]:
-    return [{"seed": seed} for seed in range(6)]
+    return [{"seed": seed} for seed in range(6, 12)]  # Seeds 0 to 5 have scored other recipes.
