@@ -7,12 +7,13 @@ import numpy as np
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import NO_LABEL, Problem, Symbols
 from arith_jax.tasks.odd_lengths import OddLengths
+from arith_jax.tasks.tracking import StateTracking
 
 _BITS = "0", "1"
 _WRITE, _IGNORE, _READ = _INSTRUCTIONS = "w", "i", "r"
 
 
-class FlipFlop(OddLengths):
+class FlipFlop(OddLengths, StateTracking):
     """Recalls the bit last written, in pairs of an instruction (write, ignore, read) and a bit.
 
     A problem starts with a write and ends with a read, whose bit is the answer. Earlier reads are
@@ -21,12 +22,8 @@ class FlipFlop(OddLengths):
 
     symbols, unlabelled = (*_BITS, *_INSTRUCTIONS), (*_BITS, _WRITE, _IGNORE)
     instruction = "recall:"
-    classifies = True
     chance_level = 1 / 2
     shortest, shortest_count, growth = 3, 2, 5
-
-    def solve(self, problem: Problem) -> Symbols:
-        return self.labels(problem)[-1:]
 
     def labels(self, problem: Problem) -> Symbols:
         symbols, labels, stored = problem.operands[0], list[str](), NO_LABEL

@@ -6,55 +6,47 @@ from collections.abc import Sequence
 import numpy as np
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.base import DIGITS, NO_LABEL, Problem, Symbols, Task
+from arith_jax.tasks.base import DIGITS, NO_LABEL, Problem, Symbols
 from arith_jax.tasks.odd_lengths import OddLengths
+from arith_jax.tasks.tracking import StateTracking
 
 _RESIDUES, _OPERATORS = DIGITS[:5], ("+", "-", "*")
 
 
-class EvenPairs(Task):
+class EvenPairs(StateTracking):
     """Answers 1 if the first bit and the last differ, that is if 01 and 10 occur oddly often."""
 
     symbols = "0", "1"
     instruction = "pairs:"
-    classifies = rescales_alpha = True
+    rescales_alpha = True
     chance_level = 1 / 2
-
-    def solve(self, problem: Problem) -> Symbols:
-        return self.labels(problem)[-1:]
 
     def labels(self, problem: Problem) -> Symbols:
         (bits,) = problem.operands
         return tuple(["0" if bit == bits[0] else "1" for bit in bits])
 
 
-class Cycle(Task):
+class Cycle(StateTracking):
     """Walks round a cycle of five places from 0. The symbols 0, 1 and 2 go back, stay and go on."""
 
     symbols, answer_symbols = _RESIDUES[:3], _RESIDUES[3:]
     instruction = "cycle:"
-    classifies = rescales_alpha = True
+    rescales_alpha = True
     chance_level = 1 / 5
-
-    def solve(self, problem: Problem) -> Symbols:
-        return self.labels(problem)[-1:]
 
     def labels(self, problem: Problem) -> Symbols:
         places = itertools.accumulate(int(move) - 1 for move in problem.operands[0])
         return tuple([_RESIDUES[place % 5] for place in places])
 
 
-class ModularExpression(OddLengths):
+class ModularExpression(OddLengths, StateTracking):
     """Evaluates digits from 0 to 4 between +, - and *, modulo 5. Products come first."""
 
     symbols, unlabelled = (*_RESIDUES, *_OPERATORS), _OPERATORS
     instruction = "value:"
-    classifies = rescales_alpha = True
+    rescales_alpha = True
     chance_level = 1 / 5
     shortest, shortest_count, growth = 1, 5, 15
-
-    def solve(self, problem: Problem) -> Symbols:
-        return self.labels(problem)[-1:]
 
     def labels(self, problem: Problem) -> Symbols:
         symbols, labels = problem.operands[0], list[str]()
