@@ -84,11 +84,13 @@ def did_fit(run: Summary) -> bool:
 
 def _at_longest(run: Summary) -> float:
     """Returns the accuracy at the longest training length, or 1 if too little was scored there."""
-    key = Setting([run]).__getitem__
-    if not any(map(key, ("data.b_digits", "data.zero_digits", "data.train_file"))):
-        for cell in run.get("cells", ()):
-            if (cell["length"], cell["alpha"]) == (key("data.digits"), key("data.alpha")):
-                return cell["accuracy"]
+    setting = Setting([run])
+    cells_match_training = not any(
+        setting[key] for key in ("data.b_digits", "data.zero_digits", "data.train_file")
+    )
+    longest = setting["data.digits"], setting["data.alpha"]
+    if cells_match_training and "cells" in run and (found := setting.accuracies(*longest)):
+        return found[0]
     count = run.get("result", {}).get("counts", {}).get("test_longest")
     return count["accuracy"] if count and count["scored"] >= THIN else 1
 
