@@ -42,13 +42,15 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
         )
         return {str(cell["length"]): cell[key] for cell in equal}
 
+    accuracy = by_length(plan.alphas[0], "accuracy")
+    token_accuracy = by_length(plan.alphas[0], "token_accuracy")
     result = {
         "step": loaded.step,
         **dataclasses.asdict(plan),
-        "accuracy": by_length(plan.alphas[0], "accuracy"),
-        "token_accuracy": by_length(plan.alphas[0], "token_accuracy"),
-        "mean": _mean(by_length(plan.alphas[0], "accuracy").values()),
-        "token_mean": _mean(by_length(plan.alphas[0], "token_accuracy").values()),
+        "accuracy": accuracy,
+        "token_accuracy": token_accuracy,
+        "mean": _mean(accuracy.values()),
+        "token_mean": _mean(token_accuracy.values()),
         "chance": experiment.task.chance_level,
         "scored": by_length(plan.alphas[0], "examples"),
         "in_training": by_length(plan.alphas[0], "in_training"),
