@@ -115,9 +115,8 @@ def inspect(
     found = {name: x for entry in listed for name, x in entry.items()}
 
     encodes = isinstance(model, EncoderDecoder)
-    read_NxL = np.array(model.layout.text(prompts_NxP.T, outputs_NxT.T)).T[
-        :, (prompt - 1) * encodes :
-    ]
+    text_NxL = np.array(model.layout.text(prompts_NxP.T, outputs_NxT.T)).T
+    read_NxL = text_NxL[:, prompt - 1 :] if encodes else text_NxL
     for name, x in found.items():
         of_prompt = name.startswith("encoder") or name.endswith(("cross/keys", "cross/values"))
         real = (prompts_NxP if of_prompt else read_NxL) != NO_TOKEN

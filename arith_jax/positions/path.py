@@ -82,9 +82,8 @@ def _many_queries(
 
     blocks = keys, ws, visible, to_keys, to_query
     added = jax.lax.scan(back, jnp.zeros_like(q_BxHxQxE), blocks, reverse=True)[1]
-    return added.transpose(2, 3, 0, 4, 1).reshape(len(q), q.shape[2], count + extra, -1)[
-        :, :, :count
-    ]
+    added_HxQxKxB = added.transpose(2, 3, 0, 4, 1).reshape(len(q), q.shape[2], count + extra, -1)
+    return added_HxQxKxB[:, :, :count]
 
 
 def _inverse_of_identity_plus(lower: jax.Array) -> jax.Array:

@@ -70,9 +70,8 @@ class Dialogues:
             while forced or not replied:
                 word = forced or next(words, None)
                 if len(output) >= budget or word is None:
-                    spent = (
-                        len(output) >= budget or len(reply.text) > allowance
-                    )  # As by one long word.
+                    # One long word can use up the allowance too.
+                    spent = len(output) >= budget or len(reply.text) > allowance
                     return ended("out_of_tokens" if spent else TRUNCATED)
                 (replied if forced else said).append(word)
                 state, forced, faulted = self._answer(state, word, stores)
