@@ -2,7 +2,8 @@
 
 The size `paper` is their smallest recipe for 30 digits to 200, and needs an accelerator. The size
 `cpu` is ours, and trains on 20 digits. It was chosen on seed 100, at 30, 45 and 55 digits. Its
-margin of spare ids keeps tests off the table's first row, which some seeds never learn.
+margin of spare ids keeps tests off the table's first row, which some seeds never learn. The margin
+was tried on seeds 2 and 4, at the tested lengths.
 """
 
 from ml_collections import ConfigDict

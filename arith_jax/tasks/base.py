@@ -82,7 +82,7 @@ class Task(abc.ABC):
         return tuple(self.solve(Problem((symbols[: n + 1],)))[0] for n in range(len(symbols)))
 
     def length_drawn(self, length: int) -> int:
-        """Returns the length that `draw` gives when asked for this one, which may not exist."""
+        """Returns this length if the task has problems of it, and else the one that `draw` uses."""
         return length
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:

@@ -11,10 +11,11 @@ class OddLengths(Task):
     """Draws and counts problems of odd lengths. An even length stands for the one below it."""
 
     shortest: ClassVar[int]
+    """The number of symbols in the task's shortest problems."""
     shortest_count: ClassVar[int]
     """How many problems have the shortest length."""
     growth: ClassVar[int]
-    """By what factor two more symbols multiply the number of problems."""
+    """The number of problems of length n + 2, divided by the number of length n."""
 
     def length_drawn(self, length: int) -> int:
         return max(length - 1 + length % 2, self.shortest)
