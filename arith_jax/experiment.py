@@ -16,6 +16,7 @@ from arith_jax.config.options import Options
 from arith_jax.config.own_code import mixer_names, own_code
 from arith_jax.data.dataset import Dataset
 from arith_jax.data.encoding import Codec
+from arith_jax.data.labels import honour_labels
 from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
@@ -92,6 +93,7 @@ class Experiment:
         task = options.applied(find_piece("task", config.task, TASKS, Task))()
         if reason := task.refusal():
             raise InputError(f"The task {config.task} does not go with these options: {reason}.")
+        honour_labels(task)
         writer = options.applied(find_piece("format", config.format.name, FORMATS, Format))
         if config.format.spare_tokens:
             writer = with_spare_tokens(writer)

@@ -10,6 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.config.schema import make_config
+from arith_jax.data.labels import labelled, require_writable
 from arith_jax.data.problem_files import Reading
 from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
@@ -24,7 +25,8 @@ from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule.find import find_rule, found_rule
 from arith_jax.inference.activations import Inspection, inspect
-from arith_jax.inference.function import Batch, as_function, encode
+from arith_jax.inference.function import Batch, as_function, encode, log_probabilities
+from arith_jax.inference.sampling import Sampling
 from arith_jax.inference.trace import trace_of
 from arith_jax.runtime.progress import say
 from arith_jax.served.endpoint import served_model
@@ -138,6 +140,49 @@ class Run:
         completions = self._loaded.complete(self._read(problems))
         return [done.as_text(self._loaded.experiment.format) for done in completions]
 
+    def sample(
+        self, *problems: str, n: int = 1, temperature: float = 1.0, seed: int = 0
+    ) -> list[list[str]]:
+        """Draws answers at random, token by token, and writes them as `ask` does.
+
+        Args:
+            *problems: As for `ask`.
+            n: How many answers each problem gets. Raising it keeps the earlier ones.
+            temperature: Divides the logits. At 0, every answer is that of `ask`.
+            seed: With the problem, it fixes the answers. The other problems have no effect.
+
+        Returns:
+            A list of n answers for each problem.
+        """
+        sampling, text_format = (
+            Sampling.checked(n, temperature, seed),
+            self._loaded.experiment.format,
+        )
+        drawn = self._loaded.predictor.sample(self._read(problems), sampling)
+        return [[done.as_text(text_format) for done in samples] for samples in drawn]
+
+    def log_prob(self, problems: Sequence[str], answers: Sequence[str]) -> list[float]:
+        """Returns the natural logarithm of each answer's probability, at a temperature of 1.
+
+        That is the probability of the format's one text for the answer, with its end. Where other
+        texts give the same answer, as with written steps, the answer itself is likelier.
+
+        Args:
+            problems: As for `ask`.
+            answers: One for each problem, right or wrong, as `ask` would write it.
+        """
+        paired = not isinstance(problems, str) and not isinstance(answers, str)
+        if not (
+            paired and len(problems) == len(answers) and all(isinstance(x, str) for x in answers)
+        ):
+            raise InputError('Give two lists of strings, of one length: log_prob(["1+2"], ["3"]).')
+        experiment = self._loaded.experiment
+        label = functools.partial(labelled, experiment.task)
+        answered = list(map(label, self._read(problems), answers))
+        for problem in answered:
+            require_writable(experiment.format, problem)
+        return log_probabilities(self._loaded, answered) if answered else []
+
     def trace(self, problem: str) -> dict[str, Any]:
         """Returns one rollout step by step, as an item of `traces` in `ask --trace --json`."""
         (read,) = self._read([problem])
@@ -153,6 +198,8 @@ class Run:
         seed: int = 0,
         dry_run: bool = False,
         b_lengths: Sequence[int] | None = None,
+        samples: int | None = None,
+        temperature: float | None = None,
     ) -> dict[str, Any]:
         """Scores exact match by length, stores it, and returns what `eval lengths --json` prints.
 
@@ -163,9 +210,12 @@ class Run:
             seed: Draws them.
             dry_run: For an endpoint: only counts the requests.
             b_lengths: Those of the second operand, for a grid and its heat map.
+            samples: Also draws this many answers to each problem, for `pass_at_k` and `vote`.
+            temperature: That of the samples. Default: 1.
         """
         loaded = self._loaded
         plan = LengthsPlan.checked(loaded.experiment, lengths, alphas, examples, seed, b_lengths)
+        plan = plan.with_samples(loaded.experiment, samples, temperature)
         if dry_run:
             problems = plan.problems(loaded.experiment.task, loaded.seen.problems)
             return served_model(loaded.experiment, loaded.run).count(problems)

@@ -19,6 +19,7 @@ from arith_jax.evals.lengths import score_cells
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
 from arith_jax.storage import checkpoints
 from arith_jax.storage.paths import path_of
@@ -81,7 +82,7 @@ def _against_t5(length: int, repeats: int) -> dict[str, Any]:
     ).eval()
 
     def ours() -> int:
-        cells = score_cells(experiment.format, predictor, plan, Seen())
+        cells = score_cells(Model(experiment, predictor), plan, Seen())
         assert all(cell["errors"] == {"out_of_tokens": cell["examples"]} for cell in cells)
         return sum(cell["examples"] for cell in cells)
 

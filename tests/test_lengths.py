@@ -131,16 +131,13 @@ def test_every_worst_case_is_scored_and_repeats_add_no_evidence(cli, tmp_path, m
         "quickstart",
         tmp_path,
     )
-    experiment, worst = run._loaded.experiment, task.worst_cases(2)
+    worst = task.worst_cases(2)
     plan = LengthsPlan((2,), (0.1,), 300, 0)
-    cells = score_cells(experiment.format, run._loaded.answerer, plan, Seen(frozenset(worst[2:])))
+    cells = score_cells(run._loaded, plan, Seen(frozenset(worst[2:])))
     assert (cells[1]["examples"], cells[1]["in_training"]) == (len(worst), len(worst) - 2)
     monkeypatch.setattr(lengths_plan, "_SYMBOLS_AT_ONCE", 1)
     assert len(list(plan.pieces(task, 2, set(), 2))) == 5
-    assert (
-        score_cells(experiment.format, run._loaded.answerer, plan, Seen(frozenset(worst[2:])))
-        == cells
-    )
+    assert score_cells(run._loaded, plan, Seen(frozenset(worst[2:]))) == cells
 
     assert wilson_interval(50, 50, distinct=4) == pytest.approx((0.5101, 1), abs=1e-4)
     cell = {"length": 1, "alpha": 0.1, "accuracy": 1, "distinct": 4}

@@ -25,6 +25,10 @@ def _define_flags(values: flags.FlagValues) -> None:
     text = "Chances that a symbol repeats the last, between commas."
     flags.DEFINE_string("alpha", "0.1", text, flag_values=values)
     flags.DEFINE_integer("seed", 0, "Draws the problems. Default: 0.", flag_values=values)
+    text = "Also draws this many answers to each problem, for pass@k and their majority vote."
+    flags.DEFINE_integer("samples", None, text, flag_values=values)
+    text = "That of the samples. Default: 1."
+    flags.DEFINE_float("temperature", None, text, flag_values=values)
     define_dry_run(values)
 
 
@@ -43,6 +47,8 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
         examples=values.examples,
         seed=values.seed,
         dry_run=values.dry_run,
+        samples=values.samples,
+        temperature=values.temperature,
     )
     if values.dry_run:
         return counted(result)
@@ -62,6 +68,23 @@ def describe_means(result: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _name_of(cell: dict[str, Any]) -> str:
+    """Returns a cell's first two columns: its length and its alpha."""
+    size = "x".join(str(cell[key]) for key in ("length", "b_length") if key in cell)
+    alpha = "carries" if cell["alpha"] is None else f"{cell['alpha']:g}"
+    return f"{size:>6}{alpha:>9}"
+
+
+def _sampled(result: dict[str, Any]) -> list[str]:
+    """Returns the table of pass@k and of the vote."""
+    cells = result["cells"]
+    names = ["vote", *(f"pass@{k}" for k in cells[0]["pass_at_k"])]
+    rows = ([_name_of(x), *map(percent, (x["vote"], *x["pass_at_k"].values()))] for x in cells)
+    title = "With {samples:,} samples of each problem, at a temperature of {temperature:g}:"
+    table = [f"{'length':>6}{'alpha':>9}", *names], *rows
+    return ["", title.format(**result), *("".join(f"{x:>11}" for x in row) for row in table)]
+
+
 def _describe(result: dict[str, Any]) -> str:
     from arith_jax.evals.mistakes import shortest_examples
 
@@ -69,7 +92,6 @@ def _describe(result: dict[str, Any]) -> str:
         f"{'length':>6}{'alpha':>9}{'correct':>15}{'':9}{'95% interval':>19}{'tokens':>9}  mistakes"
     ]
     for cell in result["cells"]:
-        alpha = "carries" if cell["alpha"] is None else f"{cell['alpha']:g}"
         counts = "{correct:,} of {examples:,}".format(**cell)
         interval = " to ".join(map(percent, cell["interval"] or ()))
         notes = [f"{count:,} {kind.replace('_', ' ')}" for kind, count in cell["errors"].items()]
@@ -85,11 +107,11 @@ def _describe(result: dict[str, Any]) -> str:
             notes.append(f"({cell['in_training']:,} were training problems)")
         elif cell["in_training"]:
             notes.append("(all were training problems: no other came up)")
-        size = "x".join(str(cell[key]) for key in ("length", "b_length") if key in cell)
-        row = f"{size:>6}{alpha:>9}{counts:>15}{percent(cell['accuracy']):>9}"
+        row = f"{_name_of(cell)}{counts:>15}{percent(cell['accuracy']):>9}"
         tokens = percent(cell["token_accuracy"])
         lines.append(f"{row}{interval:>19}{tokens:>9}  {', '.join(notes)}".rstrip())
     lines += describe_means(result)
+    lines += _sampled(result) if "samples" in result else []
 
     for kind, example in shortest_examples(result["cells"]).items():
         lines += ["", f"An example of {kind.replace('_', ' ')}:"]

@@ -49,7 +49,9 @@ def programs_of(experiment: Experiment, group: int) -> Iterator[Work]:
     params = experiment.abstract_params()
     predictor = Predictor.of(experiment, params)
     job = predictor.job(splits.ood or splits.test)
-    columns = [jax.ShapeDtypeStruct((*x.shape[1:], job.batch), x.dtype) for x in job.rows]
+    columns = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((*x.shape[1:], job.batch), x.dtype), job.rows
+    )
     program = _on_one_device(job.generator.roll_out, params, *columns)
     budget, (stage, check_every) = job.generator.budget, job.generator.pace
     trips = budget / check_every / -(-budget // stage)

@@ -2,13 +2,13 @@
 
 import csv
 import json
-import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from arith_jax.data.problem_columns import ColumnSorter
 from arith_jax.data.problem_pattern import Pattern
+from arith_jax.data.reading import read_answer, unspaced
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import MINUS, NUMBER
@@ -18,7 +18,6 @@ DELIMITERS = "\t;,|"
 _QUESTION = re.compile(
     r"(?:Q: ?)?(?:(?:what is|calculate|compute|evaluate) )?(.*?) ?(?:[?.] ?)?(?:A:(.*))?", re.I
 )
-_SPACED_DIGITS = re.compile(r"(?<![\d,.])(?<!\de)\d(?: \d)+(?![\d,.])")
 _NUMBER_CELL = re.compile(rf"({NUMBER})(?:\.00?)?")
 _ROUNDED = re.compile(r"\d(?:[.,]\d{1,20})?[eE]\+\d+")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\u00a0\u2009\u202f](?=\d{3}(?!\d))")
@@ -83,15 +82,7 @@ def _from_line(line: str, task: Task) -> Stated:
 
 def require_right(task: Task, problem: Problem, stated: str) -> None:
     truth = task.solve(problem)
-    if task.writes_numbers:
-        text = re.sub(r"\.00?$", "", stated.replace("\N{MINUS SIGN}", MINUS))
-        digits = as_numeric(task, "").read_operand(
-            _unspaced(text.removeprefix(MINUS).strip(), task)
-        )
-        right = digits is not None and (MINUS,) * text.startswith(MINUS) + digits == truth
-    else:
-        right = tuple(task.split_symbols(stated)) == truth or stated == "".join(truth)
-    if not right:
+    if read_answer(task, stated) != truth and (task.writes_numbers or stated != "".join(truth)):
         raise InputError(
             f"It gives {quoted(stated)} as the answer to {quoted(task.write_problem(problem))}, "
             f"which is {quoted(task.write_answer(truth))}."
@@ -105,18 +96,11 @@ def cells_of(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _unspaced(text: str, task: Task) -> str:
-    """Joins the digits of each number that is written with spaces between them."""
-    if getattr(task, "base", math.inf) > 10:
-        return text
-    return _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), text)
-
-
 def _from_text(text: str, task: Task) -> Stated:
     text = " ".join(text.split()).strip("$ ")
     # Without a closing mark, the 3 in `1+2 3` might be the answer.
     if "=" in text or "?" in text:
-        text = _unspaced(text, task)
+        text = unspaced(text, task)
     if text[-1:] in ("?", ":") or text[:1].isalpha():
         match = _QUESTION.fullmatch(text)
         assert match is not None

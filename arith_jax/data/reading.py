@@ -1,9 +1,16 @@
-"""Reads a problem as a person types it."""
+"""Reads a problem or an answer as a person types it."""
+
+import math
+import re
 
 from arith_jax.data.encoding import require_within_limit
 from arith_jax.errors import InputError
 from arith_jax.tasks import TASKS
-from arith_jax.tasks.base import Problem, Task
+from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.digits import MINUS
+from arith_jax.tasks.numeric import as_numeric
+
+_SPACED_DIGITS = re.compile(r"(?<![\d,.])(?<!\de)\d(?: \d)+(?![\d,.])")
 
 
 def read_problem(task: Task, text: str) -> Problem:
@@ -19,6 +26,22 @@ def read_problem(task: Task, text: str) -> Problem:
         raise
     require_within_limit(problem)
     return problem
+
+
+def read_answer(task: Task, text: str) -> Symbols | None:
+    """Returns an answer's symbols, or None if the task writes numbers and this is none."""
+    if not task.writes_numbers:
+        return tuple(task.split_symbols(text))
+    text = re.sub(r"\.00?$", "", text.strip().replace("\N{MINUS SIGN}", MINUS))
+    digits = as_numeric(task, "").read_operand(unspaced(text.removeprefix(MINUS).strip(), task))
+    return digits and (MINUS,) * text.startswith(MINUS) + digits
+
+
+def unspaced(text: str, task: Task) -> str:
+    """Joins the digits of each number that is written with spaces between them."""
+    if getattr(task, "base", math.inf) > 10:
+        return text
+    return _SPACED_DIGITS.sub(lambda digits: digits[0].replace(" ", ""), text)
 
 
 def _name(task: Task) -> str:

@@ -1,6 +1,5 @@
 """Exact match by length and repetition, on random problems and on the worst-case carries."""
 
-import dataclasses
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -13,8 +12,9 @@ from arith_jax.evals.counts import Count, wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.mistakes import KINDS, kind_of_mistake
+from arith_jax.evals.samples import Outcome, sample_outcomes, sample_scores
 from arith_jax.formats.base import Format, without_end
-from arith_jax.inference.answerer import Answerer
+from arith_jax.inference.answerer import Answerer, Model
 from arith_jax.inference.completion import Completion
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files
@@ -34,7 +34,7 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
     # Drawing the splits again takes time, which longer problems can often do without.
     seen = Seen() if beyond_all and never_longer and not on_tape else loaded.seen
     bigram = fit_bigram(experiment.format, seen.problems) if on_tape and seen.problems else None
-    cells = score_cells(experiment.format, loaded.answerer, plan, seen, bigram)
+    cells = score_cells(loaded, plan, seen, bigram)
 
     def by_length(alpha: float | None, key: str) -> dict[str, Any]:
         equal = (
@@ -46,7 +46,7 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
     token_accuracy = by_length(plan.alphas[0], "token_accuracy")
     result = {
         "step": loaded.step,
-        **dataclasses.asdict(plan),
+        **plan.settings(),
         "accuracy": accuracy,
         "token_accuracy": token_accuracy,
         "mean": _mean(accuracy.values()),
@@ -74,38 +74,44 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
             f"This task lacks some of these lengths. For example, the problems under {missing[0]} "
             f"have {drawn(missing[0])} symbols."
         )
-    path = loaded.result_path("lengths", *dataclasses.astuple(plan)[:-1])
+    settings = [x for x in plan.settings().values() if x != ()]
+    path = loaded.result_path("grids" if plan.b_lengths else "lengths", *settings)
     if plan.b_lengths:
         from arith_jax.plots.heat import draw_grid  # matplotlib is slow to import.
 
-        path = loaded.result_path("grids", *dataclasses.astuple(plan))
         draw_grid(result, experiment.data.space.widths, figure := path.with_suffix(".png"))
         return {**files.write_json(path, result), "file": str(path), "figure": str(figure)}
     return {**files.write_json(path, result), "file": str(path)}
 
 
 def score_cells(
-    text_format: Format,
-    answerer: Answerer,
+    model: Model,
     plan: LengthsPlan,
     seen: Seen,
     bigram: Baseline | None = None,
 ) -> list[dict[str, Any]]:
     """Returns a cell for each length and alpha. The worst-case carries have the alpha None."""
-    task, cells = text_format.task, []
+    task, text_format, cells = model.experiment.task, model.experiment.format, []
     with progress_bar("lengths", len(plan.sizes()), "lengths") as bar:
         for length, b_length in plan.sizes():
             counts = defaultdict[float | None, _Cell](lambda: _Cell(text_format, seen))
             for piece in plan.pieces(task, length, seen.problems, b_length):
                 distinct = list(dict.fromkeys(x for problems in piece.values() for x in problems))
-                done = _complete(answerer, distinct)
+                done = _complete(model.answerer, distinct)
                 by_table = _complete(bigram.answerer, distinct) if bigram else {}
+                sampled = plan.sampling and sample_outcomes(
+                    model.predictor, distinct, plan.sampling
+                )
                 for alpha, problems in piece.items():
                     for problem in problems:
                         counts[alpha].add(problem, done[problem], by_table.get(problem))
+                    counts[alpha].outcomes.update([sampled[x] for x in problems] if sampled else ())
             for alpha, cell in counts.items():
                 cells.append({"length": length, "alpha": alpha, **cell.result(alpha is not None)})
                 cells[-1] |= {"bigram_correct": cell.bigram_correct} if bigram else {}
+                cells[-1] |= (
+                    sample_scores(cell.outcomes, plan.sampling.count) if plan.sampling else {}
+                )
                 cells[-1] |= {"b_length": b_length} if plan.b_lengths else {}
             bar.update()
     return cells
@@ -127,6 +133,7 @@ class _Cell:
     def __init__(self, text_format: Format, seen: Seen) -> None:
         self._format, self._seen, self._hashes = text_format, seen, set[int]()
         self._count, self.bigram_correct = Count(), 0
+        self.outcomes = Counter[Outcome]()
         self._right_tokens = self._tokens = 0
         self._errors = Counter(dict.fromkeys(KINDS, 0))
         self._shown: dict[str, dict[Problem, Completion]] = {kind: {} for kind in KINDS}

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import numbers
 from collections.abc import Iterable, Iterator, Set
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from arith_jax.config.keys import MAX_EXAMPLES, MAX_SYMBOLS
 from arith_jax.config.schema import comma_list, length_list
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.inference.sampling import Sampling
 from arith_jax.tasks.base import Problem, Task
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ class LengthsPlan:
     seed: int
     b_lengths: tuple[int, ...] = ()
     """Of the second operand. Without any, it is as long as the first."""
+    sampling: Sampling | None = None
+    """Set if each problem is also sampled, beside its greedy answer."""
 
     @classmethod
     def checked(
@@ -75,6 +78,27 @@ class LengthsPlan:
         lengths = length_list("test.lengths", test.lengths)
         alphas = comma_list("test.alphas", test.alphas, float)
         return cls.checked(experiment, lengths, alphas, test.examples, seed=0)
+
+    def with_samples(
+        self, experiment: Experiment, samples: int | None, temperature: float | None
+    ) -> Self:
+        """Returns the plan that also draws this many samples of each problem, if any."""
+        if samples is None:
+            if temperature is not None:
+                raise InputError("A temperature needs a number of samples, as in --samples=8.")
+            return self
+        if not experiment.source.has_weights:
+            raise InputError("Sampling needs a model's weights, which an endpoint does not give.")
+        sampling = Sampling.checked(samples, 1 if temperature is None else temperature, self.seed)
+        sampling.require_memory(1, max(self.lengths))
+        return dataclasses.replace(self, sampling=sampling)
+
+    def settings(self) -> dict[str, Any]:
+        """Returns what a result records of the plan."""
+        found = {name: x for name, x in vars(self).items() if name != "sampling"}
+        if self.sampling:
+            found |= {"samples": self.sampling.count, "temperature": self.sampling.temperature}
+        return found
 
     def sizes(self) -> list[tuple[int, int]]:
         """The lengths of the first operand, and of any other."""

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.inference.policy import Policy
+from arith_jax.inference.sampling import Draws
 from arith_jax.models.decoder import Shared
 from arith_jax.runtime import batch_sizes, tuning
 from arith_jax.types import NO_TOKEN, Params
@@ -38,7 +39,10 @@ class _Rollout(NamedTuple):
 
 
 class Generator(NamedTuple):
-    """Greedy decoding. Prompts are padded on the left and outputs on the right with `NO_TOKEN`."""
+    """Generates greedily, or by sampling if it is given `Draws`.
+
+    Prompts are padded on the left and outputs on the right, with `NO_TOKEN`.
+    """
 
     policy: Policy
     environment: Environment
@@ -65,10 +69,11 @@ class Generator(NamedTuple):
         prompts_PxB: jax.Array,
         budgets_B: jax.Array | None = None,
         questions_PxB: jax.Array | None = None,
+        draws: Draws | None = None,
     ) -> Rollouts:
         """A prompt may have a smaller budget of its own, and another form for the environment."""
         state = self.policy.start(params, prompts_PxB, self.budget, self.pace[0], self.shared)
-        return self.resume(params, state, prompts_PxB, budgets_B, questions_PxB)[0]
+        return self.resume(params, state, prompts_PxB, budgets_B, questions_PxB, draws)[0]
 
     def resume(
         self,
@@ -77,6 +82,7 @@ class Generator(NamedTuple):
         prompts_PxB: jax.Array,
         budgets_B: jax.Array | None = None,
         questions_PxB: jax.Array | None = None,
+        draws: Draws | None = None,
     ) -> tuple[Rollouts, Any]:
         """Generates from a state that is ready for the prompt's last token. Gives the last too."""
 
@@ -87,6 +93,8 @@ class Generator(NamedTuple):
             policy_state, logits_VxB, out_of_positions_B = self.policy.step(
                 params, state.policy_state, state.unread_B
             )
+            if draws is not None:
+                logits_VxB = draws.perturb(logits_VxB, state.step)
             forced, done = state.reply.forced, state.reply.done
             token = jnp.where(forced == NO_TOKEN, _likeliest(logits_VxB), forced)
             environment_state, reply = jax.vmap(self.environment.step)(

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from arith_jax.data.encoding import Examples
 from arith_jax.errors import InputError
 from arith_jax.inference.answerer import Model
-from arith_jax.inference.inspection import forced_logits, within_positions
+from arith_jax.inference.inspection import forced_logits, token_losses, within_positions
 from arith_jax.models import attention
 from arith_jax.nn.products import plain_gradients
 from arith_jax.runtime import backend, tuning
@@ -39,6 +40,13 @@ def encode(model: Model, problems: Sequence[Problem]) -> Batch:
         text = experiment.task.write_problem(problems[int(fits.argmin())])
         raise InputError(f"The model runs out of positions within the worked text of {text}.")
     return batch
+
+
+def log_probabilities(model: Model, problems: Sequence[Problem]) -> list[float]:
+    """Returns the log-probability of what the model writes in each problem's worked text."""
+    examples = Examples(*encode(model, problems))
+    losses_NxT = token_losses(model.experiment.model(), model.predictor, examples)
+    return (-losses_NxT.sum(axis=1, where=examples.loss_mask_NxT, dtype=float)).tolist()
 
 
 def as_function(model: Model, precision: str) -> Callable[[Params, Batch], jax.Array]:

@@ -53,8 +53,8 @@ def forced_logits(
     return cast(jax.Array, model.apply({"params": params}, *inputs))
 
 
-def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float:
-    """Returns the mean cross-entropy of the tokens that the model writes, without dropout."""
+def token_losses(model: Decoder, predictor: Predictor, examples: Examples) -> np.ndarray:
+    """Returns the cross-entropy (NxT) of each target token, without dropout."""
 
     def losses(params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
         with jax.default_matmul_precision("highest"):
@@ -65,8 +65,7 @@ def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float
     prompts, targets, mask = examples
     batch = predictor.policy.batch_size(len(mask), prompts.shape[1] + targets.shape[1], 0)
     batch = max(1, min(batch, tuning.MAX_LOGITS // (model.shape.vocabulary * targets.shape[1])))
-    found = predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
-    return float(found[mask].mean())
+    return predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
 
 
 def within_positions(

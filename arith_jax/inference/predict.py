@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from arith_jax.data.encoding import Codec, require_within_limit, symbols_of
@@ -14,6 +15,7 @@ from arith_jax.inference.batching import Batcher, Weights
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
+from arith_jax.inference.sampling import GREEDY, Sampling
 from arith_jax.inference.tagging import TaggingPolicy
 from arith_jax.models.decoder import Shared
 from arith_jax.tasks.base import Problem
@@ -25,7 +27,7 @@ class DecodingJob(NamedTuple):
 
     generator: Generator
     batch: int
-    rows: tuple[np.ndarray, ...]
+    rows: tuple[Any, ...]
     """The arguments of `roll_out` after the weights, with the examples as their first axis."""
     outlines: Sequence[Outline] = ()
 
@@ -50,10 +52,22 @@ class Predictor:
         return dataclasses.replace(self, weights=Weights(params))
 
     def complete(self, problems: Sequence[Problem]) -> list[Completion]:
+        return self._completions(self.job(problems)) if problems else []
+
+    def sample(
+        self, problems: Sequence[Problem], sampling: Sampling, outlines: Sequence[Outline] = ()
+    ) -> list[list[Completion]]:
+        """Returns each problem's samples. `outlines` replace those of the worked texts."""
         if not problems:
             return []
-        job = self.job(problems)
-        columns = ([None] * len(problems) if x is None else x for x in self.roll_out(job))
+        sampling.require_memory(len(problems), max(x.length for x in problems))
+        found, count = self._completions(self.job(problems, sampling, outlines)), sampling.count
+        if not sampling.temperature:
+            return [[done] * count for done in found]
+        return [found[start : start + count] for start in range(0, len(found), count)]
+
+    def _completions(self, job: DecodingJob) -> list[Completion]:
+        columns = ([None] * len(job.outlines) if x is None else x for x in self.roll_out(job))
         return list(map(self._completion, job.outlines, *columns))
 
     def outputs(self, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:
@@ -61,20 +75,30 @@ class Predictor:
         rows = prompts_NxP, np.full(len(prompts_NxP), budget, np.int32)
         return self.roll_out(self._job(rows, budget)).tokens_TxB
 
-    def job(self, problems: Sequence[Problem]) -> DecodingJob:
+    def job(
+        self,
+        problems: Sequence[Problem],
+        sampling: Sampling = GREEDY,
+        outlines: Sequence[Outline] = (),
+    ) -> DecodingJob:
+        """Returns one rollout for each problem, or at a temperature one for each of its samples."""
         require_within_limit(max(problems, key=lambda problem: problem.length))
-        outlines = list(map(self.codec.format.outline, problems))
+        outlines = outlines or list(map(self.codec.format.outline, problems))
         prompts, budgets, questions, opening = self.codec.pose(problems, outlines)
-        budget, own = max(budgets), [] if questions is None else [bucketed(questions)]
+        budget, questions = max(budgets), None if questions is None else bucketed(questions)
         if self.codec.ends or self.codec.format.layout.tags:
             # Lengths vary, so they are rounded up to a few.
             prompts, budget = bucketed(prompts), _bucket(budget)
         if opening:
             prompts = np.hstack([np.tile(np.array(opening, np.int32), (len(prompts), 1)), prompts])
-        rows = prompts, np.array(budgets, np.int32), *own
+        rows: tuple[Any, ...] = prompts, np.array(budgets, np.int32), questions
+        if sampling.temperature:
+            repeated = jax.tree.map(lambda x: x.repeat(sampling.count, axis=0), rows)
+            rows = *repeated, sampling.draws(problems)
+            outlines = [x for x in outlines for _ in range(sampling.count)]
         return self._job(rows, budget, len(opening))._replace(outlines=outlines)
 
-    def _job(self, rows: tuple[np.ndarray, ...], budget: int, shared: int = 0) -> DecodingJob:
+    def _job(self, rows: tuple[Any, ...], budget: int, shared: int = 0) -> DecodingJob:
         generator = Generator(
             self.policy, self.codec.environment, budget, Shared(shared) if shared else None
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from arith_jax.data.encoding import Codec, Examples, Posed, encode_prompts, examples_of
+from arith_jax.data.labels import Labelled
 from arith_jax.errors import InputError
 from arith_jax.formats.base import Format, Outline, Writer
 from arith_jax.pretrained.checkpoint import Checkpoint
@@ -26,7 +27,7 @@ class PretrainedCodec(Codec, abc.ABC):
         super().__init__(text_format)
         self._family, self._shots = checkpoint.family, shots
         # A file's problems are spelled to see whether they fit, and then again to pose them.
-        self._turns = functools.lru_cache(_REMEMBERED_PROBLEMS)(self._fitting_turns)
+        self._remembered = functools.lru_cache(_REMEMBERED_PROBLEMS)(self._fitting_turns)
 
     @abc.abstractmethod
     def _spell_turns(self, problem: Problem) -> Turns:
@@ -61,6 +62,10 @@ class PretrainedCodec(Codec, abc.ABC):
     @functools.cached_property
     def _opening(self) -> list[int]:
         return self._spell_opening()
+
+    def _turns(self, problem: Problem) -> Turns:
+        # Problems that differ only in their labels are equal, so none of them is remembered.
+        return (self._fitting_turns if isinstance(problem, Labelled) else self._remembered)(problem)
 
     def _fitting_turns(self, problem: Problem) -> Turns:
         turns, context = self._spell_turns(problem), self._family.shape.style.context

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from arith_jax.data.encoding import Examples
 from arith_jax.evals.splits import score_splits
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import mean_loss
+from arith_jax.inference.inspection import token_losses
 from arith_jax.inference.predict import Predictor
 
 
@@ -39,9 +39,10 @@ class Watch:
         self, predictor: Predictor, step: int, learning_rate: float | None
     ) -> dict[str, Any]:
         experiment, weights = self._experiment, jax.tree.leaves(predictor.weights.params)
+        losses_NxT = token_losses(experiment.model(), predictor, self._tested)
         return {
             **score_splits(experiment, predictor, step, self._config.eval_examples),
-            "test_loss": mean_loss(experiment.model(), predictor, self._tested),
+            "test_loss": float(losses_NxT[self._tested.loss_mask_NxT].mean()),
             "learning_rate": learning_rate,
             "weight_norm": math.sqrt(sum(np.square(x).sum(dtype=float) for x in weights)),
         }
