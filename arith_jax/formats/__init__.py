@@ -6,6 +6,7 @@ from arith_jax.formats.calls import Calls
 from arith_jax.formats.padded import Padded
 from arith_jax.formats.plain import Plain
 from arith_jax.formats.references import Referenced
+from arith_jax.formats.running import Running
 from arith_jax.formats.steps import CoarseSteps, FineSteps
 from arith_jax.formats.tagging import Tagging
 from arith_jax.formats.template import Template
@@ -23,4 +24,5 @@ FORMATS: dict[str, type[Format]] = {
     "tutor": Tutor,
     "open_tutor": OpenTutor,
     "tagging": Tagging,
+    "running": Running,
 }
