@@ -20,6 +20,7 @@ from arith_jax.data.labels import honour_labels
 from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
+from arith_jax.formats.blind import blind_layout
 from arith_jax.formats.markers import Marked
 from arith_jax.formats.spare import with_spare_tokens
 from arith_jax.models import ARCHITECTURES, MIXERS
@@ -105,6 +106,8 @@ class Experiment:
             if config.model.architecture != "decoder":
                 raise InputError("The format tagging has no use for an encoder_decoder's encoder.")
         data = Dataset(task, config, run)
+        if data.rounds.count:
+            text_format.layout = blind_layout(text_format, data.rounds.labelled_length)
         pieces = config, source, task, text_format, data, loss_of(config)
         if source.pretrained:
             options.require_all_taken()

@@ -7,6 +7,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.formats.base import END, Format, Span, Writer
+from arith_jax.inference.filters import Sample
 from arith_jax.models.context import Context
 from arith_jax.models.mixer import Mixer
 from arith_jax.models.transformer import Block
@@ -43,6 +44,7 @@ __all__ = [
     "Reply",
     "RmsNorm",
     "Role",
+    "Sample",
     "Site",
     "Span",
     "Task",

@@ -120,3 +120,14 @@ def test_keys_choose_what_makes_a_curve_and_what_a_panel():
         chosen_panels(settings, ["position"], ["task"])
     with pytest.raises(InputError, match=r"Did you mean 'model\.position'"):
         chosen_panels(settings, ["model.postion"])
+
+
+def test_self_trained_lengths_and_uses_of_the_truth_are_marked():
+    run = summary(0, [1, 0.5]) | {"rounds": [{"uses_truth": "true labels"}]}
+    run["cells"][0]["self_trained"] = True
+    panels = chosen_panels(settings_of([run]))
+    (table,), (figure,) = ranked_tables(panels), length_figures(panels)
+    assert table.rows == [["absolute (uses the truth: true labels)", "1 of 1", "4", "100†", "50.0"]]
+    assert r"100\dag{} & 50.0" in as_latex(table)
+    assert figure.axes[0].collections[1].get_offsets().tolist() == [[4, 1]]
+    assert "uses the truth" in figure.axes[0].get_legend().texts[0].get_text()

@@ -63,6 +63,8 @@ def describe_means(result: dict[str, Any]) -> list[str]:
             f"Mean over {count:,} lengths, at alpha {result['alphas'][0]:g}: "
             f"{percent(result['mean'])} exact match, {percent(result['token_mean'])} of tokens."
         )
+        if trained := sum(result.get("self_trained", {}).values()):
+            lines[-1] += f" It includes {trained:,} that the rounds trained on."
     if result.get("chance"):
         lines.append(f"A guess gets {percent(result['chance'])} of tokens right.")
     return lines
@@ -99,6 +101,8 @@ def _describe(result: dict[str, Any]) -> str:
             notes.append(f"(and {count:,} not scored: {kind.replace('_', ' ')})")
         if "bigram_correct" in cell and cell["examples"]:
             notes.append(f"(a bigram table: {percent(cell['bigram_correct'] / cell['examples'])})")
+        if cell.get("self_trained"):
+            notes.append("(self-trained)")
         if cell["distinct"] < cell["examples"] / 2:
             notes.append(f"(only {cell['distinct']:,} different problems)")
         if cell["in_training"] is None:

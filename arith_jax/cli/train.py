@@ -16,7 +16,7 @@ from arith_jax.config.model_source import source_of
 from arith_jax.config.schema import changed_keys
 from arith_jax.plots.percent import percent
 
-_MAX_LENGTHS_SHOWN = 24
+_MAX_LINES = 24
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -82,6 +82,8 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
         )
     if "data" in result:
         lines.append(describe_data(result["data"]))
+    if "rounds" in result:
+        lines += ["", *_by_round(result)]
     if "lattice" in result:
         lines += ["", describe_lattice(result["lattice"])]
     if "lengths" in result:
@@ -113,6 +115,23 @@ def _in_brackets(count: dict[str, Any] | None) -> str:
     return f" ({count['correct']:,} of {count['scored']:,}{maybe})"
 
 
+def _by_round(result: dict[str, Any]) -> list[str]:
+    lines = [f"{'round':>7}{'frontier':>10}{'kept':>10}{'right':>10}"]
+    for row in result["rounds"][1:]:
+        shares = (f"{percent(row[key]):>10}" for key in ("kept_share", "right_share"))
+        lines.append(f"{row['round']:>7}{row['frontier']:>10}{''.join(shares)}")
+    truth = result["uses_truth"]
+    note = (
+        f"These rounds use the truth: {truth}." if truth else "No true answer steered the rounds."
+    )
+    return [*_shortened(lines), note]
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    half = _MAX_LINES // 2
+    return [*lines[:half], f"{'...':>7}", *lines[-half:]] if len(lines) > _MAX_LINES else lines
+
+
 def _by_length(scored: dict[str, Any]) -> list[str]:
     def trained_on(key: str, length: str) -> str:
         seen = scored.get(key, {}).get(length, 0)
@@ -124,13 +143,11 @@ def _by_length(scored: dict[str, Any]) -> list[str]:
     for length, share in scored["accuracy"].items():
         of = f" of {scored['scored'][length]:,}" if "scored" in scored else ""
         lines.append(f"{length:>7}: {percent(share)}{of}{trained_on('in_training', length)}")
+        lines[-1] += " (self-trained)" * scored.get("self_trained", {}).get(length, False)
         if length in scored["carries"]:
             lines[-1] += f", and {percent(scored['carries'][length])} of the worst-case carries"
             lines[-1] += trained_on("carries_in_training", length)
-    if len(lines) > _MAX_LENGTHS_SHOWN:
-        half = _MAX_LENGTHS_SHOWN // 2
-        lines[half:-half] = [f"{'...':>7}"]
-    lines += describe_means(scored)
+    lines = _shortened(lines) + describe_means(scored)
     return [*lines, scored["note"]] if "note" in scored else lines
 
 

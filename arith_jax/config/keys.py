@@ -40,6 +40,10 @@ def _positive(default: float) -> Key:
     return Key(default, float, lambda x: 0 < x < math.inf, "positive")
 
 
+def _not_negative(default: float) -> Key:
+    return Key(default, float, lambda x: 0 <= x < math.inf, "at least 0")
+
+
 def _share(default: float) -> Key:
     return Key(default, float, lambda x: 0 <= x <= 1, "from 0 to 1")
 
@@ -147,6 +151,16 @@ KEYS: dict[str, Key] = {
     "early_stop.accuracy": _share(0.99),
     "early_stop.invariance": _share(0.99),
     "early_stop.examples": _whole(1_000, 1, MAX_EXAMPLES),
+    "rounds.every": _whole(0, 0),
+    "rounds.first_step": _whole(0, 0),
+    "rounds.growth": Key(1.0, float, lambda x: 0 <= x <= MAX_SYMBOLS, f"from 0 to {MAX_SYMBOLS:,}"),
+    "rounds.problems": _whole(1_000, 1, MAX_EXAMPLES),
+    "rounds.samples": _whole(1, 1),
+    "rounds.temperature": _not_negative(0.0),
+    "rounds.filter": _text("length"),
+    "rounds.agreement": _share(0.8),
+    "rounds.labels": _one_of("model", "true"),
+    "rounds.new_share": _share(0.5),
     "test.lengths": _text(),
     "test.alphas": _text("0.1"),
     "test.examples": _whole(200, 1, MAX_EXAMPLES),
@@ -182,7 +196,7 @@ KEYS: dict[str, Key] = {
     "optimizer.warmup_steps": _whole(0, 0),
     "optimizer.beta1": _below_one(0.9),
     "optimizer.beta2": _below_one(0.95),
-    "optimizer.weight_decay": Key(0.1, float, lambda x: 0 <= x < math.inf, "at least 0"),
+    "optimizer.weight_decay": _not_negative(0.1),
     "optimizer.clip_norm": _positive(1.0),
 }
 

@@ -32,7 +32,12 @@ class Options:
     def require_all_taken(self) -> None:
         """Refuses an option that no piece takes, so that a mistyped one is never ignored."""
         # A function's first parameters are what the trainer gives it.
-        for kind, key, first in (("optimizer", "optimizer.name", 0), ("loss", "loss", 2)):
+        functions = (
+            ("optimizer", "optimizer.name", 0),
+            ("loss", "loss", 2),
+            ("filter", "rounds.filter", 1),
+        )
+        for kind, key, first in functions:
             if self._given and ":" in self._config[key]:
                 named = inspect.signature(import_named(kind, self._config[key])).parameters
                 self._offered.update(set(list(named)[first:]) - {"loss_mask"})

@@ -17,6 +17,7 @@ _PIECES |= {
     "model.mixer": "mixer",
     "optimizer.name": "optimizer",
     "loss": "loss",
+    "rounds.filter": "filter",
 }
 _digests: dict[int, tuple[Any, "Digest"]] = {}
 

@@ -27,6 +27,7 @@ _NEVER_WITH = (
     *((f"data.{key}", "few_shot") for key in ("fresh", "curriculum", "priming_size")),
     *((f"data.{key}", "few_shot") for key in ("sparse_steps", "train_fraction")),
     ("init_from", "few_shot"),
+    ("rounds.every", "early_stop.enabled"),
 )
 
 
@@ -169,6 +170,8 @@ def check(config: ConfigDict) -> None:
         require(key, flat[key] is None or bool(flat[needed]), f"left out without {needed}")
     for key, other in _NEVER_WITH:
         require(key, not (flat[key] and flat[other]), f"left out with {other}")
+    if config.rounds.every:
+        require("rounds.first_step", config.rounds.first_step < config.steps, "below steps")
     if config.optimizer.schedule == "constant":
         require("optimizer.final_share", not config.optimizer.final_share, "0 at a constant rate")
     model = config.model

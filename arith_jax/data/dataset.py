@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.data import inherited, own_splits
 from arith_jax.data.curriculum import Curriculum
+from arith_jax.data.rounds import Rounds
 from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.data.seen import Seen, Unrecorded
 from arith_jax.data.space import Rng, Space
@@ -44,6 +45,8 @@ class Dataset:
         """Takes the problems of files, and the `earlier` record, from a stored `run` if given."""
         self._task, self._config, self._run, self._earlier = task, config, run, earlier
         self.curriculum = Curriculum(config.data)
+        self.rounds = Rounds(config)
+        self._of_round: dict[int, list[Problem]] = {}
         self._copy = run.problems if run else None
         self._files = list(filter(None, (config.data.train_file, config.data.test_file)))
         self._loaded: _Loaded | None = None
@@ -88,6 +91,13 @@ class Dataset:
         draw = functools.partial(self.space.of_length, rng, length)
         return distinct(draw, options.priming_size, tested.__contains__)
 
+    def of_round(self, number: int) -> list[Problem]:
+        """Returns the problems that are labelled in a round. None is in the test or OOD split."""
+        if number not in self._of_round:
+            held_out = {*self.splits.test, *self.splits.ood}
+            self._of_round[number] = self.rounds.draw(self.space, number, held_out)
+        return self._of_round[number]
+
     def longest_by(self, step: int) -> int:
         """Returns the length of the longest problems that the first `step` steps could draw."""
         options = self._config.data
@@ -105,7 +115,15 @@ class Dataset:
         if self._config.data.fresh:
             held_out = frozenset(self.splits.test + self.splits.ood)
             unrecorded = *unrecorded, Unrecorded(self.longest_by(step), held_out)
-        return Seen(problems.union(self.trained_by(step), self.priming), unrecorded)
+        labelled = map(self.of_round, range(1, self.rounds.begun_by(step) + 1))
+        return Seen(problems.union(self.trained_by(step), self.priming, *labelled), unrecorded)
+
+    @property
+    def inherits_longer(self) -> bool:
+        """Tells whether the first weights may have seen problems beyond the labelled lengths."""
+        problems, unrecorded = self._inherited
+        lengths = [*(x.length for x in problems), *(x.longest for x in unrecorded)]
+        return max(lengths, default=0) > self.rounds.labelled_length
 
     @functools.cached_property
     def earlier(self) -> dict[str, Any] | None:

@@ -34,6 +34,8 @@ class Environment(abc.ABC):
     """The name of the failure that `Reply.faulted` stands for, or several names."""
     replies: ClassVar[bool] = True
     """Whether it writes tokens that the model reads."""
+    writes: ClassVar[bool] = True
+    """Whether it writes any tokens, read or not."""
     has_tape: ClassVar[bool] = False
     """If so, the answer is read off the output tape, and not from the text."""
 

@@ -11,7 +11,7 @@ from arith_jax.envs.base import Environment, Reply
 class Empty(Environment):
     """Leaves every token to the model, and never ends a rollout."""
 
-    replies = False
+    replies = writes = False
 
     def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:
         return self.step(None, prompt_P[-1])
@@ -24,7 +24,7 @@ class Empty(Environment):
 class UntilEnd(Environment):
     """Ends a rollout at the token `end`, or at any of several."""
 
-    replies = False
+    replies = writes = False
     end: int | tuple[int, ...]
 
     def init(self, prompt_P: jax.Array) -> tuple[None, Reply]:

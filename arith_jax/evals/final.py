@@ -12,7 +12,7 @@ from arith_jax.storage import paths
 
 _OF_LENGTHS = (
     *("alphas", "accuracy", "scored", "in_training", "carries", "carries_in_training"),
-    *("token_accuracy", "mean", "token_mean", "chance", "unanswered", "note"),
+    *("token_accuracy", "mean", "token_mean", "chance", "unanswered", "note", "self_trained"),
 )
 
 

@@ -30,7 +30,9 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
     data, run = experiment.config.data, loaded.run
     drawn = experiment.task.length_drawn
     beyond_all = drawn(min(map(max, plan.sizes()))) > max(experiment.data.space.widths)
-    never_longer = run.trained_here and not (data.priming_size or experiment.config.init_from)
+    rounds = experiment.data.rounds
+    longer = data.priming_size or experiment.config.init_from or rounds.count
+    never_longer = run.trained_here and not longer
     # Drawing the splits again takes time, which longer problems can often do without.
     seen = Seen() if beyond_all and never_longer and not on_tape else loaded.seen
     bigram = fit_bigram(experiment.format, seen.problems) if on_tape and seen.problems else None
@@ -62,6 +64,12 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
         "seconds": time.perf_counter() - started,
         **loaded.provenance(),
     }
+    if begun := rounds.begun_by(loaded.step):
+        result["frontier"] = frontier = rounds.frontier(begun)
+        for cell in cells:
+            longest = max(cell["length"], cell.get("b_length", 0))
+            cell["self_trained"] = rounds.labelled_length < longest <= frontier
+        result["self_trained"] = by_length(plan.alphas[0], "self_trained")
     left_out = sum((Counter(x.get("unanswered")) for x in cells), Counter[str]())
     result |= {"unanswered": dict(left_out)} if left_out else {}
     if data.b_digits not in (None, data.digits) and not plan.b_lengths:

@@ -63,6 +63,17 @@ class Setting:
         unfit = len(self.runs) - len(self.fitted.runs)
         return f" ({unfit} of {len(self.runs)} did not fit)" if unfit else ""
 
+    @property
+    def self_trained(self) -> set[int]:
+        """Returns the scored lengths that only the rounds trained on."""
+        return {x["length"] for run in self.runs for x in run["cells"] if x.get("self_trained")}
+
+    @property
+    def truth_note(self) -> str:
+        """Returns the end of a label, which says how true answers steered the rounds, if at all."""
+        ways = (row["uses_truth"] for run in self.runs for row in run.get("rounds", ()))
+        return f" (uses the truth: {way})" if (way := next(ways, "")) else ""
+
     def is_thin(self, length: int, alpha: float | None) -> bool:
         cells = (cell for run in self.runs for cell in run["cells"])
         return any(is_thin(x) for x in cells if (x["length"], x["alpha"]) == (length, alpha))

@@ -39,7 +39,8 @@ def _figure(parts: Sequence[tuple[Panel, list[Ranked]]]) -> Figure:
     for axes, (panel, rows) in zip(all_axes, parts, strict=True):
         order = names if len(names) <= MAX_CURVES else [row.name for row in rows]
         lines = [_draw(axes, row, order.index(row.name)) for row in rows]
-        labels = [as_text(textwrap.fill(row.name + row.setting.fit_note, 60)) for row in rows]
+        noted = (row.name + row.setting.fit_note + row.setting.truth_note for row in rows)
+        labels = [as_text(textwrap.fill(label, 60)) for label in noted]
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
         axes.legend(lines, labels, frameon=False, fontsize=8, handlelength=4, **place)
         thin |= _mark_thin(axes, rows, alpha_of(panel))
@@ -49,6 +50,8 @@ def _figure(parts: Sequence[tuple[Panel, list[Ranked]]]) -> Figure:
     figure.suptitle("Accuracy against length")
     notes = "Line: the mean of the seeds that fit. Band: from their least to their greatest. "
     notes += "Grey: the training range." + f"\nx: under {THIN} different problems." * thin
+    if any(row.setting.self_trained for _, rows in parts for row in rows):
+        notes += "\nFilled markers: lengths that the rounds trained on."
     figure.supxlabel(notes, size=9)
     return figure
 
@@ -62,6 +65,8 @@ def _draw(axes: Axes, row: Ranked, index: int) -> Any:
     if not lengths:
         look = {"ls": "none"}
     means = list(row.means.values())
+    if trained := sorted(row.setting.self_trained.intersection(lengths)):
+        axes.scatter(trained, [row.means[x] for x in trained], 49, colour, marker=MARKERS[index])
     return axes.plot(lengths, means, c=colour, lw=1.5, ms=7, mfc="none", **look)[0]
 
 

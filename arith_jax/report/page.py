@@ -18,6 +18,7 @@ from arith_jax.plots.groups import FIT, Setting, labelled, settings_of, varied_k
 from arith_jax.plots.lengths import length_figures
 from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.percent import percent
+from arith_jax.plots.rounds import rounds_figures
 from arith_jax.plots.style import save
 from arith_jax.report import ranking, tables
 from arith_jax.report.summary import each_seed_once, find_runs, summarize
@@ -69,10 +70,11 @@ def write_report(
     for name, text in texts.items() if ranks else ():
         files.write_bytes(folder / name, text.encode(errors="replace"))
         written.append(name)
-    with progress_bar("report", 6 + len(named), "figures") as bar:
+    with progress_bar("report", 7 + len(named), "figures") as bar:
         images = {
             "lengths": figures("lengths", length_figures(panels)),
             "repetition": figures("repetition", heat.repetition_figures(settings)),
+            "rounds": figures("rounds", rounds_figures(settings)),
             "learning": figures("learning", curves.learning_figures(settings, "id_accuracy"))
             + figures("loss", curves.learning_figures(settings, "loss")),
             "splits": figures("splits", curves.split_figures(settings))

@@ -22,6 +22,7 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "†": r"\dag{}",
     "±": r"$\pm$",
     "\n": " ",
 }
@@ -43,7 +44,9 @@ def ranked_tables(panels: Sequence[Panel]) -> list[Table]:
         if rows := ranked(panel):
             lengths = sorted({length for row in rows for length in row.shares})
             header = ["Setting", "Seeds that fit", "Reach", *map(str, lengths)]
-            tables.append(Table(title_of(panel), header, [_cells(row, lengths) for row in rows]))
+            marked = any(row.setting.self_trained for row in rows)
+            title = title_of(panel) + " (†: a length that the rounds trained on)" * marked
+            tables.append(Table(title, header, [_cells(row, lengths) for row in rows]))
     return tables
 
 
@@ -73,8 +76,9 @@ def as_latex(table: Table) -> str:
 def _cells(row: Ranked, lengths: Sequence[int]) -> list[str]:
     fitted, seeds = len(row.setting.fitted.runs), len(row.setting.runs)
     reach = str(row.reach or "none") if fitted else "did not fit"
-    scores = (_spread(row.shares.get(length), fitted) for length in lengths)
-    return [row.name, f"{fitted} of {seeds}", reach, *scores]
+    marked = row.setting.self_trained & row.shares.keys()
+    scores = (_spread(row.shares.get(x), fitted) + "†" * (x in marked) for x in lengths)
+    return [row.name + row.setting.truth_note, f"{fitted} of {seeds}", reach, *scores]
 
 
 def _spread(shares: Sequence[float] | None, fitted: int) -> str:

@@ -104,6 +104,7 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
         },
         "metrics": (metrics := run.read_metrics()),
         **({} if result or not run.trained_here else {"so_far": _so_far(run, metrics, newest)}),
+        "rounds": [row for row in metrics if "round" in row],
         "lengths_step": newest,
         "bigram_table": tests[0].get("bigram_table") if tests else None,
         "lengths_seconds": sum(test["seconds"] for test in tests),

@@ -16,6 +16,7 @@ Row = dict[str, Any]
 
 _SCORES = "step", "loss", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
 _WATCHED = "test_loss", "learning_rate", "gradient_norm", "weight_norm"
+_OF_ROUNDS = "round", "frontier", "kept_share", "right_share"
 _COUNTS = "examples", "correct", "accuracy", "distinct", "in_training"
 
 
@@ -34,7 +35,7 @@ def csv_tables(named: Mapping[str, Setting]) -> dict[str, list[Row]]:
             head | _cell_row(run, cell, kinds) for head, run in runs for cell in run["cells"]
         ],
         "metrics": [
-            head | {key: row.get(key) for key in (*_SCORES, *_WATCHED)}
+            head | {key: row.get(key) for key in (*_SCORES, *_WATCHED, *_OF_ROUNDS)}
             for head, run in runs
             for row in run["metrics"]
         ],
@@ -61,6 +62,7 @@ def _run_row(run: Summary) -> Row:
         "unanswered": run["unanswered"],
         **{f"{name}_scored": counts.get(name, {}).get("scored") for name in ACCURACIES},
         "fit": did_fit(run),
+        **{key: (run["rounds"] or [{}])[-1].get(key) for key in ("frontier", "uses_truth")},
     }
 
 
@@ -79,6 +81,7 @@ def _cell_row(run: Summary, cell: Row, kinds: Sequence[str]) -> Row:
         **{kind: cell.get("unanswered", {}).get(kind, 0) for kind in UNANSWERED},
         "fit": did_fit(run),
         "token_accuracy": cell.get("token_accuracy"),
+        "self_trained": cell.get("self_trained", False),
     }
 
 

@@ -11,6 +11,7 @@ from arith_jax.config.own_code import Digest
 
 Identity = dict[str, str]
 """Hashes under `weights`, `data.train_file` and `data.test_file`, and the key of each own piece."""
+_ONLY_TRAIN = "optimizer.name", "loss", "rounds.filter"
 
 
 def weights_digest(params: Any) -> str:
@@ -31,5 +32,5 @@ def changes(stored: Mapping[str, str] | None, present: Mapping[str, str]) -> lis
 
 
 def answering(identity: Mapping[str, str]) -> Identity:
-    """Leaves out the optimizer and the loss, whose code cannot change what given weights answer."""
-    return {key: value for key, value in identity.items() if key not in ("optimizer.name", "loss")}
+    """Leaves out the pieces that only train, whose code cannot change what weights answer."""
+    return {key: value for key, value in identity.items() if key not in _ONLY_TRAIN}

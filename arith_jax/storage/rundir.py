@@ -152,6 +152,10 @@ class RunDirectory:
         return self.path / "lengths"
 
     @property
+    def rounds(self) -> Path:
+        return self.path / "rounds"
+
+    @property
     def result(self) -> Path:
         return self.path / "result.json"
 

@@ -12,7 +12,9 @@ def _scalars(row: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in row.items():
         if isinstance(value, list):
             yield from ((f"{name}/{index}", x) for index, x in enumerate(value))
-        else:
+        elif isinstance(value, dict):
+            yield from ((f"{name}/{key}", x) for key, x in value.items())
+        elif not isinstance(value, str):
             yield name, value
 
 

@@ -1,8 +1,9 @@
-"""Where each step's batch comes from. It is a function of the seed and the step's number alone."""
+"""Where each step's batch comes from. It follows from the seed, the step and any rounds' labels."""
 
 import collections
 import functools
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import jax
@@ -15,13 +16,19 @@ from arith_jax.data.fresh import Source, fresh_source
 from arith_jax.data.space import Rng
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
+from arith_jax.formats.blind import BlindOutlines
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN
 
 # Which batches a seed gives depends on these three.
 _EXAMPLES_IN_A_BLOCK, _MIN_STEPS_IN_A_BLOCK = 8_192, 8
 _BUCKETS = 4
+_SIZE_RATIO = 1.4
+"""Between the lengths for which a run in rounds compiles a size of batch."""
 _NEED_A_STREAM = "fresh", "curriculum", "sparse_steps", "priming_share", "bucket_lengths"
+
+_Draw = Callable[[Rng, int], Examples]
+"""Draws this many examples."""
 
 
 class Feed(Protocol):
@@ -43,6 +50,8 @@ class Feed(Protocol):
 def feed_of(experiment: Experiment, held_out: Iterable[Problem] = ()) -> Feed:
     """Fresh data avoids the test and OOD splits, and anything else that is `held_out`."""
     options, data = experiment.config.data, experiment.data
+    if data.rounds.count:
+        return RoundFeed(experiment, held_out)
     if any(options[key] for key in _NEED_A_STREAM):
         return Stream(experiment, held_out)
     examples = experiment.codec.encode([*data.splits.train, *data.priming])
@@ -98,7 +107,10 @@ class Stream:
         count = _BUCKETS if options.bucket_lengths else 1
         edges = np.ceil(np.linspace(sizes.min(axis=1), sizes.max(axis=1), count + 1)[1:])
         self.shapes = list(dict.fromkeys((int(prompt), int(target)) for prompt, target in edges))
-        self.block = functools.lru_cache(2)(self._block)
+        self._cached = functools.lru_cache(2)(self._block)
+
+    def block(self, index: int) -> Examples:
+        return self._cached(index, 0)
 
     def buckets(self, index: int) -> np.ndarray:
         sizes = np.reshape(_sizes(self.block(index)), (2, self.block_steps, -1)).max(axis=2)
@@ -108,25 +120,80 @@ class Stream:
     def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
         return step % self.block_steps * self._batch_size + jnp.arange(self._batch_size)
 
-    def _block(self, index: int) -> Examples:
+    def _block(self, index: int, rounds: int) -> Examples:
         rng = Rng((self._config.seed, 5, index))
         steps = index * self.block_steps + np.arange(self.block_steps)
         lengths, sparse = self._curriculum.lengths_at(steps), steps < self._config.data.sparse_steps
         stages = collections.Counter(zip(lengths.tolist(), sparse.tolist(), strict=True))
-        parts = [self._stage(rng, count, *stage) for stage, count in stages.items()]
+        parts = [self._stage(rng, count, *stage, rounds) for stage, count in stages.items()]
         return widened(joined(parts), *self.shapes[-1])
 
-    def _stage(self, rng: Rng, steps: int, longest: int, sparse: bool) -> Examples:
-        rows = np.arange(steps * self._batch_size)
-        examples = (self._sparse if sparse else self._source)(rng, len(rows), longest)
-        if self._priming:
-            primed = len(rows) + rng.randint(len(self._priming.prompts_NxP), size=len(rows))
-            rows = np.where(rng.random_sample(len(rows)) < self._share, primed, rows)
-            examples = joined([examples, self._priming])
-        if self._config.data.bucket_lengths:  # Each batch then has problems of about one length.
-            rows = rows[np.argsort(np.add(*_sizes(examples))[rows], kind="stable")]
-            rows = rng.permutation(rows.reshape(steps, -1)).ravel()
-        return Examples(*(array[rows] for array in examples))
+    def _stage(self, rng: Rng, steps: int, longest: int, sparse: bool, rounds: int) -> Examples:
+        source = functools.partial(self._primed, longest, sparse)
+        examples = self._mixed(source, rounds)(rng, steps * self._batch_size)
+        if not self._config.data.bucket_lengths:
+            return examples
+        rows = np.argsort(np.add(*_sizes(examples)), kind="stable")  # A batch has about one length.
+        return _rows(examples, rng.permutation(rows.reshape(steps, -1)).ravel())
+
+    def _primed(self, longest: int, sparse: bool, rng: Rng, count: int) -> Examples:
+        """Draws examples with true labels, the priming ones among them."""
+        examples = (self._sparse if sparse else self._source)(rng, count, longest)
+        if not self._priming:
+            return examples
+        primed = count + rng.randint(len(self._priming.prompts_NxP), size=count)
+        rows = np.where(rng.random_sample(count) < self._share, primed, np.arange(count))
+        return _rows(joined([examples, self._priming]), rows)
+
+    def _mixed(self, source: _Draw, rounds: int) -> _Draw:
+        """Returns the source with the examples of this many rounds mixed in."""
+        return source
+
+
+class RoundFeed(Stream):
+    """Mixes what each round has labelled into a stream. No block spans two rounds."""
+
+    def __init__(self, experiment: Experiment, held_out: Iterable[Problem]) -> None:
+        super().__init__(experiment, held_out)
+        self._rounds, options = experiment.data.rounds, experiment.config.rounds
+        self.lessons: list[Examples] = []
+        """The examples of each round from the first. The trainer appends them."""
+        whole = math.gcd(options.first_step, options.every)
+        self.block_steps = max(n for n in range(1, self.block_steps + 1) if whole % n == 0)
+
+        # The sizes do not depend on the number of rounds, so a longer run has the same ones.
+        lengths = [self._rounds.labelled_length]
+        while lengths[-1] < self._rounds.frontier(self._rounds.count):
+            lengths.append(math.ceil(_SIZE_RATIO * lengths[-1]))
+        sizes = map(BlindOutlines(experiment.format, lengths[0]).sizes, lengths)
+        later = [(prompt, experiment.format.budget(target)) for prompt, target in sizes]
+        rising = np.maximum.accumulate([*self.shapes[::-2][::-1], *later])
+        self.shapes = list(dict.fromkeys((int(prompt), int(target)) for prompt, target in rising))
+
+    def block(self, index: int) -> Examples:
+        # A round's first block is also asked for ahead of its labels, and then made again.
+        rounds = min(self._rounds.of_step(index * self.block_steps), len(self.lessons))
+        return self._cached(index, rounds)
+
+    def _mixed(self, source: _Draw, rounds: int) -> _Draw:
+        if not rounds:
+            return source
+        new_share = self._config.rounds.new_share
+        earlier = np.array([self._rounds.labelled_length, *[1] * (rounds - 1)])
+        shares = [*(1 - new_share) * earlier / earlier.sum(), new_share]
+
+        def draw(rng: Rng, count: int) -> Examples:
+            true, *counts = rng.multinomial(count, shares).tolist()
+            parts = [source(rng, true)] if true else []
+            for lesson, size in zip(self.lessons[:rounds], counts, strict=True):
+                parts.append(_rows(lesson, rng.randint(len(lesson.prompts_NxP), size=size)))
+            return _rows(joined(parts), rng.permutation(count))
+
+        return draw
+
+
+def _rows(examples: Examples, rows: np.ndarray) -> Examples:
+    return Examples(*(array[rows] for array in examples))
 
 
 def _from_set(
@@ -144,8 +211,7 @@ def _from_set(
             "data.sampling to lengths, or data.fresh."
         )
     shares = None if odds_N is None else odds_N[short] / odds_N[short].sum()
-    rows = rng.choice(short, count, p=shares)
-    return Examples(*(array[rows] for array in examples))
+    return _rows(examples, rng.choice(short, count, p=shares))
 
 
 def _sizes(examples: Examples) -> list[np.ndarray]:

@@ -19,6 +19,8 @@ def train(runs: Sequence[RunState]) -> None:
     for run in runs:
         with run.keeping_errors():
             run.resume(optimizer)
+            if run.starts_round:
+                run.label_round(run.held, predictor)
 
     members = [run for run in runs if run.is_training]
     if members:
@@ -75,11 +77,16 @@ def _train_to_the_end(
                 if not run.error and (any(signals) or run.due_to_save):
                     with run.keeping_errors():
                         run.save(states()[index])
+                        if run.starts_round and not any(signals):
+                            run.label_round(states()[index], predictor)
             del states  # On a CPU they could keep the next dispatch from reusing their memory.
 
             index, shown = next(iter(active.items()))
             accuracy, loss = shown.row.get("id_accuracy", math.nan), healths[index].loss
-            bar.set_postfix(loss=f"{loss:.4f}", test=f"{accuracy:.1%}", refresh=False)
+            shown_figures = {"loss": f"{loss:.4f}", "test": f"{accuracy:.1%}"}
+            if rounds := experiment.data.rounds.begun_by(shown.step):
+                shown_figures["round"] = f"{rounds}/{experiment.data.rounds.count}"
+            bar.set_postfix(shown_figures, refresh=False)
             bar.update(count)
             if any(signals):
                 raise interrupts.Interrupted(max(signals), saved_step=shown.step)

@@ -7,11 +7,12 @@ from arith_jax.evals.final import FinalTests
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.training.early_stop import probed_rule
+from arith_jax.training.labelling import Labeller
 from arith_jax.training.state import Optimizer
 
 
 class Plan:
-    """Holds a run's optimizer, its early stop's rule and its final tests."""
+    """Holds a run's optimizer, its early stop's rule, its rounds' labeller and its final tests."""
 
     def __init__(self, experiment: Experiment) -> None:
         """Raises `InputError` if the config cannot be trained."""
@@ -20,6 +21,7 @@ class Plan:
         self.final_tests = FinalTests.of(experiment)
         if config.optimizer.name != "adamw":  # AdamW fits any model, so its tracing can wait.
             self.optimizer = Optimizer(experiment)
+        self.labeller = Labeller(experiment) if experiment.data.rounds.count else None
         self.probed_rule = probed_rule(experiment) if config.early_stop.enabled else None
 
     @functools.cached_property

@@ -19,11 +19,12 @@ from arith_jax.storage import checkpoints, files
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.early_stop import EarlyStop
-from arith_jax.training.feeds import Feed
+from arith_jax.training.feeds import Feed, RoundFeed
 from arith_jax.training.finished import require_same_code
 from arith_jax.training.plan import Plan
 from arith_jax.training.state import Optimizer, TrainState
 from arith_jax.training.step import Health
+from arith_jax.training.teacher import Teacher
 from arith_jax.training.watch import Watch, is_measured, next_measurement
 from arith_jax.types import Params
 
@@ -79,9 +80,20 @@ class RunState:
     def _watch(self) -> Watch:
         return Watch(self.experiment)
 
+    @functools.cached_property
+    def _teacher(self) -> Teacher | None:
+        if not (self.plan.labeller and isinstance(self.feed, RoundFeed)):
+            return None
+        return Teacher(self.experiment, self.run, self.plan.labeller, self.feed)
+
+    @property
+    def starts_round(self) -> bool:
+        return self.is_training and self.experiment.data.rounds.starts_at(self.step)
+
     @property
     def due_to_save(self) -> bool:
-        return self.step % self.experiment.config.checkpoint_every == 0 or self.at_end
+        regular = self.step % self.experiment.config.checkpoint_every == 0
+        return regular or self.starts_round or self.at_end
 
     @contextlib.contextmanager
     def keeping_errors(self) -> Iterator[None]:
@@ -105,6 +117,8 @@ class RunState:
             self.step = self.first_step = step
             if not self.at_end:
                 require_same_code(self.experiment, self.run)
+                if self._teacher:
+                    self._teacher.resume(step)
             loss = items["training"].pop("loss")
             self.held = TrainState(items["params"], items["training"], loss)
             return
@@ -125,6 +139,12 @@ class RunState:
             self.measure(self.held, predictor)
         if self.is_new:
             self.save(self.held)
+
+    def label_round(self, state: TrainState | None, predictor: Predictor) -> None:
+        """Labels the round that starts at this step, with this state's weights."""
+        assert self._teacher is not None
+        assert state is not None
+        self._teacher.teach(self.step, predictor.with_params(state.params))
 
     def hand_over(self) -> TrainState:
         """Returns the state for the devices. Unless the run has ended, it keeps no copy."""
@@ -151,6 +171,8 @@ class RunState:
         scores |= {"gradient_norm": self.gradient_norm}
         if self.early_stop:
             scores |= self.early_stop.measure(predictor)
+        if self._teacher:
+            scores |= self._teacher.measure(self.step, predictor)
         self.row = {"step": self.step, "loss": float(state.loss) if self.step else None, **scores}
         hosts.on_lead(lambda: self.run.append_metrics(self.row))
         if self.on_metrics and hosts.leads():
@@ -185,6 +207,8 @@ class RunState:
         if earlier := self.experiment.data.earlier:
             source = {key: x for key, x in earlier.items() if key not in _LISTS_OF_PROBLEMS}
             result["init_from"] = source | self.experiment.data.changes_to_tests
+        if self._teacher:
+            result |= self._teacher.finish()
         loaded = LoadedModel(self.experiment, predictor, self.run, self.step)
         result |= self.plan.final_tests.run(loaded) | {"identity": loaded.identity}
         self.result = files.write_json(self.run.result, result)

@@ -10,6 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.data.encoding import Examples
+from arith_jax.data.rounds import Rounds
 from arith_jax.evals.splits import score_splits
 from arith_jax.experiment import Experiment
 from arith_jax.inference.inspection import token_losses
@@ -17,7 +18,11 @@ from arith_jax.inference.predict import Predictor
 
 
 def next_measurement(config: ConfigDict, step: int) -> int:
-    """The first after `step`. It does not depend on how long the run is."""
+    """Returns the first measured step after this one, however long the run is."""
+    return int(min(_next_regular(config, step), Rounds(config).next_start(step)))
+
+
+def _next_regular(config: ConfigDict, step: int) -> int:
     if not config.evals_per_decade:
         return step + config.eval_every - step % config.eval_every
     first = math.floor(math.log10(max(step, 1)) * config.evals_per_decade)

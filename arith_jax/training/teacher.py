@@ -1,0 +1,117 @@
+"""Runs the rounds of one run: it stores each lesson, feeds it to training, and reports on it."""
+
+import functools
+import zipfile
+import zlib
+from typing import Any
+
+from arith_jax.data.encoding import Examples
+from arith_jax.errors import InputError
+from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.experiment import Experiment
+from arith_jax.inference.predict import Predictor
+from arith_jax.runtime import hosts
+from arith_jax.storage import files
+from arith_jax.storage.paths import Path
+from arith_jax.storage.rundir import RunDirectory
+from arith_jax.tasks.base import Problem
+from arith_jax.training.feeds import RoundFeed
+from arith_jax.training.labelling import Labeller, Lesson
+
+
+class Teacher:
+    """Labels a round after the checkpoint at its start, so that a killed run labels it alike."""
+
+    def __init__(
+        self, experiment: Experiment, run: RunDirectory, labeller: Labeller, feed: RoundFeed
+    ) -> None:
+        self._experiment, self._run, self._labeller, self._feed = experiment, run, labeller, feed
+        self._rounds = experiment.data.rounds
+        self._records: list[dict[str, Any]] = [{}]
+        """One for each round so far, from round 0."""
+
+    def resume(self, step: int) -> None:
+        """Takes up the lessons that the weights of this step have trained on."""
+        for number in range(1, self._rounds.begun_by(step) + 1):
+            self._add(self._read(number))
+
+    def teach(self, step: int, predictor: Predictor) -> None:
+        """Labels the round that starts at this step."""
+        number = self._rounds.of_step(step)
+        self._add(lesson := self._labeller.lesson(number, predictor))
+        arrays = dict(zip(("prompts", "targets", "loss_mask"), lesson.examples, strict=True))
+        files.write_arrays(self._path(number, ".npz"), arrays)
+        files.write_json(self._path(number, ".json"), lesson.record)
+
+    def measure(self, step: int, predictor: Predictor) -> dict[str, Any]:
+        """Returns the row of the round that ends at this step, or nothing within a round."""
+        if not (self._rounds.starts_at(step) or step == self._experiment.config.steps):
+            return {}
+        number = self._rounds.begun_by(step)
+        by_length = {
+            str(length): sum(x.correct for x in predictor.complete(problems)) / len(problems)
+            for length, problems in self._tested.items()
+        }
+        return {
+            "round": number,
+            "frontier": self._rounds.frontier(number),
+            **self._records[number],
+            "accuracy_by_length": by_length,
+            "uses_truth": self._uses_truth,
+        }
+
+    def finish(self) -> dict[str, Any]:
+        """Draws the figure, and returns the rounds' part of the run's result."""
+        from arith_jax.plots.rounds import draw_rounds  # matplotlib is slow to import.
+
+        rows = [row for row in hosts.on_lead(self._run.read_metrics) if "round" in row]
+        for row in rows:
+            del row["format_version"]
+        if self._tested:
+            draw_rounds(rows, self._run.rounds / "rounds.png")
+        return {"rounds": rows, "uses_truth": self._uses_truth}
+
+    @functools.cached_property
+    def _tested(self) -> dict[int, list[Problem]]:
+        """Returns a few problems for each of `test.lengths`. No round labels any of them."""
+        experiment, config = self._experiment, self._experiment.config
+        if not (plan := LengthsPlan.from_config(experiment)):
+            return {}
+        seen = experiment.data.seen_by(config.steps).problems
+        drawn = {x: plan.draw(experiment.task, x, plan.alphas[0], seen) for x in plan.lengths}
+        return {length: problems[: config.eval_examples] for length, problems in drawn.items()}
+
+    @functools.cached_property
+    def _uses_truth(self) -> str:
+        """Returns, in words, all that lets true answers steer the rounds. Empty if nothing does."""
+        experiment, options = self._experiment, self._experiment.config.rounds
+        by_model = options.labels == "model"
+        ways = {
+            "true labels": not by_model,
+            "the filter correct": by_model and options.filter == "correct",
+            f"perhaps the filter {options.filter}": by_model and ":" in options.filter,
+            "the environment's replies": experiment.format.environment.replies,
+            "priming": experiment.config.data.priming_size,
+            "perhaps the first weights": experiment.data.inherits_longer,
+        }
+        return ", ".join(filter(ways.get, ways))
+
+    def _add(self, lesson: Lesson) -> None:
+        self._feed.lessons.append(lesson.examples)
+        self._records.append(lesson.record)
+
+    def _read(self, number: int) -> Lesson:
+        try:
+            arrays = files.read_arrays(self._path(number, ".npz"))
+            examples = Examples(arrays["prompts"], arrays["targets"], arrays["loss_mask"])
+            return Lesson(examples, files.read_json(self._path(number, ".json")))
+        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            options = self._experiment.config.rounds
+            start = options.first_step + (number - 1) * options.every
+            raise InputError(
+                f"The labels of round {number} in {self._run.rounds} are lost or damaged. Restore "
+                f"them, or move the checkpoints after step {start:,} away to go on from there."
+            ) from error
+
+    def _path(self, number: int, suffix: str) -> Path:
+        return self._run.rounds / f"{number}{suffix}"
