@@ -16,7 +16,7 @@ from arith_jax.config.options import Options
 from arith_jax.config.own_code import mixer_names, own_code
 from arith_jax.data.dataset import Dataset
 from arith_jax.data.encoding import Codec
-from arith_jax.data.labels import honour_labels
+from arith_jax.data.labels import Labels, honour_labels, read_labels
 from arith_jax.errors import InputError
 from arith_jax.formats import FORMATS
 from arith_jax.formats.base import Format
@@ -80,10 +80,13 @@ class Experiment:
         return sum(x.size for x in jax.tree.leaves(self.abstract_params()))
 
     @classmethod
-    def from_config(cls, config: ConfigDict, run: RunDirectory | None = None) -> Self:
+    def from_config(
+        cls, config: ConfigDict, run: RunDirectory | None = None, labels: Labels | None = None
+    ) -> Self:
         """Checks the config. It starts no backend, so a mistake shows at once.
 
         A `run` may hold splits that came from files, and a pretrained model's description.
+        `labels` take the place of a training file.
         """
         schema.check(config)
         backend.configure()  # Whatever starts JAX later then gets the same devices.
@@ -105,7 +108,7 @@ class Experiment:
             source.require_symbols("The format tagging")
             if config.model.architecture != "decoder":
                 raise InputError("The format tagging has no use for an encoder_decoder's encoder.")
-        data = Dataset(task, config, run)
+        data = Dataset(task, config, run, None, () if labels is None else read_labels(task, labels))
         if data.rounds.count:
             text_format.layout = blind_layout(text_format, data.rounds.labelled_length)
         pieces = config, source, task, text_format, data, loss_of(config)

@@ -142,6 +142,7 @@ KEYS: dict[str, Key] = {
     "data.bucket_lengths": _OFF,
     "data.train_file": _text(),
     "data.test_file": _text(),
+    "data.labels": _one_of("true", "given"),
     "data.skip_bad_lines": _OFF,
     "data.units_first": _one_of("", "answer", "all"),
     "data.columns": _text(),

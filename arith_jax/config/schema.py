@@ -170,6 +170,8 @@ def check(config: ConfigDict) -> None:
         require(key, flat[key] is None or bool(flat[needed]), f"left out without {needed}")
     for key, other in _NEVER_WITH:
         require(key, not (flat[key] and flat[other]), f"left out with {other}")
+    if not config.data.train_file:
+        require("data.labels", config.data.labels == "true", "true without data.train_file")
     if config.rounds.every:
         require("rounds.first_step", config.rounds.first_step < config.steps, "below steps")
     if config.optimizer.schedule == "constant":

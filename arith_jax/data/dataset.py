@@ -1,6 +1,7 @@
 """A run's problems: from the built-in sampler, from TFDS, or from a user's files."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.data import inherited, own_splits
 from arith_jax.data.curriculum import Curriculum
+from arith_jax.data.labels import labelled, labels_of
 from arith_jax.data.rounds import Rounds
 from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.data.seen import Seen, Unrecorded
@@ -41,9 +43,12 @@ class Dataset:
         config: ConfigDict,
         run: RunDirectory | None = None,
         earlier: dict[str, Any] | None = None,
+        in_memory: Sequence[Problem] = (),
     ) -> None:
         """Takes the problems of files, and the `earlier` record, from a stored `run` if given."""
         self._task, self._config, self._run, self._earlier = task, config, run, earlier
+        self._in_memory = in_memory
+        """Labelled problems that stand in for `data.train_file`."""
         self.curriculum = Curriculum(config.data)
         self.rounds = Rounds(config)
         self._of_round: dict[int, list[Problem]] = {}
@@ -53,7 +58,7 @@ class Dataset:
 
     def after(self, earlier: dict[str, Any]) -> "Dataset":
         """Returns the data of a run that starts from the weights which this record describes."""
-        return Dataset(self._task, self._config, self._run, earlier)
+        return Dataset(self._task, self._config, self._run, earlier, self._in_memory)
 
     @functools.cached_property
     def space(self) -> Space:
@@ -205,11 +210,15 @@ class Dataset:
     def read_files(self) -> None:
         if self.lost:
             raise InputError(_LOST)
-        gone = not all(paths.path_of(name).exists() for name in self._files)
+        gone = not all(paths.path_of(x).exists() for x in self._files[bool(self._in_memory) :])
         if not self._files or (gone and self._stored):
             return
         splits, report = self._loaded = self._from_files
-        if self._stored and self._stored[0] != splits:
+        labels = functools.partial(labels_of, self._task)
+        if (old := self._stored and self._stored[0]) and (old, labels(old.train)) != (
+            splits,
+            labels(splits.train),
+        ):
             assert self._copy is not None
             raise InputError(
                 f"The problems in {' and '.join(self._files)} have changed since the run in "
@@ -222,6 +231,8 @@ class Dataset:
         if self.report:
             texts = ([*map(self._task.write_problem, problems)] for problems in self._load()[0])
             named = dict(zip(_STORED_NAMES, texts, strict=True))
+            if labels := labels_of(self._task, self._load()[0].train):
+                named["labels"] = labels
             files.write_json(copy, {"report": self.report, **named})
 
     def _load(self) -> _Loaded:
@@ -235,14 +246,16 @@ class Dataset:
 
     @functools.cached_property
     def _from_files(self) -> tuple[Splits, dict[str, Any]]:
-        return own_splits.read_splits(self.space, self._config.seed)
+        return own_splits.read_splits(self.space, self._config.seed, self._in_memory)
 
     @functools.cached_property
     def _stored(self) -> _Loaded | None:
         if not (self._copy and (stored := files.read_if_whole(self._copy))):
             return None
-        splits = ([*map(self._task.read_problem, stored[name])] for name in _STORED_NAMES)
-        return Splits(*splits), stored["report"]
+        train, test, ood = ([*map(self._task.read_problem, stored[x])] for x in _STORED_NAMES)
+        if "labels" in stored:
+            train = [labelled(self._task, *x) for x in zip(train, stored["labels"], strict=True)]
+        return Splits(train, test, ood), stored["report"]
 
 
 def _digests(report: dict[str, Any] | None) -> dict[str, str]:

@@ -1,12 +1,17 @@
 """Problems that carry an answer of the user's choosing, right or wrong."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 
-from arith_jax.data.reading import read_answer
+from arith_jax.data.reading import read_answer, read_problem
 from arith_jax.errors import InputError, quoted
 from arith_jax.formats.base import Format, without_end
 from arith_jax.tasks.base import Problem, Symbols, Task
+
+Labels = Mapping[str, str] | Iterable[tuple[str, str]]
+"""Problems and their answers, as people write them."""
+IN_MEMORY = "<memory>"
+"""The `data.train_file` of a run whose labels came from Python."""
 
 
 class Labelled(Problem):
@@ -17,6 +22,8 @@ class Labelled(Problem):
 
 def labelled(task: Task, problem: Problem, answer: str) -> Labelled:
     """Returns the problem with this answer, which is written as a person writes it."""
+    if not answer.strip():
+        raise InputError(f"{quoted(task.write_problem(problem))} comes with no answer.")
     if not (label := read_answer(task, answer)):
         raise InputError(
             f"Cannot read {quoted(answer)} as an answer to {quoted(task.write_problem(problem))}."
@@ -24,6 +31,31 @@ def labelled(task: Task, problem: Problem, answer: str) -> Labelled:
     found = Labelled(problem.operands)
     found.label = label
     return found
+
+
+def read_labels(task: Task, labels: Labels) -> list[Labelled]:
+    """Reads a mapping from problems to answers, or pairs of them."""
+    given = labels.items() if isinstance(labels, Mapping) else labels
+    pairs = list(given) if isinstance(given, Iterable) else []
+    if not pairs or not all(map(_is_pair_of_texts, pairs)):
+        raise InputError('Give labels as strings, as in {"1+2": "4"} or [("1+2", "4")].')
+    return [labelled(task, read_problem(task, text), answer) for text, answer in pairs]
+
+
+def _is_pair_of_texts(x: object) -> bool:
+    return isinstance(x, tuple | list) and len(x) == 2 and all(isinstance(y, str) for y in x)
+
+
+def labels_of(task: Task, problems: Iterable[Problem]) -> list[str]:
+    """Returns the labels of those problems that have one, as a person writes them."""
+    return [task.write_answer(x.label) for x in problems if isinstance(x, Labelled)]
+
+
+def is_true(task: Task, problem: Problem) -> bool:
+    """Tells whether a problem's label, if it has one, is the true answer or the true tags."""
+    bare = Problem(problem.operands)
+    is_tags = task.classifies and len(task.solve(problem)) > 1
+    return task.solve(problem) == (task.labels if is_tags else task.solve)(bare)
 
 
 def honour_labels(task: Task) -> None:

@@ -2,19 +2,25 @@
 
 import copy
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
+from arith_jax.data.labels import IN_MEMORY, is_true, labels_of
 from arith_jax.data.problem_files import ProblemFile, Reading
 from arith_jax.data.space import Space
 from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.base import Problem
+from arith_jax.tasks.base import Problem, Task
 
 
-def read_splits(space: Space, seed: int) -> tuple[Splits, dict[str, Any]]:
+def read_splits(
+    space: Space, seed: int, in_memory: Sequence[Problem] = ()
+) -> tuple[Splits, dict[str, Any]]:
     """Duplicates stay, as weights. Test problems that training has are left out of the test."""
     options = copy.deepcopy(space.options)
-    train, train_report = _read(space, options.train_file)
+    train, train_report = (
+        _given(space, in_memory) if in_memory else _read(space, options.train_file, options.labels)
+    )
     test, test_report = _read(space, options.test_file)
     if train:
         options.train_size = 0
@@ -37,29 +43,46 @@ def describe_data(report: dict[str, Any]) -> str:
         for key in ("train_file", "test_file")
         if report[key]
     ]
+    if (wrong := (report["train_file"] or {}).get("wrong_labels")) is not None:
+        lines[0] += f" It trains on the given labels, of which {wrong:,} are wrong."
     overlap = "{overlap:,} test problems are in training too, and left out. {tested:,} are tested."
     return "\n".join([*lines, overlap.format(**report)])
 
 
-def _read(space: Space, path: str) -> tuple[list[Problem], dict[str, Any] | None]:
+def _read(space: Space, path: str, labels: str = "") -> tuple[list[Problem], dict[str, Any] | None]:
     if not path:
         return [], None
-    options, longest = space.options, max(space.widths)
-    reading = Reading(
-        options.skip_bad_lines,
-        options.units_first,
-        options.columns,
-        options.pattern,
-        "--config.data.",
+    if path == IN_MEMORY:
+        raise InputError("This run's labels came from Python. Pass them to train_run again.")
+    options = space.options
+    wording = options.units_first, options.columns, options.pattern
+    file = ProblemFile(
+        path, space.task, Reading(options.skip_bad_lines, *wording, "--config.data.", labels)
     )
-    file = ProblemFile(path, space.task, reading)
-    problems = []
-    for line, problem in file:
-        if problem.length > longest:
-            raise InputError(
-                f"{file.path}, line {line}: {quoted(space.task.write_problem(problem))} has a "
-                f"length of {problem.length:,}, and data.digits is {longest}. Raise that key."
-            )
-        problems.append(problem)
-    texts = "\n".join(map(space.task.write_problem, problems))
-    return problems, file.report | {"sha256": hashlib.sha256(texts.encode()).hexdigest()}
+    problems = [_in_range(space, problem, f"{file.path}, line {line}") for line, problem in file]
+    return problems, file.report | _summary(space.task, problems)
+
+
+def _given(space: Space, problems: Sequence[Problem]) -> tuple[list[Problem], dict[str, Any]]:
+    kept = [_in_range(space, problem, "Among the labels") for problem in problems]
+    counts = {"problems": len(kept), "duplicates": len(kept) - len(set(kept)), "skipped": 0}
+    return kept, counts | _summary(space.task, kept)
+
+
+def _in_range(space: Space, problem: Problem, place: str) -> Problem:
+    if problem.length > (longest := max(space.widths)):
+        raise InputError(
+            f"{place}: {quoted(space.task.write_problem(problem))} has a length of "
+            f"{problem.length:,}, and data.digits is {longest}. Raise that key."
+        )
+    return problem
+
+
+def _summary(task: Task, problems: Sequence[Problem]) -> dict[str, Any]:
+    """Returns the hash of the problems and of any labels, and how many of those are wrong."""
+    labels = labels_of(task, problems)
+    texts = "\n".join([*map(task.write_problem, problems), *labels])
+    summary: dict[str, Any] = {"sha256": hashlib.sha256(texts.encode()).hexdigest()}
+    if labels:
+        summary["wrong_labels"] = sum(not is_true(task, x) for x in problems)
+    return summary

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from arith_jax.config.keys import KEYS
+from arith_jax.data.labels import labelled
 from arith_jax.data.problem_columns import ColumnSorter
 from arith_jax.data.problem_lines import (
     DELIMITERS,
@@ -34,6 +35,7 @@ _LISTED = 20
 _SURVEYED, _TRIED, _MAX_COLUMNS = 2_000, 50, 6
 _FEW = 0.1
 _BARE_ANSWER = re.compile(r"\s*(?:A: ?)?(-?[0-9]+)\s*")
+_ON_PURPOSE = " To train on wrong answers on purpose, pass --config.data.labels=given."
 
 
 class Entry(NamedTuple):
@@ -52,6 +54,8 @@ class Reading(NamedTuple):
     pattern: str = ""
     prefix: str = "--"
     """Of these options' names, in a message."""
+    labels: str = ""
+    """For a training file, `data.labels`. Answers that are `given` need not be right."""
 
 
 class ProblemFile:
@@ -84,8 +88,10 @@ class ProblemFile:
 
     def __iter__(self) -> Iterator[Entry]:
         hashes, answers, skipped, examples = array.array("q"), 0, 0, []
+        if self._reading.labels == "given":  # No answer is then refused, whatever its order.
+            self._require_the_right_order()
         for number, stated in self._stated():
-            found = self._problem(stated, self._reading.units_first)
+            found = self._problem(stated, self._reading.units_first, self._reading.labels)
             if isinstance(found, Problem):
                 assert isinstance(stated, tuple)
                 hashes.append(hash(found))
@@ -189,33 +195,50 @@ class ProblemFile:
         if waiting:
             yield waiting
 
-    def _problem(self, stated: Stated | InputError, units_first: str) -> Problem | InputError:
+    def _problem(
+        self, stated: Stated | InputError, units_first: str, labels: str = ""
+    ) -> Problem | InputError:
         if isinstance(stated, InputError):
             return stated
         try:
             text, answer = units_last(stated, units_first, self._task)
             problem = read_problem(self._task, text)
+            if labels == "given":
+                return labelled(self._task, problem, answer)
             if answer:
-                require_right(self._task, problem, answer)
+                require_right(self._task, problem, answer, _ON_PURPOSE if labels else "")
         except InputError as error:
             return error
         return problem
+
+    def _better_order(self, bad: dict[str, int]) -> str | None:
+        """Returns advice if, by these counts of faults, the digits stand in another order."""
+        best, prefix = min(bad, key=bad.__getitem__), self._reading.prefix
+        if 2 * bad[best] >= bad[self._reading.units_first]:
+            return None
+        if not best:
+            return f"It reads rightly without {prefix}units_first."
+        what = {"answer": "answers", "all": "numbers"}[best]
+        return f"Its {what} are written units first: pass {prefix}units_first={best}."
+
+    def _require_the_right_order(self) -> None:
+        if advice := self._better_order(self._faults(self._sample(_SURVEYED))):
+            raise InputError(
+                f"Most answers in {self.path} are right only if turned round. {advice}"
+            )
 
     def _stop_unless_skipping(self, cause: str) -> None:
         """Refuses a bad line unless skipping is on. Another order of digits is never skipped."""
         own, prefix = self._reading.units_first, self._reading.prefix
         sample = self._sample(_SURVEYED)
         bad = self._faults(sample)
-        best = min(bad, key=bad.__getitem__)
         if columns := self._columns_of_an_unknown_header():
             remedy = f"Its first line is a header: pass {prefix}columns={shlex.quote(columns)}."
-        elif 2 * bad[best] < bad[own]:
-            what = {"answer": "answers", "all": "numbers"}.get(best)
-            remedy = f"Its {what} are written units first: pass {prefix}units_first={best}."
-            remedy = remedy if best else f"It reads rightly without {prefix}units_first."
+        elif advice := self._better_order(bad):
+            remedy = advice
         elif self._reading.skip_bad_lines:
             return
-        elif bad[own] <= _FEW * len(sample):
+        elif bad[own] <= _FEW * len(sample) or self._reading.labels == "given":
             remedy = f"To skip and count such lines, use {prefix}skip_bad_lines."
         else:
             example = (

@@ -80,12 +80,13 @@ def _from_line(line: str, task: Task) -> Stated:
     return _from_text(line, task)
 
 
-def require_right(task: Task, problem: Problem, stated: str) -> None:
+def require_right(task: Task, problem: Problem, stated: str, advice: str = "") -> None:
+    """Refuses a wrong answer, and ends the message with the advice."""
     truth = task.solve(problem)
     if read_answer(task, stated) != truth and (task.writes_numbers or stated != "".join(truth)):
         raise InputError(
             f"It gives {quoted(stated)} as the answer to {quoted(task.write_problem(problem))}, "
-            f"which is {quoted(task.write_answer(truth))}."
+            f"which is {quoted(task.write_answer(truth))}.{advice}"
         )
 
 

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
 from arith_jax.conformance.checks import require_trainable, require_usable_loss
+from arith_jax.data.labels import IN_MEMORY, Labelled, Labels, require_writable
 from arith_jax.data.own_splits import describe_data
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
@@ -40,6 +41,7 @@ def train_run(
     *,
     dry_run: bool = False,
     on_metrics: Callable[[dict[str, Any]], Any] | None = None,
+    labels: Labels | None = None,
 ) -> dict[str, Any]:
     """Trains a model, or resumes the same run, and returns what `arith-jax train --json` prints.
 
@@ -49,11 +51,17 @@ def train_run(
         overrides: Config keys to change, such as `{"seed": 1, "model.dropout": 0.0}`.
         dry_run: For an endpoint: only counts the requests, and stores nothing.
         on_metrics: Is called with each new row of `metrics.jsonl`.
+        labels: The train split, with answers that may be wrong: `{"1+2": "4"}`, or such pairs.
     """
-    opened = _open(resolve_config(config, overrides), workdir)
+    resolved = resolve_config(config, overrides)
+    if labels is not None:
+        if resolved.data.train_file not in ("", IN_MEMORY):
+            raise InputError("Give labels or data.train_file, not both.")
+        resolved.data.update(train_file=IN_MEMORY, labels="given")
+    opened = _open(resolved, workdir, labels)
     experiment, run, plan, is_new = opened
     if dry_run:
-        experiment.data.read_for_training()
+        _read_data(experiment)
         return count_requests_of_run(experiment, run, plan.final_tests.lengths)
     hosts.require_same("config", experiment.config.to_dict())
     result = None if is_new else hosts.on_lead(lambda: standing_result(experiment, run))
@@ -99,18 +107,27 @@ class _Opened(NamedTuple):
     is_new: bool
 
 
-def _open(config: ConfigDict, workdir: PathLike) -> _Opened:
+def _open(config: ConfigDict, workdir: PathLike, labels: Labels | None = None) -> _Opened:
     """Checks the config, and that the directory is vacant or holds this same run."""
     source_of(config).check()  # Before any message could quote a URL that holds a key.
     run = RunDirectory(paths.path_of(workdir), config, {"kind": TRAINED})
     is_new = not hosts.on_lead(run.exists)
-    experiment = Experiment.from_config(config, None if is_new else run)
+    experiment = Experiment.from_config(config, None if is_new else run, labels)
     return _Opened(experiment, run, Plan(experiment), is_new)
+
+
+def _read_data(experiment: Experiment) -> None:
+    """Reads the run's files, and refuses a given label that the format cannot write."""
+    experiment.data.read_for_training()
+    if experiment.config.data.labels == "given":
+        for problem in experiment.data.splits.train:
+            assert isinstance(problem, Labelled)
+            require_writable(experiment.format, problem)
 
 
 def _prompt(opened: _Opened) -> dict[str, Any]:
     experiment, run, plan, _ = opened
-    experiment.data.read_for_training()
+    _read_data(experiment)
     with _created(experiment, run) as params:
         return score_prompted(experiment, run, plan.final_tests, params)
 
@@ -134,7 +151,7 @@ def _begun(opened: _Opened) -> Iterator[RunState]:
     if config.init_from and not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
         inherited, record = inherit(experiment)
         experiment = dataclasses.replace(experiment, data=experiment.data.after(record))
-    experiment.data.read_for_training()
+    _read_data(experiment)
     if is_new:
         experiment.data.require_enough_tests()
         require_trainable(experiment)
