@@ -22,6 +22,7 @@ _SELF_EVIDENT = (
     "format.name",
     *_MODELS,
     "model.position",
+    "model.mixer",
     "model.architecture",
     "model.size",
 )
@@ -40,12 +41,17 @@ class Setting:
         return settings.get(key, _DEFAULTS.get(key))
 
     def label(self, keys: Iterable[str]) -> str:
-        words = (
+        """Names the setting by these keys. Of a scheme and a mixer, it names the one at work."""
+        shown = [key for key in keys if self[key] is not None]
+        if {"model.position", "model.mixer"} <= set(shown):
+            if self["model.mixer"] == "attention":
+                shown.remove("model.mixer")
+            elif self["model.position"] == "none":
+                shown.remove("model.position")
+        return ", ".join(
             str(self[key]) if key in _SELF_EVIDENT else f"{short_key(key)}={self[key]}"
-            for key in keys
-            if self[key] is not None
+            for key in shown
         )
-        return ", ".join(words)
 
     def accuracies(self, length: int, alpha: float | None) -> list[float]:
         """Of each seed that was scored there. The worst-case carries have the alpha None."""
