@@ -23,7 +23,7 @@ def test_list(cli):
     for preset in names["presets"]:
         assert preset in cli("list")
         config = load_config(preset)
-        if config.format.name == "tagging":  # A sum has no label at each token.
+        if config.format.name in ("tagging", "running"):  # A sum has no label at each token.
             assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=parity", "1011")
         elif not config.pretrained.name:  # Those need the hub, and have their own test.
             assert "loss_mask" in cli("show", f"--config={preset}", "--config.task=add", "34+50")
