@@ -58,7 +58,8 @@ class Batcher:
         self, name: Hashable, program: Callable[..., Any], device: jax.Device, *arguments: Any
     ) -> Any:
         """Starts the program on one device, where its result stays."""
-        kind = name, *(x.shape for x in jax.tree.leaves(arguments[1:]))
+        leaves, form = jax.tree.flatten(arguments[1:])
+        kind = name, form, *(x.shape for x in leaves)
         key = kind, device
         with self._compiling.setdefault(kind, threading.Lock()):  # Other kinds compile meanwhile.
             if key not in self._programs:

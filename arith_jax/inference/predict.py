@@ -72,7 +72,7 @@ class Predictor:
 
     def outputs(self, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:
         """Token ids, NxT."""
-        rows = prompts_NxP, np.full(len(prompts_NxP), budget, np.int32)
+        rows = prompts_NxP, np.full(len(prompts_NxP), budget, np.int32), None
         return self.roll_out(self._job(rows, budget)).tokens_TxB
 
     def job(
