@@ -1,9 +1,9 @@
 """Position coupling (Cho et al. 2024) on addition, with one layer. Takes size=cpu|paper.
 
 The size `paper` is their smallest recipe for 30 digits to 200, and needs an accelerator. The size
-`cpu` is ours, and trains on 20 digits. It was chosen on seed 100, at 30, 45 and 55 digits. Its
-margin of spare ids keeps tests off the table's first row, which some seeds never learn. The margin
-was tried on seeds 2 and 4, at the tested lengths.
+`cpu` is ours, and trains on 20 digits. Its margin of spare ids keeps tests off the table's first
+row, which some seeds never learn. Its heads are theirs. With narrower ones a model often writes on
+where it should stop, and with only two it may never learn the carry.
 """
 
 from ml_collections import ConfigDict
@@ -19,14 +19,14 @@ def get_config(size: str = "cpu") -> ConfigDict:
     config.model.update(biases=False, dropout=0.0, embedding_std=1.0)
     config.optimizer.update(schedule="cosine", weight_decay=0.0)
     if size == "cpu":
-        config.update(steps=2_500, batch_size=128, eval_every=500, eval_examples=200)
+        config.update(steps=2_500, batch_size=48, eval_every=500, eval_examples=200)
         config.data.update(digits=20, ood_digits=30, test_size=500)
         config.data.update(fresh=True, train_size=1, bucket_lengths=True)
         config.test.update(lengths="10,20,25,35,40,50,60", examples=500)
         config.format.max_length = 60
         config.model.offset_margin = 4
-        config.model.update(heads=2, width=128, mlp_width=256, init_std=128**-0.5)
-        config.optimizer.update(name="muon", learning_rate=5e-3, warmup_steps=100, beta2=0.999)
+        config.model.update(heads=4, head_width=128, width=128, mlp_width=128, init_std=0.088)
+        config.optimizer.update(name="muon", learning_rate=2.5e-3, warmup_steps=100, beta2=0.999)
     elif size == "paper":
         config.update(steps=50_000, batch_size=1_000, eval_every=2_500, checkpoint_every=10_000)
         config.data.update(digits=30, ood_digits=60, train_size=1_000_000, test_size=2_000)
@@ -40,4 +40,4 @@ def get_config(size: str = "cpu") -> ConfigDict:
 
 
 def get_sweep() -> list[dict[str, object]]:
-    return [{"seed": seed} for seed in range(6, 12)]  # Seeds 0 to 5 have scored other recipes.
+    return [{"seed": seed} for seed in range(14, 20)]  # Seeds 0 to 13 have scored other recipes.
