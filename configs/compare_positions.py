@@ -1,9 +1,10 @@
-"""A sweep of 13 position schemes. Takes size=standard|cpu|large, and stage=test|choose.
+"""Position schemes and mixers compared. Takes size=standard|cpu|large, and stage=test|choose.
 
-Within each panel, all schemes get the same data, model and steps. The size `standard` trains on 10
-symbols, on sums and on copies of repeated digits. Each scheme there has the better of two initial
-scales, which stage=choose finds on another seed and at other lengths. The sizes `cpu` and `large`
-train on sums, with markers and without, under one recipe. At 4 digits, `cpu` is only a quick look.
+Within each panel, all get the same data, size and steps. The size `standard` trains 18 schemes and
+two recurrent mixers on 10 symbols, on sums and on copies of repeated digits. Each there has the
+better of two initial scales, which stage=choose finds on another seed and at other lengths. The
+sizes `cpu` and `large` train 13 schemes on sums, with markers and without, under one recipe. At 4
+digits, `cpu` is only a quick look.
 """
 
 from typing import Any
@@ -17,16 +18,18 @@ SCHEMES = [
     *("none", "absolute", "sinusoidal", "t5", "deberta", "rope", "alibi", "fire", "randomized"),
     *("marker", "coupled", "abacus", "column"),
 ]
+STANDARD = [*SCHEMES, "hard_alibi", "cope", "forgetting", "stick_breaking", "path"]
+MIXERS = ["lstm", "deltanet"]
 SCALES = {
     "unit": {"model.embedding_std": 1.0, "model.init_std": 0.125},
     "small": {"model.embedding_std": 0.02, "model.init_std": 0.02},
 }
 BETTER_SMALL: dict[tuple[str, str], list[str]] = {
-    ("add", "decoder"): ["sinusoidal", "randomized", "column"],
-    ("copy", "decoder"): ["sinusoidal", "randomized", "abacus", "column"],
+    ("add", "decoder"): ["sinusoidal", "randomized", "column", "lstm"],
+    ("copy", "decoder"): ["sinusoidal", "randomized", "abacus", "column", "path", "lstm"],
     ("copy", "encoder_decoder"): [],
 }
-"""For each panel, the schemes for which stage=choose picked the small scale."""
+"""For each panel, the schemes and mixers for which stage=choose picked the small scale."""
 _LENGTHS = {"test": "10,11,12,15,20,30", "choose": "9,13"}
 _COPY = {"format.name": "plain", "format.reverse_operands": False, "steps": 2_000}
 _COPY |= {"data.alpha": 0.8, "data.carry_share": 0.0, "test.alphas": "0.8"}
@@ -84,14 +87,17 @@ def get_sweep(size: str = "cpu", stage: str = "test") -> list[dict[str, Any]]:
 
 
 def _standard_runs(task: str, architecture: str, stage: str) -> list[dict[str, Any]]:
+    names = [*STANDARD, *MIXERS] if architecture == "decoder" else ["absolute", "deberta", "marker"]
     runs = []
-    for scheme in SCHEMES if architecture == "decoder" else ("absolute", "deberta", "marker"):
-        keys = {"task": task, "model.architecture": architecture, "model.position": scheme}
-        keys |= {"format.markers": "consecutive" if scheme == "marker" else "none"}
+    for name in names:
+        keys = {"task": task, "model.architecture": architecture, "model.position": name}
+        if name in MIXERS:
+            keys |= {"model.position": "none", "model.mixer": name}
+        keys |= {"format.markers": "consecutive" if name == "marker" else "none"}
         own = keys | (_COPY if task == "copy" else {})
         if stage == "choose":
             runs += [own | scale | {"seed": 100} for scale in SCALES.values()]
         else:
-            chosen = "small" if scheme in BETTER_SMALL[task, architecture] else "unit"
+            chosen = "small" if name in BETTER_SMALL[task, architecture] else "unit"
             runs += [own | SCALES[chosen] | {"seed": seed} for seed in range(3)]
     return runs

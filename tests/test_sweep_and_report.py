@@ -14,6 +14,7 @@ import arith_jax
 from analysis.scheme_tables import better_small
 from arith_jax.config.schema import make_config
 from arith_jax.inference.inspection import attention_maps
+from arith_jax.plots.groups import Setting
 from arith_jax.positions.registry import POSITIONS
 from configs import compare_positions
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow, snapshot
@@ -109,7 +110,18 @@ def test_the_standard_comparison_uses_the_scales_that_were_chosen_apart_from_it(
     assert not test_lengths & choose_lengths
     for task in ("add", "copy"):
         panel = [x for x in test if (x["task"], x["model.architecture"]) == (task, "decoder")]
-        assert sorted(run["model.position"] for run in panel) == sorted([*COMPARED] * 3)
+        names = [run.get("model.mixer", run["model.position"]) for run in panel]
+        assert sorted(names) == sorted([*POSITIONS, "lstm", "deltanet"] * 3)
+
+
+def test_a_setting_is_named_by_its_scheme_or_its_mixer():
+    def name(scheme, mixer):
+        setting = Setting([{"settings": {"model.position": scheme, "model.mixer": mixer}}])
+        return setting.label(["model.position", "model.mixer"])
+
+    assert name("none", "attention") == "none"
+    assert name("none", "lstm") == "lstm"
+    assert name("absolute", "lstm") == "absolute, lstm"
 
 
 def test_flags_narrow_or_widen_a_grid(cli, tmp_path):
