@@ -1,8 +1,11 @@
 """Self-improvement (Lee et al. 2025) at a size for a CPU. Takes task=copy|add.
 
 The model has true labels for up to 10 symbols, and positions that know nothing of the task. Each
-round it labels problems one symbol longer, and trains on those whose output has the commonest
-length. The sweep has three controls: no rounds, no filter, and true labels throughout.
+round it labels problems one symbol longer. It trains on the copies that have the commonest length,
+or on the sums on which four samples agree. Sums are padded with zeros to one width: without that,
+a model this small gets too few longer ones right to learn from.
+
+The sweep has three controls: no rounds, no filter, and true labels throughout.
 """
 
 from typing import Any
@@ -22,13 +25,22 @@ _TASKS: dict[str, dict[str, Any]] = {
         "test.lengths": "10,15,20,25,30,35,40,50,60",
     },
     "add": {
-        "steps": 16_000,
-        "rounds.first_step": 6_000,
-        "rounds.every": 1_000,
-        "format.name": "aligned",
+        "steps": 3_000,
+        "eval_every": 500,
+        "rounds.first_step": 1_500,
+        "rounds.every": 150,
+        "rounds.problems": 1_000,
+        "rounds.filter": "vote",
+        "rounds.samples": 4,
+        "rounds.temperature": 1.0,
+        "rounds.agreement": 1.0,
+        "format.name": "padded",
+        "format.operand_digits": 24,
+        "format.signs": True,
         "format.reverse_operands": True,
-        "format.max_length": 30,
-        "test.lengths": "10,11,12,13,15,17,20,22,25,30",
+        "model.position": "rope",
+        "optimizer.weight_decay": 0.1,
+        "test.lengths": "10,12,15,17,20,22,24",
     },
 }
 _CONTROLS: list[dict[str, Any]] = [
