@@ -31,7 +31,7 @@ def _by_length(preset: str) -> Iterable[Figure]:
 
 def _splits() -> Iterable[Figure]:
     adder = one_of("equivalence_conditions", RECIPE)
-    settings = adder, *swept("equivalence_mul_muon"), *swept("equivalence_mul")
+    settings = adder, *swept("equivalence_mul_dropout"), *swept("equivalence_mul")
     # A panel's title comes from the keys that differ, so the recipes' keys are left out.
     titles = [{key: x[key] for key in ("task", "data.digits")} for x in settings]
     return split_figures(

@@ -29,6 +29,15 @@ class Claim(NamedTuple):
     section: str = ""
     """Where the docs show every seed."""
     settings: Sequence[Setting] = ()
+    models: str = ""
+    """What a claim without settings rests on."""
+
+    @property
+    def seeds(self) -> str:
+        """Returns how many seeds of each setting fit, and so count in the verdict."""
+        counts = [len(x.fitted.runs) for x in self.settings if x.fitted.runs]
+        ends = dict.fromkeys(str(end(counts)) for end in (min, max) if counts)
+        return " to ".join(ends) or self.models
 
     @property
     def verdict(self) -> str:

@@ -43,8 +43,16 @@ def three_digit_products() -> str:
     return markdown_table(_SAMPLED_HEADER, rows)
 
 
+def products_with_dropout() -> str:
+    return _by_seed("equivalence_mul_dropout")
+
+
 def two_digit_products() -> str:
-    (setting,) = swept("equivalence_mul")
+    return _by_seed("equivalence_mul")
+
+
+def _by_seed(result: str) -> str:
+    (setting,) = swept(result)
     rows = ([run["seed"], *_splits(run["result"])] for run in setting.runs)
     return markdown_table(_SPLIT_HEADER, rows)
 
@@ -85,6 +93,7 @@ TABLES = [
     quickstart,
     equivalence_add,
     three_digit_products,
+    products_with_dropout,
     two_digit_products,
     lattices,
     regions,

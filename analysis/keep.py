@@ -1,8 +1,9 @@
 """Prints what the docs need of a sweep, given its JSON and cost on standard input."""
 
 import json
+import statistics
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from arith_jax.report.summary import summarize
@@ -12,20 +13,40 @@ _SCORES = "step", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreeme
 _OF_A_RESULT = *_SCORES, "loss", "seconds", "early_stop", "counts"
 _OF_A_CELL = (
     *("length", "alpha", "examples", "correct", "accuracy", "in_training", "errors"),
-    *("bigram_correct", "token_accuracy"),
+    *("bigram_correct", "token_accuracy", "self_trained"),
 )
+_OF_A_ROUND = (
+    *("round", "step", "frontier", "kept_share", "right_share", "right_share_unfiltered"),
+    *("samples", "output_lengths", "accuracy_by_length", "uses_truth"),
+)
+_BANDS = (41, 99), (100, 149), (150, 256)
+"""A run that was scored at hundreds of lengths is kept as these ranges."""
 
 
 def _only(row: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: row[key] for key in keys if key in row}
 
 
+def _pooled(cells: Sequence[Mapping[str, Any]], first: int, last: int) -> dict[str, Any]:
+    """Returns one cell for a range of lengths, with their counts and their mean token accuracy."""
+    band = [cell for cell in cells if first <= cell["length"] <= last]
+    counts = {key: sum(cell[key] for cell in band) for key in ("examples", "correct")}
+    shares = {
+        key: statistics.fmean(cell[key] for cell in band) for key in ("accuracy", "token_accuracy")
+    }
+    return {"length": first, "last": last, "alpha": band[0]["alpha"], **counts, **shares}
+
+
 def _kept(workdir: str) -> dict[str, Any]:
     run = summarize(RunDirectory.open(workdir))
+    cells = [_only(cell, _OF_A_CELL) for cell in run["cells"]]
+    if len({cell["length"] for cell in cells}) > 100:
+        cells = [_pooled(cells, *band) for band in _BANDS]
     return _only(run, ("settings", "seed", "parameters", "unanswered")) | {
         "result": _only(run["result"], _OF_A_RESULT),
-        "cells": [_only(cell, _OF_A_CELL) for cell in run["cells"]],
+        "cells": cells,
         "metrics": [_only(row, _SCORES) for row in run["metrics"] if "rule_agreement" in row],
+        "rounds": [_only(row, _OF_A_ROUND) for row in run["rounds"]],
     }
 
 

@@ -7,12 +7,13 @@ from analysis.common import swept
 from analysis.length_tables import REPRODUCED
 
 _FAR = 110, 120, 130, 140, 150
+_CHO = "30 to 200 digits"
 # The result, the claim, the paper's figure, the lengths and the bar.
 _ROWS = [
-    ("coupled_add", "Cho: coupling adds twice its training length", "30 to 200 digits", [40], 0.9),
-    ("coupled_add", "And three times", "30 to 200 digits", [60], 0.95),
-    ("majority", "Huang: majority holds to three times", "99.96%", _FAR, 0.99),
-    ("unique_copy", "And so does copying distinct symbols", "98.7%", _FAR, 0.95),
+    ("coupled_add", "Cho: coupling adds twice its training length", _CHO, [40], 0.9),
+    ("coupled_add", "Cho: coupling adds three times its training length", _CHO, [60], 0.95),
+    ("majority", "Huang: majority holds at three times the length", "99.96%", _FAR, 0.99),
+    ("unique_copy", "Huang: copying distinct symbols holds there too", "98.7%", _FAR, 0.95),
     ("abacus", "McLeish: a looped abacus adds twice its length", "20 to 100 digits", [20], 0.95),
 ]
 

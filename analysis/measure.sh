@@ -55,6 +55,7 @@ variants() {
 
 # Seeds 0 to 3 and 100 tuned the recipe.
 multiply_3() {
+  sweep equivalence_mul_dropout equivalence_mul:size=dropout --seeds=4,5 --noreport
   sweep equivalence_mul_muon equivalence_mul:size=muon --seeds=4,5 --noreport
   for seed in 4 5; do
     record "lattice/multiply_3_seed$seed" eval lattice --sample=1000000 \
@@ -65,6 +66,7 @@ multiply_3() {
   record rule/multiply_3 eval rule --workdir="$runs/multiply_3"
   record probs/multiply_3 eval probs --workdir="$runs/multiply_3"
   record distances/multiply_3 eval probs --workdir="$runs/multiply_3" --sample=20000
+  record distances/multiply_3_dropout eval probs --sample=20000 --workdir="$runs/equivalence_mul_dropout/base/seed5"
   record repr/multiply_3 eval repr --examples=1000 --workdir="$runs/multiply_3" --steps=0,1000,2000,18000
 }
 
@@ -131,10 +133,38 @@ reproduced() {
   done
 }
 
+offsets() {
+  for seed in 0 1 2; do
+    arith-jax train --config=abacus --config.model.offset_margin=0 --config.seed=$seed --workdir="$runs/no_margin/seed$seed"
+    arith-jax train --config=compare_positions:size=standard --workdir="$runs/random_start/seed$seed" \
+      --config.seed=$seed --config.task=copy --config.format.name=plain --config.format.reverse_operands=false \
+      --config.data.alpha=0.8 --config.data.carry_share=0 --config.test.alphas=0.8 --config.test.lengths=10 \
+      --config.model.position=absolute --config.options.random_start=true --config.format.max_length=100
+  done
+  python -m analysis.offsets "$runs"/random_start/seed? "$runs"/no_margin/seed? >"$results/offsets.json"
+}
+
+self_training() {
+  for task in copy add; do sweep "self_improve/$task" "self_improve:task=$task" --noreport; done
+  sweep rewarded_parity rewarded_parity --noreport
+}
+
 standard() {
   for stage in choose test; do
     sweep "standard/$stage" "compare_positions:size=standard,stage=$stage" --noreport
   done
+}
+
+state() {
+  for task in parity even_pairs cycle modular_expression; do
+    for mixer in lstm attention; do
+      sweep "state/${task}_$mixer" "state_tracking:task=$task,mixer=$mixer" --noreport
+    done
+  done
+  sweep state/parity_deltanet state_tracking:mixer=deltanet --noreport
+  sweep state/parity_deltanet_positive state_tracking:mixer=deltanet --noreport \
+    --config.options.negative_eigenvalues=false
+  sweep flip_flop flip_flop --noreport
 }
 
 # Needs the folder gpt2_small beside FOLDER.
@@ -153,9 +183,9 @@ explanation() {
     "$runs"/equivalence_conditions/*position=absolute*/seed? >"$results/explanation.json"
 }
 
-prompted="t5_tutor fine_tune fine_tune_base few_shot endpoint"
+prompted="t5_tutor fine_tune fine_tune_base fine_tune_long few_shot endpoint"
 first="benchmarks h100_counts quickstart equivalence_add our_lattice authors_lattice"
-length="reproduced standard compare_positions column_add locating locating_muon compare_methods"
+length="reproduced offsets self_training standard state compare_positions column_add locating locating_muon compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
 equivalence="equivalence_mul multiply_3 equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
@@ -186,12 +216,17 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
     done
     ;;
   fine_tune_base) sweep "$part" fine_tune:size=base --noreport ;;
+  fine_tune_long)
+    arith-jax train --config=fine_tune:size=long --workdir="$runs/$part"
+    record "$part" eval lengths --workdir="$runs/$part" --lengths=5,20,40,80 --alpha=0.1,0.8,1 --examples=32
+    ;;
   fine_tune | few_shot) sweep "$part" "$part" ;;
   endpoint)
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
       --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
     ;;
-  proofs | reproduced | standard | variants | multiply_3 | instruments | experiments | imported | explanation)
+  proofs | reproduced | offsets | self_training | standard | state | variants | multiply_3 | \
+    instruments | experiments | imported | explanation)
     "$part"
     ;;
   trace)

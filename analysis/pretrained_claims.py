@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Iterator
 
 from analysis.claim import ALL, Claim, Shares, checked, fit_finals, helps, spans
-from analysis.common import one_of, swept
+from analysis.common import one_of, read_result, swept
 from analysis.pretrained_tables import TASKS, TUTORS
-from arith_jax.plots.groups import Setting
+from arith_jax.plots.groups import FIT, Setting
 
 _FINE_TUNE, _FEW_SHOT = "sweep --config=fine_tune", "sweep --config=few_shot"
 
@@ -19,6 +19,7 @@ def _worst(setting: Setting) -> Shares:
 def claims() -> Iterator[Claim]:
     yield from _copies("t5-small", "fine_tune", _FINE_TUNE, "plain-and-marked-copy")
     yield from _copies("t5-base", "fine_tune_base", f"{_FINE_TUNE}:size=base", "t5-base")
+    yield _long_training()
     yield from _tutors()
     yield from _prompted()
 
@@ -43,6 +44,22 @@ def _copies(model: str, result: str, command: str, section: str) -> Iterator[Cla
     checks = helps(*((far[name], far["none"]) for name in repeated))
     text, ours = "With markers it copies further", f"20 digits: {spans(far)}"
     yield claim(text, "Figure 12a", command, ours, checks)
+
+
+def _long_training() -> Claim:
+    """Returns the claim on 80 digits, with a verdict only if the model copies 80 random ones."""
+    cells = read_result("fine_tune_long")["cells"]
+    shares = {x["alpha"]: x["accuracy"] for x in cells if x["length"] == 80}
+    random, repeated = shares[0.1], shares[1.0]
+    return Claim(
+        "Training on up to 80 digits does not bring T5 to 100%",
+        "Below 100%",
+        "train --config=fine_tune:size=long",
+        f"80 digits: {spans({'random': [random], 'repeated': [repeated]})}",
+        [repeated < ALL] if random >= FIT else [],
+        "pretrained.md#trained-on-80-digits",
+        models=str(int(random >= FIT)),
+    )
 
 
 def _tutors() -> Iterator[Claim]:

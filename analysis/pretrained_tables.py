@@ -3,7 +3,7 @@
 import itertools
 
 from analysis.common import count_of, each, markdown_table, read_result, swept, test_scores
-from arith_jax.plots.groups import Setting
+from arith_jax.plots.groups import Setting, grouped
 from arith_jax.plots.percent import whole_percent
 
 TASKS = "copy", "reverse", "add"
@@ -51,6 +51,12 @@ def fine_tuned_base() -> str:
     return _copies(swept("fine_tune_base"))
 
 
+def fine_tuned_long() -> str:
+    by_length = grouped(read_result("fine_tune_long")["cells"], lambda x: x["length"])
+    rows = ([cells[0]["length"], *(count_of([x]) for x in cells)] for cells in by_length)
+    return markdown_table(["Digits", "Random digits", "Alpha 0.8", "One repeated digit"], rows)
+
+
 def _copies(settings: list[Setting]) -> str:
     lengths, alphas = (
         sorted({x[key] for x in settings[0].runs[0]["cells"]}) for key in ("length", "alpha")
@@ -85,4 +91,4 @@ def prompted() -> str:
     return markdown_table(["Model", "Task", "Format", "Test", "By length", "Not scored"], rows)
 
 
-TABLES = [t5_tutors, fine_tuned_copy, fine_tuned_base, prompted]
+TABLES = [t5_tutors, fine_tuned_copy, fine_tuned_base, fine_tuned_long, prompted]

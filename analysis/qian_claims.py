@@ -133,9 +133,3 @@ def _environments() -> Iterator[Claim]:
         "environments.md#results",
         tutors,
     )
-    yield Claim(
-        "Training on up to 80 digits does not bring T5 to 100%",
-        "Below 100%",
-        "train --config=locating:size=paper --config.data.digits=80 --config.data.ood_digits=81 "
-        "--config.format.max_length=81",
-    )

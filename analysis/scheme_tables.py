@@ -1,13 +1,15 @@
 """The standard comparison of position schemes, and the choice of each scheme's initial scale."""
 
-from analysis.common import markdown_table, swept
+from analysis.common import each, markdown_table, read_result, swept
 from arith_jax.plots.groups import FIT, Setting, grouped
 from arith_jax.plots.panels import Panel, chosen_panels
 from arith_jax.report.ranking import as_markdown, ranked_tables
 
+_NAME = "model.position", "model.mixer"
+
 
 def panels() -> list[Panel]:
-    return chosen_panels(swept("standard/test"), curve=["model.position"])
+    return chosen_panels(swept("standard/test"), curve=_NAME)
 
 
 def schemes() -> str:
@@ -25,13 +27,12 @@ def _merit(setting: Setting) -> tuple[float, ...]:
 def better_small() -> dict[tuple[str, str], list[str]]:
     """For each task and architecture, the schemes that did better with the small initial scale."""
     small: dict[tuple[str, str], list[str]] = {}
-    keys = "task", "model.architecture", "model.position"
-    for pair in grouped(swept("standard/choose"), lambda x: x.label(keys)):
+    keys = "task", "model.architecture"
+    for pair in grouped(swept("standard/choose"), lambda x: x.label([*keys, *_NAME])):
         best = max(pair, key=_merit)
-        task, architecture, scheme = (best[key] for key in keys)
-        small.setdefault((task, architecture), [])
+        names = small.setdefault((best["task"], best["model.architecture"]), [])
         if best["model.embedding_std"] < 1:
-            small[task, architecture].append(scheme)
+            names.append(best.label(_NAME))
     return small
 
 
@@ -43,4 +44,15 @@ def small_scales() -> str:
     return markdown_table(["Task", "Architecture", "Has the small scale"], rows)
 
 
-TABLES = [schemes, small_scales]
+def offsets() -> str:
+    rows = (
+        [
+            f"`{runs[0]['scheme']}`",
+            *(each(x[key] for x in runs) for key in ("as_tested", "shifted")),
+        ]
+        for runs in grouped(read_result("offsets")["runs"], lambda x: x["scheme"])
+    )
+    return markdown_table(["Scheme", "At the tests' offset", "Eight rows on"], rows)
+
+
+TABLES = [offsets, schemes, small_scales]

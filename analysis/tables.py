@@ -17,6 +17,8 @@ from analysis import (
     qian_claims,
     scheme_tables,
     speed_tables,
+    state_claims,
+    state_tables,
     variant_tables,
     xu_claims,
 )
@@ -30,11 +32,12 @@ def _commands(claim: Claim) -> str:
 
 def _claims(claims: Callable[[], Iterable[Claim]]) -> str:
     rows = (
-        [x.claim, x.paper, ours, f"**{x.verdict}**", _commands(x)]
+        [x.claim, x.paper, ours, x.seeds, f"**{x.verdict}**", _commands(x)]
         for x in claims()
         for ours in [x.ours and f"[{x.ours}]({x.section})"]
     )
-    return markdown_table(["Claim", "The paper", "Ours", "Verdict", "`arith-jax`"], rows)
+    header = ["Claim", "The paper", "Ours", "Seeds that fit", "Verdict", "`arith-jax`"]
+    return markdown_table(header, rows)
 
 
 _CLAIMS = {
@@ -42,6 +45,7 @@ _CLAIMS = {
     "qian_claims": qian_claims.claims,
     "pretrained_claims": pretrained_claims.claims,
     "length_claims": length_claims.claims,
+    "state_claims": state_claims.claims,
 }
 _MODULES = (
     environment_tables,
@@ -53,6 +57,7 @@ _MODULES = (
     proof_tables,
     scheme_tables,
     speed_tables,
+    state_tables,
     variant_tables,
 )
 TABLES = {make.__name__: make for x in _MODULES for make in x.TABLES}

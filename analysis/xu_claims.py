@@ -27,10 +27,11 @@ def claims() -> Iterator[Claim]:
     runs = [{"settings": {}, "result": run} for run in read_seeds("equivalence_add").values()]
     add, multiply = "train --config=equivalence_add", "train --config=equivalence_mul"
     multipliers = {
-        f"{digits}-digit multiplication": (f"{multiply}:size={size}", setting, f"results.md#{part}")
-        for digits, size, result, part in [
-            (3, "muon", "equivalence_mul_muon", "three-digits"),
-            (2, "cpu", "equivalence_mul", "two-digits"),
+        name: (f"{multiply}:size={size}", setting, f"results.md#{part}-digits")
+        for name, size, result, part in [
+            ("3-digit multiplication with dropout", "dropout", "equivalence_mul_dropout", "three"),
+            ("3-digit multiplication without dropout", "muon", "equivalence_mul_muon", "three"),
+            ("2-digit multiplication", "cpu", "equivalence_mul", "two"),
         ]
         for setting in swept(result)
     }
@@ -88,18 +89,21 @@ def _lattices() -> Iterator[Claim]:
         shares = [x["rule_matches"] / x["pairs"] for x in results]
         ours = "Their model {}; ours {}".format(*map(percent, shares))
         checks, section = [x >= ALL for x in shares], "results.md#the-full-lattice"
-        yield Claim(claim, source, f"eval lattice{flags}", ours, checks, section)
+        yield Claim(claim, source, f"eval lattice{flags}", ours, checks, section, models="2 models")
 
 
 def _instruments() -> Iterator[Claim]:
-    means = [read_result(f"distances/{x}")["mean_distance"] for x in ("model_s2", "multiply_3")]
+    means = [
+        read_result(f"distances/{x}")["mean_distance"] for x in ("model_s2", "multiply_3_dropout")
+    ]
     yield Claim(
         "Equivalent problems get the same probabilities",
         "Figure 3: alike by eye",
         "eval probs --a=0:10000 --b=0:10000",
-        "Mean distance: their adder {:.4f}; our multiplier {:.2f}".format(*means),
+        "Mean distance: their adder {:.4f}; our multiplier with dropout {:.4f}".format(*means),
         [x <= NONE for x in means],
         "instruments.md#probabilities",
+        models="2 models",
     )
     shares = [x["separation"] for x in read_result("repr/authors")["panels"]]
     yield Claim(
@@ -109,6 +113,7 @@ def _instruments() -> Iterator[Claim]:
         f"Neighbours that match: {', '.join(map(whole_percent, shares))}%",
         [all(x <= y for x, y in itertools.pairwise(shares)), shares[-1] >= ALL],
         "instruments.md#hidden-states",
+        models="4 models",
     )
 
 
