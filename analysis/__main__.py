@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from analysis import scheme_tables
+from analysis import round_tables, scheme_tables
 from analysis.common import LATTICES, RESULTS, one_of, read_result, swept
 from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill
@@ -18,6 +18,7 @@ from arith_jax.plots.lengths import length_figures
 from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.probs import distance_figure, probabilities_figure
 from arith_jax.plots.representations import representations_figure
+from arith_jax.plots.rounds import rounds_figures
 from arith_jax.plots.style import save
 from arith_jax.storage import files
 
@@ -58,6 +59,8 @@ def main() -> None:
         "splits": _splits(),
         "scale": learning_figures(swept("equivalence_scale"), "rule_agreement"),
         "conditions": split_figures(swept("equivalence_conditions")),
+        "rounds": rounds_figures(round_tables.methods()),
+        "rewards": [round_tables.rewards_figure()],
         "grokking": [grokking_figure()],
         "distances": [distance_figure(read_result("distances/model_s2"))],
         **{

@@ -15,6 +15,7 @@ from analysis import (
     pretrained_tables,
     proof_tables,
     qian_claims,
+    round_tables,
     scheme_tables,
     speed_tables,
     state_claims,
@@ -45,6 +46,7 @@ _CLAIMS = {
     "qian_claims": qian_claims.claims,
     "pretrained_claims": pretrained_claims.claims,
     "length_claims": length_claims.claims,
+    "round_claims": round_tables.claims,
     "state_claims": state_claims.claims,
 }
 _MODULES = (
@@ -55,6 +57,7 @@ _MODULES = (
     length_tables,
     pretrained_tables,
     proof_tables,
+    round_tables,
     scheme_tables,
     speed_tables,
     state_tables,
