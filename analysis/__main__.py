@@ -6,12 +6,11 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from analysis import round_tables, scheme_tables
-from analysis.common import LATTICES, RESULTS, one_of, read_result, swept
+from analysis.common import LATTICES, RESULTS, named_by, one_of, read_result, swept
 from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill
 from analysis.xu_claims import RECIPE
 from arith_jax.plots.curves import learning_figures, split_figures
-from arith_jax.plots.groups import Setting
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lattice import draw_lattice
 from arith_jax.plots.lengths import length_figures
@@ -33,14 +32,7 @@ def _by_length(preset: str) -> Iterable[Figure]:
 def _splits() -> Iterable[Figure]:
     adder = one_of("equivalence_conditions", RECIPE)
     settings = adder, *swept("equivalence_mul_dropout"), *swept("equivalence_mul")
-    # A panel's title comes from the keys that differ, so the recipes' keys are left out.
-    titles = [{key: x[key] for key in ("task", "data.digits")} for x in settings]
-    return split_figures(
-        [
-            Setting([{**run, "settings": title} for run in setting.runs])
-            for setting, title in zip(settings, titles, strict=True)
-        ]
-    )
+    return split_figures([named_by(x, "task", "data.digits") for x in settings])
 
 
 def main() -> None:

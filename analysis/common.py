@@ -41,6 +41,17 @@ def finals(setting: Setting, key: str) -> list[Any]:
     return [run["result"][key] for run in setting.runs]
 
 
+def longest_minutes(setting: Setting) -> str:
+    """Returns the minutes of the slowest seed."""
+    return f"{max(finals(setting, 'seconds')) / 60:.1f}"
+
+
+def named_by(setting: Setting, *keys: str) -> Setting:
+    """Returns the runs with only these keys, since figures' titles show every key that differs."""
+    kept = {key: setting[key] for key in keys}
+    return Setting([{**run, "settings": kept} for run in setting.runs])
+
+
 def each(shares: Iterable[float]) -> str:
     return " / ".join(map(whole_percent, shares))
 

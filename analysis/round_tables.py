@@ -6,13 +6,22 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from analysis.claim import Claim, span
-from analysis.common import each, markdown_table, swept, test_scores
+from analysis.common import (
+    each,
+    finals,
+    longest_minutes,
+    markdown_table,
+    named_by,
+    swept,
+    test_scores,
+)
 from arith_jax.plots.groups import Setting
+from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import COLOURS, as_shares
 
 _SECTION = "self-training.md#results"
 _LENGTHS = {"copy": (20, 30, 35, 50, 60), "add": (15, 17, 20, 22, 24)}
-"""The lengths in each task's table. The third is the last frontier."""
+"""The lengths in each task's table."""
 _METHOD = "Self-improvement"
 _CONTROLS = {
     "No rounds": ("rounds.every", 0),
@@ -32,23 +41,21 @@ def self_improved(task: str) -> dict[str, Setting]:
 
 def methods() -> list[Setting]:
     """Returns each task's runs without the controls, named by the task alone."""
-    return [
-        Setting([{**run, "settings": {"task": task}} for run in self_improved(task)[_METHOD].runs])
-        for task in _LENGTHS
-    ]
+    return [named_by(self_improved(task)[_METHOD], "task") for task in _LENGTHS]
 
 
 def _by_length(task: str) -> str:
-    lengths, frontier = _LENGTHS[task], _LENGTHS[task][2]
+    lengths, settings = _LENGTHS[task], self_improved(task)
+    frontier = settings[_METHOD].runs[0]["rounds"][-1]["frontier"]
     rows = (
         [
             name,
-            f"{max(run['result']['seconds'] for run in x.runs) / 60:.1f}",
+            longest_minutes(x),
             test_scores(x),
             each(run["rounds"][-1]["right_share"] for run in x.runs if run["rounds"]),
             *(each(x.accuracies(length, 0.1)) for length in lengths),
         ]
-        for name, x in self_improved(task).items()
+        for name, x in settings.items()
     )
     header = [f"{x}, never trained on" if x > frontier else str(x) for x in lengths]
     return markdown_table([f"`{task}`", "Minutes, at most", "Test", "Right labels", *header], rows)
@@ -73,10 +80,11 @@ def _accuracies(run: Mapping[str, Any]) -> list[float]:
 
 def rewarded_parity() -> str:
     (setting,) = swept("rewarded_parity")
+    before = [_accuracies(run)[0] for run in setting.runs]
+    scores = before, setting.accuracies(25, 0.1), finals(setting, "id_accuracy")
     rows = (
-        [run["seed"], *(each([x]) for x in (_accuracies(run)[0], *after, test))]
-        for run in setting.runs
-        for after, test in [(Setting([run]).accuracies(25, 0.1), run["result"]["id_accuracy"])]
+        [run["seed"], *map(whole_percent, shares)]
+        for run, *shares in zip(setting.runs, *scores, strict=True)
     )
     return markdown_table(
         ["Seed", "Before the rounds", "After them", "Test split, up to 25 bits"], rows
@@ -107,7 +115,8 @@ def claims() -> Iterator[Claim]:
         ("copy", "copies", "10 to about 80 digits", 30, 0.95),
         ("add", "adds", "No figure at this size", 15, 0.9),
     ]:
-        method, control = (self_improved(task)[name] for name in (_METHOD, "No rounds"))
+        settings = self_improved(task)
+        method, control = settings[_METHOD], settings["No rounds"]
         shares, without = (x.fitted.accuracies(length, 0.1) for x in (method, control))
         yield Claim(
             f"Lee: a model that labels its own data {verb} beyond its true labels",

@@ -1,12 +1,12 @@
 """Tables of state tracking and flip-flop, with every seed."""
 
-from analysis.common import RESULTS, each, markdown_table, swept, test_scores
+from analysis.common import RESULTS, each, longest_minutes, markdown_table, swept, test_scores
 from arith_jax.plots.groups import Setting
 
 ALL_LENGTHS, MIDDLE_LENGTHS = (41, 256), (100, 149)
 MIXES = 0.8, 0.98, 0.1
 """The shares of `ignore` in flip-flop's tests. Training has the first."""
-_TASKS = "parity", "even_pairs", "cycle", "modular_expression", "group"
+_TASKS = "parity", "even_pairs", "cycle", "modular_expression"
 _MODELS = {
     "lstm": "LSTM",
     "deltanet": "DeltaNet",
@@ -35,7 +35,7 @@ def state_tracking() -> str:
         [
             name,
             f"`{task}`",
-            f"{max(run['result']['seconds'] for run in x.runs) / 60:.1f}",
+            longest_minutes(x),
             test_scores(x),
             each(means(x, ALL_LENGTHS)),
             each(means(x, MIDDLE_LENGTHS)),
