@@ -241,7 +241,10 @@ def test_a_fault_in_one_view_is_refuted_though_samples_miss_it(
     problem = experiment.task.read_problem(text)
     met = {same_order(experiment, view) for view in views_in(experiment, problem)}
     assert views.slots_of(wrong) in met
-    assert problem.length <= columns + 1  # A leading column of zeros needs one more above it.
+    # A leading column of zeros needs one more above it, and a carry into the view one more below.
+    lowest = [int(experiment.format.vocabulary[x]) for x in views.slots_of(wrong)[0]]
+    carried = bool(lowest) and sum(lowest[:2]) % 3 != lowest[2]
+    assert problem.length <= carried + columns + 1
 
 
 def test_a_wrong_view_that_no_problem_reaches_refutes_nothing(tutor, monkeypatch):
