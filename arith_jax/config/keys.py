@@ -169,6 +169,7 @@ KEYS: dict[str, Key] = {
     "format.operand_digits": _whole(5, 1, 1_000),
     "format.reverse_answer": _ON,
     "format.signs": _OFF,
+    "format.zero_borders": _OFF,
     "format.reverse_operands": _OFF,
     "format.blank_column": _OFF,
     "format.markers": _one_of("none", "ordered", "random", "consecutive"),

@@ -29,7 +29,8 @@ class Padded(Format):
         self.signs: bool = options.signs
         self._operand_order = -1 if options.reverse_operands else 1
         signs = [task.sign] * (task.operand_count - 1) + ["="]
-        self._after: list[Symbols] = [(sign,) * self.signs for sign in signs]
+        self._border: Symbols = task.symbols[:1] * options.zero_borders
+        self._after: list[Symbols] = [self._border + (sign,) * self.signs for sign in signs]
 
     @functools.cached_property
     def answer_digits(self) -> int:
@@ -42,16 +43,16 @@ class Padded(Format):
 
     @functools.cached_property
     def layout(self) -> Layout:
-        count = self.task.operand_count
-        tokens = count * (self.operand_digits + self.signs) + self.answer_digits - 1
-        in_columns = self.reverse_answer and not self.task.modulus
+        count, items = self.task.operand_count, self.operand_digits + 2 * len(self._border)
+        tokens = count * (items + self.signs) + self.answer_digits - 1
+        in_columns = self.reverse_answer and not self.task.modulus and not self._border
         return Layout(
             roles=tuple(map(self.role, self.vocabulary)),
             operand_count=count,
             columns=Columns(self._operand_order == 1) if in_columns else None,
-            operand_width=None if self.signs else self.operand_digits,
+            operand_width=None if self.signs else items,
             max_length=self.operand_digits,
-            measure=lambda length: (tokens, max(self.answer_digits, self.operand_digits)),
+            measure=lambda length: (tokens, max(self.answer_digits, items)),
         )
 
     @property
@@ -65,7 +66,8 @@ class Padded(Format):
     def slots(self, length: int) -> tuple[Slots, Slots]:
         prompt: Slots = []
         for index, after in enumerate(self._after):
-            prompt += [*slots_of(index, self.operand_digits, self._operand_order == -1), *after]
+            digits = slots_of(index, self.operand_digits, self._operand_order == -1)
+            prompt += [*self._border, *digits, *after]
         return prompt, slots_of(len(self._after), self.answer_digits, self.reverse_answer)
 
     def outline(self, problem: Problem) -> Outline:
@@ -76,7 +78,8 @@ class Padded(Format):
                     f"{quoted(self.task.write_problem(problem))} has an operand of "
                     f"{problem.length} digits; this model reads at most {self.operand_digits}."
                 )
-            prompt += zero_padded(operand, self.operand_digits)[:: self._operand_order] + after
+            digits = zero_padded(operand, self.operand_digits)[:: self._operand_order]
+            prompt += self._border + digits + after
         answer = self.task.padded_answer(problem, self.operand_digits)
         return Outline(prompt, len(answer), answer[::-1] if self.reverse_answer else answer)
 

@@ -46,7 +46,7 @@ class Template(Format):
             )
         if any(field.padded for field in fields):
             as_numeric(task, "pad() in a template needs numbers")
-        if options.reverse_operands or options.signs or options.blank_column:
+        if any(options[x] for x in ("reverse_operands", "signs", "blank_column", "zero_borders")):
             raise InputError("A template sets its own signs and order. Write rev(a) to reverse a.")
         self._answer, cut = fields[-1], parts.index(fields[-1])
         *tail, self._end = map(str, parts[cut + 1 :] or [END])
