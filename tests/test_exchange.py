@@ -225,8 +225,11 @@ def test_an_export_generates_a_padded_batch_past_twenty_tokens(torch, tmp_path):
 
 
 def test_another_architecture_is_refused(refused, tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "llama"}))
-    assert "'llama'" in refused("import", tmp_path, f"--workdir={tmp_path / 'run'}")
+    for kind, advised in {"mamba": False, "t5": True}.items():
+        (tmp_path / "config.json").write_text(json.dumps({"model_type": kind}))
+        message = refused("import", tmp_path, f"--workdir={tmp_path / 'run'}")
+        assert f"'{kind}'" in message
+        assert ("pretrained.name" in message) == advised
     assert not (tmp_path / "run").exists()
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arith_jax.config.keys import SIZES
+from arith_jax.config.keys import SHAPE_KEYS, SIZES
 from arith_jax.config.schema import changed_keys, dimensions, flatten, make_config
 from arith_jax.errors import InputError
-from arith_jax.exchange.sources import Found
+from arith_jax.exchange.found import Found
+from arith_jax.exchange.gpt2 import Gpt2
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.tasks.numeric import NumericTask
@@ -24,6 +25,7 @@ _FROM_THE_WEIGHTS = (
     "biases",
     "tied_head",
 )
+_FAMILY = "model.position", "model.architecture", "model.mixer"
 _OF_TRAINING = "data.train_file", "data.test_file", "data.tfds_dir"
 _PAPERS_DIGITS = 3
 
@@ -37,9 +39,8 @@ def imported_config(
     """
     config, assumed = _config(found, base, given)
     held = flatten(config) | {f"model.{name}": x for name, x in dimensions(config.model).items()}
-    if not found.has_our_names:
-        held |= {f"model.{name}": x for name, x in found.shape().items()}
-        held["model.mlp_width"] = held["model.mlp_width"] or 4 * held["model.width"]
+    held |= {f"model.{name}": x for name, x in found.shape().items()}
+    held["model.mlp_width"] = held["model.mlp_width"] or 4 * held["model.width"]
     for key, value in flatten(make_config(given)).items():
         if key in given and value not in (None, held[key]):
             cause = (
@@ -55,23 +56,45 @@ def _config(
     chosen, assumed = make_config(base or {}, given), list[str]()
     if chosen.pretrained.name or chosen.endpoint.url:
         raise found.refusal("the config is that of a pretrained model. Use it as pretrained.name")
-    shapes = () if found.has_our_names else tuple(f"model.{name}" for name in _FROM_THE_WEIGHTS)
     keys = {
         key: value
         for key, value in changed_keys(chosen).items()
         if (key.startswith(_KEPT) or (key.startswith("test.") and key in given))
-        and key not in (*_OF_TRAINING, *shapes)
+        and key not in _OF_TRAINING
     } | {"steps": 0}
     if found.has_our_names:
         return make_config(keys), assumed
+    if isinstance(found, Gpt2):
+        return _gpt2_config(found, base, keys, given, assumed), assumed
 
-    for key in ("model.position", "model.architecture", "model.mixer"):
-        if key in keys:
-            raise found.refusal(
-                f"it is a decoder with absolute positions, and {key} is {keys[key]}"
-            )
+    keys = {k: x for k, x in keys.items() if k in given or not k.startswith("model.")}
+    if base is None and chosen.format.name == "padded" and "format.operand_digits" not in given:
+        raise found.refusal("its files do not say which text it reads. Name that with --config")
+    keys = {key: value for key, value in keys.items() if key not in SHAPE_KEYS}
+    return make_config(keys, {"model": found.shape()}), assumed
+
+
+def _gpt2_config(
+    found: Gpt2,
+    base: ConfigDict | None,
+    keys: Mapping[str, Any],
+    given: Mapping[str, Any],
+    assumed: list[str],
+) -> ConfigDict:
+    """Completes the config's `keys` with a model of which the files state only a part."""
+    named = base is not None
+    if others := sorted((x for x in _FAMILY if x in keys), key=given.__contains__):
+        key = others[-1]
+        cause = f"it is a decoder with absolute positions, and {key} is {keys[key]}"
+        if key in given:
+            raise found.refusal(cause)
+        assumed.append(f"The config's model is another, and its keys are left out: {cause}.")
+        keys = {k: x for k, x in keys.items() if k in given or not k.startswith("model.")}
+        named = False
+    sizes = dimensions(make_config(keys).model) if named else {}
+    keys = {k: x for k, x in keys.items() if k.removeprefix("model.") not in _FROM_THE_WEIGHTS}
     shape = found.shape()
-    if base is None and chosen.format.name == "padded":
+    if base is None and "format.name" not in keys:
         keys |= _adders_text(found, make_config(keys), given, assumed)
     text_format = Experiment.from_config(make_config(keys)).format
     if isinstance(text_format, Padded):
@@ -79,7 +102,7 @@ def _config(
         if needed > context:
             raise found.refusal(f"its context is {context}, and this format has {needed} tokens")
         shape["context"] = None if needed == context else context
-    shape["heads"] = _heads(found, chosen, given, base is not None, assumed)
+    shape["heads"] = _heads(found, sizes, given, assumed)
     if "norm_epsilon" in found.stated:
         shape["norm_epsilon"] = found.stated["norm_epsilon"]
     own = given.get("model.activation") or keys.get("model.activation")
@@ -96,7 +119,7 @@ def _config(
         shape |= {"size": size, "layers": None, "width": None} | (
             {"heads": None} if implied else {}
         )
-    return make_config(keys, {"model": shape}), assumed
+    return make_config(keys, {"model": shape})
 
 
 def _size_of(shape: Mapping[str, Any]) -> str | None:
@@ -105,16 +128,17 @@ def _size_of(shape: Mapping[str, Any]) -> str | None:
 
 
 def _heads(
-    found: Found, chosen: ConfigDict, given: Mapping[str, Any], named: bool, assumed: list[str]
+    found: Found, named: Mapping[str, int], given: Mapping[str, Any], assumed: list[str]
 ) -> int:
+    """Returns the number of heads. `named` has the dimensions of the config's model, if any."""
     shape, stated, own = found.shape(), found.stated.get("heads"), given.get("model.heads")
     if stated and own not in (None, stated):
         raise found.refusal(f"it states that it has {stated} heads, not {own}")
     if stated or own:
         return stated or own  # type: ignore[return-value]
     sizes, origin = SIZES.get(_size_of(shape) or "", {}), f"minGPT's {_size_of(shape)}"
-    if named and all(dimensions(chosen.model)[x] == shape[x] for x in ("layers", "width")):
-        sizes, origin = dimensions(chosen.model), "the config"
+    if named and all(named[x] == shape[x] for x in ("layers", "width")):
+        sizes, origin = dict(named), "the config"
     if not sizes:
         raise InputError(
             f"{found.path} has {shape['layers']} layers of width {shape['width']}, which is none "
@@ -128,12 +152,12 @@ def _heads(
 def _adders_text(
     found: Found, config: ConfigDict, given: Mapping[str, Any], assumed: list[str]
 ) -> dict[str, Any]:
-    """The context shows the operands' width."""
+    """Returns the keys of minGPT's adder's text, with the width that the context shows."""
     task, context = Experiment.from_config(config).task, found.shape()["context"]
     assert isinstance(task, NumericTask)
     widths = range(1, min(context, 100))
-    each = task.operand_count
-    tokens = {each * (n + config.format.signs) + task.answer_digits(n) - 1: n for n in widths}
+    each, around = task.operand_count, config.format.signs + 2 * config.format.zero_borders
+    tokens = {each * (n + around) + task.answer_digits(n) - 1: n for n in widths}
     width = given.get("format.operand_digits") or tokens.get(context)
     if not width:
         raise InputError(

@@ -8,8 +8,9 @@ from ml_collections import ConfigDict
 from arith_jax.config.presets import resolve_config
 from arith_jax.config.schema import dimensions, flatten, make_config
 from arith_jax.exchange.assumptions import imported_config
+from arith_jax.exchange.found import Found
 from arith_jax.exchange.probe import probe
-from arith_jax.exchange.sources import Found, read_source
+from arith_jax.exchange.sources import read_source
 from arith_jax.exchange.vocabulary import as_symbols, token_names
 from arith_jax.experiment import Experiment
 from arith_jax.run import Run, load_run
@@ -27,9 +28,9 @@ def import_model(
     *,
     vocabulary: str | Sequence[str] | None = None,
 ) -> Run:
-    """Turns a minGPT, nanoGPT or GPT-2 model into a run directory. It runs no pickled code.
+    """Turns a minGPT, nanoGPT, GPT-2, Llama or Qwen3 model into a run directory.
 
-    It scores a few problems, and says on standard error what it assumed.
+    It runs no pickled code. It scores a few problems, and says on standard error what it assumed.
 
     Args:
         source: A PyTorch or safetensors file, or a folder that transformers or `export` wrote.

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from arith_jax.errors import quoted
-from arith_jax.exchange.sources import Found
+from arith_jax.exchange.found import Found
+from arith_jax.exchange.gpt2 import Gpt2
 from arith_jax.formats.base import END, Format
 
 _BLANKS = {"\n": "<newline>", " ": "<space>", "\t": "<tab>"}
@@ -40,7 +41,8 @@ def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]
             "format that fits, such as a template"
         )
     if len(names) - len(text_format.vocabulary) > _MAX_SPARE:
-        raise found.refusal("its tokens are subwords. Use it as pretrained.name")
+        way = "Use it as pretrained.name" if isinstance(found, Gpt2) else "Serve it at endpoint.url"
+        raise found.refusal(f"its tokens are subwords, and import needs one for each symbol. {way}")
     # format.spare_tokens cannot hold a name that has a space.
     return [
         x if x in text_format.ids or x.split() == [x] else f"<{i}>" for i, x in enumerate(names)
