@@ -301,7 +301,7 @@ class Run:
         return find_rule(self._loaded, digits, examples, seed)
 
     def certify(self, *, seconds: float | None = None) -> dict[str, Any]:
-        """Proves the model right at every length, or finds a problem that it gets wrong.
+        """Proves the model right on every problem that it takes, or finds one that it gets wrong.
 
         Returns what `certify --json` prints. See docs/certify.md for the models that it covers.
 

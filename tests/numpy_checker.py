@@ -37,20 +37,40 @@ def column_sums(base, longest):
         yield f"{a}+{b}", [*prompt, *total[::-1], "<end>"], written, columns
 
 
+def padded_sums(pairs, base, width, text="zeros"):
+    """The texts of AdderBoard's entries."""
+    for pair in pairs:
+        a, b = (np.base_repr(x, base) for x in pair)
+        total = np.base_repr(sum(pair), base).zfill(width + 1)[::-1]
+        prompt = f"{a.zfill(width)}+{b.zfill(width)}="
+        if text == "zeros":
+            prompt = f"0{a.zfill(width)[::-1]}00{b.zfill(width)[::-1]}0"
+        yield f"{a}+{b}", prompt + total, [False] * len(prompt) + [True] * len(total), None
+
+
 def least_margins(model, params, vocabulary, texts):
     """For each problem. It is positive just if greedy decoding writes the whole text."""
+    return {x: each.min() for x, each in margins(model, params, vocabulary, texts).items()}
+
+
+def margins(model, params, vocabulary, texts):
+    """For each problem, those of the tokens that the model writes."""
     by_shape = collections.defaultdict(dict)
     for problem, tokens, written, columns in texts:
         ids = [vocabulary.index(x) for x in tokens]
         by_shape[tuple(written), columns and tuple(columns)][problem] = ids
-    least = {}
+    found = {}
     for (written, columns), group in by_shape.items():
-        tokens = np.array(list(group.values()))
-        logits = _logits(model, params, tokens[:, :-1], columns and np.array(columns[:-1]))
-        right = np.arange(len(vocabulary)) == tokens[:, 1:, None]
-        margins = (logits * right).sum(-1) - np.where(right, -np.inf, logits).max(-1)
-        least |= zip(group, margins[:, np.array(written[1:])].min(-1), strict=True)
-    return least
+        each = margins_of(model, params, np.array(list(group.values())), columns)
+        found |= zip(group, each[:, np.array(written[1:])], strict=True)
+    return found
+
+
+def margins_of(model, params, tokens, columns=None):
+    """For each token after the first."""
+    logits = _logits(model, params, tokens[:, :-1], columns and np.array(columns[:-1]))
+    right = np.arange(logits.shape[-1]) == tokens[:, 1:, None]
+    return (logits * right).sum(-1) - np.where(right, -np.inf, logits).max(-1)
 
 
 def projections(model, params, tokens):
@@ -68,7 +88,11 @@ def _norm(model, layer, x):
     if model.norm == "none":
         return x
     x = x - x.mean(-1, keepdims=True) * (model.norm == "layer")
-    x = x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5)
+    return _rescaled(model, layer, x)
+
+
+def _rescaled(model, layer, x):
+    x = x / np.sqrt((x * x).mean(-1, keepdims=True) + model.norm_epsilon)
     return x * np.array(layer["scale"]) + np.array(layer.get("bias", 0))
 
 
@@ -91,10 +115,13 @@ def _logits(model, params, tokens, columns):
             _linear(block["attention"][name], x).reshape(*tokens.shape, model.heads, -1)
             for name in ("query", "key", "value")
         )
+        if model.qk_norm:
+            q = _rescaled(model, block["attention"]["query_norm"], q)
+            k = _rescaled(model, block["attention"]["key_norm"], k)
         scores = _scores(model, params.get("positions"), layer, q, k, columns, _linear)
         weights = np.exp(scores - scores.max(-1, keepdims=True))
         heads = np.einsum("bhqk,bkhe->bqhe", weights / weights.sum(-1, keepdims=True), v)
-        return _linear(block["attention"]["output"], heads.reshape(x.shape))
+        return _linear(block["attention"]["output"], heads.reshape(*tokens.shape, -1))
 
     def mlp(block, layer, x):
         h = _ACTIVATIONS.get(model.activation, _ACTIVATIONS["gelu"])(_linear(block["mlp_up"], x))
@@ -102,6 +129,8 @@ def _logits(model, params, tokens, columns):
         return _linear(block["mlp_down"], h * gate)
 
     x = first = _embedded(params, tokens)
+    if model.position == "absolute":
+        x = x + np.array(params["positions"]["embedding"]["table"]).T[: tokens.shape[1]]
     for loop, layer in itertools.product(range(model.loops), range(model.layers)):
         x, block = (
             x + first * (model.input_injection and loop > 0 == layer),
@@ -124,7 +153,8 @@ def _scores(model, own, layer, q, k, columns, linear):
     seen = (distance >= 0) & (distance < (model.window or length))
     distance = distance * seen
     if model.position == "rope":
-        turn = np.exp(1j * np.arange(length)[:, None, None] / 1e4 ** np.arange(0, 1, 2 / size))
+        speeds = model.rope_base ** -np.arange(0, 1, 2 / size)
+        turn = np.exp(1j * np.arange(length)[:, None, None] * speeds)
         pairs = ((x[..., : size // 2] + 1j * x[..., size // 2 :]) * turn for x in (q, k))
         q, k = (np.concatenate([x.real, x.imag], -1) for x in pairs)
     scores = np.einsum("bqhe,bkhe->bhqk", q, k) / np.sqrt(size)

@@ -11,7 +11,7 @@ import pytest
 
 import arith_jax
 from arith_jax.config.presets import resolve_config
-from arith_jax.evals.certify import prove
+from arith_jax.evals.certify import any_length, prove
 from arith_jax.evals.certify.probe import Probe
 from arith_jax.evals.certify.receptive_field import receptive_field_of
 from arith_jax.evals.certify.views import Views, all_views
@@ -52,7 +52,7 @@ def by_bounds(monkeypatch):
     """Small models then go the way of large ones, with no sample to find a fault for them."""
     monkeypatch.setattr(tuning, "MAX_VIEWS_RUN", 0)
     monkeypatch.setattr(tuning, "MIN_VIEWS_BOUNDED", 20)
-    monkeypatch.setattr(prove, "_SAMPLED", 1)
+    monkeypatch.setattr(any_length, "_SAMPLED", 1)
 
 
 def numpy_margins(loaded, texts):
@@ -133,13 +133,13 @@ def test_the_proof_reads_what_numpy_computes_under_every_block_option(block):
 
 
 def test_a_doubt_that_only_the_sample_finds_forbids_a_proof(tutor, monkeypatch):
-    run, calls = prove.Search.run, itertools.count()
+    run, calls = any_length.Search.run, itertools.count()
 
     def doubting(search, views, device):
         found, is_sample = run(search, views, device), next(calls) == 0
         return found._replace(doubts=(tuple(views[0]),)) if is_sample else found
 
-    monkeypatch.setattr(prove.Search, "run", doubting)
+    monkeypatch.setattr(any_length.Search, "run", doubting)
     assert arith_jax.load_run(tutor).certify()["verdict"] == "undecided"
 
 
@@ -292,6 +292,7 @@ def test_a_proof_that_runs_out_of_time_goes_on_from_there(adder, monkeypatch, cl
     with monkeypatch.context() as patch:  # A clock that takes a second for each look at it.
         clock = types.SimpleNamespace(monotonic=itertools.count(1e9).__next__)
         patch.setattr(prove, "time", clock)
+        patch.setattr(any_length, "time", clock)
         while not results or results[-1]["verdict"] == "undecided":
             results.append(arith_jax.load_run(adder).certify(seconds=20))
     settled = [result["views_settled"] for result in results]
@@ -330,7 +331,7 @@ def test_other_models_are_refused_with_the_reason(overrides, cause):
 
 def test_the_command_refuses_what_it_cannot_cover(tutor, refused):
     stored = ROOT / "tests" / "fixtures"
-    assert "scheme absolute" in refused("certify", f"--workdir={stored / 'run_v1'}")
+    assert "attention may be applied once" in refused("certify", f"--workdir={stored / 'run_v1'}")
     assert "from scratch" in refused("certify", f"--workdir={stored / 'endpoint_v1'}")
     assert "above 0" in refused("certify", f"--workdir={tutor}", "--seconds=0")
     with pytest.raises(arith_jax.InputError, match="activations"):

@@ -27,13 +27,22 @@ def _verdict(result: dict[str, Any]) -> list[str]:
             f"  It answers {result['answer']}, and the truth is {result['true_answer']}.",
         ]
     if result["verdict"] == "proved":
-        return [
-            f"Proved: {model} is right at every length.",
+        leads = (
             f"  In all {result['views']:,} views, the right token leads by at least "
             f"{result['least_margin']:.2f} logits. The allowance for rounding is "
-            f"{result['allowance']}.",
+            f"{result['allowance']:.2g}."
+        )
+        longest = result["longest_as_run"]
+        if pairs := result["pairs"]:
+            return [
+                f"Proved: {model} is right on all {pairs:,} pairs of up to {longest} digits.",
+                leads,
+            ]
+        return [
+            f"Proved: {model} is right at every length.",
+            leads,
             "  That covers the weights in exact arithmetic at any length, and the program as it "
-            f"runs up to its limit of {result['longest_as_run']:,} symbols.",
+            f"runs up to its limit of {longest:,} symbols.",
         ]
     lines = [f"Undecided, for {model}. {result['reason']}"]
     if result["views"]:

@@ -1,1 +1,1 @@
-"""Proves a model right at every length, or finds a problem that it gets wrong."""
+"""Proves a model right on every problem, or finds one that it gets wrong."""

@@ -13,7 +13,7 @@ from arith_jax.nn.layers import ACTIVATIONS
 from arith_jax.nn.shapes import ModelShape, Style
 from arith_jax.types import Params
 
-_TURNING_POINTS = {"gelu": 1.4185040, "exact_gelu": 2**0.5, "relu": 1.0}
+TURNING_POINTS = {"gelu": 1.4185040, "exact_gelu": 2**0.5, "relu": 1.0, "silu": 2.3993573}
 """An activation's slope is monotonic, except that it may turn here and at the negative of this."""
 
 
@@ -28,7 +28,7 @@ class Ranges(NamedTuple):
 
 def has_bounds(style: Style) -> bool:
     normed = style.norm != "none" and style.norm_position == "before"
-    return normed and not style.gated and style.activation in _TURNING_POINTS
+    return normed and not style.gated and style.activation in TURNING_POINTS
 
 
 def least_margins(shape: ModelShape, params: Params, ranges: Ranges, right: jax.Array) -> jax.Array:
@@ -98,7 +98,7 @@ def _greatest_mean(low: jax.Array, high: jax.Array, values_KxHxExB: jax.Array) -
 
 def _slopes(name: str, x: jax.Array, radius: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The centre and radius of an activation's slope, within `radius` of `x`."""
-    low, high, turn = x - radius, x + radius, _TURNING_POINTS[name]
+    low, high, turn = x - radius, x + radius, TURNING_POINTS[name]
 
     def slope(at: jax.Array) -> jax.Array:
         return jax.jvp(ACTIVATIONS[name], (at,), (jnp.ones_like(at),))[1]

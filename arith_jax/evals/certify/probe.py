@@ -17,6 +17,14 @@ from arith_jax.types import Params
 _VECTORS = "resid_pre", "attention/queries", "attention/keys", "attention/values"
 
 
+def margins_of(logits: jax.Array, right: jax.Array) -> jax.Array:
+    """Returns the right token's logit less the largest other, or -inf if any is not finite."""
+    is_right = jax.nn.one_hot(right, len(logits), dtype=bool, axis=0)
+    others = jnp.where(is_right, -jnp.inf, logits).max(axis=0)
+    margins = jnp.where(is_right, logits, 0).sum(axis=0) - others
+    return jnp.where(jnp.isfinite(logits).all(axis=0), margins, -jnp.inf)
+
+
 class Probe:
     """Reads a model's internals for the proof, from any worker. Examples are on the first axis."""
 
@@ -71,10 +79,7 @@ class Probe:
 
     def _margins(self, params: Params, views: jax.Array) -> jax.Array:
         logits_VxB = self._apply(self._experiment.model(), params, views[:-1])[:, 0]
-        right_VxB = jnp.arange(len(logits_VxB))[:, None] == views[-1]
-        others_B = jnp.where(right_VxB, -jnp.inf, logits_VxB).max(axis=0)
-        margins_B = jnp.where(right_VxB, logits_VxB, 0).sum(axis=0) - others_B
-        return jnp.where(jnp.isfinite(logits_VxB).all(axis=0), margins_B, -jnp.inf)
+        return margins_of(logits_VxB, views[-1])
 
     def _vectors(self, params: Params, tokens_LxB: jax.Array) -> jax.Array:
         block, found = f"block_{self._experiment.shape.depth - 1}", {}

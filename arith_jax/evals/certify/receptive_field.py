@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from arith_jax.errors import InputError
+from arith_jax.evals.certify.coverage import refusal_of_model
 from arith_jax.evals.certify.graph import AFTER, BEFORE, Graph, Ids, Move
 from arith_jax.experiment import Experiment
 from arith_jax.formats.automaton import Step
-from arith_jax.models.attention import Attention
 
 _BY_DISTANCE = "none", "alibi", "rope", "t5", "deberta"
-_BY_CONTENT = "cope", "forgetting", "stick_breaking", "path"
 _MAX_TOKENS = 64
 
 
@@ -91,7 +90,7 @@ class ColumnField(ReceptiveField):
 
 
 def receptive_field_of(experiment: Experiment) -> ReceptiveField:
-    if reason := _refusal(experiment):
+    if reason := refusal_of_model(experiment) or _refusal(experiment):
         raise InputError(f"This run cannot be certified: {reason}.")
     automaton = experiment.format.automaton
     assert automaton is not None
@@ -107,21 +106,8 @@ def _seen(experiment: Experiment) -> int:
 def _refusal(experiment: Experiment) -> str | None:
     config, shape, automaton = experiment.config, experiment.shape, experiment.format.automaton
     model = config.model
-    pieces = config.task, config.format.name, model.position, model.block
-    if not experiment.source.has_weights or experiment.source.pretrained or config.few_shot:
-        return "only models that were trained from scratch are covered"
-    if own := [name for name in pieces if ":" in name]:
-        return f"nothing is known of what the code of {own[0]} does"
-    if set(experiment.mixers) != {Attention}:
-        return f"the state of its mixer, {model.mixer}, depends on the whole text"
     if model.qk_norm or shape.heads * shape.head_width != shape.width:
         return "the bounds cover neither model.qk_norm nor heads that do not add up to the width"
-    if model.position in _BY_CONTENT:
-        return f"with the scheme {model.position}, one key's weight depends on the other tokens"
-    if model.architecture != "decoder":
-        return "an encoder-decoder sees its whole prompt at every step"
-    if model.dtype != "float32":
-        return f"the allowance for rounding is for float32, and its model.dtype is {model.dtype}"
     if model.position == "column":
         if shape.depth > 1 or shape.window:
             return "a `column` model must have one layer, no loops and no window"

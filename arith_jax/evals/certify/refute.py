@@ -1,6 +1,7 @@
 """From a doubtful view to a short problem on which free generation goes wrong."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -23,26 +24,27 @@ def wrong_problem(
     guesses = [automaton.problems(field.path_through(view), rng) for view in views]
     for count in (_FIRST_GUESSES, _MAX_GUESSES // len(views)):
         problems = (x for own in guesses for x in itertools.islice(own, count))
-        if found := _shortest_wrong(model, problems):
-            return _shortened(model, found)
+        if found := shortest_wrong(model, problems):
+            return shortened(model, found)
     return None
 
 
-def _shortened(model: Model, problem: Problem) -> Problem:
+def shortened(model: Model, problem: Problem, longest: float = math.inf) -> Problem:
     """Drops symbols while it stays wrong, and then tries the shortest problems in order."""
     task = model.experiment.task
-    while shorter := _shortest_wrong(model, _with_symbols_dropped(task, problem)):
+    while shorter := shortest_wrong(model, _with_symbols_dropped(task, problem)):
         problem = shorter
     remaining = _MAX_TRIED_IN_ORDER
     for size in range(task.operand_count, _size(problem)):
-        problems = list(itertools.islice(_of_size(task, size), remaining))
-        if shorter := _shortest_wrong(model, problems):
+        problems = list(itertools.islice(_of_size(task, size, longest), remaining))
+        if shorter := shortest_wrong(model, problems):
             return shorter
         remaining -= len(problems)
     return problem
 
 
-def _shortest_wrong(model: Model, problems: Iterable[Problem]) -> Problem | None:
+def shortest_wrong(model: Model, problems: Iterable[Problem]) -> Problem | None:
+    """Generates the problems' answers, and returns the shortest problem whose answer is wrong."""
     ordered = sorted(set(problems), key=lambda problem: (_size(problem), problem))
     pairs = zip(ordered, model.complete(ordered), strict=True)
     return next((problem for problem, done in pairs if not done.correct), None)
@@ -66,9 +68,11 @@ def _with_symbols_dropped(task: Task, problem: Problem) -> Iterator[Problem]:
                 yield shorter
 
 
-def _of_size(task: Task, size: int) -> Iterator[Problem]:
-    """Yields every problem with this many symbols in all."""
+def _of_size(task: Task, size: int, longest: float) -> Iterator[Problem]:
+    """Yields every problem with this many symbols in all, and no operand longer than `longest`."""
     for cuts in itertools.combinations(range(1, size), task.operand_count - 1):
+        if max(np.diff((0, *cuts, size))) > longest:
+            continue
         for symbols in itertools.product(task.symbols, repeat=size):
             operands = tuple(symbols[a:b] for a, b in itertools.pairwise((0, *cuts, size)))
             if not task.writes_numbers or operands == tuple(map(number, operands)):

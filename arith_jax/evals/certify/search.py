@@ -17,7 +17,7 @@ from arith_jax.types import Params
 
 ALLOWANCE = 0.01
 """For rounding. A view is right only if its margin, in logits, is greater."""
-_MIN_BOUND = 0.5
+MIN_BOUND = 0.5
 """A bound settles its views if it is above this. It has rounding of its own, so it needs room."""
 _KEPT_DOUBTS = 64
 _ORDER = 1
@@ -115,7 +115,7 @@ class Search:
         least = math.inf
         while free and open_SxN.size:
             bounds_N = self.bounds(tables.over(free).ranges(open_SxN), product, device)
-            settled_N = bounds_N > _MIN_BOUND
+            settled_N = bounds_N > MIN_BOUND
             least = float(bounds_N.min(where=settled_N, initial=least))
             slot = free.pop(0)
             open_SxN = np.repeat(open_SxN[:, ~settled_N], sizes[slot], axis=1)
