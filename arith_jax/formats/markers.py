@@ -28,6 +28,12 @@ class Marked(Format):
         self._longest: int = inner.options.max_length
         self._alphabet = _letters(self._longest + self._extra(self._longest), inner.vocabulary)
         self._markers = dict.fromkeys([*self._alphabet, *[_UNSEEN] * (self._kind == "random")])
+        padded = inner.options.name == "template" and "pad(" in inner.options.template
+        if padded and (self._kind != "ordered" or inner.options.operand_digits > self._longest):
+            raise InputError(
+                "Markers on the columns of pad() need format.markers=ordered, and a "
+                "format.max_length of at least format.operand_digits."
+            )
         ones = [1] * inner.task.operand_count
         probe = inner.render(inner.task.draw(np.random.RandomState(0), ones, 0.0))
         if not any(span.columns for span in probe) or inner.environment.replies:
