@@ -108,3 +108,16 @@ def test_a_diverging_run_stops_and_keeps_its_checkpoint(tmp_path):
     with pytest.raises(arith_jax.InputError, match="loss became nan"):
         train(tmp_path, **{"optimizer.learning_rate": 1e30})
     assert arith_jax.load_run(tmp_path).step == 0
+
+
+def test_mean_loss_averages_every_step_since_the_last_row_across_a_resume(tmp_path):
+    def rows(name, steps, every):
+        keys = SMALL | {"steps": steps, "eval_every": every, "optimizer.schedule": "constant"}
+        arith_jax.train_run("equivalence_add", tmp_path / name, keys | {"data.train_size": 99})
+        return arith_jax.load_results(tmp_path / name)["metrics"]
+
+    losses = [row["loss"] for row in rows("each", 7, 1)[1:]]
+    rows("few", 4, 3)
+    means = [row["mean_loss"] for row in rows("few", 7, 3)]
+    expected = (np.mean(losses[start : start + 3]) for start in (0, 3, 6))
+    assert means == [None, *map(pytest.approx, expected)]

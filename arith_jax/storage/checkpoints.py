@@ -23,7 +23,7 @@ from arith_jax.runtime.progress import say
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
 
-_CHECKSUMS = "checksums.json"
+_CHECKSUMS, _NOTES = "checksums.json", "notes.json"
 _UPLOADING = "uploading"
 _OVERHEAD_BYTES = 2**15
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -39,12 +39,14 @@ def saved_steps(directory: Path) -> list[int]:
     return sorted(int(entry.name) for entry in named if not (entry / _UPLOADING).exists())
 
 
-def save(directory: Path, step: int, **items: Any) -> None:
-    """A damaged checkpoint of the same step is kept under another name."""
+def save(directory: Path, step: int, notes: dict[str, Any] | None = None, **items: Any) -> None:
+    """Writes trees of arrays and any notes. A damaged checkpoint of this step is kept aside."""
     target = directory / str(step)
     with _staging(target) as staged:
         _require_disk_space(staged, target, items)
         _write(staged, target, items)
+        if notes:
+            files.write_json(staged / _NOTES, notes)
         sums = {str(x.relative_to(staged)): _checksum(x) for x in paths.files_below(staged)}
         files.write_json(staged / _CHECKSUMS, {"crc32": sums})
         if (target / _UPLOADING).exists():
@@ -84,6 +86,11 @@ def restore(directory: Path, step: int, **like: Any) -> dict[str, Any]:
     if jax.tree.map(np.shape, restored) != jax.tree.map(np.shape, targets):
         raise InputError(f"The checkpoint {source} does not fit the model in this run's config.")
     return restored
+
+
+def read_notes(directory: Path, step: int) -> dict[str, Any]:
+    """Returns the notes that were saved with a checkpoint, if any."""
+    return files.read_if_whole(directory / str(step) / _NOTES) or {}
 
 
 def restore_newest(directory: Path, **like: Any) -> tuple[int, dict[str, Any]] | None:

@@ -14,7 +14,7 @@ from arith_jax.nn.layers import Dropout
 from arith_jax.runtime import backend, devices, mesh, profiling
 from arith_jax.training.feeds import Feed
 from arith_jax.training.state import Optimizer, TrainState
-from arith_jax.training.step import Health, Inputs, Step
+from arith_jax.training.step import Counters, Health, Inputs, Step
 
 
 class Dispatcher:
@@ -57,16 +57,17 @@ class Dispatcher:
         return [self._compiled(inputs, bucket) for bucket in buckets.tolist()]
 
     def advance(
-        self, placed: TrainState, starts: Sequence[int], count: int
+        self, placed: TrainState, starts: Sequence[int], count: int, loss_sums: Sequence[float] = ()
     ) -> tuple[TrainState, list[Health]]:
-        """Makes `count` steps, each run from its start. It may use up `placed`."""
+        """Makes `count` steps, from each run's start and sum of losses. It may spend `placed`."""
         size, programs = self._feeds[0].block_steps, self.prepare(starts, count)
         inputs = self._loaded(tuple(start // size for start in starts))[1]
-        step = self._mesh.place(np.array(starts, np.int32))
+        sums = np.array(loss_sums or [0] * len(starts), np.float32)
+        counters = self._mesh.place(map(Counters, np.array(starts, np.int32), sums))
         compiled = [x.result() for x in programs]
         with profiling.traced("training"):
             for program in compiled:
-                placed, step, health = program(np.int32(count), placed, inputs, step)
+                placed, counters, health = program(np.int32(count), placed, inputs, counters)
             for feed, start in zip(self._feeds, starts, strict=True):
                 feed.block((start + count) // size)  # It is made while the devices work.
             return placed, self._mesh.fetch(health)
@@ -75,7 +76,8 @@ class Dispatcher:
         """Returns the program for batches of one of the feed's shapes, or with None for any."""
         like = inputs or self._inputs([0] * len(self._feeds))[0]
         step = Step(self._experiment, self._optimizer, self._feeds[0], max(self._rates), bucket)
-        return self._mesh.program(step.repeated, self._optimizer.abstract, like, np.int32(0))
+        counters = Counters(np.int32(0), np.float32(0))
+        return self._mesh.program(step.repeated, self._optimizer.abstract, like, counters)
 
     def _compiled(self, inputs: Inputs, bucket: int | None) -> Future[Callable[..., Any]]:
         # Fresh data may bring a longer text than any before.

@@ -60,7 +60,8 @@ def _train_to_the_end(
                 min(x.steps_to_next_record, dispatcher.max_steps(x.step)) for x in active.values()
             )
             count, started = min(stride, *limits), time.perf_counter()
-            placed, healths = dispatcher.advance(placed, [run.step for run in runs], count)
+            starts, sums = [x.step for x in runs], [x.open_losses[0] for x in runs]
+            placed, healths = dispatcher.advance(placed, starts, count, sums)
             fitting = int(seconds * count / (time.perf_counter() - started))
             states = functools.cache(functools.partial(dispatcher.fetch, placed))
 

@@ -52,6 +52,8 @@ class RunState:
     """The state, before the devices take it and after the run's last step."""
     gradient_norm: float | None = None
     learning_rate: float | None = None
+    losses: tuple[float, int] = 0.0, 0
+    """The sum of the losses that the next row averages, and their number."""
     row: dict[str, Any] = dataclasses.field(default_factory=dict)
     """The latest measurement."""
     result: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -75,6 +77,15 @@ class RunState:
     @property
     def due_to_measure(self) -> bool:
         return is_measured(self.experiment.config, self.step)
+
+    @property
+    def open_losses(self) -> tuple[float, int]:
+        """Returns the `losses` that the next step adds to: none after a regular measurement.
+
+        The extra row at a run's end closes nothing, since a longer run would not have it.
+        """
+        closed = self.step and next_measurement(self.experiment.config, self.step - 1) == self.step
+        return (0.0, 0) if closed else self.losses
 
     @functools.cached_property
     def _watch(self) -> Watch:
@@ -119,7 +130,10 @@ class RunState:
                 require_same_code(self.experiment, self.run)
                 if self._teacher:
                     self._teacher.resume(step)
-            loss = items["training"].pop("loss")
+            # A checkpoint without this note leaves its next row's mean unknown.
+            notes = checkpoints.read_notes(self.run.checkpoints, step)
+            total, count = notes.get("losses", ("nan" if step else 0, 0))
+            self.losses, loss = (float(total), count), items["training"].pop("loss")
             self.held = TrainState(items["params"], items["training"], loss)
             return
         require_same_code(self.experiment, self.run)
@@ -154,6 +168,7 @@ class RunState:
 
     def count_steps(self, count: int, health: Health) -> None:
         """Records a dispatch, and raises `InputError` if training has diverged."""
+        self.losses = float(health.loss_sum), self.open_losses[1] + count
         self.step, self.gradient_norm = self.step + count, float(health.gradient_norm)
         self.learning_rate = float(health.learning_rate)
         if not health.finite:
@@ -173,6 +188,8 @@ class RunState:
             scores |= self.early_stop.measure(predictor)
         if self._teacher:
             scores |= self._teacher.measure(self.step, predictor)
+        total, count = self.losses
+        scores["mean_loss"] = total / count if count and math.isfinite(total) else None
         self.row = {"step": self.step, "loss": float(state.loss) if self.step else None, **scores}
         hosts.on_lead(lambda: self.run.append_metrics(self.row))
         if self.on_metrics and hosts.leads():
@@ -182,7 +199,9 @@ class RunState:
         """Writes a checkpoint. That of the last step is also kept for `finish`."""
         if self.at_end:
             self.held = state
-        hosts.on_lead(lambda: checkpoints.save(self.run.checkpoints, self.step, **_items(state)))
+        notes = {"losses": [repr(self.losses[0]), self.losses[1]]}  # JSON has no NaN.
+        items = _items(state)
+        hosts.on_lead(lambda: checkpoints.save(self.run.checkpoints, self.step, notes, **items))
 
     def finish(self, predictor: Predictor, started: float, group: int) -> None:
         """Scores the whole splits, runs the final tests and stores the result."""

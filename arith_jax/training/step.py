@@ -41,6 +41,13 @@ class Inputs(NamedTuple):
     """The optimizer's keys in which the runs differ."""
 
 
+class Counters(NamedTuple):
+    """Holds what each step adds to. Added on the device, the sum is alike however steps are cut."""
+
+    step: Any
+    loss_sum: Any
+
+
 class Health(NamedTuple):
     """Holds all that the host needs to know after most dispatches."""
 
@@ -50,6 +57,7 @@ class Health(NamedTuple):
     learning_rate: Any
     finite: Any
     """Whether the loss and every weight are."""
+    loss_sum: Any
 
 
 class DeviceBatch(NamedTuple):
@@ -86,17 +94,22 @@ class Step:
         return state, optax.tree.norm(gradient)
 
     def repeated(
-        self, count: jax.Array, state: TrainState, inputs: Inputs, start: jax.Array
-    ) -> tuple[TrainState, jax.Array, Health]:
-        """Makes `count` steps on a CPU, and one on an accelerator. Also gives the step reached."""
+        self, count: jax.Array, state: TrainState, inputs: Inputs, start: Counters
+    ) -> tuple[TrainState, Counters, Health]:
+        """Makes `count` steps on a CPU, and one on an accelerator."""
         made = count if backend.on_cpu() else 1
-        state, norm = jax.lax.fori_loop(
-            0, made, lambda n, last: self(last[0], inputs, start + n), (state, jnp.float32(0))
-        )
+
+        def one_more(n: jax.Array, last: tuple[TrainState, jax.Array, jax.Array]) -> Any:
+            state, norm = self(last[0], inputs, start.step + n)
+            return state, norm, last[2] + state.loss
+
+        first = state, jnp.float32(0), start.loss_sum
+        state, norm, loss_sum = jax.lax.fori_loop(0, made, one_more, first)
         finite = [jnp.isfinite(x).all() for x in jax.tree.leaves((state.params, state.loss))]
         rates = schedule(self._hyperparameters(inputs), self.experiment.config.steps)
-        rate = jnp.float32(rates(start + made - 1))
-        return state, start + made, Health(state.loss, norm, rate, jnp.stack(finite).all())
+        rate = jnp.float32(rates(start.step + made - 1))
+        health = Health(state.loss, norm, rate, jnp.stack(finite).all(), loss_sum)
+        return state, Counters(start.step + made, loss_sum), health
 
     def _draw(self, inputs: Inputs, index: jax.Array) -> DeviceBatch:
         """Returns this device's share of the step's batch."""
