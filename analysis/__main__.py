@@ -11,9 +11,10 @@ from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill
 from analysis.xu_claims import RECIPE
 from arith_jax.plots.curves import learning_figures, split_figures
+from arith_jax.plots.groups import labelled
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lattice import draw_lattice
-from arith_jax.plots.lengths import length_figures
+from arith_jax.plots.lengths import length_figure
 from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.probs import distance_figure, probabilities_figure
 from arith_jax.plots.representations import representations_figure
@@ -26,41 +27,40 @@ FIGURES = ROOT / "docs" / "figures"
 
 
 def _by_length(preset: str) -> Iterable[Figure]:
-    return length_figures(chosen_panels(swept(preset)))
+    return [length_figure(*chosen_panels(swept(preset)))]
 
 
 def _splits() -> Iterable[Figure]:
     adder = one_of("equivalence_conditions", RECIPE)
     settings = adder, *swept("equivalence_mul_dropout"), *swept("equivalence_mul")
-    return split_figures([named_by(x, "task", "data.digits") for x in settings])
+    return split_figures(labelled([named_by(x, "task", "data.digits") for x in settings]), 2)
 
 
 def main() -> None:
     for name in [*LATTICES, "multiply", "multiply_3_seed4"]:
         result = RESULTS / "lattice" / f"{name}.json"
         cells = files.read_arrays(result.with_suffix(".npz"))
-        draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png")
-    locating = swept("locating")
+        draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png", columns=2)
     drawn: dict[str, Iterable[Figure]] = {
-        "schemes": length_figures(scheme_tables.panels()),
+        "schemes": [length_figure(*scheme_tables.panels()[:2])],
         "column_add": _by_length("column_add"),
         "locating_lengths": _by_length("locating"),
-        "locating_repetition": repetition_figures(locating),
-        "fine_tune": repetition_figures(swept("fine_tune")),
+        "locating_repetition": repetition_figures(labelled(swept("locating")), 3),
+        "fine_tune": repetition_figures(labelled(swept("fine_tune")), 3),
         "methods": _by_length("compare_methods"),
         "splits": _splits(),
-        "scale": learning_figures(swept("equivalence_scale"), "rule_agreement"),
-        "conditions": split_figures(swept("equivalence_conditions")),
-        "rounds": rounds_figures(round_tables.methods()),
+        "scale": learning_figures(chosen_panels(swept("equivalence_scale")), "rule_agreement"),
+        "conditions": split_figures(labelled(swept("equivalence_conditions")), 2),
+        "rounds": rounds_figures(labelled(round_tables.methods()), 3),
         "rewards": [round_tables.rewards_figure()],
         "grokking": [grokking_figure()],
         "distances": [distance_figure(read_result("distances/model_s2"))],
         **{
-            f"probs_{x}": [probabilities_figure(read_result(f"probs/{x}"))]
+            f"probs_{x}": [probabilities_figure(read_result(f"probs/{x}"), 2)]
             for x in ("model_s2", "multiply_3")
         },
         **{
-            f"repr_{x}": [representations_figure(read_result(f"repr/{x}"))]
+            f"repr_{x}": [representations_figure(read_result(f"repr/{x}"), 2)]
             for x in ("authors", "multiply_3")
         },
     }

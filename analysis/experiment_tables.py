@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from analysis.common import markdown_table, read_result
 from arith_jax.plots.percent import percent
-from arith_jax.plots.style import COLOURS, grid
+from arith_jax.plots.style import COLOURS, captioned, grid, styled
 
 _HIGH = 0.95
 
@@ -48,8 +48,9 @@ def _first_high(metrics: list[dict[str, float]], key: str) -> object:
     return next((row["step"] for row in metrics if row[key] >= _HIGH), "never")
 
 
+@styled
 def grokking_figure() -> Figure:
-    figure, (axes,) = grid(1, 1, (5.5, 1))
+    figure, (axes,) = grid(1, 1.5)
     for run in read_result("experiments/grokking")["runs"]:
         rows = run["metrics"][1:]
         for key, colour, line in (
@@ -58,9 +59,9 @@ def grokking_figure() -> Figure:
         ):
             axes.plot([x["step"] for x in rows], [x[key] for x in rows], line, c=colour)
     axes.legend(["train", "test"], frameon=False)
-    axes.set(xscale="log", xlabel="step, on a log scale", ylabel="exact match", title="Sums mod 53")
+    axes.set(xscale="log", xlabel="step, on a log scale", ylabel="exact match")
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    return figure
+    return captioned(figure, "Sums mod 53")
 
 
 def imported() -> str:

@@ -3,7 +3,8 @@
 from analysis.common import each, markdown_table, read_result, swept
 from arith_jax.plots.groups import FIT, Setting, grouped
 from arith_jax.plots.panels import Panel, chosen_panels
-from arith_jax.report.ranking import as_markdown, ranked_tables
+from arith_jax.report.markup import as_markdown
+from arith_jax.report.ranking import overview, ranked_tables
 
 _NAME = "model.position", "model.mixer"
 
@@ -13,6 +14,12 @@ def panels() -> list[Panel]:
 
 
 def schemes() -> str:
+    table = overview(panels(), None, "")
+    assert table is not None
+    return as_markdown(table)
+
+
+def schemes_by_length() -> str:
     return "\n".join(map(as_markdown, ranked_tables(panels())))
 
 
@@ -55,4 +62,4 @@ def offsets() -> str:
     return markdown_table(["Scheme", "At the tests' offset", "Eight rows on"], rows)
 
 
-TABLES = [offsets, schemes, small_scales]
+TABLES = [offsets, schemes, schemes_by_length, small_scales]

@@ -1,15 +1,21 @@
-"""The figure and the ranked tables by length, on made-up scores."""
+"""The figures and the ranked tables by length, on made-up scores."""
+
+import re
+import shutil
+import subprocess
 
 import pytest
 
 from arith_jax import InputError
 from arith_jax.plots.curves import learning_figures
-from arith_jax.plots.groups import settings_of
+from arith_jax.plots.groups import labelled, settings_of
 from arith_jax.plots.heat import repetition_figures
-from arith_jax.plots.lengths import length_figures
-from arith_jax.plots.panels import chosen_panels, panels_of
+from arith_jax.plots.lengths import length_figure
+from arith_jax.plots.panels import chosen_panels
+from arith_jax.plots.style import save
 from arith_jax.positions.registry import POSITIONS
-from arith_jax.report.ranking import as_latex, as_markdown, ranked_tables
+from arith_jax.report.markup import Bold, as_latex, as_markdown
+from arith_jax.report.ranking import overview, ranked_tables
 
 
 def summary(seed, shares, fit=1.0, **settings):
@@ -49,17 +55,90 @@ def names(panels):
     return {panel.title: list(panel.lines) for panel in panels}
 
 
-def test_the_table_ranks_by_reach_and_counts_seeds_that_did_not_fit():
+def test_the_table_ranks_by_the_mean_beyond_and_sets_seeds_that_did_not_fit_apart():
     (table,) = ranked_tables(chosen_panels(SCHEMES))
-    assert table.header == ["Setting", "Seeds that fit", "Reach", "4", "9"]
+    assert table.header == ["Setting", "Seeds", "In range", "Beyond", "Reach", "4", "9"]
     assert table.rows == [
-        ["rope", "1 of 1", "9", "100", "99.9"],
-        ["t5", "2 of 3", "4", "95.0 ± 7.1", "30.0 ± 28.3"],
-        ["alibi", "1 of 1", "none", "90.0", "0.0"],
-        ["none", "0 of 2", "did not fit", "", ""],
+        ["rope", "1 of 1", "100", "99.9", "9", "100", "99.9"],
+        ["t5", "2 of 3", "97.5", "62.5 ± 17.7", "4", "95.0 ± 7.1", "30.0 ± 28.3"],
+        ["alibi", "1 of 1", "100", "45.0", "none", "90.0", "0.0"],
     ]
-    assert "| t5 | 2 of 3 | 4 | 95.0 ± 7.1 | 30.0 ± 28.3 |" in as_markdown(table)
-    assert r"t5 & 2 of 3 & 4 & 95.0 $\pm$ 7.1 & 30.0 $\pm$ 28.3 \\" in as_latex(table)
+    assert table.apart == [
+        ["none‡", "2 of 2", "72.4", "100 ± 0.0", "9", "100 ± 0.0", "100 ± 0.0"],
+        ["t5‡", "1 of 3", "20.0", "0.0", "none", "0.0", "0.0"],
+    ]
+    assert "| rope | 1 of 1 | 100 | **99.9** | 9 |" in as_markdown(table)
+    assert r"t5 & 2 of 3 & 97.5 & 62.5 $\pm$ 17.7 & 4 &" in as_latex(table)
+
+
+def test_a_longer_reach_does_not_outrank_a_higher_mean():
+    settings = settings_of([*scheme("t5", (1, 1, 0)), *scheme("rope", (1, 0.75, 0.75))])
+    (table,) = ranked_tables(chosen_panels(settings))
+    assert [(x[0], x[3], x[4]) for x in table.rows] == [
+        ("rope", "75.0", "none"),
+        ("t5", "50.0", "4"),
+    ]
+
+
+def test_settings_are_compared_on_the_same_lengths_beyond_all_training():
+    runs = [summary(0, [1, 0.2], **{"data.digits": 4}), summary(0, [0.4, 0.3])]
+    runs[0]["cells"].append({"length": 5, "alpha": 0.1, "accuracy": 1})
+    (table,) = ranked_tables(chosen_panels(settings_of(runs)))
+    assert [(x[0], x[3]) for x in table.rows] == [("digits=3", "30.0"), ("digits=4", "20.0")]
+    assert "mean over length 9." in table.note
+
+
+def test_the_user_sets_the_threshold_and_the_names():
+    def table(**options):
+        runs = [run | options for setting in SCHEMES for run in setting.runs]
+        return ranked_tables(chosen_panels(settings_of(runs)))[0]
+
+    lenient = table(threshold=0.9, names={"rope": "RoPE"})
+    assert [(x[0], x[4]) for x in lenient.rows] == [
+        *(("none", "9"), ("RoPE", "9"), ("t5", "4"), ("alibi", "4"))
+    ]
+    with pytest.raises(InputError, match="two settings"):
+        table(names={"rope": "t5"})
+
+
+def across_tasks():
+    shares = {"copy": {"rope": 0.2, "t5": 0.6, "none": 1}, "add": {"rope": 0.9, "none": 0.1}}
+    return chosen_panels(
+        settings_of(
+            summary(0, [x, x], 0.5 if name == "none" else 1, task=task, **{"model.position": name})
+            for task, own in shares.items()
+            for name, x in own.items()
+        )
+    )
+
+
+def test_one_table_has_a_column_for_each_task_and_the_best_that_fit_in_bold():
+    table = overview(across_tasks(), "Mine, at 50%", "tab:mine")
+    assert table.header == ["Setting", "copy", "add"]
+    assert table.rows == [["rope", "20.0 (1)", "90.0 (1)"], ["t5", "60.0 (1)", ""]]
+    assert table.apart == [["none", "100 (1)‡", "10.0 (1)‡"]]
+    bold = [x for row in (*table.rows, *table.apart) for x in row if isinstance(x, Bold)]
+    assert bold == ["90.0 (1)", "60.0 (1)"]
+    latex = as_latex(table)
+    assert r"\caption{Mine, at 50\%. Exact match in percent, averaged over lengths 4, 9" in latex
+    assert r"\label{tab:mine}" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles_within_a_column(tmp_path):
+    name = "[a_b|\\input{x}<i>%#&~^$ é \N{GREEK SMALL LETTER ALPHA}"
+    panels = chosen_panels(settings_of([*scheme(name, (1, 1, 1)), *SCHEMES[1].runs]))
+    tables = [overview(panels, name, "tab:a"), *ranked_tables(panels)]
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}"
+        + "".join(map(as_latex, tables))
+        + r"\end{document}",
+        "utf-8",
+    )
+    command = "pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "paper.tex"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout
+    assert b"Overfull" not in done.stdout
 
 
 def test_a_users_name_stays_text_in_markdown_and_latex():
@@ -69,42 +148,83 @@ def test_a_users_name_stays_text_in_markdown_and_latex():
     assert escaped in as_latex(table)
 
 
+def legend_of(figure):
+    """The colour and marker beside each name."""
+    legends = [axes.get_legend() for axes in figure.axes]
+    return {
+        text.get_text(): (line.get_color(), line.get_marker())
+        for legend in legends
+        for text, line in zip(legend.texts, legend.legend_handles, strict=True)
+    }
+
+
 def test_the_figure_overlays_the_means_and_bands_of_the_seeds_that_fit():
-    (figure,) = length_figures(chosen_panels(SCHEMES))
+    figure = length_figure(*chosen_panels(SCHEMES))
     (axes,) = figure.axes
     means = [list(line.get_ydata()) for line in axes.lines]
-    assert means == [[1, 0.9999], [0.95, 0.3], [0.9, 0], []]
+    assert means == [[1, 0.9999], [0.95, 0.3], [0.9, 0], [1, 1]]
     band = {tuple(point) for point in axes.collections[1].get_paths()[0].vertices}
     assert band == {(4, 0.9), (4, 1), (9, 0.1), (9, 0.5)}
-    assert [text.get_text() for text in axes.get_legend().texts] == [
-        *("rope", "t5 (1 of 3 did not fit)", "alibi", "none (2 of 2 did not fit)")
-    ]
+    assert list(legend_of(figure)) == ["rope", "t5 (2/3)", "alibi", "none ‡"]
     assert axes.patches[0].get_x() + axes.patches[0].get_width() == pytest.approx(3)
-    assert "log" in axes.get_xlabel()
 
 
-def test_all_schemes_can_be_told_apart_without_colour():
-    (figure,) = length_figures(chosen_panels(grid_of(POSITIONS)))
-    for axes in figure.axes:
-        assert len({line.get_marker() for line in axes.lines}) == len(POSITIONS)
+def test_an_axis_is_logarithmic_only_over_a_wide_range():
+    run = summary(0, [1, 1])
+    for length, loss, scale in ((80, 0.1, "linear"), (100, 0.01, "log")):
+        run["cells"][1]["length"] = length
+        run["metrics"] = [{"step": 1, "mean_loss": 1}, {"step": 2, "mean_loss": loss, "loss": 7}]
+        panels = chosen_panels(settings_of([run]))
+        (axes,), (figure,) = length_figure(*panels).axes, learning_figures(panels, "mean_loss")
+        assert (axes.get_xscale(), figure.axes[0].get_yscale()) == (scale, scale)
+        assert (
+            ("log" in axes.get_xlabel()) == ("log" in figure.axes[0].get_ylabel()) == (loss < 0.1)
+        )
+        assert list(figure.axes[0].lines[-1].get_ydata()) == [1, loss]
+
+
+def test_all_schemes_can_be_told_apart_without_colour_and_few_share_an_axes():
+    figure = length_figure(chosen_panels(grid_of(POSITIONS))[0])
+    assert len({marker for _, marker in legend_of(figure).values()}) == len(POSITIONS)
+    assert max(len(axes.get_legend().texts) for axes in figure.axes) <= 5
+
+
+def test_a_setting_keeps_its_look_in_every_figure():
+    panels = across_tasks()
+    figures = [*map(length_figure, panels), *learning_figures(panels, "mean_loss")]
+    looks = {(name.strip(" ‡"), x) for figure in figures for name, x in legend_of(figure).items()}
+    assert len(figures) == 4
+    assert len(looks) == len({x for _, x in looks}) == 3
+
+
+def test_a_pdf_has_a_columns_width_and_no_title(tmp_path, monkeypatch):
+    figure, drawn = length_figure(*chosen_panels(SCHEMES)), []
+    title = figure.texts[0]
+    monkeypatch.setattr(
+        title, "draw", lambda by: drawn.append((type(by).__name__, title.get_visible()))
+    )
+    save(figure, tmp_path / "lengths.png")
+    assert re.search(rb"MediaBox \[ 0 0 234 ", (tmp_path / "lengths.pdf").read_bytes())
+    assert "against length" in title.get_text()
+    assert set(drawn) == {("MixedModeRenderer", False), ("RendererAgg", True)}
 
 
 def test_learning_curves_show_every_seed_and_average_those_that_fit():
-    (figure,) = learning_figures(SCHEMES[1:2], "loss")
+    """These rows have no `mean_loss`, as those of a stored run may not."""
+    (figure,) = learning_figures(chosen_panels(SCHEMES[1:2]), "mean_loss")
     drawn = [(*line.get_ydata(), line.get_linestyle()) for line in figure.axes[0].lines]
     assert drawn == [(1, "-"), (2, "-"), (3, ":"), (1.5, "-")]
-    assert figure.get_suptitle() == "Training loss"
-    assert "log" in figure.get_supylabel()
+    assert figure.texts[0].get_text() == "Training loss: add"
 
 
 def test_one_alpha_gives_no_heat_map():
-    assert list(repetition_figures(SCHEMES)) == []
+    assert list(repetition_figures(labelled(SCHEMES))) == []
 
 
 def test_panels_never_mix_tasks_and_split_by_format_when_crowded():
-    few = names(panels_of(grid_of(["t5"])))
+    few = names(chosen_panels(grid_of(["t5"])))
     assert few == {x: ["markers=none", "markers=random"] for x in ("copy", "add")}
-    assert names(panels_of(grid_of(POSITIONS)))["add, markers=random"] == list(POSITIONS)
+    assert names(chosen_panels(grid_of(POSITIONS)))["add, markers=random"] == list(POSITIONS)
 
 
 def test_keys_choose_what_makes_a_curve_and_what_a_panel():
@@ -126,8 +246,10 @@ def test_self_trained_lengths_and_uses_of_the_truth_are_marked():
     run = summary(0, [1, 0.5]) | {"rounds": [{"uses_truth": "true labels"}]}
     run["cells"][0]["self_trained"] = True
     panels = chosen_panels(settings_of([run]))
-    (table,), (figure,) = ranked_tables(panels), length_figures(panels)
-    assert table.rows == [["absolute (uses the truth: true labels)", "1 of 1", "4", "100†", "50.0"]]
-    assert r"100\dag{} & 50.0" in as_latex(table)
+    (table,), figure = ranked_tables(panels), length_figure(*panels)
+    assert table.rows == [
+        ["absolute (uses the truth: true labels)", "1 of 1", "100", "75.0", "4", "100†", "50.0"]
+    ]
+    assert r"100$^\dagger$ & 50.0" in as_latex(table)
     assert figure.axes[0].collections[1].get_offsets().tolist() == [[4, 1]]
     assert "uses the truth" in figure.axes[0].get_legend().texts[0].get_text()

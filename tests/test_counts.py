@@ -193,7 +193,7 @@ def test_reach_rests_on_every_seed_that_fit():
         return {"settings": {}, "seed": seed, "result": {"id_accuracy": 1.0}, "cells": cells}
 
     (table,) = ranked_tables(chosen_panels(settings_of([run(0, [5, 50]), run(1, [5])])))
-    assert table.rows[0][1:] == ["2 of 2", "5", "100 ± 0.0", "100 (1 of 2)"]
+    assert table.rows[0][1:] == ["2 of 2", "100", "100 ± 0.0", "5", "100 ± 0.0", "100 (1 of 2)"]
 
 
 def test_a_share_near_all_keeps_its_decimals():

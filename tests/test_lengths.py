@@ -17,8 +17,8 @@ from arith_jax.inference.completion import Completion
 from arith_jax.inference.predict import Predictor, _bucket
 from arith_jax.plots.groups import Setting
 from arith_jax.plots.heat import repetition_figures
-from arith_jax.plots.lengths import length_figures
-from arith_jax.plots.panels import panels_of
+from arith_jax.plots.lengths import length_figure
+from arith_jax.plots.panels import chosen_panels
 from arith_jax.tasks import TASKS
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow
 
@@ -142,5 +142,5 @@ def test_every_worst_case_is_scored_and_repeats_add_no_evidence(cli, tmp_path, m
     assert wilson_interval(50, 50, distinct=4) == pytest.approx((0.5101, 1), abs=1e-4)
     cell = {"length": 1, "alpha": 0.1, "accuracy": 1, "distinct": 4}
     thin = [Setting([{"settings": {}, "seed": 0, "cells": [cell, cell | {"alpha": 1}]}])]
-    for (figure,) in (length_figures(panels_of(thin)), repetition_figures(thin)):
-        assert "different" in figure.get_supxlabel()
+    for figure in (length_figure(*chosen_panels(thin)), *repetition_figures({"thin": thin[0]})):
+        assert "different" in figure.texts[-1].get_text()

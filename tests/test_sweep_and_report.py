@@ -166,7 +166,7 @@ def test_a_report_is_self_contained_and_users_text_stays_text(cli, swept, workdi
     assert hostile.name in page.text
     assert "Unfinished runs: 1" in page.text
     assert "Runs that did not fit: " in page.text
-    assert "| rope | 0 of 2 | did not fit |" in (out / "ranking.md").read_text()
+    assert "| rope‡ | 2 of 2 |" in (out / "ranking.md").read_text()
     assert "script" not in dict(page.tags)
     links = [x.get("src") or x["href"] for _, x in page.tags if {"src", "href"} & set(x)]
     assert all(link.startswith(("data:", "#")) for link in links)
@@ -203,3 +203,28 @@ def test_attention_maps_are_labelled_with_their_tokens():
         assert weights.shape == (2, len(queries), len(keys))
         np.testing.assert_allclose(weights.sum(axis=2), 1, atol=1e-5)
         assert np.triu(weights, 1).any() == (not name.startswith("decoder"))
+
+
+def test_results_load_as_the_reports_rows(trained):
+    found, (path, result) = arith_jax.load_results(trained[0]), trained
+    assert list(found) == ["runs", "lengths", "metrics"]
+    (run,) = found["runs"]
+    assert (run["id_accuracy"], run["workdir"]) == (result["id_accuracy"], str(path))
+    assert [row["step"] for row in found["metrics"]] == [0, 100, 200, 300, 400]
+    assert [
+        x["fit"] for t in (0, 1) for x in arith_jax.load_results(path, threshold=t)["runs"]
+    ] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--threshold=90", "from 0 to 1"),
+        ("--name=rope", "OLD=NEW"),
+        ("--name=absolut=Learned", "Did you mean 'absolute'"),
+        ("--label=a}b", "A label has"),
+    ],
+)
+def test_a_report_refuses_bad_options_before_it_writes(refused, trained, tmp_path, flag, cause):
+    assert cause in refused("report", trained[0], f"--out={tmp_path / 'out'}", flag)
+    assert not (tmp_path / "out").exists()

@@ -3,6 +3,8 @@
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
+from arith_jax.errors import InputError, quoted
+from arith_jax.plots.groups import FIT
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -10,12 +12,28 @@ def _define_flags(values: flags.FlagValues) -> None:
     text = "Config keys, between commas, whose values make a {} in the figure by length."
     for name in ("curve", "panel"):
         flags.DEFINE_list(name, [], text.format(name), flag_values=values)
+    text = "The accuracy from which a run has fit, and a length is reached."
+    flags.DEFINE_float("threshold", FIT, text, flag_values=values)
+    text = "OLD=NEW: shows a setting, or a word of its name, as NEW. It may be repeated."
+    flags.DEFINE_multi_string("name", [], text, flag_values=values)
+    text = "The first sentence of the caption of the table across tasks."
+    flags.DEFINE_string("caption", None, text, flag_values=values)
+    flags.DEFINE_string("label", "tab:lengths", "That table's label in LaTeX.", flag_values=values)
+
+
+def _names(texts: list[str]) -> dict[str, str]:
+    """Reads each OLD=NEW. The old name may hold `=` itself, as `dropout=0.1` does."""
+    for text in texts:
+        if not all(text.rpartition("=")):
+            raise InputError(f"Write --name as OLD=NEW, such as rope=RoPE, not {quoted(text)}.")
+    return {old: new for old, _, new in (text.rpartition("=") for text in texts)}
 
 
 def _run(values: flags.FlagValues, directories: list[str]) -> Report:
     from arith_jax.report.page import write_report
 
-    content = write_report(directories, values.out, values.curve, values.panel)
+    options = {x: values[x].value for x in ("curve", "panel", "threshold", "caption", "label")}
+    content = write_report(directories, values.out, names=_names(values.name), **options)
     return Report(content, "Runs: {runs}. Settings: {settings}. Report: {html}".format(**content))
 
 

@@ -1,23 +1,21 @@
-"""Learning curves, with a thin line for every seed."""
+"""Draws learning curves, with a thin line for every seed."""
 
 import statistics
-import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import Setting, Summary, did_fit, labelled
-from arith_jax.plots.panels import MAX_LINES, Panel, panels_of
-from arith_jax.plots.style import COLOURS, MARKERS, as_shares, as_text, grid
+from arith_jax.plots.groups import Setting, Summary, did_fit
+from arith_jax.plots.overlay import add_legend, in_parts, overlay
+from arith_jax.plots.panels import Panel
+from arith_jax.plots.style import as_shares, as_text, captioned, grid, is_wide, look, styled
 
-_MAX_AXES = 20
-_LEGEND_LETTERS = 30
-_LETTERS_AN_INCH = 14
+_MAX_ROWS = 4
 _METRICS = {
-    "loss": ("Training loss", "loss (log scale)"),
+    "mean_loss": ("Training loss", "loss"),
     "id_accuracy": ("Accuracy on the test split", "exact match"),
     "rule_agreement": ("Agreement with the rule on the OOD split", "share of problems"),
 }
@@ -29,99 +27,78 @@ _SPLITS = {
 }
 
 
-class _Curve(NamedTuple):
-    points: Callable[[Summary], Mapping[int, float]]
-    title: str
-    y_label: str
-    on_log_scale: bool = False
+def learning_figures(panels: Sequence[Panel], metric: str) -> Iterator[Figure]:
+    """Draws one metric against the step, for each panel that has measured it."""
+    for panel in panels:
+        if lines := {name: x for name, x in panel.lines.items() if _has(x, metric)}:
+            yield _learning_figure(panel, lines, metric)
 
 
-def learning_figures(settings: Sequence[Setting], metric: str) -> Iterator[Figure]:
-    curve = _Curve(lambda run: _by_step(run, metric), *_METRICS[metric], metric == "loss")
-    return _figures(settings, curve)
+def split_figures(named: Mapping[str, Setting], columns: int = 1) -> Iterator[Figure]:
+    """Draws Figure 1 of Xu et al., for each setting that has a rule."""
+    ruled = [(name, x) for name, x in named.items() if _has(x, "rule_agreement")]
+    for start in range(0, len(ruled), size := 2 * columns * _MAX_ROWS):
+        yield _split_figure(dict(ruled[start : start + size]), columns)
 
 
-def split_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
-    """Figure 1 of Xu et al., for each setting that has a rule."""
-
-    def line(setting: Setting, metric: str) -> Setting:
-        return Setting([{**run, "points": _by_step(run, metric)} for run in setting.runs])
-
-    ruled = [x for x in settings if any(_by_step(run, "rule_agreement") for run in x.runs)]
-    panels = [
-        Panel(name, {title: line(setting, metric) for metric, title in _SPLITS.items()})
-        for name, setting in labelled(ruled).items()
-    ]
-    curve = _Curve(lambda run: run["points"], "Accuracy on each split", "share of problems")
-    for start in range(0, len(panels), _MAX_AXES):
-        yield _figure("", panels[start : start + _MAX_AXES], curve)
-
-
-def _by_step(run: Summary, metric: str) -> dict[int, float]:
-    return {row["step"]: row[metric] for row in run["metrics"] if row.get(metric) is not None}
-
-
-def _figures(settings: Sequence[Setting], curve: _Curve) -> Iterator[Figure]:
-    """Panels share a figure. One with too many lines gets its own, with an axes for each line."""
-    drawn = [setting for setting in settings if any(map(curve.points, setting.runs))]
-    panels = panels_of(drawn) if drawn else []
-    shared = [panel for panel in panels if len(panel.lines) <= MAX_LINES]
-    pages = [("", shared)] + [
-        (panel.title, [Panel(name, {"": setting}) for name, setting in panel.lines.items()])
-        for panel in panels
-        if len(panel.lines) > MAX_LINES
-    ]
-    for title, page in pages:
-        for start in range(0, len(page), _MAX_AXES):
-            yield _figure(title, page[start : start + _MAX_AXES], curve)
-
-
-def _figure(title: str, panels: Sequence[Panel], curve: _Curve) -> Figure:
-    figure, all_axes = grid(len(panels), 5, (2.3, 1.9) if len(panels) > 3 else (3.2, 2.6))
-    names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
-    one_legend = len(names) <= MAX_LINES
-    legend: dict[str, Any] = {}
-    for axes, panel in zip(all_axes, panels, strict=True):
-        order = names if one_legend else list(panel.lines)
-        own = {
-            as_text(name): _draw(axes, setting, curve, order.index(name))
-            for name, setting in panel.lines.items()
-        }
-        legend |= own
-        if not one_legend:
-            axes.legend(own.values(), own, fontsize=7)
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True))
-        if curve.on_log_scale:
-            axes.set_yscale("log")
-        else:
+@styled
+def _learning_figure(panel: Panel, lines: Mapping[str, Setting], metric: str) -> Figure:
+    figure, (column,) = overlay([list(lines)])
+    title, label = _METRICS[metric]
+    values = (x for y in lines.values() for run in y.runs for x in _points(run, metric).values())
+    wide = metric == "mean_loss" and is_wide(values)
+    for axes, names in zip(column, in_parts(list(lines)), strict=True):
+        drawn = [_draw(axes, lines[name], metric, look(panel.looks[name])) for name in names]
+        add_legend(axes, drawn, names)
+        axes.set(xlabel="step", ylabel=label + " (log scale)" * wide)
+        axes.set_yscale("log" if wide else "linear")
+        if metric != "mean_loss":
             as_shares(axes)
-        axes.set_title(as_text(textwrap.fill(panel.title, 30)), size=9)
-        axes.tick_params(labelsize=8)
+        axes.label_outer()
+    return captioned(figure, f"{title}: {panel.title}".removesuffix(": "), _note(lines))
+
+
+@styled
+def _split_figure(named: Mapping[str, Setting], columns: int) -> Figure:
+    figure, all_axes = grid(len(named), 1.55, 2 if len(named) > columns else 1, columns)
+    for axes, (name, setting) in zip(all_axes, named.items(), strict=True):
+        # These lines are splits, so they take none of the settings' first looks.
+        looks = (look(index) | {"marker": "", "linestyle": "-"} for index in range(len(_SPLITS)))
+        dashed = zip(_SPLITS, looks, ("-", "--", "-", ":"), strict=True)
+        drawn = [_draw(axes, setting, key, own | {"linestyle": x}) for key, own, x in dashed]
+        axes.set(title=as_text(name, 1.4), xlabel="step")
         axes.spines[["top", "right"]].set_visible(False)
-    if one_legend and any(names):
-        labels = [textwrap.fill(name, _LEGEND_LETTERS) for name in legend]
-        letters = min(max(map(len, legend)), _LEGEND_LETTERS) + 10
-        figure.set_figwidth(figure.get_figwidth() + letters / _LETTERS_AN_INCH)
-        figure.legend(
-            legend.values(), labels, loc="outside right center", frameon=False, fontsize=9
-        )
-    figure.suptitle(as_text(f"{curve.title}: {title}" if title else curve.title))
-    unfit = any(setting.fit_note for panel in panels for setting in panel.lines.values())
-    x_label = "step; thin lines: each seed; thick: their mean"
-    x_label += "; dotted: did not fit, and not in the mean" * unfit
-    figure.supxlabel(textwrap.fill(x_label, int(figure.get_figwidth() * _LETTERS_AN_INCH)), size=10)
-    figure.supylabel(curve.y_label, size=10)
-    return figure
+        as_shares(axes)
+    figure.legend(drawn, _SPLITS.values(), loc="outside lower center", ncols=2 * columns)
+    figure.supylabel("share of problems")
+    return captioned(figure, "Accuracy on each split", _note(named))
 
 
-def _draw(axes: Axes, setting: Setting, curve: _Curve, index: int) -> Any:
+def _note(named: Mapping[str, Setting]) -> str:
+    unfit = any(setting.fit_note for setting in named.values())
+    return "Thin lines: each seed. Thick: the mean of those that fit." + (
+        " Thin and dotted: did not fit." * unfit
+    )
+
+
+def _has(setting: Setting, metric: str) -> bool:
+    return any(_points(run, metric) for run in setting.runs)
+
+
+def _points(run: Summary, metric: str) -> dict[int, float]:
+    """Returns a metric by step. A stored row without `mean_loss` gives its one step's loss."""
+    keys = [metric, *["loss"] * (metric == "mean_loss")][::-1]
+    return {row["step"]: row[x] for x in keys for row in run["metrics"] if row.get(x) is not None}
+
+
+def _draw(axes: Axes, setting: Setting, metric: str, own: dict[str, Any]) -> Any:
     for run in setting.runs:
-        points, line = curve.points(run), ".-" if did_fit(run) else ".:"
-        own = sorted(points)
-        axes.plot(own, [points[x] for x in own], line, c=COLOURS[index], lw=0.8, ms=3, alpha=0.7)
-    seeds = [curve.points(run) for run in setting.fitted.runs]
-    places = sorted({x for points in seeds for x in points})
-    means = [statistics.fmean(points[x] for points in seeds if x in points) for x in places]
-    size = 8 - 0.8 * index  # Hollow markers of falling size stay visible where lines coincide.
-    style: dict[str, Any] = {"marker": MARKERS[index], "markevery": 1 + len(places) // 15}
-    return axes.plot(places, means, c=COLOURS[index], lw=1.8, ms=size, mfc="none", **style)[0]
+        points, dashes = sorted(_points(run, metric).items()), "-" if did_fit(run) else ":"
+        steps, values = [x for x, _ in points], [y for _, y in points]
+        axes.plot(steps, values, f".{dashes}", c=own["color"], lw=0.5, ms=1.2, alpha=0.7)
+    seeds = [_points(run, metric) for run in setting.fitted.runs]
+    steps = sorted({x for points in seeds for x in points})
+    means = [statistics.fmean(points[x] for points in seeds if x in points) for x in steps]
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(3, integer=True))
+    style: dict[str, Any] = {"ms": 4, "mfc": "none", "mew": 0.7, "markevery": 1 + len(steps) // 10}
+    return axes.plot(steps, means, lw=1.2, **style, **own)[0]

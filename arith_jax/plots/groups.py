@@ -7,12 +7,13 @@ from typing import Any
 
 from arith_jax.config.keys import SHAPE_KEYS
 from arith_jax.config.schema import default_config, flatten, short_key
+from arith_jax.errors import InputError, quoted, unknown
 
 Summary = Mapping[str, Any]
 """One run, as `summary.json` holds it."""
 
 FIT = 0.95
-"""A run with less in its training range has not learned its task, and says nothing on length."""
+"""The default threshold. A run with less in its training range has not learned its task."""
 THIN = 20
 """A cell of random problems is thin if it has fewer different ones."""
 _DEFAULTS = flatten(default_config())
@@ -41,32 +42,51 @@ class Setting:
         return settings.get(key, _DEFAULTS.get(key))
 
     def label(self, keys: Iterable[str]) -> str:
-        """Names the setting by these keys. Of a scheme and a mixer, it names the one at work."""
+        """Names the setting by these keys."""
+        return ", ".join(self.words(keys))
+
+    def name(self, keys: Iterable[str]) -> str:
+        """Returns the label as it is shown: with the user's names for it, or for its words."""
+        names, words = self.runs[0].get("names", {}), self.words(keys)
+        return str(names.get(", ".join(words)) or ", ".join(names.get(x, x) for x in words))
+
+    def words(self, keys: Iterable[str]) -> list[str]:
+        """Returns a word for each key. Of a scheme and a mixer, it names the one at work."""
         shown = [key for key in keys if self[key] is not None]
         if {"model.position", "model.mixer"} <= set(shown):
             if self["model.mixer"] == "attention":
                 shown.remove("model.mixer")
             elif self["model.position"] == "none":
                 shown.remove("model.position")
-        return ", ".join(
+        return [
             str(self[key]) if key in _SELF_EVIDENT else f"{short_key(key)}={self[key]}"
             for key in shown
-        )
+        ]
 
     def accuracies(self, length: int, alpha: float | None) -> list[float]:
-        """Of each seed that was scored there. The worst-case carries have the alpha None."""
+        """Returns each seed's accuracy in one cell. The worst-case carries have the alpha None."""
         cells = (cell for run in self.runs for cell in run["cells"])
         return [x["accuracy"] for x in cells if (x["length"], x["alpha"]) == (length, alpha)]
 
     @property
     def fitted(self) -> "Setting":
-        """The seeds that fit, if any."""
+        """Returns the seeds that fit, if any."""
         return Setting(list(filter(did_fit, self.runs)))
 
     @property
+    def unfitted(self) -> "Setting":
+        """Returns the seeds that did not fit, if any."""
+        return Setting([run for run in self.runs if not did_fit(run)])
+
+    @property
+    def threshold(self) -> float:
+        """Returns the accuracy that counts as solving a length."""
+        return float(self.runs[0].get("threshold", FIT))
+
+    @property
     def fit_note(self) -> str:
-        """For the end of a label."""
-        unfit = len(self.runs) - len(self.fitted.runs)
+        """Returns the end of a label, which counts the seeds that did not fit, if any."""
+        unfit = len(self.unfitted.runs)
         return f" ({unfit} of {len(self.runs)} did not fit)" if unfit else ""
 
     @property
@@ -85,18 +105,20 @@ class Setting:
         return any(is_thin(x) for x in cells if (x["length"], x["alpha"]) == (length, alpha))
 
     def mean(self, length: int, alpha: float | None) -> float:
-        """Over the seeds that fit."""
+        """Returns one cell's mean accuracy over the seeds that fit, or NaN."""
         return statistics.fmean(self.fitted.accuracies(length, alpha) or [float("nan")])
 
 
 def did_fit(run: Summary) -> bool:
-    """Tells whether a run learned its task, on the test split and at its longest training length.
+    """Tells whether a run learned its task. One with imported weights counts as fit."""
+    accuracy = in_range(run)
+    return accuracy is None or accuracy >= run.get("threshold", FIT)
 
-    One with imported weights counts as fit.
-    """
-    unfinished, result = "so_far" in run, run.get("result", {})
-    tested = (run["so_far"] or 0) if unfinished else result.get("id_accuracy")
-    return tested is None or min(tested, _at_longest(run)) >= FIT
+
+def in_range(run: Summary) -> float | None:
+    """Returns the lower accuracy of the test split and the longest training length, if tested."""
+    tested = (run["so_far"] or 0) if "so_far" in run else run.get("result", {}).get("id_accuracy")
+    return None if tested is None else min(tested, _at_longest(run))
 
 
 def _at_longest(run: Summary) -> float:
@@ -127,11 +149,31 @@ def varied_keys(settings: Sequence[Setting]) -> list[str]:
     return [key for key in named if len({setting[key] for setting in settings}) > 1]
 
 
-def labelled(settings: Sequence[Setting]) -> dict[str, Setting]:
-    keys = telling(settings, varied_keys(settings)) or ["model.position"]
+def labelled(settings: Sequence[Setting], keys: Sequence[str] = ()) -> dict[str, Setting]:
+    """Returns the settings named by these keys, or else by the fewest that tell them apart."""
+    keys = keys or telling(settings, varied_keys(settings)) or ["model.position"]
     # Others' models go by their names.
     keys = list(dict.fromkeys([*keys, *_MODELS, "weights", "server"]))
-    return {setting.label(keys) or "default": setting for setting in settings}
+    return by_name(settings, keys)
+
+
+def by_name(settings: Sequence[Setting], keys: Sequence[str]) -> dict[str, Setting]:
+    """Returns the settings under their names. Raises `InputError` if a user's names merge two."""
+    named: dict[str, Setting] = {}
+    for setting in settings:
+        other = named.setdefault(name := setting.name(keys) or "default", setting)
+        if other.label(keys) != setting.label(keys):
+            raise InputError(f"With these names, two settings would be shown as {quoted(name)}.")
+    return named
+
+
+def require_known_names(settings: Sequence[Setting], shown: Iterable[str]) -> None:
+    """Raises `InputError` if the user has renamed what no label says."""
+    every = [*_DEFAULTS, *(key for setting in settings for key in setting.runs[0]["settings"])]
+    words = {word for setting in settings for key in every for word in setting.words([key])}
+    for old, new in settings[0].runs[0].get("names", {}).items():
+        if old not in words and new not in shown:
+            raise unknown("name", old, words)
 
 
 def telling(

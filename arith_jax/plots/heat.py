@@ -1,7 +1,7 @@
 """Heat maps: accuracy by repetition level and length, and attention weights."""
 
+import itertools
 import math
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,35 +12,39 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
-from arith_jax.plots.groups import THIN, Setting, is_thin, labelled
+from arith_jax.plots.groups import THIN, Setting, is_thin
 from arith_jax.plots.percent import whole_percent
-from arith_jax.plots.style import COLOURS, as_text, grid, save
+from arith_jax.plots.style import COLOURS, COLUMN, as_text, captioned, grid, save, styled
 from arith_jax.types import AttentionMap, PathLike
 
 MAX_ATTENTION_MAPS = 12
 MAX_HEADS = 8
-_THIN_NOTE = f"; hatched: under {THIN} different problems"
-_MAX_AXES = 28
+_THIN_NOTE = f" Hatched: under {THIN} different problems."
+_MAX_ROWS = 7
 _MAX_WRITTEN_COLUMNS = 12
-_MAX_LABELLED_TOKENS = 48
+_TOKEN_INCHES, _MAP_INCHES, _MAX_INCHES = 0.085, 2.45, 9
+"""The room that a token's label needs; the width of a row of maps; the height of all rows."""
 
 
-def repetition_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
+def repetition_figures(named: Mapping[str, Setting], columns: int = 1) -> Iterator[Figure]:
     """Draws accuracy by length and repetition, for settings that fit and have several alphas."""
-    shown = [x for x in settings if len(_alphas(x.fitted) - {None}) > 1]
-    named = [(name, x) for name, x in labelled(settings).items() if x in shown]
-    for start in range(0, len(named), _MAX_AXES):
-        page = named[start : start + _MAX_AXES]
-        figure, all_axes = grid(len(page), 4, (2.9, 1.6))
-        for axes, (name, setting) in zip(all_axes, page, strict=True):
-            image = _draw_repetition(axes, setting)
-            axes.set_title(as_text(textwrap.fill(name + setting.fit_note, 42)), size=8)
-        label, percent = "exact match, mean of\nthe seeds that fit", ticker.PercentFormatter(1)
-        figure.colorbar(image, ax=all_axes, label=label, format=percent, aspect=40, shrink=0.8)
-        figure.supxlabel("length" + _THIN_NOTE * any(x.patches for x in all_axes), size=10)
-        figure.supylabel("repetition level alpha", size=10)
-        figure.suptitle("Accuracy by repetition level and length")
-        yield figure
+    shown = [(name, x) for name, x in named.items() if len(_alphas(x.fitted) - {None}) > 1]
+    for start in range(0, len(shown), size := columns * _MAX_ROWS):
+        yield _repetition_figure(dict(shown[start : start + size]), columns)
+
+
+@styled
+def _repetition_figure(named: Mapping[str, Setting], columns: int) -> Figure:
+    figure, all_axes = grid(len(named), 1.15, columns=columns)
+    for axes, (name, setting) in zip(all_axes, named.items(), strict=True):
+        image = _draw_repetition(axes, setting)
+        axes.set_title(as_text(name + setting.fit_note, 2.3))
+    percent = ticker.PercentFormatter(1)
+    figure.colorbar(image, ax=all_axes, label="exact match", format=percent, aspect=40, pad=0.02)
+    figure.supxlabel("length")
+    figure.supylabel("repetition level alpha")
+    note = "The mean of the seeds that fit." + _THIN_NOTE * any(x.patches for x in all_axes)
+    return captioned(figure, "Accuracy by repetition level and length", note)
 
 
 def _alphas(setting: Setting) -> set[float | None]:
@@ -58,24 +62,24 @@ def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
     )
 
 
+@styled
 def draw_grid(result: Mapping[str, Any], trained: tuple[int, int], png: PathLike) -> None:
     """Draws accuracy by the lengths of both operands, at the first alpha."""
     alpha, a, b = result["alphas"][0], sorted(result["lengths"]), sorted(result["b_lengths"])
     found = {(x["length"], x["b_length"]): x for x in result["cells"] if x["alpha"] == alpha}
-    figure, (axes,) = grid(1, 1, (5, 2.5))
+    figure, (axes,) = grid(1, 2.2)
     shares = np.array([[found[x, y]["accuracy"] for x in a] for y in b], float)
     _hatch(axes, [[is_thin(found[x, y]) for x in a] for y in b])
-    x_label = "length of a" + _THIN_NOTE * bool(axes.patches)
+    note = "Framed: the training range." + _THIN_NOTE * bool(axes.patches)
     image = _draw_shares(axes, shares, a, list(map(str, b)))
     sides = (sum(x <= most for x in side) for side, most in zip((a, b), trained, strict=True))
     axes.add_patch(
-        Rectangle((-0.5, -0.5), *sides, fill=False, ec=COLOURS[1], lw=2.5, clip_on=False)
+        Rectangle((-0.5, -0.5), *sides, fill=False, ec=COLOURS[1], lw=1.5, clip_on=False)
     )
     axes.invert_yaxis()
-    title = f"Exact match at alpha {alpha:g} (framed: the training range)"
-    axes.set(xlabel=x_label, ylabel="length of b", title=title)
-    figure.colorbar(image, ax=axes, format=ticker.PercentFormatter(1))
-    save(figure, png)
+    axes.set(xlabel="length of a", ylabel="length of b")
+    figure.colorbar(image, ax=axes, label="exact match", format=ticker.PercentFormatter(1))
+    save(captioned(figure, f"Accuracy by both lengths, at alpha {alpha:g}", note), png)
 
 
 def _hatch(axes: Axes, thin: list[list[bool]]) -> None:
@@ -89,42 +93,44 @@ def _draw_shares(axes: Axes, means: np.ndarray, lengths: list[int], rows: list[s
     every = math.ceil(len(lengths) / _MAX_WRITTEN_COLUMNS)
     axes.set_xticks(range(len(lengths))[::every], map(str, lengths[::every]))
     axes.set_yticks(range(len(rows)), rows)
-    axes.tick_params(labelsize=7, length=0)
+    axes.tick_params(length=0)
     for (row, column), mean in np.ndenumerate(means):
         if every == 1 and not np.isnan(mean):
             text = whole_percent(mean)
             colour = "black" if mean > 0.6 else "white"
             axes.text(
-                column, row, text, c=colour, size=7, ha="center", va="center", in_layout=False
+                column, row, text, c=colour, size=5.5, ha="center", va="center", in_layout=False
             )
     return image
 
 
-def attention_figure(maps: Sequence[AttentionMap]) -> Figure:
-    """Draws a row for each attention, with its heads side by side."""
+@styled
+def attention_figure(maps: Sequence[AttentionMap], setting: str) -> Figure:
+    """Draws each attention's heads: as few to a row as leaves room for the tokens' labels."""
     maps = maps[:MAX_ATTENTION_MAPS]
-    heads = min(len(maps[0].weights_HxQxK), MAX_HEADS)
-    heights = [max(0.9, 0.11 * min(len(x.queries), _MAX_LABELLED_TOKENS)) for x in maps]
-    width = max(1.6, 0.11 * min(max(len(x.keys) for x in maps), _MAX_LABELLED_TOKENS))
-    size = heads * width + 1.6, sum(heights) + 0.6 * len(maps) + 1
-    figure = Figure(figsize=size, layout="constrained")
-    rows = figure.subplots(len(maps), squeeze=False, height_ratios=heights)[:, 0]
-    for axes, (name, weights_HxQxK, queries, keys) in zip(rows, maps, strict=True):
+    heads, keys = min(len(maps[0].weights_HxQxK), MAX_HEADS), max(len(x.keys) for x in maps)
+    across = min(heads, int(_MAP_INCHES / _TOKEN_INCHES / (keys + 1)))
+    heights = [_TOKEN_INCHES * len(x.queries) + 0.55 for x in maps]
+    labelled = across > 0 and sum(heights) * math.ceil(heads / across) <= _MAX_INCHES
+    if not labelled:
+        across, heights = heads, [max(0.7, _MAP_INCHES / heads)] * len(maps)
+    starts = range(0, heads, across)
+    heights = [height for height in heights for _ in starts]
+    figure = Figure(figsize=(COLUMN, sum(heights) + 0.5), layout="constrained")
+    rows = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, (one, start) in zip(rows, itertools.product(maps, starts), strict=True):
         # One image with a gap between heads draws many times faster than an axes for each.
-        spaced = np.pad(weights_HxQxK[:heads], [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
-        image = axes.imshow(
-            np.hstack(list(spaced))[:, :-1], "cividis", vmin=0, vmax=1, aspect="auto"
-        )
-        if len(keys) <= _MAX_LABELLED_TOKENS:
-            axes.set_xticks(range(len(keys)), map(as_text, keys), rotation=90)
-        else:
-            axes.set_xticks([0, len(keys) - 1], ["1", str(len(keys))])
-        if len(queries) <= _MAX_LABELLED_TOKENS:
-            axes.set_yticks(range(len(queries)), map(as_text, queries))
-        axes.tick_params(labelsize=7, length=0)
-        axes.set_frame_on(False)
-        axes.set_ylabel(name, size=9)
+        chosen = one.weights_HxQxK[:heads][start : start + across]
+        padding = (0, across - len(chosen)), (0, 0), (0, 1)
+        spaced = np.hstack(list(np.pad(chosen, padding, constant_values=np.nan)))
+        image = axes.imshow(spaced[:, :-1], "cividis", vmin=0, vmax=1, aspect="auto")
+        axes.set(xticks=[], yticks=[], frame_on=False)
+        if labelled:
+            axes.set_xticks(range(len(one.keys)), map(as_text, one.keys), rotation=90)
+            axes.set_yticks(range(len(one.queries)), map(as_text, one.queries))
+        axes.tick_params(labelsize=5.5, length=0)
+        last = f" to {start + len(chosen)}" * (len(chosen) > 1)
+        axes.set_ylabel(f"{one.name}\nhead{'s' * bool(last)} {start + 1}{last}", size=6.5)
     figure.colorbar(image, ax=list(rows), label="attention weight", aspect=40, pad=0.01)
-    figure.suptitle("Attention weights")
-    figure.supxlabel(f"keys, for heads 1 to {heads} in turn; rows are queries", size=10)
-    return figure
+    figure.supxlabel(as_text(f"keys, in {setting}", COLUMN * 0.9))
+    return captioned(figure, f"Attention weights: {setting}", "Each row of pixels is a query.")

@@ -5,39 +5,45 @@ from collections.abc import Mapping, Sequence
 
 from arith_jax.config.schema import default_config, flatten, short_key
 from arith_jax.errors import InputError, unknown
-from arith_jax.plots.groups import Setting, grouped, labelled, telling, varied_keys
+from arith_jax.plots.groups import Setting, by_name, grouped, labelled, telling, varied_keys
 
-MAX_LINES = 7
-"""Where each seed has a line of its own."""
-MAX_CURVES = 20
-"""Where the seeds are a band."""
+_FEW, _MANY = 7, 20
+"""With more settings, a task splits by architecture, and then by format and data."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Panel:
-    """The settings that share one pair of axes, by their labels."""
+    """Holds the settings that share a figure and a table, by their names."""
 
     title: str
     lines: Mapping[str, Setting]
+    looks: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    """Each name's colour and marker, as a number. All panels of a report have the same."""
 
 
-def panels_of(settings: Sequence[Setting], most: int = MAX_LINES) -> list[Panel]:
-    """One for each task. If crowded, they split by architecture, and then by format and data."""
+def chosen_panels(
+    settings: Sequence[Setting], curve: Sequence[str] = (), panel: Sequence[str] = ()
+) -> list[Panel]:
+    """Returns the panels, given the keys that make a curve and a panel. Others are inferred."""
+    panels = _by_keys(settings, curve, panel) if curve or panel else _by_task(settings)
+    names = dict.fromkeys(name for one in panels for name in one.lines)
+    looks = {name: index for index, name in enumerate(names)}
+    return [dataclasses.replace(one, looks=looks) for one in panels]
+
+
+def _by_task(settings: Sequence[Setting]) -> list[Panel]:
     data_keys = [x for x in varied_keys(settings) if x.startswith(("format.", "data."))]
     wider = ["task", "model.architecture"]
-    for keys, limit in ((["task"], MAX_LINES), (wider, most)):
+    for keys, limit in ((["task"], _FEW), (wider, _MANY)):
         panels = _split(settings, keys)
         if all(len(panel.lines) <= limit for panel in panels):
             return panels
     return _split(settings, [*wider, *data_keys])
 
 
-def chosen_panels(
-    settings: Sequence[Setting], curve: Sequence[str] = (), panel: Sequence[str] = ()
+def _by_keys(
+    settings: Sequence[Setting], curve: Sequence[str], panel: Sequence[str]
 ) -> list[Panel]:
-    """The keys that make a curve, and those that make a panel. Those left out are inferred."""
-    if not curve and not panel:
-        return panels_of(settings, MAX_CURVES)
     curve, panel = ([_full_key(name, settings) for name in names] for names in (curve, panel))
     if not panel:
         panel = [key for key in telling(settings, varied_keys(settings), curve) if key not in curve]
@@ -46,15 +52,19 @@ def chosen_panels(
 
 
 def _split(settings: Sequence[Setting], keys: Sequence[str]) -> list[Panel]:
-    panels, shown = [], telling(settings, keys)
-    for group in grouped(settings, lambda setting: setting.label(keys)):
+    """Returns a panel for each value of the keys. A line is named by what varies in any panel."""
+    groups, shown = grouped(settings, lambda setting: setting.label(keys)), telling(settings, keys)
+    naming = [key for group in groups for key in telling(group, varied_keys(group))]
+    panels = []
+    for group in groups:
         task = ["task"] if "task" not in varied_keys(group) else []
-        panels.append(Panel(group[0].label(dict.fromkeys([*task, *shown])), labelled(group)))
+        title = group[0].name(dict.fromkeys([*task, *shown]))
+        panels.append(Panel(title, labelled(group, naming)))
     return panels
 
 
 def _with_curves(panel: Panel, keys: Sequence[str]) -> Panel:
-    """Two settings are never averaged into one curve."""
+    """Names the lines by these keys. Raises `InputError` if two settings would share a curve."""
     groups = grouped(panel.lines.values(), lambda setting: setting.label(keys))
     for group in groups:
         if len(group) > 1:
@@ -62,11 +72,11 @@ def _with_curves(panel: Panel, keys: Sequence[str]) -> Panel:
                 f"The curve {group[0].label(keys)!r} would hold settings that differ in "
                 f"{', '.join(varied_keys(group))}. Add one of those to --curve or --panel."
             )
-    return Panel(panel.title, {one.label(keys) or "default": one for (one,) in groups})
+    return Panel(panel.title, by_name([one for (one,) in groups], keys))
 
 
 def _full_key(name: str, settings: Sequence[Setting]) -> str:
-    """A key that varies may go by the short name that labels give it."""
+    """Returns a config key, given itself or the short name that labels give it."""
     varied = varied_keys(settings)
     if name in (known := {*flatten(default_config()), *varied}):
         return name

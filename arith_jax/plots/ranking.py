@@ -1,53 +1,89 @@
-"""A panel's settings in order of how far they generalize."""
+"""Ranks a panel's settings by their accuracy beyond the training length."""
 
 import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from arith_jax.plots.groups import Setting
+from arith_jax.plots.groups import Setting, did_fit
 from arith_jax.plots.panels import Panel
-
-REACHED = 0.95
 
 
 class Ranked(NamedTuple):
+    """Holds the scores of a setting's seeds that fit, or else of those that did not."""
+
     name: str
     setting: Setting
+    """With all its seeds."""
+    seeds: Setting
     shares: dict[int, list[float]]
-    """For each length in order, the accuracy of each seed that fit."""
+    """For each length in order, the accuracy of each seed."""
+    beyond: list[float]
+    """Each seed's mean over `lengths_beyond`."""
+
+    @property
+    def fit(self) -> bool:
+        return did_fit(self.seeds.runs[0])
 
     @property
     def means(self) -> dict[int, float]:
         return {length: statistics.fmean(seeds) for length, seeds in self.shares.items()}
 
     @property
+    def mean_beyond(self) -> float:
+        """Returns the mean over seeds and `lengths_beyond`, or -1 if there are none."""
+        return statistics.fmean(self.beyond or [-1])
+
+    @property
     def reach(self) -> int | None:
-        """Returns the longest length with a mean of 95%, of those scored on every fit seed."""
-        seeds = len(self.setting.fitted.runs)
-        reached = (x for x, mean in self.means.items() if round(mean, 9) >= REACHED)
-        return max((x for x in reached if len(self.shares[x]) == seeds), default=None)
+        """Returns the longest length whose mean meets the threshold, of those on every seed."""
+        reached = (x for x, mean in self.means.items() if round(mean, 9) >= self.seeds.threshold)
+        return max(
+            (x for x in reached if len(self.shares[x]) == len(self.seeds.runs)), default=None
+        )
 
 
 def alpha_of(panel: Panel) -> float:
-    """That of uniform digits if it was scored, and otherwise the lowest."""
+    """Returns the repetition level of uniform digits if it was scored, or else the lowest."""
     cells = (cell for x in panel.lines.values() for run in x.runs for cell in run["cells"])
     alphas = {cell["alpha"] for cell in cells} - {None}
     return 0.1 if 0.1 in alphas else min(alphas, default=0.1)
 
 
 def title_of(panel: Panel) -> str:
-    return f"{panel.title}, alpha = {alpha_of(panel):g}".removeprefix(", ")
+    """Returns the panel's title, with its repetition level unless that is uniform."""
+    alpha = alpha_of(panel)
+    return ", ".join(filter(None, [panel.title, f"alpha = {alpha:g}" * (alpha != 0.1)]))
+
+
+def lengths_beyond(panel: Panel) -> list[int]:
+    """Returns the lengths on which settings are compared: beyond all training, and on every run.
+
+    A run that has no score beyond the training lengths does not narrow them.
+    """
+    alpha, settings = alpha_of(panel), panel.lines.values()
+    longest = max(setting["data.digits"] for setting in settings)
+    scored = (
+        {x["length"] for x in run["cells"] if x["alpha"] == alpha and x["length"] > longest}
+        for setting in settings
+        for run in setting.runs
+    )
+    return sorted(set.intersection(*(list(filter(None, scored)) or [set()])))
 
 
 def ranked(panel: Panel) -> list[Ranked]:
-    """By reach, and then by the mean over lengths. Settings without scores are left out."""
-    alpha, rows = alpha_of(panel), []
+    """Returns a row for each setting's seeds that fit, the best first, and then for the others."""
+    alpha, longer, rows = alpha_of(panel), lengths_beyond(panel), []
     for name, setting in panel.lines.items():
-        cells = (cell for run in setting.runs for cell in run["cells"] if cell["alpha"] == alpha)
-        if lengths := sorted({cell["length"] for cell in cells}):
-            shares = {x: seeds for x in lengths if (seeds := setting.fitted.accuracies(x, alpha))}
-            rows.append(Ranked(name, setting, shares))
-    return sorted(rows, key=lambda row: (-(row.reach or 0), -_overall(row)))
+        for seeds in (setting.fitted, setting.unfitted):
+            cells = (cell for run in seeds.runs for cell in run["cells"] if cell["alpha"] == alpha)
+            if lengths := sorted({cell["length"] for cell in cells}):
+                shares = {x: seeds.accuracies(x, alpha) for x in lengths}
+                rows.append(Ranked(name, setting, seeds, shares, _means(seeds, longer, alpha)))
+    return sorted(
+        rows, key=lambda x: (not x.fit, -x.mean_beyond, -statistics.fmean(x.means.values()))
+    )
 
 
-def _overall(row: Ranked) -> float:
-    return statistics.fmean(row.means.values()) if row.shares else -1
+def _means(seeds: Setting, lengths: Sequence[int], alpha: float) -> list[float]:
+    found = ([x for n in lengths for x in Setting([r]).accuracies(n, alpha)] for r in seeds.runs)
+    return [statistics.fmean(shares) for shares in found if shares]

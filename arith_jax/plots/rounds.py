@@ -1,6 +1,5 @@
 """Accuracy by length and round, for runs that train on their own outputs."""
 
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -8,25 +7,25 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import Setting, labelled
-from arith_jax.plots.style import COLOURS, as_text, grid, save
+from arith_jax.plots.groups import Setting
+from arith_jax.plots.style import COLOURS, as_text, captioned, grid, save, styled
 from arith_jax.types import PathLike
 
 Rows = Sequence[Mapping[str, Any]]
 """One run's rows of metrics at the ends of its rounds."""
-_MAX_AXES = 12
+_MAX_ROWS = 6
 
 
-def rounds_figures(settings: Sequence[Setting]) -> Iterator[Figure]:
+def rounds_figures(named: Mapping[str, Setting], columns: int = 1) -> Iterator[Figure]:
     """Draws a heat map for each run with rounds, since a mean would hide a seed that collapsed."""
     runs = [
         (f"{name}, seed {run['seed']}", run["rounds"])
-        for name, setting in labelled(settings).items()
+        for name, setting in named.items()
         for run in setting.runs
         if run.get("rounds") and run["rounds"][0]["accuracy_by_length"]
     ]
-    for start in range(0, len(runs), _MAX_AXES):
-        yield _figure(runs[start : start + _MAX_AXES])
+    for start in range(0, len(runs), size := columns * _MAX_ROWS):
+        yield _figure(runs[start : start + size], columns)
 
 
 def draw_rounds(rows: Rows, png: PathLike) -> None:
@@ -34,8 +33,9 @@ def draw_rounds(rows: Rows, png: PathLike) -> None:
     save(_figure([("", rows)]), png)
 
 
-def _figure(runs: Sequence[tuple[str, Rows]]) -> Figure:
-    figure, all_axes = grid(len(runs), 3, (3.2, 2.2))
+@styled
+def _figure(runs: Sequence[tuple[str, Rows]], columns: int = 1) -> Figure:
+    figure, all_axes = grid(len(runs), 1.45, columns=columns)
     for axes, (name, rows) in zip(all_axes, runs, strict=True):
         numbers, lengths = (
             [x["round"] for x in rows],
@@ -47,14 +47,14 @@ def _figure(runs: Sequence[tuple[str, Rows]]) -> Figure:
         )
         axes.plot(numbers, [x["frontier"] for x in rows], c=COLOURS[1], drawstyle="steps-mid")
         truth = rows[-1]["uses_truth"] and f"uses the truth: {rows[-1]['uses_truth']}"
-        axes.set_title(as_text(textwrap.fill("; ".join(filter(None, (name, truth))), 45)), size=8)
+        axes.set_title(as_text("; ".join(filter(None, (name, truth))), 2.2))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(ticker.MaxNLocator("auto", integer=True))
     figure.colorbar(mesh, ax=all_axes, label="exact match", format=ticker.PercentFormatter(1))
-    figure.supxlabel("round (the line is the frontier: no length above it was trained on)", size=10)
-    figure.supylabel("length", size=10)
-    figure.suptitle("Accuracy by length and round")
-    return figure
+    figure.supxlabel("round")
+    figure.supylabel("length")
+    note = "The line is the frontier: no length above it was trained on."
+    return captioned(figure, "Accuracy by length and round", note)
 
 
 def _edges(centres: Sequence[int]) -> np.ndarray:

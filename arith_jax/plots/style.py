@@ -1,6 +1,9 @@
-"""What all figures share: a grid of axes, colours, and saving."""
+"""What all figures share: a paper's column width, a look for each line, captions, and saving."""
 
 import math
+import textwrap
+from collections.abc import Iterable
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib import ticker
@@ -11,39 +14,81 @@ from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 from arith_jax.types import PathLike
 
+COLUMN = 3.25
+"""The width in inches of one column of a two-column paper."""
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vPX<>*ph12d+34H8"
+_DASHES = "-", "--", "-.", ":"
+_WIDE_RANGE = 30
+"""An axis is logarithmic if its largest value is at least this many times its smallest."""
+_CAPTION = "caption"
+_LETTERS_AN_INCH = 19
+
+styled = mpl.rc_context(
+    {
+        **dict.fromkeys(("font.size", "axes.titlesize", "figure.labelsize"), 7.5),
+        **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 6.5),
+        **dict.fromkeys(("xtick.major.size", "ytick.major.size", "lines.markersize"), 3),
+        "axes.linewidth": 0.6,
+        "lines.linewidth": 1,
+        "legend.frameon": False,
+        "pdf.fonttype": 42,  # Publishers refuse the default Type 3 fonts.
+    }
+)
+"""Decorates a function that makes a figure, so that its text suits a printed column."""
 
 
-def as_text(text: str) -> str:
-    """Keeps matplotlib from reading a user's text as a formula."""
-    return text.replace("$", r"\$")
+def as_text(text: str, inches: float = math.inf) -> str:
+    """Wraps a user's text to this width, and keeps matplotlib from reading it as a formula."""
+    letters = int(min(inches * _LETTERS_AN_INCH, len(text) + 1))
+    return "\n".join(textwrap.fill(x, letters) for x in text.split("\n")).replace("$", r"\$")
+
+
+def look(index: int) -> dict[str, Any]:
+    """Returns the colour, marker and dashes of the line with this number. 140 looks differ."""
+    colour, marker, dashes = (x[index % len(x)] for x in (COLOURS, MARKERS, _DASHES))
+    return {"color": colour, "marker": marker, "linestyle": dashes}
+
+
+def is_wide(values: Iterable[float]) -> bool:
+    """Tells whether these values span enough for a logarithmic axis."""
+    positive = [x for x in values if x > 0] or [1]
+    return max(positive) >= _WIDE_RANGE * min(positive)
 
 
 def as_shares(axes: Axes) -> None:
+    """Makes the y axis run from 0 to 100%."""
     axes.set_ylim(-0.04, 1.04)
     axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
 
 
 def grid(
-    count: int, max_columns: int, size: tuple[float, float], projection: str | None = None
+    count: int, height: float, across: int = 1, columns: int = 1, projection: str | None = None
 ) -> tuple[Figure, list[Axes]]:
-    """`count` axes of this size each, in rows that are as even as they can be."""
-    rows = math.ceil(count / max_columns)
-    columns = math.ceil(count / rows)
-    inches = max(columns * size[0], 5.5) + 0.5, rows * size[1] + (1.2 if count > 1 else 2.2)
-    figure = Figure(figsize=inches, layout="constrained")
-    return figure, [
-        figure.add_subplot(rows, columns, index + 1, projection=projection)
-        for index in range(count)
-    ]
+    """Returns a figure `columns` of a paper wide, with up to `across` axes to each column."""
+    rows = math.ceil(count / (across * columns))
+    figure = Figure(figsize=(columns * COLUMN, rows * height + 0.45), layout="constrained")
+    shape = rows, math.ceil(count / rows)
+    return figure, [figure.add_subplot(*shape, n + 1, projection=projection) for n in range(count)]
 
 
-def save(figure: Figure, png: PathLike, dpi: int = 130) -> None:
-    """Writes the figure as PNG, and as PDF beside it."""
-    with mpl.rc_context({"pdf.fonttype": 42}):  # Publishers refuse the default Type 3 fonts.
-        for kind in ("png", "pdf"):
-            with files.replacing(Path(png).with_suffix(f".{kind}")) as file:
-                figure.savefig(file, format=kind, dpi=dpi)
-            figure.set_layout_engine("none")  # The layout is found once: it is the slow part.
+def captioned(figure: Figure, title: str, note: str = "") -> Figure:
+    """Puts a title above the figure and a note below it. Only the PNG shows them."""
+    width, own = figure.get_figwidth(), {"ha": "center", "gid": _CAPTION}
+    figure.text(0.5, 1.005, as_text(title, 0.85 * width), va="bottom", size=8.5, **own)
+    figure.text(0.5, -0.005, as_text(note, width), va="top", size=6.5, color="0.3", **own)
+    return figure
+
+
+@styled
+def save(figure: Figure, png: PathLike, dpi: int = 200) -> None:
+    """Writes the figure as PNG, and beside it as a PDF without its title and note."""
+    for kind in ("pdf", "png"):
+        for text in figure.texts:
+            if text.get_gid() == _CAPTION:
+                text.set_visible(kind == "png")
+        box = "tight" if kind == "png" else None
+        with files.replacing(Path(png).with_suffix(f".{kind}")) as file:
+            figure.savefig(file, format=kind, dpi=dpi, bbox_inches=box, pad_inches=0.05)
+        figure.set_layout_engine("none")  # The layout is found once: it is the slow part.

@@ -2,6 +2,8 @@
 
 import base64
 import importlib.resources
+import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,18 +12,27 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from arith_jax import __version__
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, quoted
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.inspection import attention_maps
 from arith_jax.plots import curves, heat
-from arith_jax.plots.groups import FIT, Setting, labelled, settings_of, varied_keys
-from arith_jax.plots.lengths import length_figures
+from arith_jax.plots.groups import (
+    FIT,
+    Setting,
+    labelled,
+    require_known_names,
+    settings_of,
+    varied_keys,
+)
+from arith_jax.plots.lengths import length_figure
 from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.percent import percent
+from arith_jax.plots.ranking import ranked
 from arith_jax.plots.rounds import rounds_figures
 from arith_jax.plots.style import save
 from arith_jax.report import ranking, tables
-from arith_jax.report.summary import each_seed_once, find_runs, summarize
+from arith_jax.report.markup import Bold, as_latex, as_markdown
+from arith_jax.report.results import summaries
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
@@ -33,22 +44,45 @@ _ATTENDED_LENGTH = 4
 
 
 def write_report(
-    directories: Sequence[PathLike],
+    directories: PathLike | Sequence[PathLike],
     out: PathLike,
+    *,
     curve: Sequence[str] = (),
     panel: Sequence[str] = (),
+    threshold: float = FIT,
+    names: Mapping[str, str] | None = None,
+    caption: str | None = None,
+    label: str = "tab:lengths",
 ) -> dict[str, Any]:
-    """`curve` and `panel` are config keys, which arrange the figure and the tables by length."""
+    """Writes a page with tables and figures, and returns what `arith-jax report --json` prints.
+
+    Args:
+        directories: Every run at or below these is read.
+        out: A new or empty directory, or an earlier report.
+        curve: Config keys whose values make a curve, and a row of a table.
+        panel: Config keys whose values make a figure, and a column of the table across tasks.
+        threshold: The accuracy from which a run has fit, and a length is reached.
+        names: What to show in place of a name or a word of one, as in `{"rope": "RoPE"}`.
+        caption: The first sentence of the caption of the table across tasks.
+        label: That table's label in LaTeX.
+    """
+    directories, curve, panel = (
+        [x] if isinstance(x, str | os.PathLike) else x
+        for x in (directories, curve, panel)  # type: ignore[misc]
+    )
+    if not re.fullmatch(r"[\w:.-]+", label, re.ASCII):
+        raise InputError(f"A label has letters, digits and : . - _ alone, unlike {quoted(label)}.")
     folder = paths.path_of(out)
     earlier = _earlier_files(folder)
-    runs = each_seed_once([summarize(run) for run in find_runs(directories)])
+    runs = summaries(directories, threshold, names or {})
     settings = settings_of(runs)
     named, panels = labelled(settings), chosen_panels(settings, curve, panel)
+    require_known_names(settings, [*named, *(y for x in panels for y in (x.title, *x.lines))])
     files.write_json(folder / _SUMMARY, {"files": earlier, "runs": runs})
     written = [PAGE]
 
     def figures(stem: str, drawn: Iterable[Figure]) -> list[str]:
-        """Saves them, and gives their PNGs in base64."""
+        """Saves the figures, and returns their PNGs in base64."""
         images = []
         for index, figure in enumerate(drawn):
             name = f"{stem}_{index + 1}" if index else stem
@@ -62,31 +96,42 @@ def write_report(
     for name, table in rows.items():
         tables.write_csv(folder / f"{name}.csv", table)
         written.append(f"{name}.csv")
-    ranks = ranking.ranked_tables(panels)
-    texts = {
-        "ranking.md": "\n".join([*map(ranking.as_markdown, ranks), ranking.NOTE + "\n"]),
-        "ranking.tex": "\n".join(map(ranking.as_latex, ranks)),
+    overview = ranking.overview(panels, caption, label)
+    ranks = {
+        "table": [overview] if overview else [],
+        "ranking": ranking.ranked_tables(panels, label),
     }
-    for name, text in texts.items() if ranks else ():
+    texts = {
+        f"{stem}.{suffix}": "\n".join(map(write, own))
+        for stem, own in ranks.items()
+        for suffix, write in (("tex", as_latex), ("md", as_markdown))
+        if own
+    }
+    for name, text in texts.items():
         files.write_bytes(folder / name, text.encode(errors="replace"))
         written.append(name)
     with progress_bar("report", 7 + len(named), "figures") as bar:
         images = {
-            "lengths": figures("lengths", length_figures(panels)),
-            "repetition": figures("repetition", heat.repetition_figures(settings)),
-            "rounds": figures("rounds", rounds_figures(settings)),
-            "learning": figures("learning", curves.learning_figures(settings, "id_accuracy"))
-            + figures("loss", curves.learning_figures(settings, "loss")),
-            "splits": figures("splits", curves.split_figures(settings))
-            + figures("rule", curves.learning_figures(settings, "rule_agreement")),
+            "lengths": figures("lengths", map(length_figure, filter(ranked, panels))),
+            "repetition": figures("repetition", heat.repetition_figures(named)),
+            "rounds": figures("rounds", rounds_figures(named)),
+            "learning": figures("learning", curves.learning_figures(panels, "id_accuracy"))
+            + figures("loss", curves.learning_figures(panels, "mean_loss")),
+            "splits": figures("splits", curves.split_figures(named))
+            + figures("rule", curves.learning_figures(panels, "rule_agreement")),
         }
         attention = {}
         for index, (name, setting) in enumerate(named.items()):
-            caption, drawn = _attention(setting)
-            attention[name] = caption, figures(f"attention_{index + 1}", drawn)
+            about, drawn = _attention(name, setting)
+            attention[name] = about, figures(f"attention_{index + 1}", drawn)
 
     with files.replacing(folder / PAGE) as file:
-        shown = {"images": images, "attention": attention, "ranks": ranks, "texts": texts}
+        shown = {
+            "images": images,
+            "attention": attention,
+            "ranks": [*ranks["table"], *ranks["ranking"]],
+            "texts": texts,
+        }
         page = _render(named, **shown, runs=rows["runs"])
         file.write(page.encode(errors="replace"))
     for stale in set(earlier) - set(written):
@@ -97,14 +142,14 @@ def write_report(
 
 
 def _earlier_files(folder: Path) -> list[str]:
-    """Those of the report that this one replaces."""
+    """Returns the files of the report that this one replaces."""
     if (folder / _SUMMARY).is_file():
         return files.read_json(folder / _SUMMARY).get("files", [])
     files.require_vacant(folder, "report")
     return []
 
 
-def _attention(setting: Setting) -> tuple[str, list[Figure]]:
+def _attention(name: str, setting: Setting) -> tuple[str, list[Figure]]:
     """Returns a caption and the attention maps of the lowest seed, or why there are none."""
     if setting["few_shot"]:
         return "A prompted model has no maps here.", []
@@ -118,13 +163,15 @@ def _attention(setting: Setting) -> tuple[str, list[Figure]]:
     task, length = experiment.task, min(config.data.digits, _ATTENDED_LENGTH)
     problem = task.draw(np.random.RandomState(0), [length] * task.operand_count, 0.1)
     caption = f"Seed {config.seed} at step {loaded.step:,}, on {task.write_problem(problem)}."
-    return caption, [heat.attention_figure(attention_maps(experiment, loaded.params, problem))]
+    maps = attention_maps(experiment, loaded.params, problem)
+    return caption, [heat.attention_figure(maps, name)]
 
 
 def _render(named: Mapping[str, Setting], **content: Any) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["percent"] = lambda x: "" if x is None else percent(x)
     environment.filters["whole"] = lambda x: "" if x is None else f"{x:,.0f}"
+    environment.tests["bold"] = lambda x: isinstance(x, Bold)
     template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
     settings = list(named.values())
     varied, first = varied_keys(settings), settings[0].runs[0]["settings"]
@@ -133,8 +180,7 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
     return environment.from_string(template).render(
         **content,
         version=__version__,
-        ranks_note=ranking.NOTE,
-        fit=f"{FIT:.0%}",
+        fit=f"{100 * settings[0].threshold:g}%",
         named=named,
         varied=varied,
         shared={key: value for key, value in first.items() if key not in varied},

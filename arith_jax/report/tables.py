@@ -35,7 +35,7 @@ def csv_tables(named: Mapping[str, Setting]) -> dict[str, list[Row]]:
             head | _cell_row(run, cell, kinds) for head, run in runs for cell in run["cells"]
         ],
         "metrics": [
-            head | {key: row.get(key) for key in (*_SCORES, *_WATCHED, *_OF_ROUNDS)}
+            head | {key: row.get(key) for key in (*_SCORES, *_WATCHED, *_OF_ROUNDS, "mean_loss")}
             for head, run in runs
             for row in run["metrics"]
         ],
