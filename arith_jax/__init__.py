@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from arith_jax.config.presets import load_config
     from arith_jax.config.schema import default_config
     from arith_jax.errors import InputError
     from arith_jax.evals.lattice.result import LatticeResult
@@ -17,7 +18,10 @@ if TYPE_CHECKING:
     from arith_jax.exchange.importing import import_model
     from arith_jax.inference.activations import Inspection
     from arith_jax.inference.function import Batch
+    from arith_jax.report.page import write_report
+    from arith_jax.report.results import load_results
     from arith_jax.run import Run, load_run
+    from arith_jax.sweep.launch import run_sweep
     from arith_jax.training.train import train_run
 
 __version__ = "0.1.0"
@@ -31,9 +35,13 @@ __all__ = [
     "export_run",
     "from_function",
     "import_model",
+    "load_config",
+    "load_results",
     "load_run",
+    "run_sweep",
     "tfds_builder",
     "train_run",
+    "write_report",
 ]
 
 # Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
@@ -47,9 +55,13 @@ _HOMES = {
     "export_run": "exchange.export",
     "from_function": "exchange.functions",
     "import_model": "exchange.importing",
+    "load_config": "config.presets",
+    "load_results": "report.results",
     "load_run": "run",
+    "run_sweep": "sweep.launch",
     "tfds_builder": "exchange.datasets",
     "train_run": "training.train",
+    "write_report": "report.page",
 }
 
 

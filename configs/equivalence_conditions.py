@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from arith_jax.presets import load_config
+from arith_jax import load_config
 
 
 def get_config() -> ConfigDict:

@@ -6,8 +6,8 @@ ends within two hours on two cores. The size `cpu` is shorter still, and leaves 
 
 from ml_collections import ConfigDict
 
+from arith_jax import load_config
 from arith_jax.errors import look_up
-from arith_jax.presets import load_config
 
 STEPS = {
     "paper": {"nano": 10_000, "micro": 10_000, "mini": 10_000},

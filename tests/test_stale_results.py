@@ -20,7 +20,7 @@ from arith_jax.runtime.compile_cache import drop_torn_entries
 from arith_jax.storage import paths
 from arith_jax.storage.identity import changes
 from arith_jax.sweep.plan import plan_runs
-from arith_jax.sweep.runner import pending_runs
+from arith_jax.sweep.runner import Sweep
 from tests.helpers import SMALL, config_flags, slow, snapshot, train_words
 
 SCHEME = """
@@ -176,9 +176,9 @@ def test_a_sweep_takes_up_a_damaged_last_checkpoint(trained, tmp_path):
     (planned,) = plan_runs(make_config(SMALL), [{}], {})
     run = shutil.copytree(trained[0], tmp_path / planned.name)
     (tmp_path / "sweep.json").write_text('{"format_version": 1}')
-    assert pending_runs([planned], paths.path_of(tmp_path)) == []
+    assert Sweep([planned], paths.path_of(tmp_path)).pending([planned]) == set()
     (run / "checkpoints/400/params/_METADATA").write_text("rotten")
-    assert pending_runs([planned], paths.path_of(tmp_path)) == [planned]
+    assert Sweep([planned], paths.path_of(tmp_path)).pending([planned]) == {planned.name}
 
 
 def test_a_report_pools_only_what_is_alike(trained, tmp_path):

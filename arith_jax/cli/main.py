@@ -29,14 +29,14 @@ COMMANDS = {
     "eval probs": ("probs", "Compare next-token probabilities of equivalent problems."),
     "eval repr": ("representations", "Plot hidden states across checkpoints or runs."),
     "eval rule": ("rule", "Find the rule that a model follows, from its answers alone."),
-    "certify": ("certify", "Prove a model right at every length, or find a problem that it fails."),
+    "certify": ("certify", "Prove a model right on every problem, or find one that it fails."),
     "report": ("report", "Compare runs on one page, with tables and figures."),
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
     "check": ("check", "Test that a config's pieces conform."),
     "compile": ("compile", "Compile a config for a GPU or TPU, and give its memory and costs."),
     "export": ("export", "Write a model as safetensors, with a config and a tokenizer."),
-    "import": ("importing", "Turn a minGPT, nanoGPT or GPT-2 model into a run directory."),
+    "import": ("importing", "Turn a minGPT, nanoGPT, GPT-2, Llama or Qwen3 model into a run."),
     "list": ("listing", "List the tasks, formats, position schemes, mixers and presets."),
 }
 _SECONDS_FOR_OTHER_HOSTS = 2  # To print the same message, before they lose their coordinator.

@@ -6,13 +6,11 @@ from absl import flags
 
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys, given_keys
-from arith_jax.config.model_source import source_of
-from arith_jax.config.presets import load_sweep
 from arith_jax.config.schema import flatten
-from arith_jax.errors import InputError
 from arith_jax.plots.percent import percent
-from arith_jax.runtime.progress import say
-from arith_jax.storage import locks, paths
+
+_AS_THEY_ARE = "dry_run", "report", "group", "runs_per_gpu", "require_platform"
+_OF_A_CLUSTER = "shard", "slurm", "shards"
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -28,68 +26,47 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("runs_per_gpu", 1, text, 1, 64, flag_values=values)
     text = "End with a report in WORKDIR/report; --noreport skips it."
     flags.DEFINE_bool("report", True, text, flag_values=values)
+    text = "I/N: trains the I-th of N shards alone, counted from 0."
+    flags.DEFINE_string("shard", None, text, flag_values=values)
+    text = "Submits the shards that are missing as a Slurm job array."
+    flags.DEFINE_bool("slurm", False, text, flag_values=values)
+    text = "How many shards --slurm makes. Default: one for each group, up to 100."
+    flags.DEFINE_integer("shards", None, text, 1, flag_values=values)
+    text = "Options for sbatch, as in --sbatch='--gpus=1 --time=30'. It may be repeated."
+    flags.DEFINE_multi_string("sbatch", [], text, flag_values=values)
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
-    from arith_jax.runtime.backend import in_words, require_platform
-    from arith_jax.sweep.plan import plan_groups, plan_runs, read_axes
-    from arith_jax.sweep.runner import pending_runs, run_sweep
-    from arith_jax.sweep.shares import shares
-    from arith_jax.sweep.workers import in_subprocess
-    from arith_jax.training.train import train_run
+    from arith_jax.sweep.launch import run_sweep
+    from arith_jax.sweep.plan import read_axes
 
-    workdir, preset = paths.path_of(values.workdir), load_sweep(values.config_source)
-    axes = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
-    swept = {key for settings in preset for key in flatten(settings)}
-    for key in given_keys(values):
-        if key in axes:
-            raise InputError(f"{key} is both set by --config.{key} and an axis of the grid.")
-        if key in swept:
-            axes[key] = [flatten(values.config)[key]]
-    planned = plan_runs(values.config, preset, axes)
-
-    unfinished = {run.name for run in pending_runs(planned, workdir)}
-    if values.require_platform or not values.dry_run:
-        with in_subprocess() as worker:  # This process must leave accelerators free.
-            platform = worker.call(require_platform, values.require_platform)
-            # Not of the pending runs alone: a resumed run must get as many devices as it had.
-            groups = plan_groups(planned, values.group, platform)
-            parts = worker.call(shares, len(groups), values.runs_per_gpu)
-    if values.dry_run:
-        runs = [
-            {"name": name, "settings": settings, "workdir": str(workdir / name)}
-            | {"status": "pending" if name in unfinished else "finished"}
-            for name, settings, _ in planned
-        ]
-        for run, (_, _, config) in zip(runs, planned, strict=True):
-            if not source_of(config).has_weights:
-                run["requests"] = train_run(config, str(run["workdir"]), dry_run=True)["requests"]
-        return Report({"runs": runs}, "\n".join(map(_line, runs)))
-
-    with locks.writing(workdir):
-        say(in_words(platform))
-        groups = [[run for run in group if run.name in unfinished] for group in groups]
-        runs = run_sweep(planned, list(filter(None, groups)), workdir, parts)
-        failed = sum(run["status"] == "failed" for run in runs)
-        content = {"runs": runs, "failed": failed, "report": None, "platform": platform}
-        lines = [*map(_line, runs), "", f"{len(runs) - failed} of {len(runs)} runs finished."]
-        if failed:
-            lines[-1] += " Each run's log is beside it. The same command tries the others again."
-        if values.report and failed < len(runs):
-            content["report"] = _report([run["workdir"] for run in runs], str(workdir / "report"))
-            lines.append(f"Report: {content['report']}")
-    return Report(content, "\n".join(lines), failed=bool(failed))
+    grid = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
+    overrides = {key: flatten(values.config)[key] for key in given_keys(values)}
+    options = {name: values[name].value for name in (*_AS_THEY_ARE, *_OF_A_CLUSTER)}
+    options["sbatch"] = " ".join(values.sbatch)
+    result = run_sweep(values.config_source, values.workdir, grid, None, overrides, **options)
+    lines, total, failed = (
+        list(map(_line, result["runs"])),
+        len(result["runs"]),
+        result.get("failed"),
+    )
+    if values.slurm:
+        lines += ["", _submission(result, values.dry_run)]
+    elif not values.dry_run:
+        lines += ["", f"{total - result['failed']} of {total} runs finished."]
+    if failed:
+        lines[-1] += " Each run's log is beside it. The same command tries the others again."
+    if result.get("report"):
+        lines.append(f"Report: {result['report']}")
+    return Report(result, "\n".join(lines), failed=bool(failed))
 
 
-def _report(folders: list[Any], out: str) -> str:
-    """In another process, since attention maps need a backend."""
-    from arith_jax.report.page import write_report
-    from arith_jax.storage.rundir import RunDirectory
-    from arith_jax.sweep.workers import in_subprocess
-
-    begun = [folder for folder in folders if RunDirectory.is_run(paths.Path(folder))]
-    with in_subprocess() as worker:
-        return worker.call(write_report, begun, out)["html"]
+def _submission(result: dict[str, Any], dry_run: bool) -> str:
+    job = f", as job {result['job']}" * bool(result["job"])
+    return (
+        f"Of {result['shards']} shards, {len(result['queued'])} were in the queue already, and "
+        f"{len(result['submitted'])} {'would be' if dry_run else 'are now'} submitted{job}."
+    )
 
 
 def _line(run: dict[str, Any]) -> str:

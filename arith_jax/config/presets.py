@@ -31,12 +31,17 @@ def describe_preset(name: str) -> str:
 def resolve_config(
     config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None
 ) -> ConfigDict:
-    base = load_config(os.fspath(config)) if isinstance(config, str | os.PathLike) else config
+    base = load_config(config) if isinstance(config, str | os.PathLike) else config
     return make_config(base, overrides or {})
 
 
-def load_config(specification: str) -> ConfigDict:
-    config = _call(specification, "get_config")
+def load_config(specification: PathLike) -> ConfigDict:
+    """Returns a new config, for a config of your own to start from.
+
+    Args:
+        specification: A preset's name or a file, with any arguments, as in "tutor:task=add".
+    """
+    config = _call(os.fspath(specification), "get_config")
     if not isinstance(config, ConfigDict | Mapping):
         raise InputError(f"get_config() in {specification} must return a ConfigDict.")
     return make_config(config)

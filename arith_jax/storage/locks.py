@@ -19,6 +19,10 @@ _MISSED_BEATS = 4
 _VISIBLE_WITHIN_SECONDS = 5
 
 
+class InUseError(InputError):
+    """Another command holds a directory's lock."""
+
+
 @contextlib.contextmanager
 def writing(directory: Path) -> Iterator[None]:
     """The first host holds the lock for all."""
@@ -51,8 +55,8 @@ def require_shared(directory: Path) -> None:
         )
 
 
-def _in_use(path: Path) -> InputError:
-    return InputError(
+def _in_use(path: Path) -> InUseError:
+    return InUseError(
         f"Another command is writing to {path.parent}. Wait for it, stop it, or choose another "
         "work directory."
     )

@@ -4,12 +4,13 @@ import collections
 import hashlib
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from ml_collections import ConfigDict
 
+from arith_jax.config.own_code import own_pieces
 from arith_jax.config.schema import flatten, make_config, parse_value, short_key
 from arith_jax.errors import InputError, quoted
 from arith_jax.experiment import Experiment
@@ -32,7 +33,7 @@ class PlannedRun(NamedTuple):
 
 
 def read_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
-    """From texts such as `model.position=rope,alibi`."""
+    """Reads a grid's axes from texts such as `model.position=rope,alibi`."""
     axes = {}
     for text in texts:
         key, equals, values = text.partition("=")
@@ -47,7 +48,7 @@ def read_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
 def plan_runs(
     base: ConfigDict, preset: Sequence[Settings], axes: Mapping[str, Sequence[Any]]
 ) -> list[PlannedRun]:
-    """Checks every run's config.
+    """Returns the runs of the grid, after checking every one's config.
 
     If every setting of the preset has an axis's key, and its values all occur, the axis keeps
     just the settings that have them. Otherwise it replaces the preset's values.
@@ -68,6 +69,7 @@ def plan_runs(
         name = _name(settings)
         try:
             config = make_config(base, settings)
+            _require_importable(config)
             Plan(Experiment.from_config(config))
         except InputError as error:
             raise InputError(f"In the run {name}: {error}") from error
@@ -76,19 +78,34 @@ def plan_runs(
     return sorted(runs.values(), key=lambda run: run.config.seed)
 
 
+def _require_importable(config: ConfigDict) -> None:
+    for name in own_pieces(config).values():
+        if name.startswith("__main__:"):
+            raise InputError(
+                f"A sweep's workers cannot import {name} from a notebook or script. Move it to a "
+                "file, and name it as module:Name."
+            )
+
+
 def plan_groups(
     runs: Sequence[PlannedRun], size: int | None, platform: Mapping[str, Any]
 ) -> list[list[PlannedRun]]:
-    """Runs that train in one program: at most `size`, or as many as suit the platform."""
+    """Returns the groups that train in one program: of at most `size`, or as suits the platform."""
+    # Each GPU may get a process of its own, but a TPU's chips all belong to one.
+    devices = platform["devices"] if platform["backend"] == "tpu" else 1
+    return alike_runs(runs, lambda x: size or best_group_size(x, platform["backend"], devices))
+
+
+def alike_runs(
+    runs: Sequence[PlannedRun], size: Callable[[ConfigDict], int]
+) -> list[list[PlannedRun]]:
+    """Groups the runs that could share a program, evenly, with at most `size(config)` in each."""
     alike = collections.defaultdict(list)
     for run in runs:
         alike[group_key(run.config)].append(run)
-    # Each GPU may get a process of its own, but a TPU's chips all belong to one.
-    devices = platform["devices"] if platform["backend"] == "tpu" else 1
     groups = []
     for members in alike.values():
-        most = size or best_group_size(members[0].config, platform["backend"], devices)
-        parts = np.array_split(range(len(members)), -(-len(members) // most))
+        parts = np.array_split(range(len(members)), -(-len(members) // size(members[0].config)))
         groups += [[members[index] for index in part] for part in parts]
     order = {run.name: index for index, run in enumerate(runs)}
     return sorted(groups, key=lambda group: order[group[0].name])

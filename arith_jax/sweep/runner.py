@@ -1,31 +1,123 @@
-"""Trains whichever runs of a sweep are not finished, and keeps its record."""
+"""Trains whichever runs of a sweep are not finished, on this machine's worker processes."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+from arith_jax.config.model_source import source_of
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.runtime.progress import progress_bar
+from arith_jax.runtime.backend import in_words, require_platform
+from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import TRAINED, RunDirectory
-from arith_jax.sweep.plan import PlannedRun
-from arith_jax.sweep.shares import Share
-from arith_jax.sweep.workers import Job, train_all
+from arith_jax.sweep.plan import PlannedRun, plan_groups
+from arith_jax.sweep.shares import shares
+from arith_jax.sweep.workers import Job, in_subprocess, train_all
 from arith_jax.training.finished import standing_result
+from arith_jax.training.train import train_run
 
 _RECORD = "sweep.json"
+Row = dict[str, Any]
 
 
-def pending_runs(runs: Sequence[PlannedRun], workdir: Path) -> list[PlannedRun]:
-    """Raises `InputError` if the directory holds anything that the sweep would overwrite."""
-    if (workdir / _RECORD).exists():
-        files.read_json(workdir / _RECORD)
-    else:
-        files.require_vacant(workdir, "sweep")
-    stored = [RunDirectory(workdir / run.name, run.config, {"kind": TRAINED}) for run in runs]
-    return [run for run, x in zip(runs, stored, strict=True) if not (x.exists() and _stands(x))]
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """Holds a sweep's runs, and how they are to be trained."""
+
+    runs: Sequence[PlannedRun]
+    workdir: Path
+    group: int | None = None
+    runs_per_gpu: int = 1
+    report: bool = True
+    platform: str | None = None
+    """The one that is required, if any."""
+
+    def pending(self, runs: Sequence[PlannedRun]) -> set[str]:
+        """Returns the names of those runs that are not finished.
+
+        Raises `InputError` if the directory holds anything that the sweep would overwrite.
+        """
+        try:
+            files.require_vacant(self.workdir, "sweep")
+        except InputError:  # The record is the first file, so this order suits racing shards too.
+            if not (self.workdir / _RECORD).exists():
+                raise
+            files.read_json(self.workdir / _RECORD)
+        stored = {
+            x.name: RunDirectory(self.workdir / x.name, x.config, {"kind": TRAINED}) for x in runs
+        }
+        return {name for name, run in stored.items() if not (run.exists() and _stands(run))}
+
+    def record(self) -> None:
+        """Marks the directory as a sweep's, and lists its runs there."""
+        listed = [{"name": run.name, "settings": run.settings} for run in self.runs]
+        files.write_json(self.workdir / _RECORD, {"runs": listed})
+
+    def listing(self, runs: Sequence[PlannedRun]) -> list[Row]:
+        """Returns a row for each run, with its status, and for an endpoint its requests."""
+        pending = self.pending(runs)
+        rows = [
+            self._row(x) | {"status": "pending" if x.name in pending else "finished"} for x in runs
+        ]
+        for row, run in zip(rows, runs, strict=True):
+            if not source_of(run.config).has_weights:
+                row["requests"] = train_run(run.config, row["workdir"], dry_run=True)["requests"]
+        return rows
+
+    def described_platform(self) -> dict[str, Any]:
+        """Checks the platform in another process, since this one must leave accelerators free."""
+        with in_subprocess() as worker:
+            return worker.call(require_platform, self.platform)
+
+    def train(self, runs: Sequence[PlannedRun], pending: set[str]) -> dict[str, Any]:
+        """Trains those of the runs that are pending. Returns each one's result or error."""
+        with in_subprocess() as worker:
+            platform = worker.call(require_platform, self.platform)
+            # Not of the pending runs alone: a resumed run must get as many devices as it had.
+            groups = plan_groups(runs, self.group, platform)
+            parts = worker.call(shares, max(len(groups), 1), self.runs_per_gpu)
+        say(in_words(platform))
+        self.record()
+        configs = (
+            {str(self.workdir / x.name): x.config.to_dict() for x in group if x.name in pending}
+            for group in groups
+        )
+        errors: dict[str, str] = {}
+        with (
+            progress_bar("sweep", len(runs), "runs", len(runs) - len(pending)) as bar,
+            contextlib.closing(train_all([Job(x) for x in configs if x], parts)) as outcomes,
+        ):
+            for job, failed in outcomes:
+                if failed:
+                    errors |= failed
+                    bar.set_postfix(failed=len(errors), refresh=False)
+                bar.update(len(job.configs))
+        rows = [self._outcome(run, errors) for run in runs]
+        return {"runs": rows, "failed": len(errors), "report": None, "platform": platform}
+
+    def write_report(self) -> str | None:
+        """Reports on the runs that have begun, in another process. Returns the page's path."""
+        from arith_jax.report.page import write_report  # matplotlib is slow to import.
+
+        begun = [str(x) for run in self.runs if RunDirectory.is_run(x := self.workdir / run.name)]
+        if not (self.report and begun) or len(self.pending(self.runs)) == len(self.runs):
+            return None
+        with in_subprocess() as worker:  # Attention maps need a backend.
+            return str(worker.call(write_report, begun, str(self.workdir / "report"))["html"])
+
+    def _row(self, run: PlannedRun) -> Row:
+        return {"name": run.name, "settings": run.settings, "workdir": str(self.workdir / run.name)}
+
+    def _outcome(self, run: PlannedRun, errors: dict[str, str]) -> Row:
+        row = self._row(run)
+        if row["workdir"] in errors:
+            return row | {"status": "failed", "error": errors[row["workdir"]]}
+        stored, steps = RunDirectory.open(row["workdir"]), run.config.steps
+        result = stored.result if steps == stored.config.steps else stored.result_at(steps)
+        return row | {"status": "finished", **files.read_json(result)}
 
 
 def _stands(run: RunDirectory) -> bool:
@@ -35,38 +127,3 @@ def _stands(run: RunDirectory) -> bool:
         raise
     except InputError:  # Its worker then reports the cause, and the other runs go on.
         return False
-
-
-def run_sweep(
-    runs: Sequence[PlannedRun],
-    groups: Sequence[Sequence[PlannedRun]],
-    workdir: Path,
-    parts: Sequence[Share],
-) -> list[dict[str, Any]]:
-    """Trains the groups. Gives each run's name, settings and status, and its result or error."""
-    jobs = [Job({str(workdir / x.name): x.config.to_dict() for x in group}) for group in groups]
-    listed = [{"name": run.name, "settings": run.settings} for run in runs]
-    files.write_json(workdir / _RECORD, {"runs": listed})
-
-    errors: dict[str, str] = {}
-    with (
-        progress_bar("sweep", len(runs), "runs", len(runs) - sum(map(len, groups))) as bar,
-        contextlib.closing(train_all(jobs, parts)) as outcomes,
-    ):
-        for job, failed in outcomes:
-            if failed:
-                errors |= failed
-                bar.set_postfix(failed=len(errors), refresh=False)
-            bar.update(len(job.configs))
-
-    def outcome(path: Path, steps: int) -> dict[str, Any]:
-        if str(path) in errors:
-            return {"status": "failed", "error": errors[str(path)]}
-        run = RunDirectory.open(path)
-        result = run.result if steps == run.config.steps else run.result_at(steps)
-        return {"status": "finished", **files.read_json(result)}
-
-    return [
-        row | {"workdir": str(workdir / x.name)} | outcome(workdir / x.name, x.config.steps)
-        for row, x in zip(listed, runs, strict=True)
-    ]

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import threading
 import traceback
+import types
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -25,6 +26,7 @@ from arith_jax.sweep.shares import Share
 from arith_jax.training.train import train_group
 
 T = TypeVar("T")
+_starting = threading.Lock()
 
 
 class Job(NamedTuple):
@@ -87,6 +89,8 @@ class Worker:
             context = multiprocessing.get_context("spawn")
             lifeline, self._lifeline = context.Pipe(duplex=False)
             self._pool = ProcessPoolExecutor(1, context, _set_up, (self._share, lifeline))
+            with _without_main():  # The first call starts the process.
+                self._pool.submit(int)
         return self._pool.submit(function, *arguments).result()
 
     def ask_to_save(self) -> None:
@@ -99,6 +103,17 @@ class Worker:
         if pool is not None:
             self._lifeline.close()
             pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def _without_main() -> Iterator[None]:
+    """Keeps a new process from running the user's script again, and so starting its sweep too."""
+    with _starting:
+        main, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = main
 
 
 def _set_up(share: Share, lifeline: Any) -> None:

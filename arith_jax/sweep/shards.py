@@ -1,0 +1,61 @@
+"""Divides a sweep into shards, which machines that share its directory train side by side."""
+
+import contextlib
+import re
+from typing import Any
+
+from arith_jax.errors import InputError, quoted
+from arith_jax.storage import files, locks
+from arith_jax.storage.paths import Path
+from arith_jax.sweep.plan import MAX_RUNS, PlannedRun, alike_runs
+from arith_jax.sweep.runner import Sweep
+
+FOLDER = "shards"
+
+
+def read_shard(text: str) -> tuple[int, int]:
+    """Returns the index and the count in `I/N`."""
+    match = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", str(text))
+    if not (match and int(match[1]) < int(match[2]) <= MAX_RUNS):
+        raise InputError(
+            f"Write a shard as I/N, with I from 0 to N - 1 and N up to {MAX_RUNS:,}, such as 0/4. "
+            f"It is {quoted(str(text))}."
+        )
+    return int(match[1]), int(match[2])
+
+
+def shards_of(sweep: Sweep, count: int) -> list[list[PlannedRun]]:
+    """Deals the runs into shards, and keeps groups whole.
+
+    The shards depend neither on the machine nor on what has finished, so all hosts agree on them.
+    """
+    size = sweep.group or max(len(sweep.runs) // count, 1)
+    shards: list[list[PlannedRun]] = [[] for _ in range(count)]
+    for group in sorted(alike_runs(sweep.runs, lambda _: size), key=len, reverse=True):
+        min(shards, key=len).extend(group)
+    order = {run.name: index for index, run in enumerate(sweep.runs)}
+    return [sorted(shard, key=lambda run: order[run.name]) for shard in shards]
+
+
+def train_shard(sweep: Sweep, index: int, count: int) -> dict[str, Any]:
+    """Trains one shard. The one that ends last writes the whole sweep's report."""
+    runs = shards_of(sweep, count)[index]
+    pending, outcome = sweep.pending(runs), outcome_file(sweep, index, count)
+    sweep.record()
+    with locks.writing(outcome.parent):
+        outcome.unlink(missing_ok=True)
+        result = sweep.train(runs, pending)
+        failed = [row["name"] for row in result["runs"] if row["status"] == "failed"]
+        files.write_json(outcome, {"failed": failed})
+    outcomes = (files.read_if_whole(outcome_file(sweep, x, count)) for x in range(count))
+    failures = {name for stored in outcomes if stored for name in stored["failed"]}
+    if sweep.report and sweep.pending(sweep.runs) <= failures:
+        # Of two shards that end together, the one that holds the lock reports for both.
+        with contextlib.suppress(locks.InUseError), locks.writing(sweep.workdir / FOLDER):
+            result["report"] = sweep.write_report()
+    return result
+
+
+def outcome_file(sweep: Sweep, index: int, count: int) -> Path:
+    """Returns where a shard that has ended lists its failed runs."""
+    return sweep.workdir / FOLDER / f"{index}_of_{count}" / "outcome.json"
