@@ -1,0 +1,345 @@
+"""`certify` at a fixed width, against the whole lattice and a checker in NumPy.
+
+`fixtures/adders.npz` has weights that `train --config=ten_digits` gave under the keys of `ADDERS`.
+They are stored, since training gives other bits on another processor.
+"""
+
+import csv
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import traverse_util
+
+import arith_jax
+from arith_jax.config.presets import resolve_config
+from arith_jax.evals.certify.bounds import TURNING_POINTS
+from arith_jax.evals.certify.fixed_width import proof
+from arith_jax.evals.certify.fixed_width.affine import Affine
+from arith_jax.evals.certify.fixed_width.checker import Checker, Views
+from arith_jax.evals.certify.fixed_width.rounding import model_margins
+from arith_jax.evals.certify.fixed_width.sets import Sets, first_sets
+from arith_jax.evals.certify.fixed_width.tables import tables_of
+from arith_jax.evals.certify.fixed_width.text import FixedText, random_sums
+from arith_jax.inference.answerer import Model
+from arith_jax.inference.predict import Predictor
+from arith_jax.nn.layers import ACTIVATIONS
+from arith_jax.runtime import tuning
+from arith_jax.storage import checkpoints, paths
+from arith_jax.storage.rundir import RunDirectory
+from tests import numpy_checker
+from tests.helpers import ROOT, experiment_with, random_params, require, slow
+
+PUBLISHED = ROOT.parent / "shared" / "data" / "adders"
+SIGNS = "--config=ten_digits:text=signs", "--heads=1"
+SIGNS += "--config.model.norm=rms", "--config.model.norm_epsilon=1e-8"
+
+
+def keys_for(base, width):
+    sizes = {"data.digits": width, "format.operand_digits": width, "data.test_size": 2}
+    return sizes | {"options.base": base, "data.carry_share": 0.0}
+
+
+GPT = {"position": "absolute", "norm": "layer", "activation": "gelu", "tied_head": False}
+GPT |= {"rope_base": 10_000.0}
+ADDERS = {
+    "10_2": keys_for(10, 2) | {"model": GPT | {"width": 12, "head_width": 4, "mlp_width": 32}},
+    "4_3": keys_for(4, 3) | {"model.mlp_width": 16},
+    "10_3": keys_for(10, 3),
+    "10_10": {},
+}
+
+
+def stored_adder(path, name):
+    config = resolve_config("ten_digits", ADDERS[name])
+    with np.load(ROOT / "tests" / "fixtures" / "adders.npz") as stored:
+        own = {k.partition("/")[2]: x for k, x in stored.items() if k.startswith(f"{name}/")}
+    run = RunDirectory(paths.path_of(path), config, {"kind": "folder"})
+    with run.writing():
+        checkpoints.save(run.checkpoints, 0, params=traverse_util.unflatten_dict(own, sep="/"))
+    return arith_jax.load_run(path)
+
+
+@pytest.fixture
+def by_bounds(monkeypatch):
+    """No sample then finds a fault, and only single sums are run."""
+    monkeypatch.setattr(tuning, "MAX_SUMS_RUN", 1)
+    monkeypatch.setattr(proof, "_SAMPLED", 1)
+
+
+@functools.cache
+def all_texts(base, width):
+    pairs = itertools.product(range(base**width), repeat=2)
+    return np.array([list(map(int, x[1])) for x in numpy_checker.padded_sums(pairs, base, width)])
+
+
+def models_near_the_line(margins_with, params, seed):
+    """Moves the weights one random way: until the margin is small, just below 0, and further."""
+    rng = np.random.RandomState(seed)
+    way = jax.tree.map(lambda x: rng.normal(size=x.shape) * abs(x).mean(), params)
+
+    def moved(size):
+        return jax.tree.map(lambda x, y: np.float32(x + size * y), params, way)
+
+    near, far = 0.0, 0.32
+    for _ in range(9):
+        middle = (near + far) / 2
+        near, far = (middle, far) if margins_with(moved(middle)).min() > 0 else (near, middle)
+    return moved(0.85 * near), moved(far), moved(1.2 * far)
+
+
+@pytest.mark.parametrize(
+    ("name", "seeds"),
+    [("4_3", 3), pytest.param("4_3", 12, marks=slow), pytest.param("10_2", 7, marks=slow)],
+)
+def test_the_verdict_is_the_lattices_on_both_sides_of_the_line(tmp_path, by_bounds, name, seeds):
+    run, (base, width) = stored_adder(tmp_path, name), map(int, name.split("_"))
+    whole, counts = range(base**width), []
+
+    def margins_with(params):
+        margins = numpy_checker.margins_of(run.config.model, params, all_texts(base, width))
+        return margins[:, -width - 1 :].min(axis=1).reshape(len(whole), -1)
+
+    for seed in range(100 * seeds, 101 * seeds):
+        for params in models_near_the_line(margins_with, jax.tree.map(np.array, run.params), seed):
+            model, margins = run.edited(params=params), margins_with(params)
+            result, lattice = model.certify(), model.score_lattice(whole, whole)
+            counts.append(wrong := len(whole) ** 2 - lattice.correct)
+            assert wrong == (margins < 0).sum()
+            assert result["verdict"] == ("refuted" if wrong else "proved")
+            if wrong:
+                a, b = (int(x, base) for x in result["counterexample"].split("+"))
+                assert margins[a, b] < 0
+            else:
+                assert result["views_settled"] == margins.size * (width + 1)
+                assert result["views_run"] < result["views"] / 4
+                assert result["allowance"] < result["least_margin"] < margins.min() + 1e-3
+    assert counts.count(0) == seeds
+    assert counts.count(1) >= seeds / 2
+
+
+@slow
+def test_a_million_pairs_agree_with_the_lattice(tmp_path, by_bounds):
+    run, verdicts = stored_adder(tmp_path, "10_3"), []
+    rng, whole = np.random.RandomState(0), range(1_000)
+    way = jax.tree.map(lambda x: rng.normal(size=x.shape) * abs(x).mean(), run.params)
+    near, far = 0.0, 0.16
+    for _ in range(6):  # The verdicts themselves close in on the line.
+        size = (near + far) / 2
+        params = jax.tree.map(lambda x, y, size=size: np.float32(x + size * y), run.params, way)
+        model = run.edited(params=params)
+        right = model.score_lattice(whole, whole).correct == 10**6
+        verdicts.append(model.certify()["verdict"])
+        assert verdicts[-1] == ("proved" if right else "refuted")
+        near, far = (size, far) if right else (near, size)
+    assert set(verdicts) == {"proved", "refuted"}
+
+
+def random_model(keys, scale=0.5):
+    sizes = {"layers": 1, "heads": 2, "width": 4, "head_width": 2, "mlp_width": 5}
+    keys = keys_for(3, 3) | {"data.train_size": 9, "data.ood_digits": 0} | keys
+    experiment = experiment_with({f"model.{name}": x for name, x in sizes.items()} | keys)
+    model = Model(experiment, Predictor.of(experiment, random_params(experiment, scale=scale)))
+    text = FixedText.of(experiment)
+    return model, text, Checker(model, text, tables_of(model, text))
+
+
+@pytest.mark.parametrize(
+    ("block", "scale"),
+    [
+        ({"position": "absolute", "norm_position": "both", "activation": "geglu"}, 0.5),
+        *(
+            pytest.param(*case, marks=slow)
+            for case in [
+                ({"position": "rope", "norm": "rms", "activation": "swiglu", "qk_norm": True}, 2),
+                ({"position": "alibi", "norm": "none", "activation": "relu", "window": 6}, 3),
+                ({"position": "deberta", "norm_position": "after", "activation": "exact_gelu"}, 1),
+            ]
+        ),
+    ],
+    ids=str,
+)
+def test_no_bound_exceeds_a_margin_that_numpy_finds_in_its_set(block, scale):
+    keys = {f"model.{name}": x for name, x in block.items()} | {"format.signs": True}
+    model, text, checker = random_model(keys, scale)
+    settings, gaps = model.experiment.config.model, []
+    sets, seen = functools.reduce(Sets.joined, first_sets(text)), 0
+    while sets.size:  # Every set is cut, down to single sums.
+        owners, digits = sets.sums(text.base)
+        margins = numpy_checker.margins_of(settings, model.params, text.tokens(digits))
+        margins = margins[np.arange(len(owners)), text.prompt - 1 + sets.place_N[owners]]
+        found, many = checker.bounds(sets), sets.counts() > 1
+        assert np.bincount(owners).tolist() == sets.counts().tolist()
+        assert not (found.margin[owners] > margins + 1e-3 * scale**3).any()
+        gaps += (margins - found.margin[owners])[~many[owners]].tolist()
+        seen += (~many).sum()
+        sets = functools.reduce(
+            Sets.joined, sets.pick(many).cut(found.column[many], found.half_2x2xK[many])
+        )
+    assert seen == 27**2 * 4
+    assert max(gaps) < 1e-3 * scale**3
+
+
+@pytest.mark.parametrize("name", [*ACTIVATIONS, "norm"])
+def test_affine_arithmetic_encloses_every_result(name):
+    rng = np.random.RandomState(0)
+    centres, sizes = rng.normal(0, 3, (300, 3)), 10 ** rng.uniform(-2, 1, (300, 1, 1))
+    slopes, remainders = sizes * rng.normal(size=(300, 3, 2)), sizes[:, 0] * rng.rand(300, 3) / 9
+    unknowns, rests = (np.clip(rng.normal(size=(200, n)), -1, 1) for n in (2, 3))
+
+    def function(x):
+        if name == "norm":
+            return x * x.inverse_size(1e-3)
+        return x.through(ACTIVATIONS[name], TURNING_POINTS[name])
+
+    def misses(*given):
+        y, (centre, slopes, remainder) = function(Affine(*given)), given
+        x = centre + unknowns @ slopes.T + rests * remainder
+        size = jnp.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-3)
+        truth = x / size if name == "norm" else ACTIVATIONS[name](x)
+        return abs(truth - y.centre_F - unknowns @ y.slopes_FxK.T) / (y.remainder_F + 1e-12)
+
+    with jax.enable_x64():
+        assert 0.9 < float(jax.jit(jax.vmap(misses))(centres, slopes, remainders).max()) <= 1 + 1e-9
+
+
+TEMPLATE = {"format.name": "template", "format.template": "$pad(a)+rev(pad(b))=rev(pad(c))$"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        TEMPLATE | {"format.vocabulary": "$ 2 + ... 0", "model.position": "t5"},
+        {"model.position": "column", "model.tied_head": True},
+        *(
+            pytest.param(keys, marks=slow)
+            for keys in [
+                TEMPLATE | {"format.markers": "ordered", "model.position": "marker"},
+                {"model.position": "coupled", "format.signs": True, "options.base": 13},
+                {"model.position": "abacus", "format.zero_borders": True},
+                {"model.position": "hard_alibi", "format.reverse_operands": True},
+                *({"model.position": name} for name in ("fire", "sinusoidal", "none")),
+            ]
+        ),
+    ],
+    ids=str,
+)
+def test_the_tables_give_the_models_margins_in_every_scheme_and_text(keys):
+    model, text, checker = random_model(keys)
+    sums = random_sums(np.random.RandomState(1), text.base, text.columns, 50)
+    worked = model.experiment.codec.encode([text.problem(x) for x in sums])
+    assert np.array_equal(text.tokens(sums), np.hstack(worked[:2]))
+    views = Views(np.repeat(sums, text.places, axis=0), np.tile(np.arange(text.places), 50))
+    expected = model_margins(model, text, sums).ravel()
+    np.testing.assert_allclose(checker.margins(views), expected, atol=1e-5)
+    assert sum(x.counts().sum() for x in first_sets(text)) == text.pairs * text.places
+
+
+def test_a_proof_goes_on_from_where_it_stopped(tmp_path, cli, by_bounds):
+    run, results = stored_adder(tmp_path, "4_3"), []
+    while not results or results[-1]["verdict"] == "undecided":
+        results.append(run.certify(seconds=1e-6))
+    settled = [result["views_settled"] for result in results]
+    assert len(set(settled)) > 1
+    assert settled == sorted(settled)
+    whole = run.edited().certify()
+    for key in ("verdict", "pairs", "views_run", "least_margin"):
+        assert results[-1][key] == whole[key]
+    (progress,) = (tmp_path / "certify" / "progress").iterdir()
+    progress.write_bytes(progress.read_bytes()[:99])
+    assert "right on all 4,096 pairs of up to 3 digits" in cli("certify", f"--workdir={tmp_path}")
+
+
+def test_the_allowance_grows_with_the_logits_and_a_smaller_lead_proves_nothing(tmp_path):
+    run = stored_adder(tmp_path, "4_3")
+    scale = np.array(run.params["final_norm"]["scale"])
+    faint = run.edited(params={"final_norm/scale": scale * 1e-4}).certify()
+    assert faint["verdict"] == "undecided"
+    assert 0 < faint["least_margin"] < faint["allowance"] == 0.01
+    assert len(faint["doubtful_view"][0]) == 10
+    loud = run.edited(params={"final_norm/scale": scale * 1e4}).certify()
+    assert loud["verdict"] == "proved"
+    assert loud["allowance"] > 1
+
+
+def check_ten_digits(run, result, text="zeros"):
+    """Holds a verdict to NumPy, on its counterexample or on sums with many zeros and nines."""
+    sums = random_sums(np.random.RandomState(1), 10, 11, 3_000)
+    pairs = (sums[:, :2] * 10 ** np.arange(11)).sum(axis=2).tolist()
+    if problem := result["counterexample"]:
+        pairs = [list(map(int, problem.split("+")))]
+        assert run.ask(problem) == [result["answer"]] != [str(sum(pairs[0]))]
+    texts = numpy_checker.padded_sums(pairs, 10, 10, text)
+    margins = numpy_checker.least_margins(run.config.model, run.params, "0123456789+=", texts)
+    assert result["pairs"] == 10**20
+    if problem:
+        assert margins[problem] < 0
+    else:
+        assert result["allowance"] < result["least_margin"] <= min(margins.values())
+
+
+@slow
+def test_our_adder_is_proved_on_all_pairs_of_ten_digits(tmp_path):
+    run = stored_adder(tmp_path, "10_10")
+    assert sum(x.size for x in jax.tree.leaves(run.params)) <= 1_000
+    result = run.certify()
+    assert result["verdict"] == "proved"
+    check_ten_digits(run, result)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("name", "margin"),
+    [
+        ("staghado_122", None),
+        ("rezabyt_311.pt", None),
+        ("staghado_122_lbfgs", 2.4),
+        ("dimopep_140", 1.5),
+    ],
+)
+def test_the_published_adders_are_decided(torch, cli, tmp_path, monkeypatch, name, margin):
+    """The margins are the least that a separate search found at the attention's extremes."""
+    require(PUBLISHED.is_dir(), "needs ../shared/data/adders")
+    text = "signs" if name.endswith(".pt") else "zeros"
+    flags = SIGNS if text == "signs" else ["--config=ten_digits"]
+    cli("import", PUBLISHED / name, *flags, f"--workdir={tmp_path}")
+    monkeypatch.setattr(proof, "_SAMPLED", 20)  # So the bounds must lead to the fault.
+    run = arith_jax.load_run(tmp_path)
+    result = run.certify()
+    assert result["verdict"] == ("proved" if margin else "refuted")
+    check_ten_digits(run, result, text)
+    if margin:
+        assert result["least_margin_seen"] == pytest.approx(margin, abs=0.1)
+        return
+    with (PUBLISHED / f"{name.removesuffix('.pt')}_failures.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert run.ask(*(f"{x['a']}+{x['b']}" for x in rows)) == [x["model_said"] for x in rows]
+    assert run.score_lattice(range(10**10), range(10**10), sample=2_000).correct > 1_990
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"model.layers": 2}, "applied once"),
+        ({"model.loops": 2}, "applied once"),
+        ({"model.mixer": "lstm", "model.position": "none", "model.qk_norm": False}, "its mixer"),
+        ({"model.position": "randomized"}, "depend on the problem"),
+        ({"model.position": "forgetting"}, "depends on the other tokens"),
+        ({"model.architecture": "encoder_decoder"}, "whole prompt"),
+        ({"model.dtype": "bfloat16"}, "float32"),
+        ({"task": "subtract"}, "plain sum"),
+        ({"options.modulus": 7}, "plain sum"),
+        ({"options.operand_count": 3}, "two operands"),
+        ({"options.base": 101}, "base 100"),
+        ({"format.reverse_answer": False}, "units first"),
+        (TEMPLATE | {"format.template": "pad(a)+b=rev(pad(c))"}, "no fixed width"),
+        (TEMPLATE | {"format.markers": "random"}, "format.markers=ordered"),
+    ],
+    ids=str,
+)
+def test_other_runs_are_refused_with_the_reason(keys, cause):
+    with pytest.raises(arith_jax.InputError, match=cause):
+        FixedText.of(experiment_with({"model.layers": 1} | keys))
