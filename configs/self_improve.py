@@ -2,7 +2,7 @@
 
 The model has true labels for up to 10 symbols, and positions that know nothing of the task. Each
 round it labels problems one symbol longer. It trains on the copies that have the commonest length,
-or on the sums on which four samples agree. Sums are padded with zeros to one width: without that,
+or on the sums on which six samples agree. Sums are padded with zeros to one width: without that,
 a model this small gets too few longer ones right to learn from.
 
 The sweep has three controls: no rounds, no filter, and true labels throughout.
@@ -25,22 +25,24 @@ _TASKS: dict[str, dict[str, Any]] = {
         "test.lengths": "10,15,20,25,30,35,40,50,60",
     },
     "add": {
-        "steps": 3_000,
-        "eval_every": 500,
-        "rounds.first_step": 1_500,
-        "rounds.every": 150,
+        "steps": 4_900,
+        "eval_every": 700,
+        "rounds.first_step": 3_500,
+        "rounds.every": 100,
+        "rounds.growth": 0.5,
         "rounds.problems": 1_000,
         "rounds.filter": "vote",
-        "rounds.samples": 4,
+        "rounds.samples": 6,
         "rounds.temperature": 1.0,
         "rounds.agreement": 1.0,
         "format.name": "padded",
-        "format.operand_digits": 24,
+        "format.operand_digits": 20,
         "format.signs": True,
         "format.reverse_operands": True,
         "model.position": "rope",
-        "optimizer.weight_decay": 0.1,
-        "test.lengths": "10,12,15,17,20,22,24",
+        "optimizer.weight_decay": 0.4,
+        "optimizer.final_share": 0.05,
+        "test.lengths": "10,11,12,13,14,15,16,17,18,20",
     },
 }
 _CONTROLS: list[dict[str, Any]] = [
@@ -65,5 +67,6 @@ def get_config(task: str = "copy") -> ConfigDict:
     return config
 
 
-def get_sweep() -> list[dict[str, Any]]:
-    return [keys | {"seed": seed} for keys in ({}, *_CONTROLS) for seed in range(3)]
+def get_sweep(task: str = "copy") -> list[dict[str, Any]]:
+    seeds = range(3, 6) if task == "add" else range(3)  # For sums, 0 to 2 were seen in tuning.
+    return [keys | {"seed": seed} for keys in ({}, *_CONTROLS) for seed in seeds]
