@@ -46,7 +46,7 @@ class InputError(ValueError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, suggesting the nearest one that does."""
+    """Returns the error for a name that does not exist, suggesting the nearest one that does."""
     names = sorted(known)
     same_ending = [other for other in names if other.endswith(f".{name}")]
     plain = re.sub(r"[\W_]", "", name.casefold())
@@ -80,7 +80,7 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 
 
 def printable(text: str) -> str:
-    """A model's or a server's words may hold what a terminal would act on."""
+    """Escapes whatever a terminal would act on, in a model's or a server's words."""
     return (
         text
         if text.isprintable()
@@ -89,5 +89,5 @@ def printable(text: str) -> str:
 
 
 def quoted(text: str, limit: int = 40) -> str:
-    """A user's text, escaped and cut short enough for a one-line message."""
+    """Returns a user's text, escaped and cut short enough for a one-line message."""
     return repr(text if len(text) <= limit else f"{text[:limit]}...")

@@ -15,13 +15,13 @@ _DATA = {"copy": (2_000, 80), "reverse": (1_000, 30), "add": (1_000, 30)}
 
 
 def method_keys(task: str, method: str) -> dict[str, Any]:
-    """A method is a format, perhaps with markers: `plain+random`."""
+    """Returns the config keys of a method: a format, perhaps with markers, as in `plain+random`."""
     name, _, markers = method.partition("+")
     return {"task": task, "format.name": name, "format.markers": markers or "none"}
 
 
 def papers_keys(task: str, tutored: bool = False) -> dict[str, Any]:
-    """The paper's examples, epochs and test lengths."""
+    """Returns the paper's examples, epochs and test lengths."""
     examples, longest = look_up("task", task, _DATA)
     examples = TUTOR_EXAMPLES if tutored else examples
     return {
@@ -33,7 +33,7 @@ def papers_keys(task: str, tutored: bool = False) -> dict[str, Any]:
 
 
 def fine_tuning(size: str) -> ConfigDict:
-    """The paper's recipe, on its base model or, with the size `cpu`, on the small one."""
+    """Returns the paper's recipe, on its base model or, with the size `cpu`, on the small one."""
     name = look_up("size", size, {"cpu": "google-t5/t5-small", "paper": "google-t5/t5-base"})
     return make_config(
         {

@@ -13,7 +13,7 @@ from arith_jax.types import PRECISIONS
 
 
 class Report(NamedTuple):
-    """What a command prints."""
+    """Holds what a command prints."""
 
     content: dict[str, Any]
     """Printed with `--json`."""
@@ -52,7 +52,7 @@ def define_scoring_flags(values: flags.FlagValues) -> None:
 
 
 def program() -> str:
-    """How this user can call us again: a virtual environment need not be on the PATH."""
+    """Returns the name by which this user can call us again, since it need not be on the PATH."""
     if pathlib.Path(sys.argv[0]).name == "arith-jax" and not shutil.which("arith-jax"):
         return sys.argv[0]
     return "arith-jax"

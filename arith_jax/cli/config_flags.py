@@ -11,7 +11,7 @@ _PREFIX = "--config."
 
 
 def define_config(values: flags.FlagValues) -> None:
-    """A stand-in for the help text, which `define_config_keys` replaces."""
+    """Defines `--config` for the help text alone. `define_config_keys` replaces it."""
     flags.DEFINE_string("config", None, "A preset's name or a .py file.", flag_values=values)
 
 
@@ -45,6 +45,6 @@ def define_config_keys(values: flags.FlagValues, words: list[str], needed: bool 
 
 
 def given_keys(values: flags.FlagValues) -> list[str]:
-    """The config keys that the command line set."""
+    """Returns the config keys that the command line set."""
     present = (f"--{name}" for name in values if values[name].present)
     return [flag.removeprefix(_PREFIX) for flag in present if flag.startswith(_PREFIX)]

@@ -119,7 +119,10 @@ def _run(words: list[str]) -> Report:
 
 
 def _command_in(words: list[str]) -> tuple[str, list[str]]:
-    """The command's name, and the other words. Flags may come before either word of the name."""
+    """Returns the command's name, and the other words.
+
+    Flags may come before either word of the name.
+    """
     parts: list[str] = []
     rest = list(words)
     for _ in range(2):

@@ -54,7 +54,7 @@ def _rows(experiment: "Experiment", problem: "Problem") -> tuple[dict[str, list[
 
 
 def _tables(rows: Mapping[str, Sequence[Any]]) -> Iterator[str]:
-    """As many columns to a table as fit the terminal."""
+    """Yields the rows as tables, with as many columns to each as fit the terminal."""
     limit = shutil.get_terminal_size((100, 24)).columns
     names = [f"{name:<{_NAME_WIDTH}}" for name in rows]
     lines = names

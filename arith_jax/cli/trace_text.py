@@ -43,7 +43,7 @@ def _tape_rows(trace: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def _around(tape: Sequence[str], width: int, head: int) -> str:
-    """The head counts leftwards from the last cell."""
+    """Draws the tape with its head in brackets. The head counts leftwards from the last cell."""
     left = min(max(width + 1, head), head + _CELLS_BESIDE_HEAD)
     right = max(min(-1, head), head - _CELLS_BESIDE_HEAD)
     cells = (
@@ -55,7 +55,7 @@ def _around(tape: Sequence[str], width: int, head: int) -> str:
 
 
 def _turn_rows(trace: dict[str, Any]) -> Iterator[list[str]]:
-    """A row for each turn, and a new one from the first step that leaves the reference."""
+    """Yields a row for each turn, and a new one from the first step that leaves the reference."""
     first_wrong = trace["departure"]["step"] if trace["departure"] else 0
     yield ["step", "writer", "tokens"]
     numbered = enumerate(trace["steps"], 1)

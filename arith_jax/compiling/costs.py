@@ -20,7 +20,7 @@ _SLICES = "slice", "dynamic-slice", "gather"
 
 
 class Costs(NamedTuple):
-    """What one run of a program costs on its device."""
+    """Holds what one run of a program costs on its device."""
 
     launches: float = 0
     traffic_bytes: float = 0

@@ -17,7 +17,7 @@ _data_folders: set[pathlib.Path] = set()
 
 
 def find_piece(kind: str, name: str, built_in: Mapping[str, T], base: type) -> T:
-    """A subclass of `base`."""
+    """Returns a subclass of `base`."""
     if ":" not in name:
         return look_up(kind, name, built_in)
     found = import_named(kind, name)
@@ -30,7 +30,7 @@ def find_piece(kind: str, name: str, built_in: Mapping[str, T], base: type) -> T
 
 
 def import_named(kind: str, name: str) -> Any:
-    """Whatever `package.module:Name` stands for."""
+    """Returns whatever `package.module:Name` stands for."""
     if not re.fullmatch(r"\w+(\.\w+)*:\w+", name) or ".py:" in name:
         raise InputError(f"Name your own {kind} as package.module:Name, not {quoted(name)}.")
     module, _, attribute = name.partition(":")

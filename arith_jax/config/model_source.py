@@ -17,7 +17,7 @@ _MAX_SHOTS = 1_000
 
 @dataclasses.dataclass(frozen=True)
 class ModelSource(abc.ABC):
-    """It says what such a model is like, and refuses the keys that have no meaning for it."""
+    """Describes where a model comes from, and refuses the keys that have no meaning for it."""
 
     config: ConfigDict
 
@@ -138,7 +138,7 @@ def source_of(config: ConfigDict) -> ModelSource:
 
 
 def request_changes(options: ConfigDict) -> tuple[dict[str, str], dict[str, Any]]:
-    """The server's name for each of our parameters, which is empty to drop it; and more to send."""
+    """Returns the server's name for each parameter, empty to drop it, and what more to send."""
     names = {name: name for name in ("temperature", "stop", "max_tokens")}
     changes = [(x.strip(), "") for x in options.drop.split(",") if x]
     for pair in filter(None, options.rename.split(",")):
@@ -163,7 +163,7 @@ def request_changes(options: ConfigDict) -> tuple[dict[str, str], dict[str, Any]
 
 
 def _check_url(text: str) -> None:
-    """No message repeats the URL, which might hold a key."""
+    """Raises `InputError` for a bad URL. No message repeats the URL, which might hold a key."""
     try:
         url = urllib.parse.urlsplit(text)
         whole = url.scheme in ("http", "https") and url.hostname and url.port != 0

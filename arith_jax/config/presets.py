@@ -48,7 +48,10 @@ def load_config(specification: PathLike) -> ConfigDict:
 
 
 def load_sweep(specification: str) -> list[Mapping[str, Any]]:
-    """The keys that each run of the config's sweep changes. Without a sweep, there is one run."""
+    """Returns the keys that each run of the config's sweep changes.
+
+    Without a sweep, there is one run.
+    """
     sweep = _call(specification, "get_sweep")
     if sweep is None:
         return [{}]

@@ -26,7 +26,10 @@ class Sources:
     """Follows names from module to module. Comments, layout and the rest of a file are left out."""
 
     def __init__(self, whole: bool) -> None:
-        """With `whole`, it also follows imports inside functions, and tables filled at import."""
+        """Starts an empty hash.
+
+        With `whole`, it also follows imports inside functions, and tables filled at import.
+        """
         self._whole, self._seen = whole, set[tuple[str, str]]()
 
     def of(self, module: ModuleType, name: str) -> list[str]:

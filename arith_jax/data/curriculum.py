@@ -13,7 +13,10 @@ _ODDS_FOR_A_ZERO = 3.0
 
 
 class Curriculum:
-    """`2:500,4:1500` allows a length of 2 until step 500, of 4 until step 1,500, and then all."""
+    """Limits the lengths by step.
+
+    `2:500,4:1500` allows 2 until step 500, 4 until 1,500, then all.
+    """
 
     def __init__(self, options: ConfigDict) -> None:
         text = options.curriculum
@@ -34,7 +37,7 @@ class Curriculum:
 
 
 def sparse_odds(problems: Sequence[Problem]) -> np.ndarray:
-    """How likely each problem is in a sparse step, compared with the likeliest.
+    """Returns how likely each problem is in a sparse step, compared with the likeliest.
 
     A zero takes terms out of a sum or a product, so a model can learn the others one at a time.
     """

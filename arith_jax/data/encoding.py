@@ -36,7 +36,7 @@ class Posed(NamedTuple):
 
 
 class Codec:
-    """How a format's texts become a model's tokens, and back. Here each symbol is a token."""
+    """Turns a format's texts into a model's tokens, and back. Here each symbol is a token."""
 
     running_text: ClassVar[bool] = False
     """Whether the model reads a `Transcript`, and not the format's own text."""
@@ -60,11 +60,11 @@ class Codec:
         self.format.outline(problem)
 
     def read(self, tokens_T: np.ndarray) -> Symbols:
-        """The symbols of an output."""
+        """Returns the symbols of an output."""
         return symbols_of(self.format, tokens_T)
 
     def names(self, tokens_L: np.ndarray) -> Symbols:
-        """One for each token."""
+        """Returns a name for each token."""
         return tuple(map(self.format.written, symbols_of(self.format, tokens_L)))
 
 
@@ -104,7 +104,7 @@ def joined(parts: Sequence[Examples]) -> Examples:
 
 
 def widened(examples: Examples, prompt: int, target: int) -> Examples:
-    """Padded to at least this many tokens."""
+    """Pads the examples to at least this many tokens."""
     prompts, targets, mask = examples
     left = (0, 0), (max(prompt - prompts.shape[1], 0), 0)
     right = (0, 0), (0, max(target - targets.shape[1], 0))
@@ -116,7 +116,7 @@ def widened(examples: Examples, prompt: int, target: int) -> Examples:
 
 
 def encode_prompts(text_format: Format, prompts: Sequence[Symbols]) -> np.ndarray:
-    """NxP, padded on the left."""
+    """Returns the prompts' token ids (NxP), padded on the left."""
     return stack_rows([ids_of(x[::-1], text_format.ids) for x in prompts], NO_TOKEN)[:, ::-1]
 
 

@@ -19,7 +19,7 @@ _MAX_REDRAWS = 2_000
 
 
 def fresh_source(space: Space, codec: Codec, held_out: Set[Problem]) -> Source:
-    """Whole arrays at a time where the task and the format allow it."""
+    """Returns a source of fresh examples, as whole arrays where the task and format allow it."""
     task = space.task
     as_arrays = isinstance(task, NumericTask) and task.draws_any_digits
     if as_arrays and type(codec) is Codec and codec.format.slots(1):

@@ -33,7 +33,10 @@ class ColumnSorter:
     """Sorts a row's cells by their meaning, and remembers which columns it has used."""
 
     def __init__(self, task: Task, chosen: str, option: str) -> None:
-        """`chosen` is such as `a=lhs,b=rhs,ignore=note`, and `option` how the user gives it."""
+        """Reads the user's choice of columns.
+
+        `chosen` is such as `a=lhs,b=rhs,ignore=note`, and `option` how the user gives it.
+        """
         self._task, self._option = task, option
         pairs = [part.partition("=")[::2] for part in chosen.split(",") if chosen]
         if any(field not in (*_NAMES, _IGNORED) or not name for field, name in pairs):
@@ -60,7 +63,10 @@ class ColumnSorter:
             )
 
     def sort(self, row: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
-        """The cells that are not empty, each with its field. Further operands are `more`."""
+        """Returns the cells that are not empty, each with its field.
+
+        Further operands are `more`.
+        """
         found = []
         fields = self._fields([name for name, _ in row])
         for (name, cell), field in zip(row, fields, strict=True):

@@ -111,7 +111,7 @@ def _from_text(text: str, task: Task) -> Stated:
 
 
 def _from_bare_row(line: str, delimiter: str, task: Task) -> Stated | None:
-    """`a, b`, `a, b, answer` or `problem, answer`, with no header."""
+    """Reads `a, b`, `a, b, answer` or `problem, answer` from a row that has no header."""
     cells = cells_of(line.rstrip(f"{delimiter} "), delimiter)
     unsigned = [*cells[:2], *(cell.removeprefix(MINUS) for cell in cells[2:])]
     if (

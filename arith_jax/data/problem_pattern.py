@@ -17,7 +17,7 @@ class Pattern:
     """Matches a whole line. Spaces, in the pattern or round a field, may be there or not."""
 
     def __init__(self, text: str, task: Task, option: str) -> None:
-        """`option` is how the user gives the pattern, for messages."""
+        """Compiles the pattern. `option` is how the user gives the pattern, for messages."""
         self._text, self._task, self._option = text, task, option
         self._decimal = getattr(task, "base", None) in range(2, 11)
         self._operands = _OPERANDS[: task.operand_count]

@@ -32,7 +32,7 @@ _OTHER_FILES = {
 
 
 class Record(NamedTuple):
-    """What should hold one problem."""
+    """Holds the part of a file that should state one problem."""
 
     number: int
     """Of its first line, or its place in a JSON document."""
@@ -67,7 +67,7 @@ class Records:
         return self._rows(self._header) if self._header else self._lines()
 
     def _text(self) -> io.TextIOWrapper:
-        """A byte that is no text spoils its own line alone."""
+        """Opens the file as text. A byte that is no text spoils its own line alone."""
         encoding = json.detect_encoding(self._content)
         return io.TextIOWrapper(io.BytesIO(self._content), encoding, "replace")
 
@@ -119,7 +119,10 @@ class Records:
             taken.clear()
 
     def _find_header(self) -> _Header | None:
-        """What stands above it is a title, unless that has a problem of any task."""
+        """Finds a table's header.
+
+        What stands above it is a title, unless that has a problem of any task.
+        """
         found = None
         for number, line in itertools.islice(self._lines(), _MAX_TITLE_LINES):
             if not isinstance(line, str) or line.lstrip().startswith("{"):

@@ -14,7 +14,7 @@ _SPACED_DIGITS = re.compile(r"(?<![\d,.])(?<!\de)\d(?: \d)+(?![\d,.])")
 
 
 def read_problem(task: Task, text: str) -> Problem:
-    """As the task reads it, but the error names any other task to which the text belongs."""
+    """Reads a problem as the task does. An error names any other task that the text fits."""
     try:
         problem = task.read_problem(text)
     except InputError as error:
@@ -45,7 +45,7 @@ def unspaced(text: str, task: Task) -> str:
 
 
 def _name(task: Task) -> str:
-    """As a config names it."""
+    """Returns the task's name, as a config gives it."""
     names = {f"{x.__module__}:{x.__name__}": name for name, x in TASKS.items()}
     own = f"{type(task).__module__}:{type(task).__name__}"
     return names.get(own, own)

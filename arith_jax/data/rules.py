@@ -19,7 +19,7 @@ _PLACES = "units", "tens", "hundreds", "thousands", "ten-thousands", "hundred-th
 
 @dataclasses.dataclass(frozen=True)
 class OperandRule:
-    """What a rule makes of one operand."""
+    """Describes what a rule makes of one operand."""
 
     kept: int | None
     """Digits from this power of the base upwards are dropped."""
@@ -29,7 +29,10 @@ class OperandRule:
 
     @classmethod
     def within(cls, width: int, constants: Mapping[int, int], base: int) -> Self:
-        """For operands of at most `width` digits, where zeros at the top amount to a modulus."""
+        """Builds a rule for operands of at most `width` digits.
+
+        Zeros at the top amount to a modulus.
+        """
         kept = width
         while constants.get(kept - 1) == 0:
             kept -= 1
@@ -38,7 +41,7 @@ class OperandRule:
 
     @classmethod
     def of_operands(cls, operands: Set[Symbols], base: int) -> Self:
-        """It drops the digits that all of these lack, or have as 0."""
+        """Builds the rule that drops the digits which all these operands lack, or have as 0."""
         live = {power for x in operands for power, digit in enumerate(x[::-1]) if digit != "0"}
         kept = max(live, default=0) + 1
         return cls(kept, {power: 0 for power in range(kept) if power not in live}, base)
@@ -57,7 +60,7 @@ class OperandRule:
         return number(digits[-(self.kept or len(digits)) :])
 
     def formula(self, name: str) -> str:
-        """`a[1]` is the tens digit of a."""
+        """Writes the rule as a formula. `a[1]` is the tens digit of a."""
         base = self.base
         terms = [name if self.kept is None else f"{name} mod {base**self.kept}"]
         terms += [f"- {f'{base**k}*' * bool(k)}{name}[{k}]" for k in self.constants]
@@ -101,7 +104,7 @@ class Rule:
         return {name: {"kept": x.kept, "constants": x.constants} for name, x in sides.items()}
 
     def representative(self, problem: Problem) -> Problem:
-        """The rule calls two problems equivalent if they have the same one."""
+        """Returns the problem to which the rule reduces this one. Equivalent problems share it."""
         a, b = problem.operands
         return Problem((self.a.of_digits(a), self.b.of_digits(b)))
 
@@ -115,7 +118,7 @@ class Rule:
         return self.task.apply(*self.operands(a_N, b_N))
 
     def apply_to_grid(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """For each a with each b, as int64."""
+        """Applies the rule to each a with each b, in int64."""
         grids = np.meshgrid(*self.operands(a, b), indexing="ij")
         return self.task.apply(*map(np.ravel, grids)).astype(np.int64).reshape(len(a), len(b))
 

@@ -7,7 +7,7 @@ from arith_jax.tasks.base import Problem
 
 
 class Unrecorded(NamedTuple):
-    """Training that kept no list of its problems, such as on fresh data."""
+    """Describes training that kept no list of its problems, such as on fresh data."""
 
     longest: float = math.inf
     """It drew no longer problem. Imported weights have no such limit."""

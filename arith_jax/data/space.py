@@ -70,7 +70,7 @@ class Space:
 
     @property
     def lattice_side(self) -> range:
-        """Every operand up to the OOD split's length."""
+        """Returns every operand up to the OOD split's length."""
         return range(self.base ** max(self.options.ood_digits, *self.widths))
 
     @property
@@ -116,7 +116,7 @@ class Space:
         return task.draw(rng, lengths, options.alpha)
 
     def beyond(self, rng: Rng) -> Problem:
-        """Longer than in training; or, if training left digits at 0, with none of those at 0."""
+        """Draws a problem longer than in training, or with no 0 where training had only zeros."""
         if self.zeros:
             return Problem(tuple(self._operand(rng, width, beyond=True) for width in self.widths))
         return self.of_length(rng, self.options.ood_digits)
@@ -127,7 +127,7 @@ class Space:
         return self.task.draw(rng, [length] * self.task.operand_count, self.options.alpha)
 
     def up_to(self, length: int) -> Self:
-        """For a stage of a curriculum."""
+        """Returns the space of problems up to this length, for a stage of a curriculum."""
         options = ConfigDict(self.options.to_dict() | {"digits": length})
         return dataclasses.replace(self, options=options)
 

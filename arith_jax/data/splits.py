@@ -25,7 +25,10 @@ class Splits(NamedTuple):
 
 
 def draw_splits(task: Task, options: ConfigDict, seed: int) -> Splits:
-    """Memory grows with the number of problems drawn, not with the space they come from."""
+    """Draws the three splits.
+
+    Memory grows with the number of problems drawn, not with the space they come from.
+    """
     space = Space.checked(task, options)
     near, far, tested = Rng((seed, 0)), Rng((seed, 1)), options.test_size
     if options.train_fraction:
@@ -83,7 +86,10 @@ def _until_exhausted(
 
 
 def _every_problem(space: Space, rng: Rng) -> list[Problem]:
-    """A task that has its own `draw` may have far fewer than its symbols could spell."""
+    """Lists all problems.
+
+    A task that has its own `draw` may have far fewer than its symbols could spell.
+    """
     count, draw, problems = space.count_in_range(), space.stream(rng), dict[Problem, None]()
     repeats = 0
     while len(problems) < count and repeats < max(_MAX_REPEATS, _PATIENCE * len(problems)):

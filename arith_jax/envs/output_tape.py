@@ -8,18 +8,18 @@ _TOKENS = 1 << 16
 
 
 def at_cell(cell: jax.Array, token: jax.Array) -> jax.Array:
-    """The `Reply.stored` that puts a token in a cell: one that is filled, or the next."""
+    """Returns the `Reply.stored` that puts a token in a cell: one that is filled, or the next."""
     return (cell + 1) * _TOKENS + token
 
 
 def cell_and_token(stored: int) -> tuple[int | None, int]:
-    """There is no cell if the token is appended."""
+    """Reads a `Reply.stored` back. There is no cell if the token is appended."""
     cell, token = divmod(stored, _TOKENS)
     return (cell - 1 if cell else None), token
 
 
 def output_tape(stored_T: np.ndarray) -> np.ndarray:
-    """The tokens that stand on it at the end."""
+    """Returns the tokens that stand on it at the end."""
     stored_T = stored_T[stored_T >= 0]
     if (stored_T < _TOKENS).all():
         return stored_T

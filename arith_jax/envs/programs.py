@@ -74,7 +74,10 @@ class Programs(Environment):
     def _fits(
         self, state: _State, digit: jax.Array, comma: jax.Array, closes: jax.Array
     ) -> jax.Array:
-        """convert takes a number, add two or three digits, combine a digit and perhaps a number."""
+        """Tells whether a token may come next in a call.
+
+        convert takes a number, add two or three digits, combine a digit and perhaps a number.
+        """
         function, commas, after_digit = state.function, state.commas, state.after_digit
         in_number = (function == _CONVERT) | ((function == _COMBINE) & (commas == 1))
         max_commas = jnp.array([0, 0, 2, 1])[function]
@@ -85,7 +88,7 @@ class Programs(Environment):
         )
 
     def _result(self, state: _State) -> jax.Array:
-        """Its next token, or `NO_TOKEN` after its last."""
+        """Returns the result's next token, or `NO_TOKEN` after its last."""
         index, count, comma = state.returned, state.held, self.ids[","]
         total = jnp.where(jnp.arange(3) < count, state.digits_P[:3], 0).sum()
         summed = jnp.array(

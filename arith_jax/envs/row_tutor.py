@@ -38,7 +38,10 @@ class _State(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class RowTutor(Environment):
-    """`row` moves the second operand's head and returns the first's. `lmov` moves the first's."""
+    """Runs long multiplication.
+
+    `row` moves the second operand's head and returns the first's. `lmov` moves the first's.
+    """
 
     fault = "illegal_action"
     has_tape = True

@@ -23,7 +23,9 @@ class _State(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Spelled(Environment):
-    """It starts from the prompt's symbols, and then takes and forces subwords.
+    """Wraps an environment for a model that has subwords.
+
+    It starts from the prompt's symbols, and then takes and forces subwords.
 
     A symbol reaches the inner environment with its last subword. If a longer symbol begins in the
     same way, it waits for the next subword to tell the two apart.
@@ -72,7 +74,7 @@ class Spelled(Environment):
         return state, state.reply._replace(forced=owed_R[0])
 
     def _match(self, word_W: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The symbol that these subwords spell, and whether they begin a longer one."""
+        """Returns the symbol that these subwords spell, and whether they begin a longer one."""
         same_SxW = word_W == self.spellings_SxW
         exact_S = same_SxW.all(axis=1)
         begun_S = (same_SxW | (word_W == NO_TOKEN)).all(axis=1) & ~exact_S

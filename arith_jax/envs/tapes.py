@@ -35,7 +35,7 @@ class Tapes(NamedTuple):
 
 
 def operands_in(prompt_P: jax.Array, items: int, sign: int | None) -> tuple[jax.Array, jax.Array]:
-    """Where each operand's last item lies, and how many items it has."""
+    """Returns where each operand's last item lies, and how many items it has."""
     masks = [(prompt_P >= 0) & (prompt_P < items)]
     if sign is not None:
         second_P = jnp.arange(len(prompt_P)) > jnp.argmax(prompt_P == sign)
@@ -46,7 +46,10 @@ def operands_in(prompt_P: jax.Array, items: int, sign: int | None) -> tuple[jax.
 
 @dataclasses.dataclass(frozen=True)
 class TapeMachine(Environment):
-    """Each step costs the same at any length: the tapes are only read, and the output only sent."""
+    """Moves heads over the operands' tapes.
+
+    Each step costs the same at any length: the tapes are only read, and the output only sent.
+    """
 
     fault = "illegal_action"
     has_tape = True
@@ -80,7 +83,10 @@ class TapeMachine(Environment):
         forced: jax.Array,
         stored: jax.Array,
     ) -> tuple[Tapes, Reply]:
-        """The heads may go one cell beyond the longest answer, which is all the output holds."""
+        """Returns the machine's state and reply.
+
+        The heads may go one cell beyond the longest answer, which is all the output holds.
+        """
         longest = state.length + (self.sign is not None)
         state = state._replace(stored=state.stored + (stored != NO_TOKEN).astype(jnp.int32))
         halts = token == self.ids["<end>"]

@@ -47,7 +47,10 @@ class _Bigram:
 
 
 def fit_bigram(text_format: Format, problems: Iterable[Problem]) -> Baseline:
-    """It has a token for each symbol, whatever the run's own model has."""
+    """Fits a bigram table to the worked texts.
+
+    It has a token for each symbol, whatever the run's own model has.
+    """
     vocabulary = text_format.vocabulary
     prompts, targets, mask = encode(text_format, list(problems))
     previous = np.hstack([prompts[:, -1:], targets[:, :-1]])

@@ -71,7 +71,7 @@ class LengthsPlan:
 
     @classmethod
     def from_config(cls, experiment: Experiment) -> Self | None:
-        """The test that follows training, if the config asks for one."""
+        """Returns the test that follows training, if the config asks for one."""
         test = experiment.config.test
         if not test.lengths:
             return None
@@ -101,13 +101,16 @@ class LengthsPlan:
         return found
 
     def sizes(self) -> list[tuple[int, int]]:
-        """The lengths of the first operand, and of any other."""
+        """Returns the lengths of the first operand, and of any other."""
         return [(a, b) for a in self.lengths for b in self.b_lengths or (a,)]
 
     def pieces(
         self, task: Task, length: int, trained: Set[Problem], b_length: int
     ) -> Iterator[dict[float | None, list[Problem]]]:
-        """A few problems at a time for each alpha. The worst-case carries have the alpha None."""
+        """Yields a few problems at a time for each alpha.
+
+        The worst-case carries have the alpha None.
+        """
         draws = {
             alpha: self._draws(task, length, alpha, trained, b_length) for alpha in self.alphas
         }
@@ -131,7 +134,7 @@ class LengthsPlan:
     def _draws(
         self, task: Task, length: int, alpha: float, trained: Set[Problem], b_length: int
     ) -> Iterator[Problem]:
-        """Independent draws that pass over training problems, unless no other comes up."""
+        """Draws independent problems, and skips training problems unless no other comes up."""
         lengths = [length, *[b_length] * (task.operand_count - 1)]
 
         def drawn(count: int) -> Iterator[Problem]:

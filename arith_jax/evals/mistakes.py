@@ -37,7 +37,7 @@ def kind_of_mistake(text_format: Format, done: Completion) -> str:
 
 
 def compare(written: Symbols, wanted: Symbols) -> str:
-    """For two different sequences of items, both in the order of writing."""
+    """Names the kind of mistake, given two different sequences of items in the order of writing."""
     if len(written) == len(wanted):
         return "wrong_digit"
     if _without_repeats(written) == _without_repeats(wanted):
@@ -49,7 +49,7 @@ def compare(written: Symbols, wanted: Symbols) -> str:
 
 
 def shortest_examples(cells: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, str]]:
-    """An example of each kind of mistake, from the shortest cell that has one."""
+    """Returns an example of each kind of mistake, from the shortest cell that has one."""
     longest_first = sorted(cells, key=lambda cell: -cell["length"])
     return {x["kind"]: x for cell in longest_first for x in cell["error_examples"]}
 

@@ -55,7 +55,7 @@ def score_splits(
 
 
 def _by_position(completions: list[Completion]) -> list[float]:
-    """For each token of the answer, in writing order: the share of outputs that have it right."""
+    """Returns for each token of the answer, in writing order, the share of outputs that have it."""
     right: list[list[bool]] = [[] for _ in range(_MAX_POSITIONS)]
     for done in completions:
         for index, wanted in enumerate(done.wanted[:_MAX_POSITIONS]):

@@ -9,7 +9,7 @@ from arith_jax.config.keys import SHAPE_KEYS, SIZES
 from arith_jax.config.schema import changed_keys, dimensions, flatten, make_config
 from arith_jax.errors import InputError
 from arith_jax.exchange.found import Found
-from arith_jax.exchange.gpt2 import Gpt2
+from arith_jax.exchange.gpt2 import FoundGpt2
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.tasks.numeric import NumericTask
@@ -64,7 +64,7 @@ def _config(
     } | {"steps": 0}
     if found.has_our_names:
         return make_config(keys), assumed
-    if isinstance(found, Gpt2):
+    if isinstance(found, FoundGpt2):
         return _gpt2_config(found, base, keys, given, assumed), assumed
 
     keys = {k: x for k, x in keys.items() if k in given or not k.startswith("model.")}
@@ -75,7 +75,7 @@ def _config(
 
 
 def _gpt2_config(
-    found: Gpt2,
+    found: FoundGpt2,
     base: ConfigDict | None,
     keys: Mapping[str, Any],
     given: Mapping[str, Any],

@@ -87,7 +87,7 @@ def _differences_from_gpt2(experiment: Experiment) -> list[str]:
 
 
 def _as_gpt2(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A model without biases gets zeros."""
+    """Returns the weights under GPT-2's names. A model without biases gets zeros."""
     tensors = {}
     for name, x in weights.items():
         part, _, leaf = name.rpartition("/")

@@ -80,7 +80,7 @@ class _Answerer:
         return texts
 
     def _completion(self, outline: Outline, text: str) -> Completion:
-        """It ends at the end token, a line break or the end of the text."""
+        """Scores a text, which ends at the end token, a line break or its own end."""
         words = self._word.findall(text.lstrip().partition("\n")[0])
         symbols = [*(self._symbols.get(word, word) for word in words), END]
         return Completion.of(
@@ -88,7 +88,10 @@ class _Answerer:
         )
 
     def _by_turns(self, dialogues: Dialogues, problems: Sequence[Problem]) -> list[Completion]:
-        """Where an environment replies, the function continues the text that an endpoint gets."""
+        """Completes the problems turn by turn.
+
+        Where an environment replies, the function continues the text that an endpoint gets.
+        """
         started, done = list(map(dialogues.of, problems)), dict[int, Completion]()
         waiting = {index: next(dialogue) for index, dialogue in enumerate(started)}
         while waiting:

@@ -20,7 +20,7 @@ _CAUSAL_MASK = re.compile(r".*\.attn\.(masked_)?bias")
 
 
 @dataclasses.dataclass(frozen=True)
-class Gpt2(Found):
+class FoundGpt2(Found):
     """Holds tensors under minGPT's names and in its layout, without a tied head."""
 
     from_transformers: bool = False

@@ -89,7 +89,10 @@ def describe_import(report: Mapping[str, Any]) -> str:
 def _match_tokens(
     found: Found, config: ConfigDict, vocabulary: str | Sequence[str] | None, assumed: list[str]
 ) -> list[int] | None:
-    """The source's id for each of the format's tokens. Those that it lacks become spare ones."""
+    """Returns the source's id for each of the format's tokens.
+
+    Those that it lacks become spare ones.
+    """
     text_format, names = Experiment.from_config(config).format, token_names(found, vocabulary)
     if names is None:
         written = list(map(text_format.written, text_format.vocabulary))

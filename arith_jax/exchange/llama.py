@@ -36,7 +36,7 @@ def has_llama_names(tensors: Tensors) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Llama(Found):
+class FoundLlama(Found):
     """Holds tensors under transformers' names. Its `config.json` states the whole model."""
 
     key_heads: int = 1

@@ -8,8 +8,8 @@ from typing import Any
 
 from arith_jax.errors import InputError, quoted, require_extra
 from arith_jax.exchange.found import HEAD, Found, refusal
-from arith_jax.exchange.gpt2 import Gpt2
-from arith_jax.exchange.llama import Llama, has_llama_names
+from arith_jax.exchange.gpt2 import FoundGpt2
+from arith_jax.exchange.llama import FoundLlama, has_llama_names
 from arith_jax.pretrained.checkpoint import FAMILIES, read_config, read_tokenizer
 from arith_jax.pretrained.hub import Source
 from arith_jax.pretrained.torch_files import NoStateDictError, read_torch_file
@@ -19,7 +19,11 @@ from arith_jax.storage.paths import Path
 
 OWN_TYPE, OWN_FILE = "arith_jax", "arith_jax.json"
 """What `export` calls a model that is no GPT-2, and where it leaves the run's config."""
-_FOLDERS: dict[str, type[Gpt2 | Llama]] = {"gpt2": Gpt2, "llama": Llama, "qwen3": Llama}
+_FOLDERS: dict[str, type[FoundGpt2 | FoundLlama]] = {
+    "gpt2": FoundGpt2,
+    "llama": FoundLlama,
+    "qwen3": FoundLlama,
+}
 
 
 def read_source(path: Path) -> Found:
@@ -49,7 +53,7 @@ def _read_file(path: Path) -> Found:
     has_heads = isinstance(arguments, dict) and "n_head" in arguments
     stated = {"heads": whole["model_args"]["n_head"]} if has_heads else {}
     with _refusing(path):
-        found = Gpt2.of(path, tensors, hashlib.sha256(path.read_bytes()).hexdigest(), stated)
+        found = FoundGpt2.of(path, tensors, hashlib.sha256(path.read_bytes()).hexdigest(), stated)
     if whole and not any(name.endswith(HEAD) for name in tensors):  # PyTorch stores a tied one too.
         raise refusal(path, f"it lacks the tensor {HEAD}")
     return found

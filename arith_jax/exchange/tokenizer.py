@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def tokenizer_files(experiment: Experiment) -> tuple[dict[str, str], int | None]:
-    """Their texts by name, and the id of the token that ends an output."""
+    """Returns the tokenizer's files by name, and the id of the token that ends an output."""
     text_format = experiment.format
     if experiment.checkpoint:
         tokenizer, end = _pretrained(experiment), None
@@ -55,7 +55,7 @@ def _by_symbols(text_format: Format) -> "Tokenizer":
 
 
 def _pretrained(experiment: Experiment) -> "Tokenizer":
-    """Its own, with the tokens that fine-tuning added after the last embedding."""
+    """Returns a pretrained model's tokenizer, with the tokens that fine-tuning added."""
     from tokenizers import AddedToken, Tokenizer
 
     assert experiment.checkpoint is not None

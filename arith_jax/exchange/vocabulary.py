@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from arith_jax.errors import quoted
 from arith_jax.exchange.found import Found
-from arith_jax.exchange.gpt2 import Gpt2
+from arith_jax.exchange.gpt2 import FoundGpt2
 from arith_jax.formats.base import END, Format
 
 _BLANKS = {"\n": "<newline>", " ": "<space>", "\t": "<tab>"}
@@ -12,7 +12,7 @@ _MAX_SPARE = 300
 
 
 def token_names(found: Found, given: str | Sequence[str] | None) -> list[str] | None:
-    """The source's tokens, in the order of their ids. None if nothing names them."""
+    """Returns the source's tokens, in the order of their ids. None if nothing names them."""
     if isinstance(given, str):
         given = given.split() if " " in given.strip() else list(given)
     tokens, size = list(given or found.tokens or ()), found.vocabulary_size
@@ -29,7 +29,7 @@ def token_names(found: Found, given: str | Sequence[str] | None) -> list[str] | 
 
 
 def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]:
-    """The names, with the format's own for its end token. The format may lack some."""
+    """Returns the names, with the format's own for its end token. The format may lack some."""
     if END in text_format.ids:
         stated = [names[found.end]] if found.end in range(len(names)) else []  # type: ignore[index]
         fitting = [x for x in (*stated, "<newline>") if x not in text_format.ids]
@@ -41,7 +41,11 @@ def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]
             "format that fits, such as a template"
         )
     if len(names) - len(text_format.vocabulary) > _MAX_SPARE:
-        way = "Use it as pretrained.name" if isinstance(found, Gpt2) else "Serve it at endpoint.url"
+        way = (
+            "Use it as pretrained.name"
+            if isinstance(found, FoundGpt2)
+            else "Serve it at endpoint.url"
+        )
         raise found.refusal(f"its tokens are subwords, and import needs one for each symbol. {way}")
     # format.spare_tokens cannot hold a name that has a space.
     return [

@@ -36,7 +36,7 @@ class Automaton(abc.ABC):
 
     @property
     def longest(self) -> int:
-        """The length of the longest problem that the program takes in this format."""
+        """Returns the length of the longest problem that the program takes in this format."""
         return MAX_SYMBOLS
 
     @abc.abstractmethod

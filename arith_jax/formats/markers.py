@@ -74,13 +74,16 @@ class Marked(Format):
         return self._inner.parse(tuple(x for x in output if x not in self._markers))
 
     def _extra(self, length: int) -> int:
-        """The columns that an answer may have beyond its operands', such as a last carry."""
+        """Counts the columns that an answer may have beyond its operands', such as a carry."""
         if not self.task.writes_numbers:
             return 1
         return max(as_numeric(self.task, "").answer_digits(length) - length, 0)
 
     def _choose(self, problem: Problem) -> Sequence[str]:
-        """Random choices are a hash of the problem, so it is written alike wherever it occurs."""
+        """Returns each column's marker.
+
+        Random choices are a hash of the problem, so it is written alike wherever it occurs.
+        """
         alphabet, extra = self._alphabet, self._extra(problem.length)
         if self._kind == "ordered":
             return alphabet
@@ -93,7 +96,7 @@ class Marked(Format):
 
 
 def _letters(count: int, taken: Symbols) -> Symbols:
-    """A to Z, then AA, AB and so on."""
+    """Returns names for markers: A to Z, then AA, AB and so on."""
     words = (itertools.product(string.ascii_uppercase, repeat=n) for n in itertools.count(1))
     free = (x for x in map("".join, itertools.chain.from_iterable(words)) if x not in taken)
     return tuple(itertools.islice(free, count))

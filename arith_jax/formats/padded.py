@@ -92,7 +92,7 @@ class Padded(Format):
         return self.task.read_answer(output[::-1] if self.reverse_answer else output)
 
     def render_numbers(self, a: Any, b: Any, divide: Callable[..., Any] = divmod) -> list[Any]:
-        """`render` on arrays of operands, for the lattice: the ids of each token of the prompt."""
+        """Renders arrays of operands for the lattice, as the ids of each token of the prompt."""
         digits = {}
         for index, operand in enumerate((a, b)):
             for power in range(self.operand_digits):
@@ -101,7 +101,10 @@ class Padded(Format):
         return [zeros + self.ids[x] if isinstance(x, str) else digits[x] for x in prompt]
 
     def parse_numbers(self, outputs_TxN: Any, zero: Any) -> tuple[Any, Any]:
-        """`parse` on token ids: the numbers, in the type of `zero`, and which outputs are any."""
+        """Parses token ids.
+
+        Returns the numbers, in the type of `zero`, and which outputs are numbers.
+        """
         first, *rest = outputs_TxN[:: -1 if self.reverse_answer else 1]
         negative = (first == self.ids.get(MINUS, 0)) & self.task.signed
         numbers, is_number = zero, True

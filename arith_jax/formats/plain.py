@@ -62,13 +62,19 @@ class Plain(Format):
         return [self.task.instruction, *tokens[1:]]
 
     def _answer(self, problem: Problem) -> list[Token]:
-        """As in the paper, a reversed list is written without markers."""
+        """Returns the answer's tokens.
+
+        As in the paper, a reversed list is written without markers.
+        """
         answer = self.task.solve(problem)
         marked = self.task.writes_numbers or self.task.alignment == "same"
         return self._separated(self._placed(answer) if marked else answer)
 
     def _placed(self, items: Symbols) -> Sequence[Token]:
-        """A number's columns count from its units, and a list's from its first item."""
+        """Gives each item its column.
+
+        A number's columns count from its units, and a list's from its first item.
+        """
         if not self._marked:
             return items
         columns = range(len(items))[:: -1 if self.task.writes_numbers else 1]

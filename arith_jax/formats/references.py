@@ -76,7 +76,7 @@ class Referenced(Worked):
         return spans
 
     def answer_part(self, output: Symbols) -> Symbols:
-        """The items count, however they got there."""
+        """Returns the answer's items, however they got there."""
         return tuple(x for x in after_result(output) if x not in self._markers)
 
     def parse(self, output: Symbols) -> Symbols | None:

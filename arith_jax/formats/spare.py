@@ -9,7 +9,7 @@ from arith_jax.tasks.base import Symbols
 
 @functools.cache
 def with_spare_tokens(writer: Any) -> type[Format]:
-    """The format's class, with `format.spare_tokens` at the end of its vocabulary."""
+    """Returns the format's class, with `format.spare_tokens` at the end of its vocabulary."""
 
     class WithSpareTokens(writer):
         @functools.cached_property

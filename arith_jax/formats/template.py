@@ -63,7 +63,7 @@ class Template(Format):
 
     @functools.cached_property
     def vocabulary(self) -> Symbols:
-        """`format.vocabulary` orders it. There `...` stands for all other tokens."""
+        """Returns the tokens in the order of `format.vocabulary`, where `...` is all others."""
         task, literals = self.task, [x for x in self._prompt if isinstance(x, str)]
         needed = *task.symbols, *task.answer_symbols, task.separator, *self._between, *literals
         listed = [END if x == self._end else x for x in self.options.vocabulary.split()]
@@ -84,7 +84,7 @@ class Template(Format):
         return self._end if symbol == END else symbol
 
     def role(self, symbol: str) -> Role:
-        """Only a token that ends an operand is a sign."""
+        """Returns a symbol's role. Only a token that ends an operand is a sign."""
         if symbol in self._signs or symbol in self._between:
             return Role.SIGN
         return Role.OTHER if super().role(symbol) is Role.SIGN else super().role(symbol)
@@ -131,12 +131,12 @@ class Template(Format):
 
     @functools.cached_property
     def _space(self) -> str:
-        """Nothing stands between characters, unless the template has spaces."""
+        """Returns what stands between tokens: a space, if the template has spaces or words."""
         words = (self.written(x) for x in self.vocabulary if not x.startswith("<"))
         return " " * (" " in self.options.template.strip() or max(map(len, words)) > 1)
 
     def _tokens(self, items: Symbols, field: _Field) -> list[Token]:
-        """Each item has its column, for markers."""
+        """Returns a field's tokens, each item with its column for markers."""
         columns = range(len(items))[:: -1 if self.task.writes_numbers else 1]
         placed: list[Token] = list(zip(items, columns, strict=True))
         ordered, separator = placed[:: -1 if field.reversed else 1], self.task.separator

@@ -15,7 +15,10 @@ _PLAINER = {"<start>": "start:", "^": "?"}  # T5's tokenizer has neither `<` nor
 
 
 class Transcript:
-    """Each symbol is written alike wherever it stands, so it always has the same subwords."""
+    """Writes a format's symbols as running text.
+
+    Each symbol is written alike wherever it stands, so it always has the same subwords.
+    """
 
     def __init__(self, text_format: Format) -> None:
         self.format, environment = text_format, text_format.environment
@@ -31,7 +34,10 @@ class Transcript:
         self._word = re.compile("|".join([*map(_whole_word, longest_first), r"\w+", r"\S"]))
 
     def turns(self, problem: Problem) -> list[Span]:
-        """The prompt, and then the model and the environment by turns. The last has the `END`."""
+        """Returns the prompt, and then the model's and the environment's turns.
+
+        The last has the `END`.
+        """
         spans = self.format.render(problem)
         if END in text_of(spans, prompt=True):
             raise InputError("A pretrained or served model needs an end token that no prompt has.")
@@ -46,12 +52,15 @@ class Transcript:
         return self._words.get(symbol, symbol)
 
     def write(self, symbols: Iterable[str]) -> str:
-        """As it continues a line. `END` ends the line."""
+        """Writes symbols as they continue a line. `END` ends the line."""
         words = map(self.word, symbols)
         return "".join("\n" if x == END else x if x in _ATTACHED else f" {x}" for x in words)
 
     def read(self, text: str) -> Symbols:
-        """A word outside the vocabulary, such as `36` for `3 6`, stays as it is."""
+        """Splits a text into symbols.
+
+        A word outside the vocabulary, such as `36` for `3 6`, stays as it is.
+        """
         words = (word for word in self._word.findall(text) if word not in self.cue)
         return tuple(self._symbols.get(word, word) for word in words)
 

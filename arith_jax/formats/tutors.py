@@ -40,12 +40,12 @@ class _OnTape(Worked):
         return [self._prompt(problem), *self._procedure.actions(problem)]
 
     def outline(self, problem: Problem) -> Outline:
-        """Without writing the actions, which takes longer than the model needs to choose them."""
+        """Outlines a problem without writing its actions, which takes longer than choosing them."""
         prompt, tape = self._prompt(problem), self._procedure.tape(problem)
         return Outline(prompt.symbols, self._procedure.length(problem, len(tape)), tape)
 
     def parse(self, output: Symbols) -> Symbols | None:
-        """`output` is the tape. A number stands on it units first."""
+        """Reads the answer off the output tape, where a number stands units first."""
         return (number(output[::-1]) if self.task.writes_numbers else output) if output else None
 
     def _prompt(self, problem: Problem) -> Span:

@@ -59,7 +59,10 @@ class Column(NamedTuple):
 
 
 def columns_of(problem: Problem) -> Iterator[Column]:
-    """A sum, from its units up. The shorter operand has zeros where it lacks digits."""
+    """Yields a sum's columns from its units up.
+
+    The shorter operand has zeros where it lacks digits.
+    """
     carry = 0
     for x, y in zip(*(zero_padded(n, problem.length)[::-1] for n in problem.operands), strict=True):
         carry_in, (carry, digit) = carry, divmod(int(x) + int(y) + carry, 10)

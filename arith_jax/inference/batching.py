@@ -31,7 +31,10 @@ class Batcher:
     def map(
         self, name: Hashable, program: Callable[..., Any], batch: int, weights: Weights, *rows: Any
     ) -> Any:
-        """Examples are the first axis of `rows` and of the result, and the last in the program."""
+        """Runs a program in batches.
+
+        Examples are the first axis of `rows` and of the result, and the last in the program.
+        """
         count = len(jax.tree.leaves(rows)[0])
 
         def one_batch(start: int, device: jax.Device) -> Any:

@@ -16,7 +16,7 @@ FAILED, TRUNCATED, NO_ANSWER, PROMPT_CUT = UNANSWERED = (
 
 
 class Completion(NamedTuple):
-    """What followed a prompt, and how it scores."""
+    """Holds what followed a prompt, and how it scores."""
 
     output: Symbols
     """Without its `END`."""
@@ -54,11 +54,11 @@ class Completion(NamedTuple):
         return not self.cut_off and self.scored == self.wanted
 
     def text(self, text_format: Format) -> Symbols:
-        """All that was written, its `END` included."""
+        """Returns all that was written, its `END` included."""
         return self.output + (END,) * (END in text_format.ids and not self.cut_off)
 
     def as_text(self, text_format: Format) -> str:
-        """The answer as a person writes it, or what came in its place."""
+        """Returns the answer as a person writes it, or what came in its place."""
         if self.answer is not None:
             return text_format.task.write_answer(self.answer)
         cause = (self.cut_off or "unreadable").replace("_", " ")

@@ -19,7 +19,7 @@ OUT_OF_POSITIONS = -2
 
 
 class Rollouts(NamedTuple):
-    """What followed each prompt of a batch."""
+    """Holds what followed each prompt of a batch."""
 
     tokens_TxB: Any
     stored_TxB: Any
@@ -60,7 +60,7 @@ class Generator(NamedTuple):
         return stage, self.check_every or batch_sizes.decoding().check_every
 
     def generate(self, params: Params, prompts_PxB: jax.Array) -> jax.Array:
-        """The tokens (TxB) after any prompts."""
+        """Returns the tokens (TxB) after any prompts."""
         return self.roll_out(params, prompts_PxB).tokens_TxB
 
     def roll_out(
@@ -71,7 +71,10 @@ class Generator(NamedTuple):
         questions_PxB: jax.Array | None = None,
         draws: Draws | None = None,
     ) -> Rollouts:
-        """A prompt may have a smaller budget of its own, and another form for the environment."""
+        """Generates after each prompt.
+
+        A prompt may have a smaller budget of its own, and another form for the environment.
+        """
         state = self.policy.start(params, prompts_PxB, self.budget, self.pace[0], self.shared)
         return self.resume(params, state, prompts_PxB, budgets_B, questions_PxB, draws)[0]
 
@@ -156,7 +159,7 @@ def _repeat(
 
 
 def _likeliest(logits_VxB: jax.Array) -> jax.Array:
-    """`argmax`, which XLA does not vectorise on a CPU, unlike these two reductions."""
+    """Computes `argmax` by two reductions, which XLA vectorises on a CPU."""
     if len(logits_VxB) < tuning.LARGE_VOCABULARY:
         return jnp.argmax(logits_VxB, axis=0)
     ids_Vx1 = jnp.arange(len(logits_VxB))[:, None]

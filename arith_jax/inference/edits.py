@@ -22,7 +22,7 @@ _TRIAL_BATCH, _TRIAL_TOKENS = 3, 67
 
 
 def edited_hooks(experiment: Experiment, edits: Mapping[str, Edit]) -> Hooks:
-    """They apply after any hooks that the experiment has."""
+    """Returns hooks that make the edits, after any hooks that the experiment has."""
     shapes, hooks = activation_shapes(experiment, 2, 2), {}
     for name, edit in edits.items():
         if name not in shapes:
@@ -35,7 +35,10 @@ def edited_hooks(experiment: Experiment, edits: Mapping[str, Edit]) -> Hooks:
 
 
 def edited_params(params: Params, changes: Mapping[str, Any]) -> Params:
-    """`changes` holds some or all of the weights, nested or under names such as `head/kernel`."""
+    """Returns the weights with the changes made.
+
+    `changes` holds some or all of the weights, nested or under names such as `head/kernel`.
+    """
     if not isinstance(changes, Mapping):
         raise InputError("`params` takes a dictionary like `Run.params`, or a part of one.")
     weights = traverse_util.flatten_dict(params, sep="/")
@@ -78,7 +81,10 @@ def _applied(name: str, edit: Edit, x: jax.Array, *positions: jax.Array) -> jax.
 
 
 def _require_local(name: str, edit: Edit, shape: tuple[int, ...]) -> None:
-    """Generation hands over a few tokens at a time, in any batch. That must change nothing."""
+    """Refuses an edit that depends on other tokens.
+
+    Generation hands over a few tokens at a time, in any batch. That must change nothing.
+    """
     rng, pattern = np.random.default_rng(0), is_pattern(name)
     sizes = (shape[1], _TRIAL_TOKENS, _TRIAL_TOKENS) if pattern else (_TRIAL_TOKENS, *shape[2:])
     x = jnp.asarray(rng.random((_TRIAL_BATCH, *sizes), np.float32))

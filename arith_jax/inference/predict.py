@@ -48,7 +48,7 @@ class Predictor:
         return cls(experiment.codec, TaggingPolicy(policy) if tags else policy, Weights(params))
 
     def with_params(self, params: Params) -> Self:
-        """Other weights of the same model, which share what has been compiled."""
+        """Returns a predictor for other weights, which shares what has been compiled."""
         return dataclasses.replace(self, weights=Weights(params))
 
     def complete(self, problems: Sequence[Problem]) -> list[Completion]:
@@ -71,7 +71,7 @@ class Predictor:
         return list(map(self._completion, job.outlines, *columns))
 
     def outputs(self, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:
-        """Token ids, NxT."""
+        """Returns the token ids (NxT) that follow the prompts."""
         rows = prompts_NxP, np.full(len(prompts_NxP), budget, np.int32), None
         return self.roll_out(self._job(rows, budget)).tokens_TxB
 
@@ -106,7 +106,7 @@ class Predictor:
         return DecodingJob(generator, self.policy.batch_size(count, prompt, budget), rows)
 
     def roll_out(self, job: DecodingJob) -> Rollouts:
-        """With the examples as each array's first axis."""
+        """Generates for one job, and returns arrays with the examples first."""
         name = job.generator.budget, job.generator.shared
         return self.batcher.map(name, job.generator.roll_out, job.batch, self.weights, *job.rows)
 
@@ -136,7 +136,7 @@ def bucketed(prompts_NxP: np.ndarray) -> np.ndarray:
 
 
 def _bucket(tokens: int) -> int:
-    """32, and then two sizes to each doubling; from 128 on, eight."""
+    """Rounds a length up to one of a few sizes, to limit recompilation."""
     power = 1 << (tokens - 1).bit_length()
     step = 32 if power <= 32 else power // 4 if power <= 128 else max(power // 16, 16)
     return -(-tokens // step) * step

@@ -54,10 +54,10 @@ class ModelShape:
 
     @property
     def depth(self) -> int:
-        """How many blocks a token passes in one stack."""
+        """Returns how many blocks a token passes in one stack."""
         return self.layers * self.style.loops
 
     @property
     def residual_std(self) -> float:
-        """As in GPT-2, layers that write to the stream start smaller the more of them there are."""
+        """Returns the initial deviation of layers that write to the stream, which is GPT-2's."""
         return self.style.init_std / math.sqrt(2 * self.depth)

@@ -2,7 +2,7 @@
 
 
 def percent(share: float | None) -> str:
-    """Never rounds a share up to all or down to none."""
+    """Writes a share in percent, and never rounds it up to all or down to none."""
     if share is None:
         return "n/a"
     text = f"{share:.2%}"

@@ -10,7 +10,10 @@ from arith_jax.positions.learned import LearnedTable
 
 
 class Abacus(LearnedTable):
-    """Training adds a random offset to the places, so that short numbers train every vector."""
+    """Adds a vector for each place in a number.
+
+    A random offset lets short numbers train them all.
+    """
 
     shares_ids = counts_items = True
 

@@ -26,7 +26,7 @@ class _RandomStart(Locator):
 
 
 class Absolute(LearnedTable):
-    """Its table holds the longest text that the format allows."""
+    """Adds a learned vector for each position of the longest text that the format allows."""
 
     random_start: ClassVar[bool] = False
     """If so, a training example starts anywhere that leaves it room, so every vector is trained."""

@@ -7,7 +7,7 @@ from arith_jax.positions.base import PositionScheme, Site
 
 
 class Alibi(PositionScheme):
-    """Each head has a slope of its own, and nothing is learned."""
+    """Penalises distance, with a fixed slope for each head."""
 
     def score(self, site: Site, queries_HxExQxB: jax.Array, keys_HxExKxB: jax.Array) -> jax.Array:
         slopes_H = jnp.array(_slopes(self.shape.heads), jnp.float32)

@@ -15,7 +15,7 @@ OUT_OF_REACH = -1e9
 
 
 class Column(PositionScheme):
-    """Each head of each attention learns a bias for the five differences of column."""
+    """Learns a bias for the five differences of column, in each head of each attention."""
 
     shares_ids = counts_items = True
 

@@ -7,7 +7,7 @@ from arith_jax.positions.learned import LearnedTable
 
 
 class Coupled(LearnedTable):
-    """Training adds a random offset to the columns, so that short numbers train every vector."""
+    """Adds a vector for each column. A random offset lets short numbers train them all."""
 
     shares_ids = counts_items = True
 

@@ -13,7 +13,7 @@ from arith_jax.runtime.backend import cpu_barrier
 
 
 class Deberta(PositionScheme):
-    """Each stack has one table of distances, and each of its layers two projections of it."""
+    """Scores content against a table of distances, which each layer projects twice."""
 
     score_divisor = math.sqrt(3)
 

@@ -13,7 +13,7 @@ _FIRST_L = 32.0  # The authors' 512 suits text. Here no training sequence would 
 
 
 class Fire(PositionScheme):
-    """Each layer learns its own MLP, c and L."""
+    """Learns a bias from distance, with an MLP, c and L for each layer."""
 
     @nn.compact
     def score(self, site: Site, queries_HxExQxB: jax.Array, keys_HxExKxB: jax.Array) -> jax.Array:

@@ -28,7 +28,7 @@ class _Identity(Locator):
 
 
 class Marker(LearnedTable):
-    """It needs a format with markers."""
+    """Adds a learned vector for each marker. It needs a format with markers."""
 
     shares_ids = counts_items = True
 

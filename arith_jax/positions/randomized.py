@@ -54,7 +54,7 @@ class _SortedSample(Locator):
 
 
 class Randomized(Sinusoidal):
-    """Training then sees every position that a longer text will use."""
+    """Adds waves at random positions, so that training sees all that a longer text will use."""
 
     shares_ids = True
 

@@ -10,7 +10,7 @@ from arith_jax.positions.base import PositionScheme
 
 
 class Sinusoidal(PositionScheme):
-    """It learns nothing, and has no longest text."""
+    """Adds fixed waves. It learns nothing, and has no longest text."""
 
     def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
         width = self.shape.width

@@ -36,7 +36,10 @@ class T5(PositionScheme):
 
 
 def _bucket(distances: jax.Array, buckets: int, farthest: int) -> jax.Array:
-    """Half the buckets hold one distance each. The rest grow logarithmically up to `farthest`."""
+    """Returns each distance's bucket.
+
+    Half the buckets hold one distance each. The rest grow logarithmically up to `farthest`.
+    """
     exact = buckets // 2
     growth = np.log(np.arange(exact, farthest + 1) / exact) / math.log(farthest / exact)
     wide = np.minimum(exact + (growth * exact + 1e-9).astype(int), buckets - 1)

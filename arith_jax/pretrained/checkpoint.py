@@ -25,7 +25,7 @@ FAMILIES: dict[str, type[Family]] = {"t5": T5, "gpt2": Gpt2, "deberta": Deberta}
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """All that is needed to build a pretrained model and spell its text."""
+    """Holds all that is needed to build a pretrained model and spell its text."""
 
     source: Source
     config: dict[str, Any]
@@ -35,14 +35,20 @@ class Checkpoint:
     """Whether it reads a format's own text. A run keeps the way that it began with."""
 
     def store(self, path: Path) -> None:
-        """With this and its weights, a run needs neither the hub nor the folder."""
+        """Writes this description.
+
+        With it and the weights, a run needs neither the hub nor the folder.
+        """
         parts: dict[str, Any] = {"config": self.config, "tokenizer": self.tokenizer.to_str()}
         parts["by_characters"] = self.by_characters
         files.write_json(path, dataclasses.asdict(self.source) | parts)
 
 
 def find_checkpoint(options: ConfigDict, stored: Path | None) -> Checkpoint:
-    """`options` is `config.pretrained`. A run's own copy comes first."""
+    """Finds the pretrained model.
+
+    `options` is `config.pretrained`. A run's own copy comes first.
+    """
     require_extra(
         "pretrained", "A pretrained model", "huggingface_hub", "safetensors", "tokenizers"
     )
@@ -59,7 +65,7 @@ def find_checkpoint(options: ConfigDict, stored: Path | None) -> Checkpoint:
 
 
 def read_config(source: Source) -> dict[str, Any]:
-    """Of a pinned source."""
+    """Reads the `config.json` of a pinned source."""
     path = source.file("config.json")
     assert path is not None
     try:

@@ -89,7 +89,10 @@ class Deberta(Family):
         return tensors[f"{head}.bias" if name == "head_bias" else torch_name(others[first], leaf)]
 
     def _projection(self, layer: str, role: str, leaf: str, tensors: Tensors) -> np.ndarray:
-        """One matrix holds each head's queries, keys and values in turn. Keys have no bias."""
+        """Returns one projection's weights.
+
+        One matrix holds each head's queries, keys and values in turn. Keys have no bias.
+        """
         width, attention = self.shape.width, f"{layer}.attention.self"
         if leaf == "bias":
             return np.zeros(width) if role == "key" else tensors[f"{attention}.{role[0]}_bias"]

@@ -37,15 +37,15 @@ class Family(abc.ABC):
 
     @abc.abstractmethod
     def __init__(self, config: Mapping[str, Any], tokenizer: "Tokenizer") -> None:
-        """From `config.json`."""
+        """Reads the model's shape and tokens from its `config.json`."""
 
     @abc.abstractmethod
     def weight(self, name: str, tensors: Tensors) -> np.ndarray:
-        """One of ours, such as `block_0/mlp_up/kernel`."""
+        """Returns one of our weights, such as `block_0/mlp_up/kernel`, from their tensors."""
 
 
 def require_settings(config: Mapping[str, Any], **supported: Any) -> None:
-    """A setting that the config leaves out passes."""
+    """Raises `InputError` unless each setting is left out or has the supported value."""
     for key, value in supported.items():
         if config.get(key, value) != value:
             raise InputError(f"its {key} is {config[key]!r}, and only {value!r} is supported")

@@ -62,7 +62,7 @@ class Gpt2(Family):
 
 
 def gpt2_name(name: str) -> str:
-    """Its name for one of our weights."""
+    """Returns its name for one of our weights."""
     part, _, leaf = name.rpartition("/")
     if block := re.fullmatch(r"block_(\d+)/(.+)", part):
         return torch_name(f"transformer.h.{block[1]}.{_BLOCK_PARTS[block[2]]}", leaf)

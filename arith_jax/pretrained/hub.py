@@ -25,7 +25,7 @@ class Source:
         return pathlib.Path(self.name).expanduser().is_dir()
 
     def file(self, name: str) -> pathlib.Path | None:
-        """None if the model has no such file."""
+        """Returns the file's local path, or None if the model has no such file."""
         if self.is_folder:
             path = pathlib.Path(self.name).expanduser() / name
             return path if path.is_file() else None
@@ -37,7 +37,10 @@ class Source:
         return self._download(name)
 
     def first_of(self, *names: str) -> pathlib.Path | None:
-        """Offline, the cache may not know that the model lacks an earlier one."""
+        """Returns the first of these files that exists.
+
+        Offline, the cache may not know that the model lacks an earlier one.
+        """
         unreachable = None
         for name in names:
             try:
@@ -50,7 +53,7 @@ class Source:
         return None
 
     def pinned(self) -> "Source":
-        """At the commit that its revision names now."""
+        """Returns the source at the commit that its revision names now."""
         config = self.file("config.json")
         if config is None:
             raise InputError(f"{self.name} has no config.json, so it is no model of transformers.")
@@ -105,7 +108,7 @@ class Source:
         return True
 
     def _known_to_lack(self, name: str) -> bool:
-        """The cache also remembers which files were not there."""
+        """Tells whether the hub's cache remembers that this file was not there."""
         from huggingface_hub import try_to_load_from_cache
 
         cached = try_to_load_from_cache(self.name, name, revision=self.revision)

@@ -18,7 +18,7 @@ _MAX_CHARACTERS = 12_000
 
 
 def by_characters(tokenizer: "Tokenizer") -> bool:
-    """Whether it knows a small set of characters or symbols, and cannot spell running text."""
+    """Tells whether a tokenizer knows only a few characters or symbols, and no running text."""
     if tokenizer.get_vocab_size() > _MAX_CHARACTERS:
         return False
     if any(x.startswith(("Ġ", "▁", "##")) for x in tokenizer.get_vocab()):
@@ -35,7 +35,10 @@ class Spelling:
     def __init__(
         self, tokenizer: "Tokenizer", rows: int, transcript: Transcript, single_tokens: bool
     ) -> None:
-        """The weights have `rows` embeddings. Added tokens get the ids after those."""
+        """Takes a tokenizer whose weights have `rows` embeddings.
+
+        Added tokens get the ids after those.
+        """
         self._tokenizer, self._rows, self._word = tokenizer, rows, transcript.word
         self._known = tokenizer.get_vocab_size()
         self.added: list[str] = []
@@ -62,7 +65,7 @@ class Spelling:
         return self.of[symbol] if symbol in self.added else self._encode(self._word(symbol))
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """Nothing is left out: not special tokens, nor ids that the tokenizer lacks."""
+        """Returns the tokens' text, with special tokens and ids that the tokenizer lacks."""
         parts: list[str] = []
         for known, run in itertools.groupby(tokens, lambda token: token < self._known):
             ids = list(run)

@@ -25,7 +25,7 @@ _OTHER_FILES = {
 
 
 class NoStateDictError(InputError):
-    """Its message is a clause that gives the cause."""
+    """Says in a clause why a file holds no weights that can be read."""
 
 
 def read_torch_file(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

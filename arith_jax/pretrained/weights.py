@@ -18,7 +18,9 @@ _VOCABULARY_AXES = {"tokens/rows": 0, "tokens/table": 1, "head/kernel": 0, "head
 
 
 def load_weights(checkpoint: Checkpoint, like: Params, seed: int) -> Params:
-    """Added tokens are drawn with the mean and deviation that each feature has over the others.
+    """Loads the checkpoint's weights.
+
+    Added tokens are drawn with the mean and deviation that each feature has over the others.
 
     As the mean of its subwords, a token could never be likelier than all of them.
     """

@@ -23,7 +23,7 @@ _BOOKKEEPING = ("seed", "checkpoint_every", "eval", "lattice_sample", "test.", "
 
 
 def find_runs(directories: Sequence[PathLike]) -> list[RunDirectory]:
-    """The runs at or below these directories, each once."""
+    """Returns the runs at or below these directories, each once."""
     found: dict[Path, Path] = {}
     for directory in map(paths.path_of, directories):
         below = list(_walk(directory, set()))
@@ -35,7 +35,7 @@ def find_runs(directories: Sequence[PathLike]) -> list[RunDirectory]:
 
 
 def _walk(directory: Path, visited: set[Path]) -> Iterator[Path]:
-    """It follows links, but none twice."""
+    """Yields the runs below a directory. It follows links, but none twice."""
     if not directory.is_dir() or (real := paths.absolute(directory)) in visited:
         return
     visited.add(real)
@@ -47,7 +47,7 @@ def _walk(directory: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def each_seed_once(runs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Of runs with the same settings and seed, such as copies, the one with most results stays."""
+    """Keeps one of the runs with the same settings and seed: that with the most results."""
     kept: dict[str, dict[str, Any]] = {}
     for run in sorted(runs, key=lambda x: (not x["result"], -len(x["cells"]))):
         first = kept.setdefault(repr((sorted(run["settings"].items()), run["seed"])), run)
@@ -58,7 +58,10 @@ def each_seed_once(runs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def summarize(run: RunDirectory) -> dict[str, Any]:
-    """`settings` holds the keys that shape the model and differ from their defaults."""
+    """Returns a run's stored scores as plain data.
+
+    `settings` holds the keys that shape the model and differ from their defaults.
+    """
     settings = {
         key: value
         for key, value in changed_keys(run.config).items()
@@ -122,7 +125,7 @@ def _so_far(run: RunDirectory, metrics: list[dict[str, Any]], step: int | None) 
 
 
 def _sources(run: RunDirectory) -> dict[str, str]:
-    """Hashes of what the config names but does not fix."""
+    """Returns the hashes of what the config names but does not fix."""
     found = run.identity | ({"weights": run.origin["sha256"]} if "sha256" in run.origin else {})
     if earlier := run.config.init_from and files.read_if_whole(run.earlier):
         found["init_from"] = earlier["sha256"]

@@ -21,7 +21,10 @@ _COUNTS = "examples", "correct", "accuracy", "distinct", "in_training"
 
 
 def csv_tables(named: Mapping[str, Setting]) -> dict[str, list[Row]]:
-    """Every row starts with its run's setting, the keys that vary, and the seed."""
+    """Returns the rows of each CSV file.
+
+    Every row starts with its run's setting, the keys that vary, and the seed.
+    """
     keys = varied_keys(list(named.values()))
     runs = [
         ({"setting": name, **{key: setting[key] for key in keys}, "seed": run["seed"]}, run)
@@ -43,7 +46,7 @@ def csv_tables(named: Mapping[str, Setting]) -> dict[str, list[Row]]:
 
 
 def kinds_in(counts: Iterable[Mapping[str, int]]) -> list[str]:
-    """Our kinds of mistake, and then the faults of a user's environment."""
+    """Returns our kinds of mistake, and then the faults of a user's environment."""
     return list(dict.fromkeys([*KINDS, *(kind for found in counts for kind in found)]))
 
 
@@ -86,7 +89,7 @@ def _cell_row(run: Summary, cell: Row, kinds: Sequence[str]) -> Row:
 
 
 def mistakes(setting: Setting) -> Row:
-    """Over all seeds and cells: the count of each kind, and its shortest example."""
+    """Returns each kind of mistake's count and shortest example, over all seeds and cells."""
     cells = [cell for run in setting.runs for cell in run["cells"]]
     counts = sum((collections.Counter(cell["errors"]) for cell in cells), collections.Counter())
     known = all(cell["in_training"] is not None for cell in cells)
@@ -99,7 +102,7 @@ def mistakes(setting: Setting) -> Row:
 
 
 def beside_bigram(setting: Setting) -> Row | None:
-    """The lowest seed's table; and by length, over all seeds, its accuracy and the model's."""
+    """Returns the lowest seed's bigram table, and by length its counts and the model's."""
     cells = [cell for run in setting.runs for cell in run["cells"] if "bigram_correct" in cell]
     if not cells:
         return None

@@ -25,7 +25,7 @@ def cores() -> int:
 
 @functools.cache
 def configure() -> None:
-    """A CPU device for each core and a compilation cache, unless the user chose otherwise."""
+    """Asks JAX for a CPU device for each core and a compilation cache, unless the user chose."""
     chosen = jax.config.values["jax_num_cpu_devices"] > 0
     if not chosen and "host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         with contextlib.suppress(RuntimeError):  # JAX runs already.
@@ -37,7 +37,7 @@ def configure() -> None:
 
 @contextlib.contextmanager
 def pretending(devices: Sequence[jax.Device]) -> Iterator[None]:
-    """Within it, programs are built for these devices, which need not exist."""
+    """Builds programs for these devices, which need not exist, while the block runs."""
     _pretended[:] = devices
     try:
         yield
@@ -64,13 +64,13 @@ def _started() -> list[jax.Device]:
 
 
 def all_devices() -> list[jax.Device]:
-    """Those of every host."""
+    """Returns the devices of every host."""
     local_devices()
     return _pretended or jax.devices()
 
 
 def platform() -> str:
-    """cpu, gpu or tpu."""
+    """Returns cpu, gpu or tpu."""
     return local_devices()[0].platform
 
 

@@ -5,12 +5,12 @@ from arith_jax.runtime.devices import worker_count
 
 
 def decoding() -> tuning.Decoding:
-    """The sizes for this platform."""
+    """Returns the sizes for this platform."""
     return tuning.DECODING[backend.platform()]
 
 
 def batch_size(problems: int, tokens: int, bytes_each: int) -> int:
-    """The platform's batch, or less if each problem takes much memory or the problems are few."""
+    """Returns the platform's batch, or less if the problems are large or few."""
     tuned, workers = decoding(), worker_count()
     if not backend.on_cpu():
         fitting = max(1, min(tuned.max_bytes // max(bytes_each, 1), 2**27 // tokens))
@@ -39,7 +39,7 @@ def prefix_count(siblings: int, bytes_each: int) -> int:
 
 
 def pretrained_batch_size(problems: int, bytes_each: int) -> int:
-    """As large as memory allows, and then evened out between the workers."""
+    """Returns the largest batch that memory allows, evened out between the workers."""
     tuned, workers, least = decoding(), worker_count(), tuning.SMALLEST_BATCH
     most = max(1, min(tuned.pretrained_batch, tuned.max_bytes // max(bytes_each, 1)))
     rounds = -(-problems // (most * workers))

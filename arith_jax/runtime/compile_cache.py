@@ -27,7 +27,7 @@ def use_cache() -> None:
 
 
 def drop_torn_entries(folder: pathlib.Path) -> None:
-    """JAX never replaces a torn entry, and adds no other while one lacks its time of access."""
+    """Deletes corrupt entries from the compilation cache, which JAX would never replace."""
     marker = folder / ".checked"
     checked = marker.stat().st_mtime_ns if marker.exists() else 0
     marker.touch()

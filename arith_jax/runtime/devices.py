@@ -55,7 +55,7 @@ def _cpu_options(copies: int) -> dict[str, Any]:
 
 
 def compile_once(function: Callable[..., Any], *arguments: Any) -> jax.stages.Compiled:
-    """For a small program that runs so seldom that optimising it would take longer."""
+    """Compiles a small program without optimising it, since it runs so seldom."""
     local_devices()
     _announce()
     return _compile(jax.jit(function).lower(*arguments), {"xla_backend_optimization_level": 0})
@@ -88,7 +88,7 @@ def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages
 
 @functools.cache
 def _known(option: str, value: Any) -> bool:
-    """XLA's options come and go between releases, so an unknown one is left out."""
+    """Tells whether this release of XLA knows an option."""
     try:
         jax.jit(lambda: 0).lower().compile({option: value})
     except jax.errors.JaxRuntimeError:
@@ -102,12 +102,12 @@ def decoding_devices() -> list[jax.Device]:
 
 
 def worker_count() -> int:
-    """One for each accelerator, or for each core."""
+    """Returns the number of workers: one for each accelerator, or for each core."""
     return max(cores(), len(local_devices())) if on_cpu() else len(local_devices())
 
 
 def spread(work: Callable[[T, jax.Device], U], items: Iterable[T]) -> Generator[U, None, None]:
-    """`work(item, device)` for each item, on all workers. Results come in order.
+    """Calls `work(item, device)` for each item, on all workers, and yields the results in order.
 
     Only a few items are in flight, so memory does not grow with their number.
     """

@@ -21,7 +21,10 @@ _LOOPBACK = "127.0.0.1:", "localhost:", "[::1]:"
 
 
 def join(coordinator: str | None, hosts: int | None, host_id: int | None) -> None:
-    """With no arguments, JAX finds the others, as it can on a TPU slice or under Slurm."""
+    """Joins the other hosts.
+
+    With no arguments, JAX finds the others, as it can on a TPU slice or under Slurm.
+    """
     import jax
 
     options: dict[str, Any] = {}
@@ -63,7 +66,7 @@ def leads() -> bool:
 
 @contextlib.contextmanager
 def alone() -> Iterator[None]:
-    """Within it, this thread acts as the only host: it does all the work, and writes."""
+    """Lets this thread act as the only host, which does all the work, while the block runs."""
     token = _ALONE.set(True)
     try:
         yield
@@ -76,7 +79,7 @@ def own(items: Sequence[T]) -> Sequence[T]:
 
 
 def gather(value: Any) -> list[Any]:
-    """Each host's value, which JSON must be able to hold."""
+    """Returns each host's value, which JSON must be able to hold."""
     return [value] if count() == 1 else list(map(json.loads, _exchange(json.dumps(value).encode())))
 
 
@@ -89,7 +92,7 @@ def gather_arrays(arrays: Sequence[np.ndarray]) -> list[Sequence[np.ndarray]]:
 
 
 def on_lead(work: Callable[[], T]) -> T:
-    """The first host does it. All get its result, or its error."""
+    """Does the work on the first host. All get its result, or its error."""
     if count() == 1:
         return work()
     outcome: dict[str, Any] = {}

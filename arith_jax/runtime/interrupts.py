@@ -21,7 +21,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def raising() -> Iterator[None]:
-    """Either signal unwinds the stack, so that locks and partial files go."""
+    """Turns either signal into an exception, so that locks and partial files go."""
 
     def stop(number: int, frame: Any) -> None:
         raise Interrupted(number)
@@ -52,14 +52,17 @@ def deferred() -> Iterator[Callable[[], int]]:
 
 
 def wait_until_saved() -> None:
-    """From another thread: interrupts any training, and returns once it may end the process."""
+    """Interrupts any training from another thread, and returns once it may end the process."""
     _pending.append(signal.SIGTERM)
     _unsaved.acquire()
 
 
 @contextlib.contextmanager
 def _handled(handler: Callable[[int, Any], None]) -> Iterator[None]:
-    """A signal that the process ignores stays ignored."""
+    """Installs the handler while the block runs.
+
+    A signal that the process ignores stays ignored.
+    """
     main = threading.current_thread() is threading.main_thread()
     wanted = (x for x in SIGNALS if main and signal.getsignal(x) not in (signal.SIG_IGN, None))
     earlier = {number: signal.signal(number, handler) for number in wanted}

@@ -28,7 +28,10 @@ def device_bytes() -> float:
 
 
 def require_enough(work: str, needed: float, present: float, remedy: str) -> None:
-    """`needed` is a lower bound, so that nothing is refused that would have fitted."""
+    """Refuses work that cannot fit in memory.
+
+    `needed` is a lower bound, so that nothing is refused that would have fitted.
+    """
     if needed > present:
         raise InputError(
             f"{work} needs at least {needed / 1e9:,.1f} GB of memory, and there are "

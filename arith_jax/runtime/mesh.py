@@ -32,7 +32,10 @@ class TrainingMesh:
         self._donated = (1,) * pretrained
 
     def place(self, trees: Iterable[T]) -> T:
-        """A tree for each run, stacked and copied to its devices. Every host gives the same."""
+        """Stacks a tree for each run, and copies them to their devices.
+
+        Every host gives the same.
+        """
 
         def put(*leaves: Any) -> jax.Array:
             stacked = np.stack([*leaves, *leaves[-1:] * (self._padded - self._runs)])
@@ -41,12 +44,14 @@ class TrainingMesh:
         return jax.tree.map(put, *trees)
 
     def fetch(self, placed: T) -> list[T]:
-        """Each run's tree, as NumPy arrays."""
+        """Returns each run's tree, as NumPy arrays."""
         stacked = jax.tree.map(np.asarray, placed)
         return [jax.tree.map(lambda x, run=run: x[run, ...], stacked) for run in range(self._runs)]
 
     def program(self, function: Callable[..., Any], *arguments: Any) -> devices.Program:
-        """`function` takes a number of steps, and then one run's arguments, which are like these.
+        """Maps a function over the runs and their devices.
+
+        `function` takes a number of steps, and then one run's arguments, which are like these.
 
         For a pretrained model, the first of those gives its memory to the result.
         """
@@ -75,11 +80,11 @@ class TrainingMesh:
 
 
 def own_share(x_B: jax.Array) -> jax.Array:
-    """Within a `program`: this device's part of its run's batch, padded with zeros."""
+    """Returns this device's part of its run's batch, padded with zeros, within a `program`."""
     count = jax.lax.axis_size(_REPLICAS)
     return jnp.pad(x_B, (0, -len(x_B) % count)).reshape(count, -1)[jax.lax.axis_index(_REPLICAS)]
 
 
 def total(tree: T) -> T:
-    """Within a `program`: the sum over a run's devices."""
+    """Sums over a run's devices, within a `program`."""
     return jax.lax.psum(tree, _REPLICAS) if jax.lax.axis_size(_REPLICAS) > 1 else tree

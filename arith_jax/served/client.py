@@ -169,7 +169,7 @@ class Client:
         return self._replies.keep(request, self._without_key(text), finish_reason, usage, added)
 
     def _post(self, request: Request) -> tuple[str | None, str, dict[str, Any] | None]:
-        """The text, unless there is none; why it ended; and what the server says it counted."""
+        """Sends a request. Returns any text, why it ended, and what the server says it counted."""
         named: Any = {key: x for key, x in request.items() if key in _NAMED}
         api: Any = (
             self._client.chat.completions if "messages" in named else self._client.completions
@@ -207,16 +207,19 @@ class Client:
         )
 
     def _clean(self, said: object) -> str:
-        """A server's own words, as one short sentence without control characters."""
+        """Returns a server's own words as one short sentence, without control characters."""
         return printable(" ".join(self._without_key(str(said)).split()))[:300].rstrip(".") + "."
 
     def _without_key(self, text: str) -> str:
-        """Some servers repeat it. A stand-in such as "1" is no secret, and may be in an answer."""
+        """Removes the API key from a text.
+
+        Some servers repeat it. A stand-in such as "1" is no secret, and may be in an answer.
+        """
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
 
 def _unsupported(request: Request, said: str) -> str | None:
-    """The parameter that a server says it does not take."""
+    """Returns the parameter that a server says it does not take."""
     named = (
         key for key in request if key not in _NAMED and re.search(rf"\b{re.escape(key)}\b", said)
     )
@@ -224,7 +227,10 @@ def _unsupported(request: Request, said: str) -> str | None:
 
 
 def _require_whole_prompt(request: Request, usage: dict[str, Any] | None) -> None:
-    """Ollama cuts a long prompt and says nothing. But each word takes a token at least."""
+    """Raises an error if the server cut the prompt.
+
+    Ollama cuts a long prompt and says nothing. But each word takes a token at least.
+    """
     texts = [x["content"] for x in request.get("messages", [])] or [request["prompt"]]
     words, read = sum(len(x.split()) for x in texts), (usage or {}).get("prompt_tokens")
     if isinstance(read, int) and 0 < read < words:

@@ -25,7 +25,10 @@ class Served:
     def __init__(
         self, experiment: Experiment, run: RunDirectory, url_is_named: bool = False
     ) -> None:
-        """`url_is_named` says that the present command gave the URL, not only the stored run."""
+        """Connects to the run's endpoint.
+
+        `url_is_named` says that the present command gave the URL, not only the stored run.
+        """
         if hosts.count() > 1:
             raise InputError("An endpoint needs one host alone. Leave out --distributed.")
         self._run, self._url_is_named = run, url_is_named
@@ -88,7 +91,7 @@ class Served:
     def _follow(
         self, problem: Problem, answer: Callable[[Request], Response | None]
     ) -> tuple[Completion | None, int]:
-        """As far as there are replies. It also gives their number."""
+        """Follows a problem's dialogue as far as there are replies, and counts them."""
         dialogue, turns = self._dialogues.of(problem), 0
         try:
             request = next(dialogue)
@@ -106,7 +109,7 @@ class Served:
 
 
 def served_model(experiment: Experiment, run: RunDirectory) -> Served:
-    """For a dry run, which counts the requests that it would send."""
+    """Returns the served model for a dry run, which counts the requests that it would send."""
     if experiment.source.has_weights:
         raise InputError("A dry run counts an endpoint's requests, and endpoint.url is not set.")
     return Served(experiment, run)

@@ -21,7 +21,7 @@ class Requests:
         self._messages = [self._message(turn) for x in shots for turn in transcript.turns(x)]
 
     def text(self, turns: Sequence[Span]) -> str:
-        """For completions. It is the very text that a model in process reads."""
+        """Returns the prompt for completions: the very text that a model in process reads."""
         return self._lines + self.transcript.write(x for _, turn, _ in turns for x in turn).lstrip()
 
     def after(self, turns: Sequence[Span], tokens: int, stops: bool = True) -> Request:
@@ -34,7 +34,10 @@ class Requests:
         return request | {"prompt": self.text(turns)}
 
     def _message(self, turn: Span) -> dict[str, str]:
-        """The environment speaks as the user. Servers refuse a message that is empty."""
+        """Returns a turn as a chat message.
+
+        The environment speaks as the user. Servers refuse a message that is empty.
+        """
         role = "assistant" if turn.writer is Writer.MODEL else "user"
         return {
             "role": role,

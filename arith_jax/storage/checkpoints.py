@@ -34,7 +34,10 @@ class DamagedError(InputError):
 
 
 def saved_steps(directory: Path) -> list[int]:
-    """A checkpoint gets its step's name once it is complete. In a bucket, it loses a marker."""
+    """Lists the complete checkpoints.
+
+    A checkpoint gets its step's name once it is complete. In a bucket, it loses a marker.
+    """
     named = (entry for entry in paths.children(directory) if entry.name.isdecimal())
     return sorted(int(entry.name) for entry in named if not (entry / _UPLOADING).exists())
 
@@ -66,7 +69,7 @@ def save(directory: Path, step: int, notes: dict[str, Any] | None = None, **item
 
 
 def restore(directory: Path, step: int, **like: Any) -> dict[str, Any]:
-    """The named items, as NumPy arrays with the structure and shapes of these trees."""
+    """Returns the named items, as NumPy arrays with the structure and shapes of these trees."""
     import orbax.checkpoint as ocp  # Slow to import, and an error message should not wait for it.
 
     source = directory / str(step)
@@ -94,7 +97,7 @@ def read_notes(directory: Path, step: int) -> dict[str, Any]:
 
 
 def restore_newest(directory: Path, **like: Any) -> tuple[int, dict[str, Any]] | None:
-    """The newest that can be read, or None if none was saved."""
+    """Returns the newest that can be read, or None if none was saved."""
     damaged: list[DamagedError] = []
     for step in reversed(saved_steps(directory)):
         try:
@@ -111,7 +114,7 @@ def restore_newest(directory: Path, **like: Any) -> tuple[int, dict[str, Any]] |
 
 
 def verify(directory: Path, step: int) -> None:
-    """A checkpoint without checksums passes."""
+    """Raises `DamagedError` unless a checkpoint's files match their checksums, if it has any."""
     source = directory / str(step)
     if step not in saved_steps(directory):
         raise DamagedError(f"The checkpoint {source} is missing.")
@@ -129,7 +132,10 @@ def verify(directory: Path, step: int) -> None:
 
 
 def _require_disk_space(path: Path, target: Path, items: dict[str, Any]) -> None:
-    """Orbax would bury a full disk in tracebacks from its threads."""
+    """Raises `OSError` if a checkpoint would not fit.
+
+    Orbax would bury a full disk in tracebacks from its threads.
+    """
     size = _OVERHEAD_BYTES + sum(np.asarray(x).nbytes + 512 for x in jax.tree.leaves(items))
     try:
         with tempfile.TemporaryFile(dir=path.parent) as trial:
@@ -165,7 +171,7 @@ def _write(path: Path, target: Path, items: dict[str, Any]) -> None:
 
 
 def _checkpointer(make_handler: Any) -> Any:
-    """One that waits for no other host."""
+    """Returns an orbax checkpointer that waits for no other host."""
     import orbax.checkpoint as ocp
 
     me = jax.process_index()
@@ -175,13 +181,16 @@ def _checkpointer(make_handler: Any) -> Any:
 
 
 def _beyond_orbax(path: Path) -> bool:
-    """Orbax takes a local path under /gs for a bucket too, and refuses it with two slashes."""
+    """Tells whether orbax cannot use this path.
+
+    Orbax takes a local path under /gs for a bucket too, and refuses it with two slashes.
+    """
     return paths.is_remote(path) or os.fspath(paths.absolute(path)).startswith("//")
 
 
 @contextlib.contextmanager
 def _staging(target: Path) -> Iterator[Path]:
-    """A local path that does not exist yet. It is beside the target, if orbax can write there."""
+    """Gives a local path that does not exist yet, beside the target if orbax can write there."""
     elsewhere = _beyond_orbax(target)
     folder = Path(tempfile.mkdtemp()) if elsewhere else paths.absolute(files.partial_beside(target))
     try:

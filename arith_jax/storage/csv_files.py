@@ -20,5 +20,5 @@ def writing_csv(path: PathLike, header: Iterable[str]) -> Iterator[Callable[[Ite
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet would run a text that starts like a formula."""
+    """Keeps a spreadsheet from running a text that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

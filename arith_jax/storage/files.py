@@ -31,7 +31,7 @@ lost_leases: set[paths.Path] = set()
 
 
 def require_vacant(path: paths.Path, kind: str) -> None:
-    """For a directory that is not yet a run, sweep or report, and is to become one."""
+    """Raises `InputError` unless a directory is empty, and so may become a run, sweep or report."""
     used = any(x.suffix != PARTIAL_SUFFIX and x.name != LOCK for x in paths.children(path))
     if used or (path.is_file() and not path.is_dir()):
         raise InputError(f"{path} is neither a {kind} nor an empty directory. Choose another.")
@@ -87,7 +87,7 @@ def write_bytes(path: PathLike, content: bytes) -> None:
 
 
 def append(path: paths.Path, content: bytes) -> None:
-    """An interruption may leave a part of `content`."""
+    """Appends to a file. An interruption may leave a part of `content`."""
     if not hosts.leads():
         return
     if paths.is_remote(path):
@@ -134,7 +134,7 @@ def read_json(path: PathLike) -> dict[str, Any]:
 
 
 def read_if_whole(path: paths.Path) -> dict[str, Any] | None:
-    """For a result that can be computed again: None if it is missing or damaged."""
+    """Reads a result that can be computed again. Returns None if it is missing or damaged."""
     try:
         return read_json(path) if path.exists() else None
     except NewerFormatError:
@@ -150,7 +150,7 @@ class NewerFormatError(InputError):
 
 @contextlib.contextmanager
 def _naming(path: paths.Path) -> Iterator[None]:
-    """A failed `write` does not say which file it was."""
+    """Adds the file's name to an `OSError`, which a failed `write` leaves out."""
     try:
         yield
     except OSError as error:

@@ -25,7 +25,7 @@ class InUseError(InputError):
 
 @contextlib.contextmanager
 def writing(directory: Path) -> Iterator[None]:
-    """The first host holds the lock for all."""
+    """Locks a directory while the block runs. The first host holds the lock for all."""
     hold = _lease if paths.is_remote(directory) else _lock
     with contextlib.ExitStack() as stack:
         hosts.on_lead(lambda: stack.enter_context(hold(directory / files.LOCK)))
@@ -33,7 +33,10 @@ def writing(directory: Path) -> Iterator[None]:
 
 
 def require_shared(directory: Path) -> None:
-    """The first host leaves a file there, and the others look for it."""
+    """Checks that all hosts see this directory.
+
+    The first host leaves a file there, and the others look for it.
+    """
     if hosts.count() == 1:
         return
 
@@ -64,7 +67,7 @@ def _in_use(path: Path) -> InUseError:
 
 @contextlib.contextmanager
 def _lock(path: Path) -> Iterator[None]:
-    """The system releases it when its process dies."""
+    """Holds a file's lock. The system releases it when its process dies."""
     paths.make_directory(path.parent)
     try:
         held = filelock.FileLock(path).acquire(_PATIENCE_SECONDS)
@@ -76,7 +79,10 @@ def _lock(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lease(path: Path) -> Iterator[None]:
-    """A bucket has no locks. So the holder keeps changing a file, and one that rests is dead."""
+    """Holds a lease.
+
+    A bucket has no locks. So the holder keeps changing a file, and one that rests is dead.
+    """
 
     def read() -> bytes | None:
         with contextlib.suppress(FileNotFoundError):
@@ -95,7 +101,10 @@ def _lease(path: Path) -> Iterator[None]:
         raise _in_use(path)
 
     def beat() -> None:
-        """Each content starts with `mine`, so a write whose reply was lost still counts as ours."""
+        """Renews the lease.
+
+        Each content starts with `mine`, so a write whose reply was lost still counts as ours.
+        """
         while not released.wait(_BEAT_SECONDS):
             with contextlib.suppress(Exception):  # A bucket's faults are of many types, and pass.
                 if not (read() or mine).startswith(mine):

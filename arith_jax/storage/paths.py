@@ -32,7 +32,10 @@ def path_of(path: PathLike) -> Path:
 
 
 def as_path(path: PathLike) -> Path:
-    """epath would take the local /gs/x for gs://x. With two slashes, it is the same local file."""
+    """Returns a local path or a bucket's.
+
+    epath would take the local /gs/x for gs://x. With two slashes, it is the same local file.
+    """
     text = os.fspath(path)
     if is_remote(text):
         return BucketPath(text)
@@ -40,12 +43,15 @@ def as_path(path: PathLike) -> Path:
 
 
 def is_bucket_fault(error: BaseException) -> bool:
-    """These errors of gcsfs and the libraries below it are no `OSError`."""
+    """Tells whether an error is from gcsfs or a library below it. Those are no `OSError`."""
     return any(kind.__name__ in _BUCKET_FAULTS for kind in type(error).__mro__)
 
 
 def upload(file: PathLike, target: Path) -> None:
-    """Unlike an open object, which is committed as it stands, this appears whole or not at all."""
+    """Uploads a file.
+
+    Unlike an open object, which is committed as it stands, this appears whole or not at all.
+    """
     import fsspec
 
     fsspec.filesystem("gcs").put_file(os.fspath(file), os.fspath(target).removeprefix(_BUCKET))
@@ -68,7 +74,7 @@ def open_bytes(path: Path, mode: Literal["rb", "wb"]) -> IO[bytes]:
 
 
 def children(directory: Path) -> list[Path]:
-    """Empty if it does not exist. Unlike `glob`, it reads no part of the path as a pattern."""
+    """Lists a directory, if it exists. Unlike `glob`, it reads no part of the path as a pattern."""
     found = sorted(directory.iterdir()) if directory.is_dir() else []
     # The Cloud Console marks an empty folder with an object, which is listed as the folder itself.
     return [x for x in found if x != directory and (x.name != directory.name or x.exists())]
@@ -80,7 +86,7 @@ def files_below(directory: Path) -> list[Path]:
 
 
 def make_directory(path: Path) -> None:
-    """A bucket has no directories to make."""
+    """Makes a directory and its parents, except in a bucket, which has none."""
     if not is_remote(path):
         path.mkdir(parents=True, exist_ok=True)
 

@@ -32,7 +32,7 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 @dataclasses.dataclass(frozen=True)
 class RunDirectory:
-    """Where one run is stored. docs/run-directory.md lists its files."""
+    """Names the files of one run. docs/run-directory.md lists them."""
 
     path: Path
     config: ConfigDict
@@ -104,7 +104,10 @@ class RunDirectory:
             )
 
     def _lengthen(self) -> None:
-        """If the config has more steps than the stored one. The earlier result is kept."""
+        """Raises the stored steps to the config's, if those are more.
+
+        The earlier result is kept.
+        """
         record = files.read_json(self.path / _RECORD)
         if (steps := record["config"]["steps"]) < self.config.steps:
             if self.result.exists():
@@ -128,7 +131,10 @@ class RunDirectory:
 
     @property
     def identity(self) -> Identity:
-        """As it was when the run began. Its `weights` are pretrained ones, if any."""
+        """Returns the identity with which the run began.
+
+        Its `weights` are pretrained ones, if any.
+        """
         return (
             files.read_json(self.path / _RECORD).get("identity", {})
             if self.is_run(self.path)

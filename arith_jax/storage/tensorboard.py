@@ -19,7 +19,7 @@ def _scalars(row: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def as_events(rows: Iterable[Mapping[str, Any]]) -> bytes:
-    """They may be appended to earlier ones."""
+    """Returns rows of metrics as events, which may be appended to earlier ones."""
     from tensorboard.compat.proto.event_pb2 import Event
     from tensorboard.summary.writer.record_writer import RecordWriter
 

@@ -48,7 +48,7 @@ def in_subprocess() -> Iterator["Worker"]:
 def train_all(
     jobs: Sequence[Job], parts: Sequence[Share]
 ) -> Generator[tuple[Job, dict[str, str]], None, None]:
-    """Each job as it ends, with the cause for each work directory whose run failed."""
+    """Trains the jobs, and yields each as it ends, with the cause for each run that failed."""
     workers = list(map(Worker, parts))
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for worker in workers:
@@ -152,7 +152,7 @@ def _train(job: Job) -> dict[str, str]:
 
 @contextlib.contextmanager
 def _logging_to(path: paths.Path) -> Iterator[None]:
-    """A bucket gets the log when the run ends."""
+    """Sends this process's output to a log. A bucket gets the log when the run ends."""
     paths.make_directory(path.parent)
     remote = paths.is_remote(path)
     with tempfile.TemporaryFile() if remote else paths.local(path).open("ab") as log:

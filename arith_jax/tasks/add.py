@@ -37,7 +37,7 @@ class Add(NumericTask):
         return np.where(started, chains, digits_NxKxW) * (places_W < lengths_N[:, None, None])
 
     def carry_chain(self, rng: np.random.RandomState, length: int) -> Problem | None:
-        """From a random column up, all sum to 9, or all repeat a pair that sums to 9 or more."""
+        """Draws a sum whose upper columns all make 9, or repeat one pair of 9 or more."""
         if not self.is_plain:
             return None
         columns = _chain(rng, length, start := rng.randint(length))
@@ -77,7 +77,7 @@ class Modular(Add):
 
 
 def _chain(rng: np.random.RandomState, length: int, start: int) -> np.ndarray:
-    """Random pairs of digits, units first, that sum to 9 from `start` on."""
+    """Returns random pairs of digits, units first, that sum to 9 from `start` on."""
     columns = rng.randint(10, size=(length, 2))
     columns[start:, 1] = 9 - columns[start:, 0]
     return columns

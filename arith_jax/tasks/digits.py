@@ -16,7 +16,7 @@ _LONGEST_INT_TEXT = 640
 
 @functools.cache
 def digits_in(base: int) -> Symbols:
-    """Above 16, each digit is written as a decimal number."""
+    """Returns the digits of a base. Above 16, each digit is written as a decimal number."""
     return tuple(_ONE_CHARACTER[:base] if base <= len(_ONE_CHARACTER) else map(str, range(base)))
 
 
@@ -30,7 +30,7 @@ def number(digits: Iterable[str]) -> Symbols:
 
 
 def zero_padded(digits: Symbols, width: int) -> Symbols:
-    """A minus sign stays in front, and counts as a place."""
+    """Pads a number with zeros. A minus sign stays in front, and counts as a place."""
     zeros = ("0",) * (width - len(digits))
     return (MINUS, *zeros, *digits[1:]) if digits[0] == MINUS else zeros + digits
 

@@ -24,7 +24,7 @@ class Multiply(NumericTask):
     def carry_chains(
         self, rng: np.random.RandomState, digits_NxKxW: np.ndarray, lengths_N: np.ndarray
     ) -> np.ndarray | None:
-        """Half of the digits become 8 or 9."""
+        """Makes half of the digits 8 or 9."""
         if not self.is_plain:
             return None
         shape = digits_NxKxW.shape

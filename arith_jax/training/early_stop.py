@@ -50,7 +50,10 @@ class EarlyStop:
         self._representatives = list(map(rule.representative, self.probes)) if rule else []
 
     def measure(self, answerer: Answerer) -> dict[str, float | None]:
-        """Invariance compares the model with itself, so it needs no labels."""
+        """Scores validation accuracy and invariance.
+
+        Invariance compares the model with itself, so it needs no labels.
+        """
         validated, probed, represented = (
             answerer.complete(problems)
             for problems in (self.validation, self.probes, self._representatives)

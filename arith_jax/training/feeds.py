@@ -44,11 +44,14 @@ class Feed(Protocol):
         """Returns which of `shapes` is the first to hold each batch of a block, or one for all."""
 
     def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
-        """On the device: the batch, among the block's `count` examples."""
+        """Draws a step's batch from the block's `count` examples, on the device."""
 
 
 def feed_of(experiment: Experiment, held_out: Iterable[Problem] = ()) -> Feed:
-    """Fresh data avoids the test and OOD splits, and anything else that is `held_out`."""
+    """Returns the config's feed.
+
+    Fresh data avoids the test and OOD splits, and anything else that is `held_out`.
+    """
     options, data = experiment.config.data, experiment.data
     if data.rounds.count:
         return RoundFeed(experiment, held_out)
@@ -215,5 +218,5 @@ def _from_set(
 
 
 def _sizes(examples: Examples) -> list[np.ndarray]:
-    """The tokens in each prompt, and in each target."""
+    """Returns the tokens in each prompt, and in each target."""
     return [(array != NO_TOKEN).sum(axis=1) for array in examples[:2]]

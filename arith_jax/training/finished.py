@@ -47,7 +47,10 @@ def _checked(
 
 
 def require_same_code(experiment: Experiment, run: RunDirectory) -> None:
-    """Before a step is made. Otherwise the weights would belong to neither version."""
+    """Refuses to train on with changed code.
+
+    Before a step is made. Otherwise the weights would belong to neither version.
+    """
     if changed := changes(run.identity, experiment.identity):
         raise InputError(
             f"The code of {' and '.join(changed)} has changed since the run in {run.path} began, "

@@ -28,7 +28,10 @@ def group_key(config: ConfigDict) -> str:
 
 
 def best_group_size(config: ConfigDict, platform: str, devices: int) -> int:
-    """A small model leaves most of an accelerator idle. A CPU gets a run on each core."""
+    """Returns how many runs should share a program.
+
+    A small model leaves most of an accelerator idle. A CPU gets a run on each core.
+    """
     # Under `vmap`, a batch would be computed at every bucket's size.
     if platform == "cpu" or config.data.bucket_lengths or not source_of(config).reads_symbols:
         return 1

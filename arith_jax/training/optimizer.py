@@ -21,7 +21,9 @@ Hyperparameters = Any
 def make_optimizer(
     options: Hyperparameters, steps: int, packing: Unflattened, own: Mapping[str, Any]
 ) -> optax.GradientTransformationExtraArgs:
-    """Its `update` also takes the `step`'s number and the loss, as `value`.
+    """Returns the config's optimizer.
+
+    Its `update` also takes the `step`'s number and the loss, as `value`.
 
     `own` is `config.options`, for a user's function.
     """
@@ -52,7 +54,7 @@ def schedule(options: Hyperparameters, steps: int) -> optax.Schedule:
 def _adamw(
     options: Hyperparameters, rate: optax.Schedule, packing: Unflattened
 ) -> optax.GradientTransformation:
-    """`optax.adamw`, but without the schedule's own count, which stored runs do not hold."""
+    """Returns `optax.adamw` without the schedule's own count, which stored runs do not hold."""
 
     def descend(updates: Any, state: Any, params: Any, step: jax.Array, **_: Any) -> Any:
         return optax.tree.scale(-rate(step), updates), state
@@ -67,7 +69,7 @@ def _adamw(
 def _muon(
     options: Hyperparameters, rate: optax.Schedule, packing: Unflattened
 ) -> optax.GradientTransformation:
-    """Muon (Jordan et al. 2024) for the blocks' linear layers, and AdamW for the other weights."""
+    """Returns Muon (Jordan et al. 2024) for the blocks' linear layers, and AdamW for the rest."""
 
     def axes(path: Any, _: Any) -> optax.contrib.MuonDimensionNumbers | None:
         hidden = path[0].startswith(("block_", "encoder_")) and path[-1] == "kernel"

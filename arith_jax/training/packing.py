@@ -29,11 +29,11 @@ class Unflattened:
         return packed
 
     def decay(self, rate: float) -> optax.GradientTransformation:
-        """Weight decay on linear layers alone."""
+        """Returns weight decay on linear layers alone."""
         return optax.add_decayed_weights(rate, self.linear)
 
     def clip(self, most: float) -> optax.GradientTransformation:
-        """As optax's, whose division XLA would write out for every weight."""
+        """Clips the gradient as optax does, without a division for every weight."""
         return optax.stateless(
             lambda x, _: optax.tree.scale(jnp.minimum(1, most / optax.tree.norm(x)), x)
         )
@@ -58,7 +58,10 @@ class Packing(Unflattened):
         return optax.clip_by_global_norm(most)
 
     def pack(self, params: Params) -> Any:
-        """NumPy arrays give a NumPy vector, and JAX arrays a JAX vector. So it is in `unpack`."""
+        """Packs the weights into one vector.
+
+        NumPy arrays give a NumPy vector, and JAX arrays a JAX vector. So it is in `unpack`.
+        """
         leaves = traverse_util.flatten_dict(params)
         parts = [leaves[path].ravel() for path in self._shapes]
         return parts[0].__array_namespace__().concatenate(parts)

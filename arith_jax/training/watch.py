@@ -35,7 +35,7 @@ def is_measured(config: ConfigDict, step: int) -> bool:
 
 
 class Watch:
-    """No score on a split decides anything about the run."""
+    """Measures a run in training. No score on a split decides anything about the run."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._config = experiment, experiment.config

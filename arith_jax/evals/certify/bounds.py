@@ -18,7 +18,7 @@ TURNING_POINTS = {"gelu": 1.4185040, "exact_gelu": 2**0.5, "relu": 1.0, "silu": 
 
 
 class Ranges(NamedTuple):
-    """Of a set of views that share their query: the least and the greatest, for each key."""
+    """Holds each key's smallest and largest terms, over a set of views that share their query."""
 
     scores_2xKxHxB: Any
     values_2xKxHxExB: Any
@@ -31,11 +31,14 @@ def has_bounds(style: Style) -> bool:
     return normed and not style.gated and style.activation in TURNING_POINTS
 
 
-def least_margins(shape: ModelShape, params: Params, ranges: Ranges, right: jax.Array) -> jax.Array:
-    """`right` is the token that all of the batch must write."""
+def margin_bounds(shape: ModelShape, params: Params, ranges: Ranges, right: jax.Array) -> jax.Array:
+    """Returns a lower bound on each set's margins.
+
+    `right` is the token that all of the batch must write.
+    """
     style, block = shape.style, params[f"block_{shape.layers - 1}"]
     (low, high), values = ranges.scores_2xKxHxB, ranges.values_2xKxHxExB
-    least, most = -_greatest_mean(low, high, -values[0]), _greatest_mean(low, high, values[1])
+    least, most = -_largest_mean(low, high, -values[0]), _largest_mean(low, high, values[1])
     heads, heads_radius = (x.reshape(shape.width, -1) / 2 for x in (most + least, most - least))
 
     # Both norms ignore the stream's mean, so it is taken from all that is added to the stream.
@@ -69,7 +72,7 @@ def least_margins(shape: ModelShape, params: Params, ranges: Ranges, right: jax.
     through_mlp = (lead_VxM[:, None] * up_from_heads.T).reshape(-1, len(up)) @ slope
     through_mlp = through_mlp.reshape(len(lead), shape.width, -1)
     moves = abs((lead @ output)[..., None] + gain * through_mlp) + gain_radius * abs(through_mlp)
-    least_leads = (
+    min_leads = (
         lead @ z
         - (moves * heads_radius).sum(axis=1)
         - gain_radius * abs(lead_VxM @ (slope * raised))
@@ -78,12 +81,12 @@ def least_margins(shape: ModelShape, params: Params, ranges: Ranges, right: jax.
 
     z_radius = abs(down) @ ((abs(slope) + slope_radius) * hidden_radius)
     longest = jnp.linalg.norm(z, axis=0) + x_reach + jnp.linalg.norm(z_radius, axis=0)
-    margins = jnp.where(least_leads > 0, least_leads / size(longest**2) + lead_bias, -jnp.inf)
+    margins = jnp.where(min_leads > 0, min_leads / size(longest**2) + lead_bias, -jnp.inf)
     return jnp.where(jnp.arange(len(lead))[:, None] == right, jnp.inf, margins).min(axis=0)
 
 
-def _greatest_mean(low: jax.Array, high: jax.Array, values_KxHxExB: jax.Array) -> jax.Array:
-    """An upper bound on attention's output, for any scores between `low` and `high` (KxHxB)."""
+def _largest_mean(low: jax.Array, high: jax.Array, values_KxHxExB: jax.Array) -> jax.Array:
+    """Bounds attention's output from above, for any scores between `low` and `high` (KxHxB)."""
     least, most = (jnp.exp(x - high.max(axis=0))[:, :, None] for x in (low, high))
     weights = (least + most) / 2
     for _ in range(2):  # Any guess is safe below. A close one is tight.
@@ -97,7 +100,7 @@ def _greatest_mean(low: jax.Array, high: jax.Array, values_KxHxExB: jax.Array) -
 
 
 def _slopes(name: str, x: jax.Array, radius: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The centre and radius of an activation's slope, within `radius` of `x`."""
+    """Returns the centre and radius of an activation's slope, within `radius` of `x`."""
     low, high, turn = x - radius, x + radius, TURNING_POINTS[name]
 
     def slope(at: jax.Array) -> jax.Array:
@@ -117,6 +120,6 @@ def _linear(layer: Params) -> tuple[jax.Array, jax.Array]:
 
 
 def _after_norm(norm: Params, kernel: jax.Array, bias: Any) -> tuple[jax.Array, jax.Array]:
-    """A linear layer that includes the scale and bias of the norm before it."""
+    """Returns a linear layer that includes the scale and bias of the norm before it."""
     shift = norm.get("bias", jnp.zeros_like(norm["scale"]))
     return kernel * norm["scale"], bias + kernel @ shift[:, None]

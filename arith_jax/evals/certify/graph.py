@@ -31,7 +31,7 @@ class _Within(NamedTuple):
 
 
 class Graph:
-    """`moves[state]` are those out of a state."""
+    """Numbers an automaton's states. `moves[state]` are those out of a state."""
 
     def __init__(self, automaton: Automaton, ids: Mapping[str, int]) -> None:
         self.automaton = automaton
@@ -54,7 +54,7 @@ class Graph:
         self.way_in, self.way_out = self._shortest(BEFORE), self._shortest(AFTER)
 
     def _shortest(self, end: int) -> dict[int, tuple[Move, ...]]:
-        """For each state, the fewest moves from `BEFORE` to it, or from it to `AFTER`."""
+        """Returns for each state the fewest moves from `BEFORE` to it, or from it to `AFTER`."""
         neighbours = collections.defaultdict(list)
         for state, moves in enumerate(self.moves):
             for move in moves:

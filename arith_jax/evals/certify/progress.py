@@ -9,7 +9,7 @@ _MAY_BE_INFINITE = "least_margin", "least_bound"
 
 
 class Progress:
-    """How many jobs are done. It counts only for the same weights, and the same list of jobs."""
+    """Stores how many jobs are done, for the same weights and the same list of jobs."""
 
     def __init__(self, loaded: LoadedModel, plan: tuple[int, ...]) -> None:
         self._path = loaded.result_path("certify/progress", loaded.identity, plan)

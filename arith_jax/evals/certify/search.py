@@ -7,7 +7,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from arith_jax.evals.certify.bounds import Ranges, has_bounds, least_margins
+from arith_jax.evals.certify.bounds import Ranges, has_bounds, margin_bounds
 from arith_jax.evals.certify.probe import Probe
 from arith_jax.evals.certify.tables import Tabulator
 from arith_jax.evals.certify.views import Product, Views, all_views, size_of, split, views_at
@@ -25,7 +25,7 @@ _ORDER = 1
 
 
 class Findings(NamedTuple):
-    """Of some views."""
+    """Holds the counts, margins and doubts that were found in some views."""
 
     views: int = 0
     run: int = 0
@@ -58,15 +58,15 @@ class Search:
 
     @property
     def plan(self) -> tuple[int, ...]:
-        """All that decides the jobs."""
+        """Returns all that decides the jobs."""
         sizes = tuning.VIEWS_IN_A_JOB, tuning.VIEWS_IN_A_PRODUCT, tuning.NUMBERS_IN_A_TABLE
         return _ORDER, self._views.count, self._bounded, tuning.MIN_VIEWS_BOUNDED, *sizes
 
     def jobs(self) -> Iterator[list[Product]]:
-        """A large product, or many small ones."""
+        """Yields each job: a large product, or many small ones."""
         small, count = [], 0
         for product in self._views.products():
-            for part in split(product, self._most_views(product)):
+            for part in split(product, self._max_views(product)):
                 if self._is_bounded(part):
                     yield [part]
                     continue
@@ -92,7 +92,7 @@ class Search:
         return Findings(len(views), len(views), float(margins.min()), math.inf, doubts)
 
     def bounds(self, ranges: Ranges, product: Product, device: jax.Device) -> np.ndarray:
-        """For some sets of the product's views, a number that no margin in the set is below."""
+        """Returns a lower bound on the margins in each of some sets of the product's views."""
         right_N = np.full(len(ranges[0]), product[-1].item(), np.int32)
         return self._probe.map(self._bounds, tuning.BOUNDS_AT_ONCE, device, right_N, *ranges)
 
@@ -100,7 +100,7 @@ class Search:
         large = size_of(product) >= tuning.MIN_VIEWS_BOUNDED
         return self._bounded and large and len(product[-1]) == 1
 
-    def _most_views(self, product: Product) -> int:
+    def _max_views(self, product: Product) -> int:
         if not self._is_bounded(product):
             return tuning.VIEWS_IN_A_JOB
         room = tuning.NUMBERS_IN_A_TABLE // self._shape.width
@@ -124,4 +124,4 @@ class Search:
         return found._replace(views=size_of(product), least_bound=least)
 
     def _bounds(self, params: Params, right_B: jax.Array, *ranges: jax.Array) -> jax.Array:
-        return least_margins(self._shape, params, Ranges(*ranges), right_B[0])
+        return margin_bounds(self._shape, params, Ranges(*ranges), right_B[0])

@@ -23,7 +23,10 @@ _TRIED_VIEWS = 16
 
 
 class Tables(NamedTuple):
-    """All tokens of a slot count as one key, with their total weight and mean value."""
+    """Tabulates attention by slot.
+
+    All tokens of a slot count as one key, with their total weight and mean value.
+    """
 
     scores: list[np.ndarray]
     """For each key: slots x H."""
@@ -39,7 +42,7 @@ class Tables(NamedTuple):
         return Hull(list(map(hull, self.scores)), list(map(hull, self.values)), self.stream)
 
     def by_influence(self, sizes: Sequence[int], slots: Sequence[int]) -> list[int]:
-        """These slots, from the one that moves attention's output most. Any order is sound."""
+        """Sorts these slots by how much they move attention's output. Any order is sound."""
         rng = np.random.RandomState(0)
         first, second = rng.randint(sizes, size=(2, _TRIED_VIEWS, len(sizes)))
         changed = [np.where(np.arange(len(sizes)) == slot, second, first) for slot in slots]
@@ -53,7 +56,7 @@ class Hull(Tables):
     """Tables with a last axis for the least and the greatest, over the choices of some slots."""
 
     def ranges(self, choices_SxN: np.ndarray) -> Ranges:
-        """With the examples first, and the other axes reversed, as `Probe.map` takes them."""
+        """Returns the ranges with their axes reversed, as `Probe.map` takes them."""
         scores, values = (np.stack([_at(x, choices_SxN) for x in part], -2) for part in self[:2])
         return Ranges(scores, values.swapaxes(1, 2), _at(self.stream, choices_SxN))
 
@@ -85,7 +88,7 @@ class Tabulator:
         return max(size_of(product[slot:][: self.reach]) for slot in range(len(product)))
 
     def max_score(self, vocabulary: int, device: jax.Device) -> float:
-        """In a model of one layer, a bound on the size of any token's score for any other."""
+        """Bounds the size of any token's score for any other, in a model of one layer."""
         vectors = self._probe.vectors(np.arange(vocabulary, dtype=np.int32)[:, None], device)
         query, key = 1 + np.linalg.norm(vectors[:, 1:3].astype(float), axis=-1).max(axis=0)
         return float(query * key * np.linalg.norm(self._forms, axis=(2, 3)).max())
@@ -93,7 +96,7 @@ class Tabulator:
     def _key(
         self, product: Product, row: int, query: np.ndarray, device: jax.Device
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One row's scores and values."""
+        """Returns one row's scores and values."""
         _, _, key, value = self._row(product, row, device)
         form = self._forms[row]
         asked = (query[..., None, :] @ form[:, :-1])[..., 0, :] + form[:, -1]
@@ -106,7 +109,7 @@ class Tabulator:
         return product[slot][:, row - np.searchsorted(self._slots_L, slot)]
 
     def _row(self, product: Product, row: int, device: jax.Device) -> np.ndarray:
-        """The stream, query, key and value: 4 x slots x H x E."""
+        """Returns the stream, query, key and value: 4 x slots x H x E."""
         rows = range(row + 1 - self.reach, row + 1)
         tokens = tuple(tuple(self._tokens(product, x).tolist()) for x in rows)
         sizes = np.ones(len(product), int)
@@ -125,7 +128,7 @@ def _at(table: np.ndarray, choices_SxN: np.ndarray) -> np.ndarray:
 
 
 def _merged(scores: np.ndarray, values: np.ndarray) -> tuple[Any, Any]:
-    """The keys of the first axis as one: the logarithm of their weight, and their mean value."""
+    """Merges the keys of the first axis. Returns their log weight and mean value."""
     weights = np.exp(scores - (top := scores.max(axis=0)))
     total = weights.sum(axis=0)
     return top + np.log(total), ((weights / total)[..., None] * values).sum(axis=0)

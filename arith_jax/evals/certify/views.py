@@ -23,14 +23,17 @@ Product = tuple[np.ndarray, ...]
 
 @dataclasses.dataclass(eq=False)
 class _Node:
-    """All the ways to fill the slots that come earlier."""
+    """Holds all the ways to fill the slots that come earlier."""
 
     branches: list[tuple[tuple[Ids, ...], "_Node"]]
     count: int
 
 
 class Views:
-    """As an array, a view has a few rows for each slot. The last row is the right token."""
+    """Holds the set of all views.
+
+    As an array, a view has a few rows for each slot. The last row is the right token.
+    """
 
     def __init__(self, field: ReceptiveField, deadline: float = math.inf) -> None:
         """Raises `TimeoutError` once `time.monotonic()` has passed the deadline."""
@@ -57,7 +60,10 @@ class Views:
         self.positions_L = np.array(field.positions, np.int32)[self.slots_L]
 
     def products(self) -> Iterator[Product]:
-        """No two share a view, and the order is the same on every call."""
+        """Yields products that hold all views.
+
+        No two share a view, and the order is the same on every call.
+        """
 
         def from_node(slot: int, node: _Node) -> Iterator[Product]:
             if node is self._end:
@@ -69,7 +75,10 @@ class Views:
         return from_node(len(self._widths) - 1, self._root)
 
     def sample(self, rng: np.random.RandomState, count: int) -> np.ndarray:
-        """Each branch is as likely as its neighbours, so the rare views at a text's ends occur."""
+        """Draws views.
+
+        Each branch is as likely as its neighbours, so the rare views at a text's ends occur.
+        """
         slots = [np.zeros((count, width), np.int32) for width in self._widths]
         waiting = {self._root: [np.arange(count)]}
         for slot in reversed(range(len(slots))):
@@ -95,7 +104,7 @@ class Views:
         return self._end in nodes
 
     def _node(self, slot: int, places: frozenset[Place]) -> _Node:
-        """The subset construction. Equal nodes become one, which makes the automaton minimal."""
+        """Returns the node for these places, by subset construction. Equal nodes become one."""
         if slot < 0:
             return self._end
         if time.monotonic() > self._deadline:
@@ -130,7 +139,7 @@ def all_views(product: Product) -> np.ndarray:
 
 
 def split(product: Product, most: int) -> Iterator[Product]:
-    """Into products of at most this size. The last slots are cut first."""
+    """Splits a product into products of at most this size. The last slots are cut first."""
     if (size := size_of(product)) <= most:
         yield product
         return

@@ -36,7 +36,7 @@ class TileCounter:
         self._cells = tuple((length - 1) // size + 2 for length, size in sides)
 
     def count(self, tile: Window, answers: Int64, stride: int, device: jax.Device) -> TileCounts:
-        """The rows of `answers` start `stride` apart."""
+        """Counts one tile's answers on its device. The rows of `answers` start `stride` apart."""
         if isinstance(answers.low, np.ndarray):  # Each other length would be compiled anew.
             answers = answers.map(lambda x: np.pad(x, (0, math.prod(self._shape) - len(x))))
         a, b = (self._side(tile, axis) for axis in range(2))
@@ -71,7 +71,7 @@ class TileCounter:
 
 
 def _applies_on_device(task: NumericTask) -> bool:
-    """It does if the task's `apply` uses no more than `Int64` has."""
+    """Tells whether the task's `apply` uses no more than `Int64` has."""
     operand: Any = Int64.of(np.zeros(1, np.int64))
     try:
         return task.works_on_arrays and isinstance(

@@ -27,7 +27,7 @@ class Int64:
 
     @classmethod
     def of(cls, x: Any) -> "Int64":
-        """From Python's or NumPy's integers, or from a device's int32."""
+        """Converts Python's or NumPy's integers, or a device's int32."""
         if isinstance(x, Int64):
             return x
         if isinstance(x, jax.Array):
@@ -45,7 +45,7 @@ class Int64:
         return jnp.where(self.negative, -rounded, rounded)
 
     def map(self, function: Callable[[Any], Any]) -> "Int64":
-        """For a function that only moves elements, such as indexing."""
+        """Applies a function that only moves elements, such as indexing."""
         return Int64(function(self.high), function(self.low))
 
     def where(self, condition: jax.Array, otherwise: Any) -> "Int64":
@@ -89,7 +89,7 @@ class Int64:
         return Int64.of(rest % divisor)
 
     def divide(self, divisor: int) -> tuple["Int64", jax.Array]:
-        """`divmod` for numbers from 0 up, by long division. The remainder is an int32."""
+        """Computes `divmod` for numbers from 0 up, by long division. The remainder is an int32."""
         if not isinstance(divisor, int) or not 0 < divisor <= _HALF_MASK:
             raise TypeError(f"Int64 divides by 1 to {_HALF_MASK} only.")
         (high, rest), low = divmod(self.high, divisor), 0

@@ -14,7 +14,7 @@ RESULT_FILE = "result.json"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LatticeResult:
-    """Holds exact counts over the scored pairs. docs/lattice.md explains each field."""
+    """Holds exact counts over the scored pairs. docs/scoring.md explains each field."""
 
     a: tuple[int, int]
     b: tuple[int, int]

@@ -81,7 +81,10 @@ class Lattice:
             return self._finish(directory, tally, timing, seen, reused=reused)
 
     def score_sample(self, a: range, b: range, size: int, seed: int) -> LatticeResult:
-        """Pairs are drawn independently and uniformly, so the shares are unbiased."""
+        """Scores a sample of the window.
+
+        Pairs are drawn independently and uniformly, so the shares are unbiased.
+        """
         window = self._window(a, b)
         a, b = window.a, window.b
         check_sample(size, seed)

@@ -17,7 +17,7 @@ _SUMS = "pairs", "numbers", "exceptions", "true", "rule", "model"
 
 
 class TileCounts(NamedTuple):
-    """What a device has counted in one tile."""
+    """Holds what a device has counted in one tile."""
 
     tile: Window
     counts: np.ndarray
@@ -33,7 +33,7 @@ class TileCounts(NamedTuple):
 def facts_of(
     true: Any, ruled: Any, model: Any, no_number: int, to_float: Callable[[Any], Any]
 ) -> tuple[list[Any], dict[str, Any]]:
-    """What each pair adds to the `COUNTS` of its region, and to the sums of its cell."""
+    """Returns what each pair adds to the `COUNTS` of its region, and to the sums of its cell."""
     correct, matches, is_number = model == true, model == ruled, model != no_number
     every = is_number | True
     means = to_float(true), to_float(ruled), to_float(model) * is_number
@@ -58,7 +58,7 @@ class Tally:
         self._sums = {name: np.zeros(self._grid) for name in _SUMS}
 
     def cell_of(self, values: Any, axis: int) -> Any:
-        """The figure's row for values of a, on axis 0, or its column for values of b."""
+        """Returns the figure's row for values of a, on axis 0, or its column for values of b."""
         return (values - self._edges[axis][0]) // self.cell_size[axis]
 
     def add(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
@@ -112,7 +112,7 @@ class Tally:
         return dict(zip(REGIONS, rows, strict=True))
 
     def cells(self) -> dict[str, np.ndarray]:
-        """A coarse grid for the figure: counts, and mean answers (NaN where there are none)."""
+        """Returns a coarse grid for the figure: counts, and mean answers or else NaN."""
         sums = self._sums
         with np.errstate(invalid="ignore"):
             return {

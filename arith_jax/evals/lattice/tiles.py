@@ -19,7 +19,7 @@ from arith_jax.storage.paths import Path
 
 
 def tiles_of(window: Window) -> Iterator[Window]:
-    """Tiles that each fill one dispatch, but smaller where too few would leave workers idle."""
+    """Cuts a window into tiles that each fill a dispatch, or smaller ones if workers would idle."""
     batch = batch_sizes.decoding().batch
     runs = math.ceil(window.pairs / (batch * tuning.TILES_IN_A_SMALL_WINDOW * RUN))
     rounds = min(max(runs * RUN, tuning.MIN_ROUNDS), batch_sizes.decoding().max_rounds)
@@ -41,7 +41,10 @@ class TileStore:
         return self.directory / f"{tile.name}.npz"
 
     def load(self, tile: Window) -> np.ndarray | None:
-        """Every answer, rows by columns. None if the tile is missing or fails its checksum."""
+        """Returns every answer, rows by columns.
+
+        None if the tile is missing or fails its checksum.
+        """
         try:
             stored = files.read_arrays(self.path(tile))
             if "rule" in stored:

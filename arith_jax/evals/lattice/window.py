@@ -66,17 +66,17 @@ class Window:
         return a, b
 
     def operands(self) -> tuple[np.ndarray, np.ndarray]:
-        """Every pair, ordered by a and then by b."""
+        """Returns every pair, ordered by a and then by b."""
         a, b = self.sides()
         return np.repeat(a, len(b)), np.tile(b, len(a))
 
     def sample(self, rng: np.random.RandomState, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Independent, uniform pairs."""
+        """Draws independent, uniform pairs."""
         a_N, b_N = (rng.randint(x.start, x.stop, size, np.int64) for x in (self.a, self.b))
         return a_N, b_N
 
     def samples(self, seed: int, size: int, at_once: int) -> Iterator[list[np.ndarray]]:
-        """One sample, as the a and the b of about `at_once` pairs at a time."""
+        """Yields one sample, as the a and the b of about `at_once` pairs at a time."""
         rng, draws = np.random.RandomState(seed), range(0, size, _DRAWN_AT_ONCE)
         for part in np.array_split(draws, -(-size // at_once)):
             drawn = [self.sample(rng, min(_DRAWN_AT_ONCE, size - start)) for start in part]

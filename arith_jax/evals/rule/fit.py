@@ -21,7 +21,9 @@ def fit_rule(
     b_N: np.ndarray,
     answers_N: np.ndarray,
 ) -> Rule:
-    """From the units up, since the low digits of a sum or product depend on low digits alone.
+    """Fits the constants of the ignored digits.
+
+    From the units up, since the low digits of a sum or product depend on low digits alone.
 
     A sum shows only the total of its constants. Among rules that fit alike, it takes the one
     with the smallest constants.

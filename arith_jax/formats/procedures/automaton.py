@@ -22,7 +22,7 @@ class _Asking(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class TutorAutomaton(Automaton):
-    """Of the question it remembers only how each operand ends."""
+    """Describes a tutor's texts. Of the question, it remembers only how each operand ends."""
 
     procedure: Procedure
 

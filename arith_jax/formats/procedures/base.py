@@ -30,15 +30,15 @@ class Procedure(abc.ABC):
 
     @abc.abstractmethod
     def actions(self, problem: Problem) -> list[Span]:
-        """The worked text after the prompt."""
+        """Returns the worked text after the prompt."""
 
     @abc.abstractmethod
     def length(self, problem: Problem, stored: int) -> int:
-        """Of `actions`, which leave this many symbols on the output tape."""
+        """Counts the tokens of the `actions` that leave this many symbols on the output tape."""
 
     @abc.abstractmethod
     def turns(self, state: Any) -> Iterable[Edge]:
-        """`actions` for all problems at once, as the edges of an `Automaton`."""
+        """Yields the `actions` of all problems at once, as the edges of an `Automaton`."""
 
     def first_state(self, endings: tuple[Ending, ...]) -> Hashable:
         return "first"
@@ -50,5 +50,5 @@ class Procedure(abc.ABC):
         """Guesses at a problem with these turns. The path's own question need not have them."""
 
     def tape(self, problem: Problem) -> Symbols:
-        """The output tape at the end. A number stands on it units first."""
+        """Returns the output tape at the end. A number stands on it units first."""
         return self.task.solve(problem)[:: -1 if self.task.writes_numbers else 1]

@@ -42,7 +42,10 @@ class Guided(Procedure):
     def problems(
         self, asked: Problem, turns: Sequence[Step], rng: np.random.RandomState
     ) -> Iterator[Problem]:
-        """Only the number of turns says anything of the problem."""
+        """Yields problems that have these turns.
+
+        Only the number of turns says anything of the problem.
+        """
         first, *others = asked.operands
         for extra in range(1, len(turns)):
             yield Problem((self.task.symbols[1:2] * extra + first, *others))

@@ -17,7 +17,7 @@ class Ending(NamedTuple):
 
 
 class Ahead(enum.Enum):
-    """What a head may find next."""
+    """Holds what a head may find next."""
 
     UNITS = enum.auto()
     DIGIT = enum.auto()
@@ -26,7 +26,7 @@ class Ahead(enum.Enum):
 
 
 def shown(ahead: Ahead | Ending) -> Iterator[tuple[str, Ahead]]:
-    """Each symbol that may come, and what lies ahead after it."""
+    """Yields each symbol that may come, and what lies ahead after it."""
     if isinstance(ahead, Ending):
         yield ahead.symbol, Ahead.BLANK if ahead.alone else Ahead.DIGIT
         return

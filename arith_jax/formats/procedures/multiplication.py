@@ -33,7 +33,7 @@ class _Row(NamedTuple):
 
 
 class Multiplication(Procedure):
-    """For 7 times 8, a carry of 5 and a 9 on the tape, with the machine's part in brackets:
+    """Multiplies by rows. Here is 7 times 8, with a carry of 5, a 9 on the tape, and [the machine]:
 
     `carry=5 lmov [7 8] units=6 tens=5 sum=11 read [9] 0 over=2 carry=7`
     """
@@ -92,7 +92,7 @@ class Multiplication(Procedure):
     def problems(
         self, asked: Problem, turns: Sequence[Step], rng: np.random.RandomState
     ) -> Iterator[Problem]:
-        """Each row's digits, and then those with random ones above a and below b.
+        """Yields problems with each row's digits, and then with random ones above a and below b.
 
         The rows before it then leave all kinds of digits on the tape.
         """
@@ -112,12 +112,12 @@ class Multiplication(Procedure):
 
 
 def _product(a: str, b: str, carry: int) -> tuple[Symbols, int, int]:
-    """What the model writes on seeing two digits, their product's tens, and units plus carry."""
+    """Returns the model's notes on two digits, their product's tens, and units plus carry."""
     tens, units = divmod(int(a) * int(b), 10)
     return (f"units={units}", f"tens={tens}", f"sum={units + carry}", "read"), tens, units + carry
 
 
 def _added(kept: str, tens: int, total: int) -> tuple[Symbols, int]:
-    """What the model writes on seeing the output's cell, and the next carry."""
+    """Returns what the model writes on seeing the output's cell, and the next carry."""
     over, digit = divmod(total + (0 if kept == BLANK else int(kept)), 10)
     return (str(digit), f"over={over}", f"carry={tens + over}", "lmov"), tens + over

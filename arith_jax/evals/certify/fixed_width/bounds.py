@@ -13,7 +13,7 @@ import numpy as np
 
 from arith_jax.evals.certify.fixed_width.affine import Affine
 from arith_jax.evals.certify.fixed_width.sets import Sets, choices_of
-from arith_jax.evals.certify.fixed_width.tables import Tables
+from arith_jax.evals.certify.fixed_width.tables import KeyTables
 from arith_jax.evals.certify.fixed_width.tail import Tail
 
 _RIVALS = 3
@@ -33,7 +33,7 @@ class Bound(NamedTuple):
     """Those of its choices that move them one way."""
 
 
-def bound(tail: Tail, tables: Tables, one: Sets) -> Bound:
+def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:
     """Bounds one set, whose arrays lack the first axis."""
     allowed, place, query, right = one
     centre_HxE, weights_by_choice, pulls_by_choice = _terms(tables, one)
@@ -76,7 +76,7 @@ def bound(tail: Tail, tables: Tables, one: Sets) -> Bound:
     )
 
 
-def _terms(tables: Tables, one: Sets) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _terms(tables: KeyTables, one: Sets) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Returns a typical output of each head, and for each choice Σ w and Σ w·(v - that output)."""
     digits_2x2xKx3 = choices_of(tables.base)[0]
     scores, values = tables.keys(one.place_N, one.query_N)

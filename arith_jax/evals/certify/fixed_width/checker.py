@@ -10,7 +10,7 @@ import numpy as np
 
 from arith_jax.evals.certify.fixed_width.bounds import Bound, bound
 from arith_jax.evals.certify.fixed_width.sets import Sets
-from arith_jax.evals.certify.fixed_width.tables import Tables
+from arith_jax.evals.certify.fixed_width.tables import KeyTables
 from arith_jax.evals.certify.fixed_width.tail import Tail
 from arith_jax.evals.certify.fixed_width.text import CONSTANT, FixedText
 from arith_jax.inference.answerer import Model
@@ -18,7 +18,7 @@ from arith_jax.runtime import backend, tuning
 from arith_jax.types import Params
 
 
-class Views(NamedTuple):
+class SumViews(NamedTuple):
     """Holds N views: each a sum, and a place in what the model writes for it."""
 
     digits_Nx3xC: np.ndarray
@@ -28,7 +28,7 @@ class Views(NamedTuple):
 class Checker:
     """Computes with a model's tables, from any thread."""
 
-    def __init__(self, model: Model, text: FixedText, tables: Tables) -> None:
+    def __init__(self, model: Model, text: FixedText, tables: KeyTables) -> None:
         self._shape, self._params, self._text = model.experiment.shape, model.params, text
         self._batcher = model.predictor.batcher
         # A TPU has no float64 of its own.
@@ -42,13 +42,13 @@ class Checker:
             np.clip(tuning.NUMBERS_IN_SETS // numbers, 1, tuning.BOUNDS_AT_ONCE)
         )
 
-    def with_tables(self, tables: Tables) -> Self:
+    def with_tables(self, tables: KeyTables) -> Self:
         """Returns a checker of other tables, which shares what has been compiled."""
         other = copy.copy(self)
         other._weights = self._placed(tables)
         return other
 
-    def margins(self, views: Views) -> np.ndarray:
+    def margins(self, views: SumViews) -> np.ndarray:
         """Returns each view's margin, or -inf where it has none."""
         text, (digits, place_N) = self._text, views
         rows, sources_N = np.arange(len(place_N)), text.sources_L[text.prompt + place_N - 1]
@@ -63,22 +63,22 @@ class Checker:
         found: Bound = self._map(self._bound, self.sets_at_once, *sets)
         return found
 
-    def _margin(self, params: Params, tables: Tables, *view: jax.Array) -> jax.Array:
+    def _margin(self, params: Params, tables: KeyTables, *view: jax.Array) -> jax.Array:
         digits_3xC, place, query, right = view
         heads_F = tables.heads(place, query, digits_3xC)
         return Tail(self._shape, params).margin(tables.stream_TxXxD[place, query], heads_F, right)
 
-    def _bound(self, params: Params, tables: Tables, *one: Any) -> Bound:
+    def _bound(self, params: Params, tables: KeyTables, *one: Any) -> Bound:
         return bound(Tail(self._shape, params), tables, Sets(*one))
 
-    def _placed(self, tables: Tables) -> tuple[Params, Tables]:
+    def _placed(self, tables: KeyTables) -> tuple[Params, KeyTables]:
         wide = jax.tree.map(functools.partial(np.asarray, dtype=float), (self._params, tables))
         with jax.enable_x64():
-            placed: tuple[Params, Tables] = jax.device_put(wide, self._device)
+            placed: tuple[Params, KeyTables] = jax.device_put(wide, self._device)
         return placed
 
     def _map(self, function: Callable[..., Any], batch: int, *rows: np.ndarray) -> Any:
-        def program(weights: tuple[Params, Tables], *rows: jax.Array) -> Any:
+        def program(weights: tuple[Params, KeyTables], *rows: jax.Array) -> Any:
             return jax.vmap(functools.partial(function, *weights))(*rows)
 
         count, results = len(rows[0]), []

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.checker import Checker, Views
+from arith_jax.evals.certify.fixed_width.checker import Checker, SumViews
 from arith_jax.evals.certify.fixed_width.rounding import allowance_for, model_margins
-from arith_jax.evals.certify.fixed_width.search import Search, State
+from arith_jax.evals.certify.fixed_width.search import SearchState, SetSearch
 from arith_jax.evals.certify.fixed_width.sets import first_sets
 from arith_jax.evals.certify.fixed_width.tables import tables_of
 from arith_jax.evals.certify.fixed_width.text import FixedText, random_sums
@@ -53,7 +53,7 @@ class FixedWidthProof(Proof):
         checker = Checker(self.loaded, text, tables)
         measured = closest[:_MEASURED]
         places = np.tile(np.arange(text.places), len(measured))
-        views = Views(np.repeat(sums[measured], text.places, axis=0), places)
+        views = SumViews(np.repeat(sums[measured], text.places, axis=0), places)
         self.allowance = allowance_for(checker, tables, views, margins_NxT[measured].ravel())
         self._settle_all(checker)
         doubted = self.found.doubts or self.sampled.least_margin <= self.allowance
@@ -73,11 +73,11 @@ class FixedWidthProof(Proof):
         settings = self.loaded.identity, _METHOD, f"{self.allowance:.2g}"
         path = self.loaded.result_path("certify/progress", *settings).with_suffix(".npz")
         try:
-            state = State.read(path)
+            state = SearchState.read(path)
             say(f"Resuming, with {state.found.views / self.view_count:.1%} of the views settled.")
         except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
-            state = State(next(first_sets(self._text)), taken=1)
-        search, self.found = Search(self._text, checker, self.allowance, state), state.found
+            state = SearchState(next(first_sets(self._text)), taken=1)
+        search, self.found = SetSearch(self._text, checker, self.allowance, state), state.found
         saved, unconfirmed = time.monotonic(), 0
         try:
             with progress_bar("certifying", 100, "%", self._percent) as bar:

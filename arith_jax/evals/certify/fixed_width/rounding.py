@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.checker import Checker, Views
-from arith_jax.evals.certify.fixed_width.tables import Tables
+from arith_jax.evals.certify.fixed_width.checker import Checker, SumViews
+from arith_jax.evals.certify.fixed_width.tables import KeyTables
 from arith_jax.evals.certify.fixed_width.text import FixedText
 from arith_jax.evals.certify.probe import margins_of
 from arith_jax.evals.certify.search import ALLOWANCE
@@ -34,7 +34,9 @@ def model_margins(model: Model, text: FixedText, digits_Nx3xC: np.ndarray) -> np
     return np.asarray(predictor.batcher.map("margins", margins, batch, weights, tokens_NxL))
 
 
-def allowance_for(checker: Checker, tables: Tables, views: Views, margins_N: np.ndarray) -> float:
+def allowance_for(
+    checker: Checker, tables: KeyTables, views: SumViews, margins_N: np.ndarray
+) -> float:
     """Returns the lead that rounding cannot undo, given the model's own margins in these views.
 
     The tables are rounded too, so they are also moved at random, by more than that rounding.
@@ -43,7 +45,7 @@ def allowance_for(checker: Checker, tables: Tables, views: Views, margins_N: np.
     scores, *others = tables
     # A score is a sum, so its error follows the largest of its kind. Masked ones do not count.
     size = abs(scores).max(where=abs(scores) < 1e8, initial=1)
-    jittered = Tables(
+    jittered = KeyTables(
         scores + size * rng.uniform(-_JITTER, _JITTER, scores.shape),
         *(x * (1 + rng.uniform(-_JITTER, _JITTER, x.shape)) for x in others),
     )

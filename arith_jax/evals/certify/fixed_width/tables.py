@@ -19,7 +19,7 @@ from arith_jax.runtime import backend
 from arith_jax.types import Params
 
 
-class Tables(NamedTuple):
+class KeyTables(NamedTuple):
     """Holds the attention's terms in float64, for each of T places and each digit of the query.
 
     The keys that are constants count as one. It takes the free entry of a's top column.
@@ -49,7 +49,7 @@ class Tables(NamedTuple):
         return jnp.einsum("nch,nche->he", weights, values).reshape(-1)
 
 
-def tables_of(model: Model, text: FixedText) -> Tables:
+def tables_of(model: Model, text: FixedText) -> KeyTables:
     """Runs the model once, and sorts its keys by the digits that they stand for."""
     alike_Xx3xC = np.tile(np.arange(text.base)[:, None, None], (1, 3, text.columns))
 
@@ -94,7 +94,7 @@ def tables_of(model: Model, text: FixedText) -> Tables:
 
 def _by_digit(
     text: FixedText, scores_TxXxLxXxH: np.ndarray, values_LxXxHxE: np.ndarray, stream: np.ndarray
-) -> Tables:
+) -> KeyTables:
     sources_L, (places, base, _, _, heads) = text.sources_L[:-1], scores_TxXxLxXxH.shape
     fixed_L, slots = sources_L == CONSTANT, (3, text.columns)
     scores = np.full((places, base, *slots, base, heads), -np.inf)
@@ -108,4 +108,4 @@ def _by_digit(
     scores[:, :, 0, -1] = together_TxXxH[:, :, None]
     shares = np.exp(each_TxXxKxH - np.nan_to_num(together_TxXxH)[:, :, None])
     constants = np.einsum("txkh,khe->txhe", shares, values_LxXxHxE[fixed_L, 0])
-    return Tables(scores, values, constants, stream)
+    return KeyTables(scores, values, constants, stream)
