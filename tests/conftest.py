@@ -24,9 +24,11 @@ os.environ.setdefault(
 )
 
 import pytest
+from matplotlib.figure import Figure
 
 import arith_jax
 from arith_jax.cli.main import main
+from arith_jax.plots import lattice
 from arith_jax.runtime import backend, tuning
 from tests.helpers import CHECKPOINTS, SMALL, require
 from tests.tiny_models import save_tiny_gpt2
@@ -57,6 +59,13 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_gpt2(tmp_path_factory):
     return save_tiny_gpt2(tmp_path_factory.mktemp("tiny_gpt2"))
+
+
+@pytest.fixture(autouse=True)
+def blank_lattice_figures(request, monkeypatch):
+    """Drawing takes longer than scoring a small window, so only the lattice's own tests do it."""
+    if request.path.name not in ("test_lattice.py", "test_figure.py"):
+        monkeypatch.setattr(lattice, "lattice_figure", lambda *_: Figure((0.1, 0.1)))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from arith_jax.data.encoding import encode
 from arith_jax.evals.lattice.decoders.broadcasting import Broadcasting
 from arith_jax.evals.lattice.decoders.walking import Walking
 from arith_jax.evals.lattice.window import Window
-from arith_jax.exchange.gpt2 import Gpt2
+from arith_jax.exchange.gpt2 import FoundGpt2
 from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.feeds import FixedSet
 from arith_jax.training.state import Optimizer
@@ -73,7 +73,7 @@ def test_training_steps_equal_pytorchs(torch, make_peer):
 
     def peers_params():
         tensors = {name: tensor.numpy().copy() for name, tensor in peer.state_dict().items()}
-        return Gpt2("peer", tensors, "").params(experiment.abstract_params())
+        return FoundGpt2("peer", tensors, "").params(experiment.abstract_params())
 
     optimizer = Optimizer(experiment)
     dispatcher = Dispatcher(

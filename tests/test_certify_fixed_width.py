@@ -19,7 +19,7 @@ from arith_jax.config.presets import resolve_config
 from arith_jax.evals.certify.bounds import TURNING_POINTS
 from arith_jax.evals.certify.fixed_width import proof
 from arith_jax.evals.certify.fixed_width.affine import Affine
-from arith_jax.evals.certify.fixed_width.checker import Checker, Views
+from arith_jax.evals.certify.fixed_width.checker import Checker, SumViews
 from arith_jax.evals.certify.fixed_width.rounding import model_margins
 from arith_jax.evals.certify.fixed_width.sets import Sets, first_sets
 from arith_jax.evals.certify.fixed_width.tables import tables_of
@@ -232,7 +232,7 @@ def test_the_tables_give_the_models_margins_in_every_scheme_and_text(keys):
     sums = random_sums(np.random.RandomState(1), text.base, text.columns, 50)
     worked = model.experiment.codec.encode([text.problem(x) for x in sums])
     assert np.array_equal(text.tokens(sums), np.hstack(worked[:2]))
-    views = Views(np.repeat(sums, text.places, axis=0), np.tile(np.arange(text.places), 50))
+    views = SumViews(np.repeat(sums, text.places, axis=0), np.tile(np.arange(text.places), 50))
     expected = model_margins(model, text, sums).ravel()
     np.testing.assert_allclose(checker.margins(views), expected, atol=1e-5)
     assert sum(x.counts().sum() for x in first_sets(text)) == text.pairs * text.places
