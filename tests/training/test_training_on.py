@@ -11,7 +11,7 @@ from scipy import special
 import arith_jax
 from arith_jax.inference.inspection import forced_logits
 from tests.helpers import SMALL, slow, snapshot
-from tests.test_train import metrics, train
+from tests.training.test_train import metrics, train
 
 
 def params_of(workdir, step=None):

@@ -31,8 +31,8 @@ from tests.helpers import (
     start,
     train_words,
 )
-from tests.test_train import metrics
 from tests.tiny_models import on_model
+from tests.training.test_train import metrics
 
 PLATFORMS = {"tpu": "tpu", "cuda": "gpu"}
 FEW = {"data.train_size": 20, "data.test_size": 20, "model.layers": 1}

@@ -14,9 +14,9 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.inference.trace import replay
 from arith_jax.types import NO_TOKEN
 from benchmarks.python_tutor import PythonTutor, RuleBroken
+from tests.cli.test_cli import refusal
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow
 from tests.python_envs import PythonOpenTutor, PythonPrograms, PythonReferences, PythonRowTutor
-from tests.test_cli import refusal
 
 PAIRINGS = [
     *((name, task) for name in ("tutor", "references") for task in ("copy", "reverse", "add")),

@@ -15,7 +15,7 @@ import pytest
 import arith_jax
 from arith_jax.cli.main import main
 from tests.helpers import ROOT, SMALL, finish, slow, snapshot, start, train_words, wait_for
-from tests.test_train import metrics
+from tests.training.test_train import metrics
 
 
 def assert_same_run(path, other):

@@ -82,7 +82,7 @@ def test_the_tokens_are_those_that_transformers_gives_the_papers_texts():
 
 @hub
 def test_a_symbol_that_would_become_unk_is_refused_by_name_unless_it_gets_a_token():
-    config = on_model(T5, "tests.test_subwords:Braces")
+    config = on_model(T5, "tests.pretrained.test_subwords:Braces")
     with pytest.raises(InputError, match=r"symbol '\{': it becomes '<unk>'.*single_tokens"):
         experiment_with(config)
     experiment = experiment_with(config | {"pretrained.single_tokens": True})

@@ -13,7 +13,7 @@ from arith_jax.config.schema import make_config
 from arith_jax.training.groups import best_group_size, group_key
 from arith_jax.training.train import train_group
 from tests.helpers import SMALL, config_flags, slow
-from tests.test_train import metrics
+from tests.training.test_train import metrics
 
 BASE = SMALL | {"steps": 30, "eval_every": 15, "checkpoint_every": 10, "data.test_size": 100}
 RUNS = {

@@ -8,7 +8,7 @@ import pytest
 
 import arith_jax
 
-FIXTURE = Path(__file__).parent / "fixtures" / "run_v1"
+FIXTURE = Path(__file__).parent.parent / "fixtures" / "run_v1"
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pytest
 import arith_jax
 from arith_jax.data import problem_files
 from arith_jax.data.problem_files import ProblemFile, Reading
+from tests.cli.test_cli import refusal
 from tests.helpers import COPY, ROOT, SMALL, experiment_with, require, slow, train_words
-from tests.test_cli import refusal
 
 SHARED = ROOT.parent / "shared" / "data" / "problems"
 PAIRS = [(1_500, 20), (7, 0), (12, 345)]

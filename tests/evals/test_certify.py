@@ -23,8 +23,8 @@ from arith_jax.runtime import tuning
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.rundir import RunDirectory
 from tests import numpy_checker
+from tests.evals.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
 from tests.helpers import ROOT, experiment_with, random_params, slow
-from tests.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
 
 ADDER = {"options.base": 3, "model.width": 32, "steps": 3_000, "eval_every": 3_000}
 ADDER |= {"data.digits": 6, "data.ood_digits": 0, "data.carry_share": 0.0, "data.alpha": 0.5}
