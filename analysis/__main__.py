@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from analysis import round_tables, scheme_tables
 from analysis.common import LATTICES, RESULTS, named_by, one_of, read_result, swept
 from analysis.experiment_tables import grokking_figure
-from analysis.tables import fill
+from analysis.tables import fill, pages
 from analysis.xu_claims import RECIPE
 from arith_jax.plots.curves import learning_figures, split_figures
 from arith_jax.plots.groups import labelled
@@ -66,7 +66,7 @@ def main() -> None:
     }
     for name, (figure,) in drawn.items():
         save(figure, FIGURES / f"{name}.png")
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in pages(ROOT):
         page.write_text(fill(page.read_text("utf-8")), "utf-8")
 
 

@@ -52,22 +52,26 @@ def fit_finals(setting: Setting, key: str = "id_accuracy") -> Shares:
 
 
 def checked(parts: Iterable[Shares], check: Callable[[float], bool]) -> list[bool]:
-    """For each part that has seeds, whether all of them pass."""
+    """Tells for each part that has seeds whether all of them pass."""
     return [all(map(check, shares)) for shares in parts if shares]
 
 
 def helps(*pairs: tuple[Shares, Shares]) -> list[bool]:
-    """For each pair with seeds on both sides, whether the first is better."""
+    """Tells for each pair with seeds on both sides whether the first is better."""
     return [statistics.fmean(x) >= statistics.fmean(y) + _HELPS for x, y in pairs if x and y]
 
 
 def span(shares: Shares) -> str:
-    """From the least to the greatest."""
+    """Returns the range of these shares in percent."""
     ends = dict.fromkeys(whole_percent(end(shares)) for end in (min, max) if shares)
-    return " to ".join(ends) + "%" if shares else "did not fit"
+    return " to ".join(ends) + "%" if shares else "no model learned the training range"
 
 
 def spans(parts: Mapping[str, Shares]) -> str:
-    """Parts with the same figures are named together."""
+    """Returns each part's range. Parts with the same figures are named together."""
     groups = grouped(parts, lambda name: span(parts[name]))
-    return "; ".join(f"{', '.join(names)} {span(parts[names[0]])}" for names in groups)
+    return "; ".join(f"{span(parts[names[0]])} for {_listed(names)}" for names in groups)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

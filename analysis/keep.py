@@ -1,4 +1,7 @@
-"""Prints what the docs need of a sweep, given its JSON and cost on standard input."""
+"""Prints what the docs need of a sweep, given its JSON and cost on standard input.
+
+Its arguments are ranges of lengths, such as 41:99, into which the cells are then pooled.
+"""
 
 import json
 import statistics
@@ -19,8 +22,6 @@ _OF_A_ROUND = (
     *("round", "step", "frontier", "kept_share", "right_share", "right_share_unfiltered"),
     *("samples", "output_lengths", "accuracy_by_length", "uses_truth"),
 )
-_BANDS = (41, 99), (100, 149), (150, 256)
-"""A run that was scored at hundreds of lengths is kept as these ranges."""
 
 
 def _only(row: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
@@ -37,11 +38,10 @@ def _pooled(cells: Sequence[Mapping[str, Any]], first: int, last: int) -> dict[s
     return {"length": first, "last": last, "alpha": band[0]["alpha"], **counts, **shares}
 
 
-def _kept(workdir: str) -> dict[str, Any]:
+def _kept(workdir: str, bands: Sequence[Sequence[int]] = ()) -> dict[str, Any]:
     run = summarize(RunDirectory.open(workdir))
     cells = [_only(cell, _OF_A_CELL) for cell in run["cells"]]
-    if len({cell["length"] for cell in cells}) > 100:
-        cells = [_pooled(cells, *band) for band in _BANDS]
+    cells = [_pooled(cells, *band) for band in bands] or cells
     return _only(run, ("settings", "seed", "parameters", "unanswered")) | {
         "result": _only(run["result"], _OF_A_RESULT),
         "cells": cells,
@@ -53,7 +53,8 @@ def _kept(workdir: str) -> dict[str, Any]:
 def main() -> None:
     sweep = json.load(sys.stdin)
     del sweep["report"]
-    sweep["runs"] = [_kept(run["workdir"]) for run in sweep["runs"]]
+    bands = [list(map(int, text.split(":"))) for text in sys.argv[1:]]
+    sweep["runs"] = [_kept(run["workdir"], bands) for run in sweep["runs"]]
     print(json.dumps(sweep, separators=(",", ":")))
 
 

@@ -13,7 +13,7 @@ _ROWS = [
     ("coupled_add", "Cho: coupling adds twice its training length", _CHO, [40], 0.9),
     ("coupled_add", "Cho: coupling adds three times its training length", _CHO, [60], 0.95),
     ("majority", "Huang: majority holds at three times the length", "99.96%", _FAR, 0.99),
-    ("unique_copy", "Huang: copying distinct symbols holds there too", "98.7%", _FAR, 0.95),
+    ("unique_copy", "Huang: unique copy holds at three times the length", "98.7%", _FAR, 0.95),
     ("abacus", "McLeish: a looped abacus adds twice its length", "20 to 100 digits", [20], 0.95),
 ]
 
@@ -30,6 +30,6 @@ def claims() -> Iterator[Claim]:
             f"sweep --config={REPRODUCED[name][0]}",
             f"{span(shares)} at {where} (bar: {bar:.0%})",
             [share >= bar for share in shares],
-            "length-results.md#other-peoples-results",
+            "length.md#other-peoples-results",
             [setting],
         )

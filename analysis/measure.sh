@@ -40,7 +40,7 @@ sweep() {
   rm -rf "${runs:?}/$name"
   mkdir -p "$(dirname "$runs/$name")" "$(dirname "$results/$name")"
   python -m benchmarks.cost sweep --config="$config" --workdir="$runs/$name" "$@" >"$runs/$name.json"
-  python -m analysis.keep <"$runs/$name.json" >"$results/$name.json"
+  python -m analysis.keep ${bands:-} <"$runs/$name.json" >"$results/$name.json"
 }
 
 variants() {
@@ -126,6 +126,21 @@ proofs() {
   cp "$runs/proofs/column_add/seed2/metrics.jsonl" "$results/proofs/checkpoints"
 }
 
+# Needs the folder adders beside FOLDER.
+adders() {
+  prove ten_digits ten_digits "0 1 2"
+  for seed in 0 1 2; do
+    cp "$runs/proofs/ten_digits/seed$seed/result.json" "$results/proofs/ten_digits/trained$seed.json"
+  done
+  rm -rf "$runs/adders"
+  for name in staghado_122 staghado_122_lbfgs dimopep_140; do
+    arith-jax import "$authors/../adders/$name" --config=ten_digits --workdir="$runs/adders/$name"
+  done
+  arith-jax import "$authors/../adders/rezabyt_311.pt" --config=ten_digits:text=signs --heads=1 \
+    --config.model.norm=rms --config.model.norm_epsilon=1e-8 --workdir="$runs/adders/rezabyt_311"
+  for run in "$runs"/adders/*; do record "proofs/adders/${run##*/}" certify --workdir="$run"; done
+}
+
 reproduced() {
   for name in coupled_add abacus; do sweep "reproduced/$name" "$name" --noreport; done
   for task in majority unique_copy; do
@@ -156,6 +171,7 @@ standard() {
 }
 
 state() {
+  bands="41:99 100:149 150:256"
   for task in parity even_pairs cycle modular_expression; do
     for mixer in lstm attention; do
       sweep "state/${task}_$mixer" "state_tracking:task=$task,mixer=$mixer" --noreport
@@ -164,6 +180,7 @@ state() {
   sweep state/parity_deltanet state_tracking:mixer=deltanet --noreport
   sweep state/parity_deltanet_positive state_tracking:mixer=deltanet --noreport \
     --config.options.negative_eigenvalues=false
+  bands=
   sweep flip_flop flip_flop --noreport
 }
 
@@ -186,7 +203,7 @@ explanation() {
 prompted="t5_tutor fine_tune fine_tune_base fine_tune_long few_shot endpoint"
 first="benchmarks h100_counts quickstart equivalence_add our_lattice authors_lattice"
 length="reproduced offsets self_training standard state compare_positions column_add locating locating_muon compare_methods"
-tutors="tutor open_tutor_add open_tutor_multiply trace proofs"
+tutors="tutor open_tutor_add open_tutor_multiply trace proofs adders"
 equivalence="equivalence_mul multiply_3 equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
 for part in ${*:-$first $length $tutors $equivalence $prompted experiments imported explanation}; do
@@ -225,7 +242,7 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
       --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
     ;;
-  proofs | reproduced | offsets | self_training | standard | state | variants | multiply_3 | \
+  proofs | adders | reproduced | offsets | self_training | standard | state | variants | multiply_3 | \
     instruments | experiments | imported | explanation)
     "$part"
     ;;

@@ -34,15 +34,17 @@ def _copies(model: str, result: str, command: str, section: str) -> Iterator[Cla
         for cell in ((5, 1.0), (20, 0.1))
     )
     shares = {"repeated": repeated.pop("none"), "random": runs["none"].fitted.accuracies(5, 0.1)}
-    text = f"{model} loses its place in 5 repeated digits"
+    text = f"{model} loses its place when it copies 5 repeated digits"
     checks = helps((shares["random"], shares["repeated"]))
-    yield claim(text, "78% for t5-base", command, spans(shares), checks)
+    yield claim(text, "78% for t5-base", command, f"{spans(shares)} digits", checks)
 
     checks = checked(repeated.values(), lambda x: x >= ALL)
-    yield claim("With markers it does not", "100%", command, spans(repeated), checks)
+    text = f"With markers, {model} copies 5 repeated digits"
+    yield claim(text, "100%", command, f"{spans(repeated)} markers", checks)
 
     checks = helps(*((far[name], far["none"]) for name in repeated))
-    text, ours = "With markers it copies further", f"20 digits: {spans(far)}"
+    named = {name.replace("none", "no"): shares for name, shares in far.items()}
+    text, ours = f"With markers, {model} copies further", f"At 20 digits, {spans(named)} markers"
     yield claim(text, "Figure 12a", command, ours, checks)
 
 
@@ -55,7 +57,7 @@ def _long_training() -> Claim:
         "Training on up to 80 digits does not bring T5 to 100%",
         "Below 100%",
         "train --config=fine_tune:size=long",
-        f"80 digits: {spans({'random': [random], 'repeated': [repeated]})}",
+        f"At 80, {spans({'random': [random], 'repeated': [repeated]})} digits",
         [repeated < ALL] if random >= FIT else [],
         "pretrained.md#trained-on-80-digits",
         models=str(int(random >= FIT)),
@@ -71,12 +73,16 @@ def _tutors() -> Iterator[Claim]:
             f"T5's tutor is right at every length, with {kind}",
             "100%",
             f"train --config=t5_tutor:task=TASK{flag}",
-            f"At worst: {spans(worst)}",
+            f"At worst, {spans(worst)}",
             checked(worst.values(), lambda x: x == 1),
             "pretrained.md#the-tutor",
             list(runs.values()),
         )
-    yield Claim("DeBERTa is right only in range", "100% and 0%", f"{_FINE_TUNE}:size=paper")
+    yield Claim(
+        "Pretrained DeBERTa is right only in range",
+        "100% in range, 0% beyond",
+        f"{_FINE_TUNE}:size=paper",
+    )
 
 
 def _prompted() -> Iterator[Claim]:
@@ -84,23 +90,30 @@ def _prompted() -> Iterator[Claim]:
         return one_of("few_shot", {"task": task, "format.name": name})
 
     def claim(text: str, ours: str, checks: list[bool], *settings: Setting) -> Claim:
-        section = "few-shot.md#results"
+        section = "pretrained.md#few-shot-prompts"
         return Claim(text, "Shown for GPT-3", _FEW_SHOT, ours, checks, section, settings)
 
     copy = run("copy", "plain")
     shares = {x: copy.fitted.accuracies(20, y) for x, y in (("random", 0.1), ("repeated", 1.0))}
     checks = helps((shares["random"], shares["repeated"]))
     text = "A prompted model copies random digits, but not repeated ones"
-    yield claim(text, spans(shares), checks, copy)
+    yield claim(
+        text, spans(shares) if checks else "GPT-2 does not copy short inputs reliably", checks, copy
+    )
 
     runs = {name: run("add", name) for name in ("plain", "coarse_steps", "fine_steps", "calls")}
     finals = {name: fit_finals(x) for name, x in runs.items()}
     checks = helps(*((better, worse) for worse, better in itertools.pairwise(finals.values())))
     text = "Prompted addition gains from finer steps, and more from calls"
-    yield claim(text, spans(finals), checks, *runs.values())
+    yield claim(
+        text,
+        spans(finals) if checks else "GPT-2 adds in none of the formats",
+        checks,
+        *runs.values(),
+    )
 
     runs = {task: run(task, "tutor") for task in TASKS}
     worst = {task: _worst(x) for task, x in runs.items()}
     checks = checked(worst.values(), lambda x: x == 1)
     text = "A prompted tutor is right at every length"
-    yield claim(text, f"Up to 20: {spans(worst)}", checks, *runs.values())
+    yield claim(text, f"Up to 20 symbols, {spans(worst)}", checks, *runs.values())

@@ -11,6 +11,13 @@ _RUNS = {
     **{f"short_{x}": f"tutor:task={x},view=short" for x in ("copy", "reverse", "add")},
     **{x: x for x in ("open_tutor_add", "column_add", "open_tutor_multiply")},
 }
+_PUBLISHED = {
+    "staghado_122": 122,
+    "rezabyt_311": 311,
+    "staghado_122_lbfgs": 122,
+    "dimopep_140": 140,
+}
+"""The weights as their authors count them, before shared or factored matrices are written out."""
 
 
 def _verdict(result: dict[str, Any]) -> str:
@@ -53,4 +60,28 @@ def refutations() -> str:
     return markdown_table(["Step", "Test split", "Verdict", "Seconds"], rows)
 
 
-TABLES = [proofs, refutations]
+def adders() -> str:
+    """Returns the verdicts on other people's 10-digit adders, and on each seed of ours."""
+    found = {
+        (f"`{name}`", weights): read_result(f"proofs/adders/{name}")
+        for name, weights in _PUBLISHED.items()
+    }
+    for seed, result in read_seeds("proofs/ten_digits").items():
+        trained = read_result(f"proofs/ten_digits/trained{seed}")
+        name = f"Ours, seed {seed} ({percent(trained['id_accuracy'])} of its test split)"
+        found[name, trained["parameters"]] = result
+    rows = (
+        [*model, _verdict(x), *_margins(x), f"{x['wall_seconds']:.0f}"]
+        for model, x in found.items()
+    )
+    header = ["Model", "Weights", "Verdict", "Least margin seen", "Allowance", "Seconds"]
+    return markdown_table(header, rows)
+
+
+def _margins(result: dict[str, Any]) -> list[str]:
+    if result["verdict"] != "proved":
+        return ["", ""]
+    return [f"{result['least_margin_seen']:.1f}", f"{result['allowance']:.2g}"]
+
+
+TABLES = [proofs, refutations, adders]

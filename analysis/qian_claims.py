@@ -10,9 +10,9 @@ from arith_jax.plots.groups import Setting
 _TASKS = "copy", "reverse", "add"
 _MUON = "locating:size=muon"
 _SECTIONS = {
-    "locating": "length-results.md#repetition-markers-and-steps",
-    _MUON: "length-results.md#retrained-with-muon",
-    "compare_methods": "environments.md#the-papers-comparison",
+    "locating": "length.md#repetition-markers-and-steps",
+    _MUON: "length.md#retrained-with-muon",
+    "compare_methods": "tutors.md#the-papers-comparison",
 }
 
 
@@ -64,8 +64,11 @@ def claims() -> Iterator[Claim]:
 def _locating() -> Iterator[Claim]:
     runs = {"copy": _run("copy")}
     repeated = _at(runs["copy"], 0, 1.0)
-    claim, checks = "T5 loses its place in 5 repeated digits", [x < ALL for x in repeated]
-    yield _claim(claim, "78%", span(repeated), checks, runs)
+    claim, checks = (
+        "T5 loses its place when it copies 5 repeated digits",
+        [x < ALL for x in repeated],
+    )
+    yield _claim(claim, "78% right", f"{span(repeated)} right", checks, runs)
 
     marked = {x: _run(x, markers="random") for x in _TASKS}
     deberta = {x: _run(x, position="deberta") for x in _TASKS}
@@ -79,16 +82,20 @@ def _locating() -> Iterator[Claim]:
     yield _claim("DeBERTa fails beyond its training length", "0%", spans(shares), checks, deberta)
 
     shares = _beyond(runs := {"markers": marked["copy"], "DeBERTa": deberta["copy"]})
-    ours, checks = f"One more digit: {spans(shares)}", helps((shares["markers"], shares["DeBERTa"]))
+    ours, checks = (
+        f"With one more digit, {spans(shares)}",
+        helps((shares["markers"], shares["DeBERTa"])),
+    )
     yield _claim("Markers copy further than DeBERTa", "Above 0%", ours, checks, runs)
 
     runs = {x: _run("add", markers=x) for x in ("none", "ordered", "random")}
+    runs = {f"{'no' if name == 'none' else name} markers": x for name, x in runs.items()}
     none, ordered, random = (shares := _in_range(runs)).values()
     checks = helps((ordered, none), (random, none))
     yield _claim("Markers help addition", "100% in range", spans(shares), checks, runs)
 
     names = "plain", "coarse_steps", "fine_steps"
-    runs = {x.removesuffix("_steps"): _run("add", x) for x in names}
+    runs = {x.replace("_", " "): _run("add", x) for x in names}
     plain, coarse, fine = (shares := _in_range(runs)).values()
     checks = helps((coarse, plain), (fine, coarse))
     yield _claim("Finer steps help addition", "Shown for GPT-3", spans(shares), checks, runs)
@@ -98,7 +105,7 @@ def _locating() -> Iterator[Claim]:
     plain, markers, steps = (shares := _beyond(runs)).values()
     checks = [not x for x in helps((markers, plain), (steps, plain))]
     claim = "Neither markers nor steps help much on reverse"
-    yield _claim(claim, "Little gain", f"One more item: {spans(shares)}", checks, runs)
+    yield _claim(claim, "Little gain", f"With one more item, {spans(shares)}", checks, runs)
 
     shares = _in_range(runs := {"DeBERTa": deberta["reverse"], "T5": runs["plain"]})
     checks = [min(shares["DeBERTa"]) >= ALL and max(shares["T5"]) < ALL]
@@ -111,14 +118,17 @@ def _environments() -> Iterator[Claim]:
     runs = {task: run(task, "references") for task in _TASKS}
     near, far = ([x for one in runs.values() for x in _at(one, more)] for more in (0, 1))
     checks = [x >= ALL and y <= NONE for x, y in zip(near, far, strict=True)]
-    claim, ours = "Reference markers work only in range", f"{span(near)} and {span(far)}"
-    yield _claim(claim, "100% and 0%", ours, checks, runs, "compare_methods")
+    claim, ours = (
+        "Reference markers work only in range",
+        f"{span(near)} in range, {span(far)} beyond",
+    )
+    yield _claim(claim, "The same", ours, checks, runs, "compare_methods")
 
     shares = _beyond(runs := {"calls": run("add", "calls"), "steps": run("add", "fine_steps")})
     far_calls = runs["calls"].fitted.accuracies(30, 0.1)
     checks = helps((shares["calls"], shares["steps"])) + checked([far_calls], lambda x: x < ALL)
     claim = "Callable programs beat steps, but still decay with length"
-    ours = f"One more digit: {spans(shares)}"
+    ours = f"With one more digit, {spans(shares)}"
     yield _claim(claim, "Shown for GPT-3", ours, checks, runs, "compare_methods")
 
     tutors = swept("tutor")
@@ -128,8 +138,8 @@ def _environments() -> Iterator[Claim]:
         "The tutor is right at every length",
         "100%, up to 80",
         "sweep --config=tutor",
-        f"{span(worst)} up to {longest:,}",
+        f"{span(worst)} up to {longest:,} symbols",
         [x == 1 for x in worst],
-        "environments.md#results",
+        "tutors.md#the-tutors",
         tutors,
     )

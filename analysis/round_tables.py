@@ -17,10 +17,10 @@ from analysis.common import (
 )
 from arith_jax.plots.groups import Setting
 from arith_jax.plots.percent import whole_percent
-from arith_jax.plots.style import COLOURS, as_shares
+from arith_jax.plots.style import COLOURS, as_shares, grid, styled
 
-_SECTION = "self-training.md#results"
-_LENGTHS = {"copy": (20, 30, 35, 50, 60), "add": (15, 17, 20, 22, 24)}
+_SECTION = "self-training.md"
+_LENGTHS = {"copy": (20, 30, 35, 50, 60), "add": (11, 13, 15, 17, 18, 20)}
 """The lengths in each task's table."""
 _METHOD = "Self-improvement"
 _CONTROLS = {
@@ -36,7 +36,7 @@ def self_improved(task: str) -> dict[str, Setting]:
         next((name for name, (key, y) in _CONTROLS.items() if x[key] == y), _METHOD): x
         for x in swept(f"self_improve/{task}")
     }
-    return {name: named[name] for name in (_METHOD, *_CONTROLS) if name in named}
+    return {name: named[name] for name in (_METHOD, *_CONTROLS)}
 
 
 def methods() -> list[Setting]:
@@ -91,11 +91,11 @@ def rewarded_parity() -> str:
     )
 
 
+@styled
 def rewards_figure() -> Figure:
     """Draws accuracy by round, and the share of long outputs beside that of ideal rounds."""
     (setting,) = swept("rewarded_parity")
-    figure = Figure(figsize=(8, 3), layout="constrained")
-    left, right = figure.subplots(1, 2)
+    figure, (left, right) = grid(2, 1.7, columns=2)
     for run, colour in zip(setting.runs, COLOURS, strict=False):
         left.plot(_accuracies(run), "o-", c=colour, label=f"seed {run['seed']}")
         right.plot([_long_share(row) for row in run["rounds"][1:]], "o-", c=colour)

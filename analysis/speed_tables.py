@@ -8,6 +8,8 @@ from analysis.common import LATTICES, markdown_table, read_result, read_seeds
 from arith_jax.plots.groups import grouped
 
 Rates = dict[str, dict[str, float]]
+_HEADLINES = "The adder", "Training the paper's adder", "Training 4", "Tutor", "Fine-tuning"
+"""The README's rows, which include the best ratio and the worst."""
 _PEERS = {"compiled": "`torch.compile`", "torch": "eager PyTorch", "generate": "`generate`"}
 _TRAINING = {
     "nano": "Training the paper's adder, steps",
@@ -64,6 +66,7 @@ def speed() -> str:
         [work.rpartition(", ")[0] or work, _ratio(x, "ours", peer), _PEERS[peer]]
         for work, x in _kinds_of_work()
         for peer in [_fastest_peer(x)]
+        if work.startswith(_HEADLINES)
     )
     return markdown_table(["Work", "Our speed over the peer's", "Fastest peer"], rows)
 
@@ -87,14 +90,11 @@ def fixed_costs() -> str:
     host, commands = result["host"]["cpu_seconds"], result["start_up"]
     titles = {"train": "Five training steps, from start to exit", "ask": "`ask`, likewise"}
     rows = [
-        *(
-            [title, _spread(commands[x]["ours"], 2), _ratio(commands[x], "ours", "earlier")]
-            for x, title in titles.items()
-        ),
-        ["A GPU's host, for 10⁸ wrong answers", _spread(host["wrong_answers"], 2), ""],
-        ["A GPU's host, for a sample of 200,000", _spread(host["sample"], 3), ""],
+        *([title, _spread(commands[x]["ours"], 2)] for x, title in titles.items()),
+        ["A GPU's host, for 10⁸ wrong answers", _spread(host["wrong_answers"], 2)],
+        ["A GPU's host, for a sample of 200,000", _spread(host["sample"], 3)],
     ]
-    return markdown_table(["Work", "Seconds", "Over commit 7a4255b"], rows)
+    return markdown_table(["Work", "Seconds"], rows)
 
 
 def h100() -> str:

@@ -7,7 +7,7 @@ from analysis.common import swept
 from analysis.state_tables import ALL_LENGTHS, MIDDLE_LENGTHS, MIXES, means, read_errors, tracker
 from arith_jax.plots.groups import Setting
 
-_SECTION = "length-results.md#tracking-a-state"
+_SECTION = "length.md#tracking-a-state"
 _PUBLISHED = {
     "parity": ("parity", "100%", "52.2%"),
     "even_pairs": ("even pairs", "100%", "90.4%"),
@@ -22,7 +22,11 @@ def claims() -> Iterator[Claim]:
         yield _tracks(f"An LSTM tracks {words} beyond its training length", lstm, task, "lstm")
     for task, (words, _, attention) in _PUBLISHED.items():
         yield _tracks(
-            f"A transformer loses {words} beyond that length", attention, task, "attention", False
+            f"A transformer loses {words} beyond its training length",
+            attention,
+            task,
+            "attention",
+            False,
         )
     yield _tracks("DeltaNet tracks parity with negative eigenvalues", "97.2%", "parity", "deltanet")
     yield _tracks(
@@ -67,6 +71,6 @@ def _reads(text: str, paper: str, settings: list[Setting], flawless: bool) -> Cl
         "sweep --config=flip_flop",
         f"{span(worst)} of reads wrong, at worst" if worst else "No seed learned the training mix",
         [(share == 0) == flawless for share in worst],
-        "length-results.md#flip-flop",
+        "length.md#flip-flop",
         settings,
     )

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from analysis import (
     environment_tables,
@@ -35,7 +36,7 @@ def _claims(claims: Callable[[], Iterable[Claim]]) -> str:
     rows = (
         [x.claim, x.paper, ours, x.seeds, f"**{x.verdict}**", _commands(x)]
         for x in claims()
-        for ours in [x.ours and f"[{x.ours}]({x.section})"]
+        for ours in [x.ours and f"[{x.ours}](../analysis/results/{x.section})"]
     )
     header = ["Claim", "The paper", "Ours", "Seeds that fit", "Verdict", "`arith-jax`"]
     return markdown_table(header, rows)
@@ -66,6 +67,12 @@ _MODULES = (
 TABLES = {make.__name__: make for x in _MODULES for make in x.TABLES}
 TABLES |= {name: functools.partial(_claims, claims) for name, claims in _CLAIMS.items()}
 _BLOCK = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def pages(root: Path) -> list[Path]:
+    """Returns every Markdown page of the checkout."""
+    folders = "", "docs", "benchmarks", "analysis/results"
+    return [page for folder in folders for page in sorted((root / folder).glob("*.md"))]
 
 
 def fill(page: str) -> str:

@@ -12,13 +12,13 @@ from arith_jax.plots.groups import Setting
 from arith_jax.plots.percent import percent, whole_percent
 
 RECIPE = {"model.position": "absolute", "model.dropout": 0.1}
-_REMARK = "Section 4.2: a remark, with no figure"
+_REMARK = "Section 4.2"
 _VARIANTS = {
-    "v1": ("With units always 0 in training, it ignores the units", "Table 3, V1: 100%"),
-    "v2": ("With tens always 0, it ignores the tens", "Table 3, V2: 100%"),
+    "v1": ("With units always 0 in training, an adder ignores the units", "Table 3, V1: 100%"),
+    "v2": ("With tens always 0 in training, an adder ignores the tens", "Table 3, V2: 100%"),
     "v3": ("The rule holds with the answer not reversed", "Table 3, V3: 100%"),
     "v4": ("The rule holds for 7-digit operands", "Table 3, V4: 100%"),
-    "no_two_digits": ("Classes also form after training on 1 and 3 digits alone", _REMARK),
+    "no_two_digits": ("The rule also forms after training on 1 and 3 digits alone", _REMARK),
     "longer_b": ("After training on a longer b, each operand has its own modulus", _REMARK),
 }
 
@@ -27,7 +27,7 @@ def claims() -> Iterator[Claim]:
     runs = [{"settings": {}, "result": run} for run in read_seeds("equivalence_add").values()]
     add, multiply = "train --config=equivalence_add", "train --config=equivalence_mul"
     multipliers = {
-        name: (f"{multiply}:size={size}", setting, f"results.md#{part}-digits")
+        name: (f"{multiply}:size={size}", setting, f"equivalence.md#{part}-digits")
         for name, size, result, part in [
             ("3-digit multiplication with dropout", "dropout", "equivalence_mul_dropout", "three"),
             ("3-digit multiplication without dropout", "muon", "equivalence_mul_muon", "three"),
@@ -35,7 +35,7 @@ def claims() -> Iterator[Claim]:
         ]
         for setting in swept(result)
     }
-    yield _in_range_only("Addition", add, Setting(runs), "results.md#the-papers-recipe")
+    yield _in_range_only("Addition", add, Setting(runs), "equivalence.md#the-papers-recipe")
     for task, measured in multipliers.items():
         yield _in_range_only(task, *measured)
     yield from _lattices()
@@ -46,18 +46,20 @@ def claims() -> Iterator[Claim]:
     for name, (claim, source) in _VARIANTS.items():
         (setting,) = swept(f"variants/{name}")
         command = f"train --config={'equivalence_add' if name == 'v3' else 'quickstart'}"
-        yield _follows(claim, source, f"{command}:variant={name}", setting, "results.md#variants")
+        yield _follows(
+            claim, source, f"{command}:variant={name}", setting, "equivalence.md#variants"
+        )
     yield _slowdown()
     (stopped,) = swept("early_stop")
     saved = [x["steps_saved"] for x in finals(stopped.fitted, "early_stop")]
     kept = fit_finals(stopped)
     yield Claim(
-        "Training can stop once the classes have formed",
+        "Training can stop once the rule has formed",
         "Section 7: no figure",
         f"{add} --config.early_stop.enabled",
-        f"{span(kept)}, with {min(saved):,} to {max(saved):,} steps saved",
+        f"{span(kept)} right, with {min(saved):,} to {max(saved):,} steps saved",
         [x > 0 and y >= ALL for x, y in zip(saved, kept, strict=True)],
-        "results.md#the-early-stop",
+        "equivalence.md#the-early-stop",
         [stopped],
     )
 
@@ -65,8 +67,8 @@ def claims() -> Iterator[Claim]:
 def _in_range_only(task: str, command: str, setting: Setting, section: str) -> Claim:
     near, far = fit_finals(setting), fit_finals(setting, "ood_accuracy")
     checks = [x >= ALL and y <= NONE for x, y in zip(near, far, strict=True)]
-    claim, ours = f"{task} is right only in range", f"{span(near)} and {span(far)}"
-    return Claim(claim, "Figure 1: 100% and 0%", command, ours, checks, section, [setting])
+    claim, ours = f"{task} is right only in range", f"{span(near)} in range, {span(far)} beyond"
+    return Claim(claim, "Figure 1", command, ours, checks, section, [setting])
 
 
 def _follows(claim: str, source: str, command: str, setting: Setting, section: str) -> Claim:
@@ -80,7 +82,7 @@ def _lattices() -> Iterator[Claim]:
         ("lattice", "Every sum below 10⁴ follows the rule", "Figure 2: 100%", ""),
         (
             "five_digits",
-            "So do 5-digit sums",
+            "Sums of 5 digits follow the rule",
             "Section 4: 100%",
             " --a=10000:100000 --b=10000:100000 --sample=100000",
         ),
@@ -88,7 +90,7 @@ def _lattices() -> Iterator[Claim]:
         results = [read_result(f"{folder}/{name}") for name in LATTICES]
         shares = [x["rule_matches"] / x["pairs"] for x in results]
         ours = "Their model {}; ours {}".format(*map(percent, shares))
-        checks, section = [x >= ALL for x in shares], "results.md#the-full-lattice"
+        checks, section = [x >= ALL for x in shares], "equivalence.md#the-full-lattice"
         yield Claim(claim, source, f"eval lattice{flags}", ours, checks, section, models="2 models")
 
 
@@ -102,7 +104,7 @@ def _instruments() -> Iterator[Claim]:
         "eval probs --a=0:10000 --b=0:10000",
         "Mean distance: their adder {:.4f}; our multiplier with dropout {:.4f}".format(*means),
         [x <= NONE for x in means],
-        "instruments.md#probabilities",
+        "equivalence.md#probabilities",
         models="2 models",
     )
     shares = [x["separation"] for x in read_result("repr/authors")["panels"]]
@@ -110,9 +112,9 @@ def _instruments() -> Iterator[Claim]:
         "Hidden states sort by the units digit as accuracy rises",
         "Figure 4: mixed, then separate",
         "eval repr",
-        f"Neighbours that match: {', '.join(map(whole_percent, shares))}%",
+        f"From untrained to trained, neighbours match in {', '.join(map(whole_percent, shares))}%",
         [all(x <= y for x, y in itertools.pairwise(shares)), shares[-1] >= ALL],
-        "instruments.md#hidden-states",
+        "equivalence.md#hidden-states",
         models="4 models",
     )
 
@@ -128,7 +130,7 @@ def _scale() -> Claim:
         "sweep --config=equivalence_scale:size=settled",
         spans(shares),
         [share >= ALL for seeds in shares.values() for share in seeds],
-        "results.md#model-size-and-data",
+        "equivalence.md#model-size-and-data",
         settings,
     )
 
@@ -139,11 +141,11 @@ def _slowdown() -> Claim:
     ends = zip(steps_to_learn(forward.fitted), finals(forward.fitted, "step"), strict=True)
     ratios = [(learned or last) / usual for learned, last in ends]
     return Claim(
-        "Without reversal, learning takes over twice as long",
+        "With the answer not reversed, an adder learns over twice as slowly",
         "7.44 times",
         "train --config=equivalence_add:variant=v3",
         f"{min(ratios):.1f} to {max(ratios):.1f} times",
         [ratio > 2 for ratio in ratios],
-        "results.md#variants",
+        "equivalence.md#variants",
         [forward],
     )

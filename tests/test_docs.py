@@ -8,22 +8,29 @@ import numpy as np
 import pytest
 
 import arith_jax
-from analysis.tables import TABLES, fill
+from analysis.tables import TABLES, fill, pages
 from arith_jax.config.schema import flatten
 from tests.helpers import ROOT, config_flags, example, slow
 
 PAGES = {
-    path.name: (path, path.read_text("utf-8"))
-    for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    path.relative_to(ROOT).as_posix().removeprefix("docs/"): (path, path.read_text("utf-8"))
+    for path in pages(ROOT)
 }
+
+
+def anchors_of(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("name", sorted(PAGES))
 def test_tables_match_the_result_files_and_links_lead_somewhere(name):
     path, text = PAGES[name]
     assert fill(text) == text, "run `python -m analysis`"
-    for target in re.findall(r"\]\(([^)#]+)", text):
-        assert (path.parent / target).exists(), target
+    for page, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        target = path.parent / page if page else path
+        assert target.exists(), page
+        assert not anchor or anchor in anchors_of(target), (page, anchor)
 
 
 def test_every_table_is_published():
@@ -98,3 +105,20 @@ def test_the_tutorial_runs_to_its_explanation(tmp_path, monkeypatch):
     outputs = [x for cell in notebook.cells for x in cell.get("outputs", [])]
     assert sum("image/png" in x.get("data", {}) for x in outputs) >= 3
     assert "['1054', '1054']" in str(outputs)
+
+
+@slow
+def test_the_walk_through_ends_in_a_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    scheme, *cells = re.findall(r"```python\n(.*?)```", PAGES["walk-through.md"][1], re.DOTALL)
+    Path("fading.py").write_text(scheme.removeprefix("%%writefile fading.py"))
+    code = "".join(cell for cell in cells if "pandas" not in cell and "pdflatex" not in cell)
+    shorter = {"steps=800": "steps=2", "[0, 1]": "[0]", ', "alibi", "rope"]': "]"}
+    for old, new in (shorter | {', "alibi": "ALiBi", "rope": "RoPE"': ""}).items():
+        assert old in code
+        code = code.replace(old, new)
+    exec(code, {})
+    table = Path("paper/table.tex").read_text("utf-8")
+    assert "Setting & copy & sort" in table
+    assert "Fading (ours) &" in table

@@ -32,7 +32,7 @@ def _names(texts: list[str]) -> dict[str, str]:
 def _run(values: flags.FlagValues, directories: list[str]) -> Report:
     from arith_jax.report.page import write_report
 
-    options = {x: values[x].value for x in ("curve", "panel", "threshold", "caption", "label")}
+    options = {x: getattr(values, x) for x in ("curve", "panel", "threshold", "caption", "label")}
     content = write_report(directories, values.out, names=_names(values.name), **options)
     return Report(content, "Runs: {runs}. Settings: {settings}. Report: {html}".format(**content))
 

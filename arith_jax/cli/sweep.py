@@ -42,7 +42,7 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
     grid = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
     overrides = {key: flatten(values.config)[key] for key in given_keys(values)}
-    options = {name: values[name].value for name in (*_AS_THEY_ARE, *_OF_A_CLUSTER)}
+    options = {name: getattr(values, name) for name in (*_AS_THEY_ARE, *_OF_A_CLUSTER)}
     options["sbatch"] = " ".join(values.sbatch)
     result = run_sweep(values.config_source, values.workdir, grid, None, overrides, **options)
     lines, total, failed = (

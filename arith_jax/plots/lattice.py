@@ -52,7 +52,7 @@ def _draw_cells(axes: Axes, cells: Cells, values: np.ndarray, label: str, **styl
     bar = axes.figure.colorbar(mesh, cax=axes.inset_axes((0, -0.4, 1, 0.06)), location="bottom")
     bar.set_label(label, size=6)
     if isinstance(style["norm"], colors.BoundaryNorm):
-        bar.set_ticks(style["norm"].boundaries[[0, -1]])
+        bar.set_ticks(style["norm"].boundaries[[0, -1]].tolist())
         bar.formatter = ticker.StrMethodFormatter("{x:g}")
     axes.set_xlabel("a", labelpad=-3)
     axes.set_ylabel("b", labelpad=-8)

@@ -68,7 +68,12 @@ def _draw(axes: Axes, row: Ranked, own: dict[str, Any]) -> Any:
     axes.fill_between(lengths, least, most, color=colour, alpha=0.13 * row.fit, linewidth=0)
     if trained := sorted(row.seeds.self_trained.intersection(lengths)):
         axes.scatter(trained, [row.means[x] for x in trained], 16, colour, marker=own["marker"])
-    style = {"ms": 4, "mfc": "none", "mew": 0.7, "markevery": 1 + len(lengths) // 16}
+    style: dict[str, Any] = {
+        "ms": 4,
+        "mfc": "none",
+        "mew": 0.7,
+        "markevery": 1 + len(lengths) // 16,
+    }
     means, alpha = list(row.means.values()), 1 if row.fit else 0.4
     return axes.plot(lengths, means, alpha=alpha, zorder=3, **style, **own)[0]
 

@@ -75,7 +75,8 @@ def grid(
 
 def captioned(figure: Figure, title: str, note: str = "") -> Figure:
     """Puts a title above the figure and a note below it. Only the PNG shows them."""
-    width, own = figure.get_figwidth(), {"ha": "center", "gid": _CAPTION}
+    own: dict[str, Any] = {"ha": "center", "gid": _CAPTION}
+    width = figure.get_figwidth()
     figure.text(0.5, 1.005, as_text(title, 0.85 * width), va="bottom", size=8.5, **own)
     figure.text(0.5, -0.005, as_text(note, width), va="top", size=6.5, color="0.3", **own)
     return figure

@@ -66,10 +66,8 @@ def write_report(
         caption: The first sentence of the caption of the table across tasks.
         label: That table's label in LaTeX.
     """
-    directories, curve, panel = (
-        [x] if isinstance(x, str | os.PathLike) else x
-        for x in (directories, curve, panel)  # type: ignore[misc]
-    )
+    directories = [directories] if isinstance(directories, str | os.PathLike) else directories
+    curve, panel = (x.split(",") if isinstance(x, str) else x for x in (curve, panel))
     if not re.fullmatch(r"[\w:.-]+", label, re.ASCII):
         raise InputError(f"A label has letters, digits and : . - _ alone, unlike {quoted(label)}.")
     folder = paths.path_of(out)

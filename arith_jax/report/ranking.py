@@ -15,7 +15,7 @@ _UNFIT = "‡"
 
 def ranked_tables(panels: Sequence[Panel], label: str = "tab:lengths") -> list[Table]:
     """Returns each panel's accuracy by length. Seeds that did not fit have rows of their own."""
-    tables = []
+    tables: list[Table] = []
     for panel in panels:
         if not (rows := ranked(panel)):
             continue

@@ -35,7 +35,7 @@ class Bound(NamedTuple):
 
 def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:
     """Bounds one set, whose arrays lack the first axis."""
-    allowed, place, query, right = one
+    allowed, place, query, right = map(jnp.asarray, one)
     centre_HxE, weights_by_choice, pulls_by_choice = _terms(tables, one)
     axes_HxExE = _principal_axes(pulls_by_choice, allowed)
     pulls_by_choice = jnp.einsum("...he,hea->...ha", pulls_by_choice, axes_HxExE)
@@ -81,7 +81,9 @@ def _terms(tables: KeyTables, one: Sets) -> tuple[jax.Array, jax.Array, jax.Arra
     digits_2x2xKx3 = choices_of(tables.base)[0]
     scores, values = tables.keys(one.place_N, one.query_N)
     has_digit = digits_2x2xKx3[..., None] == np.arange(tables.base)
-    shares_3xCxXx1 = jnp.einsum("ciok,ioknx->ncx", _shares(one[0]), has_digit * 1.0)[..., None]
+    shares_3xCxXx1 = jnp.einsum("ciok,ioknx->ncx", _shares(jnp.asarray(one[0])), has_digit * 1.0)[
+        ..., None
+    ]
     scores = jnp.where(shares_3xCxXx1 > 0, scores, -jnp.inf)
     weights = jnp.exp(scores - scores.max(axis=(0, 1, 2)))
     typical = (shares_3xCxXx1 * weights)[..., None]
