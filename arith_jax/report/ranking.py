@@ -48,8 +48,12 @@ def overview(panels: Sequence[Panel], caption: str | None, label: str) -> Table 
     shown = [{row.name: row for row in reversed(rows) if row.beyond} for _, rows in columns]
     bests = [_best(rows) for _, rows in columns]
 
+    names = list(dict.fromkeys(name for column in shown for name in column))
+    # Rows are ordered on the columns that all have, so that running more tasks earns no rank.
+    judged = [column for column in shown if len(column) == len(names)] or shown
+
     def merit(name: str) -> list[float]:
-        found = [column[name] for column in shown if name in column]
+        found = [column[name] for column in judged if name in column]
         return [sum(x.mean_beyond for x in found if x.fit), sum(x.mean_beyond for x in found)]
 
     def cells(name: str) -> list[str]:
@@ -57,7 +61,7 @@ def overview(panels: Sequence[Panel], caption: str | None, label: str) -> Table 
         truth = next((x.setting.truth_note for x in found if x and x.setting.truth_note), "")
         return [name + truth, *(_overall(x, x in y) for x, y in zip(found, bests, strict=True))]
 
-    names = sorted(dict.fromkeys(name for x in shown for name in x), key=merit, reverse=True)
+    names.sort(key=merit, reverse=True)
     fitting = {row.name for column in shown for row in column.values() if row.fit}
     fit, unfit = ([cells(x) for x in names if (x in fitting) == y] for y in (True, False))
     spans = {title_of(panel): _span(panel) for panel, _ in columns}

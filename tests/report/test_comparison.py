@@ -115,10 +115,10 @@ def across_tasks():
 def test_one_table_has_a_column_for_each_task_and_the_best_that_fit_in_bold():
     table = overview(across_tasks(), "Mine, at 50%", "tab:mine")
     assert table.header == ["Setting", "copy", "add"]
-    assert table.rows == [["rope", "20.0 (1)", "90.0 (1)"], ["t5", "60.0 (1)", ""]]
+    assert table.rows == [["t5", "60.0 (1)", ""], ["rope", "20.0 (1)", "90.0 (1)"]]
     assert table.apart == [["none", "100 (1)‡", "10.0 (1)‡"]]
     bold = [x for row in (*table.rows, *table.apart) for x in row if isinstance(x, Bold)]
-    assert bold == ["90.0 (1)", "60.0 (1)"]
+    assert bold == ["60.0 (1)", "90.0 (1)"]
     latex = as_latex(table)
     assert r"\caption{Mine, at 50\%. Exact match in percent, averaged over lengths 4, 9" in latex
     assert r"\label{tab:mine}" in latex
