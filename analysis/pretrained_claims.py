@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from analysis.claim import ALL, Claim, Shares, checked, fit_finals, helps, spans
 from analysis.common import one_of, read_result, swept
@@ -14,6 +14,11 @@ _FINE_TUNE, _FEW_SHOT = "sweep --config=fine_tune", "sweep --config=few_shot"
 
 def _worst(setting: Setting) -> Shares:
     return [min(cell["accuracy"] for cell in run["cells"]) for run in setting.fitted.runs]
+
+
+def _of(noun: str, parts: Mapping[str, Shares]) -> str:
+    """Returns each part's range, as in "11% for no markers"."""
+    return spans({f"{name.replace('none', 'no')} {noun}": x for name, x in parts.items()})
 
 
 def claims() -> Iterator[Claim]:
@@ -36,15 +41,14 @@ def _copies(model: str, result: str, command: str, section: str) -> Iterator[Cla
     shares = {"repeated": repeated.pop("none"), "random": runs["none"].fitted.accuracies(5, 0.1)}
     text = f"{model} loses its place when it copies 5 repeated digits"
     checks = helps((shares["random"], shares["repeated"]))
-    yield claim(text, "78% for t5-base", command, f"{spans(shares)} digits", checks)
+    yield claim(text, "78% for t5-base", command, _of("digits", shares), checks)
 
     checks = checked(repeated.values(), lambda x: x >= ALL)
     text = f"With markers, {model} copies 5 repeated digits"
-    yield claim(text, "100%", command, f"{spans(repeated)} markers", checks)
+    yield claim(text, "100%", command, _of("markers", repeated), checks)
 
     checks = helps(*((far[name], far["none"]) for name in repeated))
-    named = {name.replace("none", "no"): shares for name, shares in far.items()}
-    text, ours = f"With markers, {model} copies further", f"At 20 digits, {spans(named)} markers"
+    text, ours = f"With markers, {model} copies further", f"At 20 digits, {_of('markers', far)}"
     yield claim(text, "Figure 12a", command, ours, checks)
 
 
@@ -57,7 +61,7 @@ def _long_training() -> Claim:
         "Training on up to 80 digits does not bring T5 to 100%",
         "Below 100%",
         "train --config=fine_tune:size=long",
-        f"At 80, {spans({'random': [random], 'repeated': [repeated]})} digits",
+        f"At 80, {_of('digits', {'random': [random], 'repeated': [repeated]})}",
         [repeated < ALL] if random >= FIT else [],
         "pretrained.md#trained-on-80-digits",
         models=str(int(random >= FIT)),

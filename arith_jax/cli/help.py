@@ -26,7 +26,11 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
     usage = [name, *(f"--{flag}=..." for flag in command.required), "[flags]"]
     usage.append(f"[{argument}]" if command.optional else argument)
     rows = [
-        (f"--{flag}", values[flag].help + (f" Default: {default}." if default else ""))
+        # absl adds a second line to the help of a flag that may be repeated.
+        (
+            f"--{flag}",
+            values[flag].help.split(";\n")[0] + (f" Default: {default}." if default else ""),
+        )
         for flag in values
         if flag not in machine.NAMES
         for default in [values[flag].default]

@@ -19,7 +19,7 @@ _OTHER_FILES = {
     rb"\x1f\x8b": "it is a gzip file. Unpack it",
     rb'.{4}\0{4}\{"': "it is a safetensors file. Give it the ending .safetensors",
     rb"version https://git-lfs": "it is a Git LFS pointer, and not the file. Run `git lfs pull`",
-    rb"[\t\n\r\x20-\x7e]+\Z": "it is text, and holds no weights",
+    rb"[\t\n\r\x20-\x7e]+\Z": "it is text, and no PyTorch file",
 }
 """How the first bytes of other files go, and the clause that refuses each."""
 

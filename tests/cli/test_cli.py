@@ -213,7 +213,9 @@ def test_a_mistake_gets_one_message_and_changes_nothing(workdir, monkeypatch, ca
 def test_importing_without_pytorch_says_how_to_get_it(workdir, monkeypatch, capsys):
     monkeypatch.chdir(workdir)
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "pip install" in refusal(capsys, "import run.json --workdir=new")
+    Path("model.pt").write_bytes(b"\x80\x02")
+    assert "pip install" in refusal(capsys, "import model.pt --workdir=new")
+    assert "pip install" not in refusal(capsys, "import run.json --workdir=new")
 
 
 def test_a_damaged_or_newer_run_is_refused_by_name(workdir, monkeypatch, capsys):

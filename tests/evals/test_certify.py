@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import types
 import unittest.mock
 
@@ -329,9 +330,10 @@ def test_other_models_are_refused_with_the_reason(overrides, cause):
         receptive_field_of(experiment_with(overrides))
 
 
-def test_the_command_refuses_what_it_cannot_cover(tutor, refused):
+def test_the_command_refuses_what_it_cannot_cover(tutor, refused, cli, tmp_path):
     stored = ROOT / "tests" / "fixtures"
-    assert "attention may be applied once" in refused("certify", f"--workdir={stored / 'run_v1'}")
+    padded = shutil.copytree(stored / "run_v1", tmp_path / "run")
+    assert cli("certify", f"--workdir={padded}", "--json")["verdict"] == "refuted"
     assert "from scratch" in refused("certify", f"--workdir={stored / 'endpoint_v1'}")
     assert "above 0" in refused("certify", f"--workdir={tutor}", "--seconds=0")
     with pytest.raises(arith_jax.InputError, match="activations"):
