@@ -3,7 +3,7 @@
 Both texts are those of AdderBoard's entries, so the preset also names the text for `import`. The
 model is a Qwen3 of one layer with biases. Its low rope base, which tells all 35 places apart, is
 that of staghado's entry. The rest was chosen on seeds 100 to 103: with one head, a third of the
-runs stayed at chance.
+runs stayed at chance. The recipe is for the text `zeros`, and has not been tried on `signs`.
 """
 
 from typing import Any

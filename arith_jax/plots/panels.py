@@ -54,7 +54,8 @@ def _by_keys(
 def _split(settings: Sequence[Setting], keys: Sequence[str]) -> list[Panel]:
     """Returns a panel for each value of the keys. A line is named by what varies in any panel."""
     groups, shown = grouped(settings, lambda setting: setting.label(keys)), telling(settings, keys)
-    naming = [key for group in groups for key in telling(group, varied_keys(group))]
+    needed = {key for group in groups for key in telling(group, varied_keys(group))}
+    naming = [key for key in varied_keys(settings) if key in needed]
     panels = []
     for group in groups:
         task = ["task"] if "task" not in varied_keys(group) else []

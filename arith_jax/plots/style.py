@@ -93,3 +93,5 @@ def save(figure: Figure, png: PathLike, dpi: int = 200) -> None:
         with files.replacing(Path(png).with_suffix(f".{kind}")) as file:
             figure.savefig(file, format=kind, dpi=dpi, bbox_inches=box, pad_inches=0.05)
         figure.set_layout_engine("none")  # The layout is found once: it is the slow part.
+        for legend in figure.legends:  # Otherwise it moves when the PNG grows to hold the note.
+            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)

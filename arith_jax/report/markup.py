@@ -77,7 +77,7 @@ def as_latex(table: Table) -> str:
     caption = escape(f"{table.title.removesuffix('.')}. {table.note}".removeprefix(". "))
     lines = [
         *(r"\begin{table}", r"\centering", r"\small"),
-        *(rf"\caption{{{caption}}}", rf"\label{{{table.label}}}"),
+        *(rf"\caption{{{caption}}}", rf"\label{{{table.label}}}", r"\smallskip"),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),

@@ -66,7 +66,9 @@ def tables_of(model: Model, text: FixedText) -> KeyTables:
                     return scores
 
                 each = jnp.broadcast_to(vectors_HxExQ[..., None], queries.vectors_HxExLxB.shape)
-                attend(queries._replace(vectors_HxExLxB=each), keys, values, *(*rest[:-1], weigh))
+                bias, mask, scale, *_ = rest
+                alike = queries._replace(vectors_HxExLxB=each)
+                attend(alike, keys, values, bias, mask, scale, weigh=weigh)
                 return kept[0]
 
             by_digit = jnp.moveaxis(queries.vectors_HxExLxB, -1, 0)
