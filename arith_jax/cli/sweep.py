@@ -9,8 +9,8 @@ from arith_jax.cli.config_flags import define_config, define_config_keys, given_
 from arith_jax.config.schema import flatten
 from arith_jax.plots.percent import percent
 
-_AS_THEY_ARE = "dry_run", "report", "group", "runs_per_gpu", "require_platform"
-_OF_A_CLUSTER = "shard", "slurm", "shards"
+_PASSED_ON = "dry_run report group runs_per_gpu require_platform shard slurm shards"
+"""The flags that `run_sweep` takes under the same names."""
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -42,18 +42,15 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
     grid = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
     overrides = {key: flatten(values.config)[key] for key in given_keys(values)}
-    options = {name: getattr(values, name) for name in (*_AS_THEY_ARE, *_OF_A_CLUSTER)}
+    options = {name: getattr(values, name) for name in _PASSED_ON.split()}
     options["sbatch"] = " ".join(values.sbatch)
     result = run_sweep(values.config_source, values.workdir, grid, None, overrides, **options)
-    lines, total, failed = (
-        list(map(_line, result["runs"])),
-        len(result["runs"]),
-        result.get("failed"),
-    )
+    runs, failed = result["runs"], result.get("failed", 0)
+    lines = list(map(_line, runs))
     if values.slurm:
         lines += ["", _submission(result, values.dry_run)]
     elif not values.dry_run:
-        lines += ["", f"{total - result['failed']} of {total} runs finished."]
+        lines += ["", f"{len(runs) - failed} of {len(runs)} runs finished."]
     if failed:
         lines[-1] += " Each run's log is beside it. The same command tries the others again."
     if result.get("report"):

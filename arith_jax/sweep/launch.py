@@ -74,16 +74,15 @@ def run_sweep(
         return submit(sweep, shards, _words(sbatch), dry_run)
     if dry_run:
         rows = sweep.listing(shards_of(sweep, chosen[1])[chosen[0]] if chosen else runs)
-        return {"runs": rows} | (
-            {"platform": sweep.described_platform()} if require_platform else {}
-        )
-    pending = set[str]() if chosen else sweep.pending(runs)
-    if require_platform:  # Before anything is written.
-        sweep.described_platform()
+        checked = {"platform": sweep.machine_for(runs).platform} if require_platform else {}
+        return {"runs": rows} | checked
     if chosen:
         return train_shard(sweep, *chosen)
+    pending, machine = sweep.pending(runs), sweep.machine_for(runs)
     with locks.writing(sweep.workdir):
-        return sweep.train(runs, pending) | {"report": sweep.write_report()}
+        sweep.record()
+        result = sweep.train(runs, pending, machine)
+        return result | {"report": sweep.write_report() if result["failed"] < len(runs) else None}
 
 
 def _planned(

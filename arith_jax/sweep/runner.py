@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from arith_jax.config.model_source import source_of
 from arith_jax.errors import InputError
@@ -14,13 +14,21 @@ from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.sweep.plan import PlannedRun, plan_groups
-from arith_jax.sweep.shares import shares
+from arith_jax.sweep.shares import Share, shares
 from arith_jax.sweep.workers import Job, in_subprocess, train_all
 from arith_jax.training.finished import standing_result
 from arith_jax.training.train import train_run
 
 _RECORD = "sweep.json"
 Row = dict[str, Any]
+
+
+class Machine(NamedTuple):
+    """Describes how this machine trains some runs: in which groups, and on which processes."""
+
+    platform: dict[str, Any]
+    groups: list[list[PlannedRun]]
+    parts: list[Share]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,20 +75,21 @@ class Sweep:
                 row["requests"] = train_run(run.config, row["workdir"], dry_run=True)["requests"]
         return rows
 
-    def described_platform(self) -> dict[str, Any]:
-        """Checks the platform in another process, since this one must leave accelerators free."""
-        with in_subprocess() as worker:
-            return worker.call(require_platform, self.platform)
-
-    def train(self, runs: Sequence[PlannedRun], pending: set[str]) -> dict[str, Any]:
-        """Trains those of the runs that are pending. Returns each one's result or error."""
-        with in_subprocess() as worker:
+    def machine_for(self, runs: Sequence[PlannedRun]) -> Machine:
+        """Checks the platform, and divides it among these runs. It writes nothing."""
+        with in_subprocess() as worker:  # This process must leave accelerators free.
             platform = worker.call(require_platform, self.platform)
             # Not of the pending runs alone: a resumed run must get as many devices as it had.
             groups = plan_groups(runs, self.group, platform)
             parts = worker.call(shares, max(len(groups), 1), self.runs_per_gpu)
+        return Machine(platform, groups, parts)
+
+    def train(
+        self, runs: Sequence[PlannedRun], pending: set[str], machine: Machine
+    ) -> dict[str, Any]:
+        """Trains those of the runs that are pending. Returns each one's result or error."""
+        platform, groups, parts = machine
         say(in_words(platform))
-        self.record()
         configs = (
             {str(self.workdir / x.name): x.config.to_dict() for x in group if x.name in pending}
             for group in groups
@@ -99,12 +108,12 @@ class Sweep:
         return {"runs": rows, "failed": len(errors), "report": None, "platform": platform}
 
     def write_report(self) -> str | None:
-        """Reports on the runs that have begun, in another process. Returns the page's path."""
+        """Reports on the runs that have begun, if a report is wanted. Returns the page's path."""
+        if not self.report:
+            return None
         from arith_jax.report.page import write_report  # matplotlib is slow to import.
 
         begun = [str(x) for run in self.runs if RunDirectory.is_run(x := self.workdir / run.name)]
-        if not (self.report and begun) or len(self.pending(self.runs)) == len(self.runs):
-            return None
         with in_subprocess() as worker:  # Attention maps need a backend.
             return str(worker.call(write_report, begun, str(self.workdir / "report"))["html"])
 

@@ -40,16 +40,20 @@ def shards_of(sweep: Sweep, count: int) -> list[list[PlannedRun]]:
 def train_shard(sweep: Sweep, index: int, count: int) -> dict[str, Any]:
     """Trains one shard. The one that ends last writes the whole sweep's report."""
     runs = shards_of(sweep, count)[index]
-    pending, outcome = sweep.pending(runs), outcome_file(sweep, index, count)
+    pending, machine = sweep.pending(runs), sweep.machine_for(runs)
+    outcome = outcome_file(sweep, index, count)
     sweep.record()
     with locks.writing(outcome.parent):
         outcome.unlink(missing_ok=True)
-        result = sweep.train(runs, pending)
+        result = sweep.train(runs, pending, machine)
         failed = [row["name"] for row in result["runs"] if row["status"] == "failed"]
         files.write_json(outcome, {"failed": failed})
     outcomes = (files.read_if_whole(outcome_file(sweep, x, count)) for x in range(count))
     failures = {name for stored in outcomes if stored for name in stored["failed"]}
-    if sweep.report and sweep.pending(sweep.runs) <= failures:
+    if not sweep.report:
+        return result
+    unfinished = sweep.pending(sweep.runs)
+    if unfinished <= failures and len(unfinished) < len(sweep.runs):
         # Of two shards that end together, the one that holds the lock reports for both.
         with contextlib.suppress(locks.InUseError), locks.writing(sweep.workdir / FOLDER):
             result["report"] = sweep.write_report()
