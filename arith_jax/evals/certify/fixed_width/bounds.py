@@ -36,7 +36,7 @@ class Bound(NamedTuple):
 def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:
     """Bounds one set, whose arrays lack the first axis."""
     allowed, place, query, right = map(jnp.asarray, one)
-    centre_HxE, weights_by_choice, pulls_by_choice = _terms(tables, one)
+    centre_HxE, weights_by_choice, pulls_by_choice = _terms(tables, allowed, place, query)
     axes_HxExE = _principal_axes(pulls_by_choice, allowed)
     pulls_by_choice = jnp.einsum("...he,hea->...ha", pulls_by_choice, axes_HxExE)
     terms_by_choice = jnp.concatenate([pulls_by_choice, weights_by_choice[..., None]], axis=-1)
@@ -76,14 +76,14 @@ def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:
     )
 
 
-def _terms(tables: KeyTables, one: Sets) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _terms(
+    tables: KeyTables, allowed: jax.Array, place: jax.Array, query: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Returns a typical output of each head, and for each choice Σ w and Σ w·(v - that output)."""
     digits_2x2xKx3 = choices_of(tables.base)[0]
-    scores, values = tables.keys(one.place_N, one.query_N)
+    scores, values = tables.keys(place, query)
     has_digit = digits_2x2xKx3[..., None] == np.arange(tables.base)
-    shares_3xCxXx1 = jnp.einsum("ciok,ioknx->ncx", _shares(jnp.asarray(one[0])), has_digit * 1.0)[
-        ..., None
-    ]
+    shares_3xCxXx1 = jnp.einsum("ciok,ioknx->ncx", _shares(allowed), has_digit * 1.0)[..., None]
     scores = jnp.where(shares_3xCxXx1 > 0, scores, -jnp.inf)
     weights = jnp.exp(scores - scores.max(axis=(0, 1, 2)))
     typical = (shares_3xCxXx1 * weights)[..., None]

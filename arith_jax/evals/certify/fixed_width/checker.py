@@ -1,9 +1,8 @@
 """Runs the bounds and the margins of single views, in float64 and in batches of one size."""
 
-import copy
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -26,27 +25,21 @@ class SumViews(NamedTuple):
 
 
 class Checker:
-    """Computes with a model's tables, from any thread."""
+    """Computes margins and bounds from any thread. Checkers of one model share their programs."""
 
     def __init__(self, model: Model, text: FixedText, tables: KeyTables) -> None:
-        self._shape, self._params, self._text = model.experiment.shape, model.params, text
+        self._shape, self._text = model.experiment.shape, text
         self._batcher = model.predictor.batcher
         # A TPU has no float64 of its own.
-        cpus_only = backend.platform() == "tpu"
-        self._device = (jax.local_devices(backend="cpu") if cpus_only else backend.local_devices())[
-            0
-        ]
-        self._weights = self._placed(tables)
+        on_tpu = backend.platform() == "tpu"
+        self._device, *_ = jax.local_devices(backend="cpu") if on_tpu else backend.local_devices()
+        wide = jax.tree.map(functools.partial(np.asarray, dtype=float), (model.params, tables))
+        with jax.enable_x64():
+            self._weights = jax.device_put(wide, self._device)
         numbers = 2 * text.base**2 * text.columns * self._shape.heads * (self._shape.head_width + 1)
         self.sets_at_once = int(
             np.clip(tuning.NUMBERS_IN_SETS // numbers, 1, tuning.BOUNDS_AT_ONCE)
         )
-
-    def with_tables(self, tables: KeyTables) -> Self:
-        """Returns a checker of other tables, which shares what has been compiled."""
-        other = copy.copy(self)
-        other._weights = self._placed(tables)
-        return other
 
     def margins(self, views: SumViews) -> np.ndarray:
         """Returns each view's margin, or -inf where it has none."""
@@ -70,12 +63,6 @@ class Checker:
 
     def _bound(self, params: Params, tables: KeyTables, *one: Any) -> Bound:
         return bound(Tail(self._shape, params), tables, Sets(*one))
-
-    def _placed(self, tables: KeyTables) -> tuple[Params, KeyTables]:
-        wide = jax.tree.map(functools.partial(np.asarray, dtype=float), (self._params, tables))
-        with jax.enable_x64():
-            placed: tuple[Params, KeyTables] = jax.device_put(wide, self._device)
-        return placed
 
     def _map(self, function: Callable[..., Any], batch: int, *rows: np.ndarray) -> Any:
         def program(weights: tuple[Params, KeyTables], *rows: jax.Array) -> Any:

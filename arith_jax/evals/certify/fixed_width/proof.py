@@ -50,12 +50,12 @@ class FixedWidthProof(Proof):
             return None
 
         tables = tables_of(self.loaded, text)
-        checker = Checker(self.loaded, text, tables)
         measured = closest[:_MEASURED]
         places = np.tile(np.arange(text.places), len(measured))
         views = SumViews(np.repeat(sums[measured], text.places, axis=0), places)
-        self.allowance = allowance_for(checker, tables, views, margins_NxT[measured].ravel())
-        self._settle_all(checker)
+        margins_N = margins_NxT[measured].ravel()
+        self.allowance = allowance_for(self.loaded, text, tables, views, margins_N)
+        self._settle_all(Checker(self.loaded, text, tables))
         doubted = self.found.doubts or self.sampled.least_margin <= self.allowance
         return UNCONFIRMED if doubted and self.counterexample is None else None
 

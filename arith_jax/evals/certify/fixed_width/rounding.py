@@ -35,7 +35,7 @@ def model_margins(model: Model, text: FixedText, digits_Nx3xC: np.ndarray) -> np
 
 
 def allowance_for(
-    checker: Checker, tables: KeyTables, views: SumViews, margins_N: np.ndarray
+    model: Model, text: FixedText, tables: KeyTables, views: SumViews, margins_N: np.ndarray
 ) -> float:
     """Returns the lead that rounding cannot undo, given the model's own margins in these views.
 
@@ -49,7 +49,7 @@ def allowance_for(
         scores + size * rng.uniform(-_JITTER, _JITTER, scores.shape),
         *(x * (1 + rng.uniform(-_JITTER, _JITTER, x.shape)) for x in others),
     )
-    exact_N, moved_N = (x.margins(views) for x in (checker, checker.with_tables(jittered)))
+    exact_N, moved_N = (Checker(model, text, x).margins(views) for x in (tables, jittered))
     if not np.isfinite([exact_N, moved_N, margins_N]).all():
         return np.inf
     return max(ALLOWANCE, _SAFETY * float(abs(exact_N - [moved_N, margins_N]).max()))
