@@ -10,6 +10,7 @@ import numpy as np
 
 from arith_jax.errors import InputError
 from arith_jax.formats.base import Format, Span
+from arith_jax.formats.template import pads_numbers
 from arith_jax.positions.layout import Columns, Role
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.tasks.numeric import as_numeric
@@ -28,7 +29,7 @@ class Marked(Format):
         self._longest: int = inner.options.max_length
         self._alphabet = _letters(self._longest + self._extra(self._longest), inner.vocabulary)
         self._markers = dict.fromkeys([*self._alphabet, *[_UNSEEN] * (self._kind == "random")])
-        padded = inner.options.name == "template" and "pad(" in inner.options.template
+        padded = pads_numbers(inner.options)
         if padded and (self._kind != "ordered" or inner.options.operand_digits > self._longest):
             raise InputError(
                 "Markers on the columns of pad() need format.markers=ordered, and a "

@@ -21,6 +21,11 @@ _ANSWERS = "c", "y"
 _OTHERS = "..."
 
 
+def pads_numbers(options: ConfigDict) -> bool:
+    """Tells whether `config.format` names a template that has `pad()`."""
+    return bool(options.name == "template" and "pad(" in options.template)
+
+
 class _Field(NamedTuple):
     name: str
     reversed: bool

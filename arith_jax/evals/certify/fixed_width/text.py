@@ -13,6 +13,7 @@ from arith_jax.errors import InputError
 from arith_jax.evals.certify.coverage import refusal_of_model
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import text_of
+from arith_jax.formats.template import pads_numbers
 from arith_jax.tasks.base import Problem
 from arith_jax.tasks.digits import number
 from arith_jax.tasks.numeric import as_numeric
@@ -24,7 +25,7 @@ _MAX_BASE, _MAX_DIGITS = 100, 64
 def has_fixed_width(experiment: Experiment) -> bool:
     """Tells whether the format pads numbers to `format.operand_digits`."""
     options = experiment.config.format
-    return options.name == "padded" or (options.name == "template" and "pad(" in options.template)
+    return options.name == "padded" or pads_numbers(options)
 
 
 @dataclasses.dataclass(frozen=True)
