@@ -67,11 +67,16 @@ def _config(
     if isinstance(found, FoundGpt2):
         return _gpt2_config(found, base, keys, given, assumed), assumed
 
-    keys = {k: x for k, x in keys.items() if k in given or not k.startswith("model.")}
+    keys = _without_configs_model(keys, given)
     if base is None and chosen.format.name == "padded" and "format.operand_digits" not in given:
         raise found.refusal("its files do not say which text it reads. Name that with --config")
     keys = {key: value for key, value in keys.items() if key not in SHAPE_KEYS}
     return make_config(keys, {"model": found.shape()}), assumed
+
+
+def _without_configs_model(keys: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out the keys under `model`, except those that the user has `given` one by one."""
+    return {key: x for key, x in keys.items() if key in given or not key.startswith("model.")}
 
 
 def _gpt2_config(
@@ -89,7 +94,7 @@ def _gpt2_config(
         if key in given:
             raise found.refusal(cause)
         assumed.append(f"The config's model is another, and its keys are left out: {cause}.")
-        keys = {k: x for k, x in keys.items() if k in given or not k.startswith("model.")}
+        keys = _without_configs_model(keys, given)
         named = False
     sizes = dimensions(make_config(keys).model) if named else {}
     keys = {k: x for k, x in keys.items() if k.removeprefix("model.") not in _FROM_THE_WEIGHTS}
