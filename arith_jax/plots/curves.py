@@ -11,7 +11,16 @@ from matplotlib.figure import Figure
 from arith_jax.plots.groups import Setting, Summary, did_fit
 from arith_jax.plots.overlay import add_legend, in_parts, overlay
 from arith_jax.plots.panels import Panel
-from arith_jax.plots.style import as_shares, as_text, captioned, grid, is_wide, look, styled
+from arith_jax.plots.style import (
+    COLOURS,
+    as_shares,
+    as_text,
+    captioned,
+    grid,
+    is_wide,
+    look,
+    styled,
+)
 
 _MAX_ROWS = 4
 _METRICS = {
@@ -25,6 +34,7 @@ _SPLITS = {
     "ood_accuracy": "OOD correct",
     "rule_agreement": "OOD follows the rule",
 }
+_SPLIT_DASHES = "-", "--", "-", ":"
 
 
 def learning_figures(panels: Sequence[Panel], metric: str) -> Iterator[Figure]:
@@ -62,10 +72,10 @@ def _learning_figure(panel: Panel, lines: Mapping[str, Setting], metric: str) ->
 def _split_figure(named: Mapping[str, Setting], columns: int) -> Figure:
     figure, all_axes = grid(len(named), 1.55, 2 if len(named) > columns else 1, columns)
     for axes, (name, setting) in zip(all_axes, named.items(), strict=True):
-        # These lines are splits, so they take none of the settings' first looks.
-        looks = (look(index) | {"marker": "", "linestyle": "-"} for index in range(len(_SPLITS)))
-        dashed = zip(_SPLITS, looks, ("-", "--", "-", ":"), strict=True)
-        drawn = [_draw(axes, setting, key, own | {"linestyle": x}) for key, own, x in dashed]
+        drawn = [
+            _draw(axes, setting, metric, {"color": colour, "linestyle": dashes})
+            for metric, colour, dashes in zip(_SPLITS, COLOURS, _SPLIT_DASHES, strict=False)
+        ]
         axes.set(title=as_text(name, 1.4), xlabel="step")
         axes.spines[["top", "right"]].set_visible(False)
         as_shares(axes)
@@ -87,7 +97,7 @@ def _has(setting: Setting, metric: str) -> bool:
 
 def _points(run: Summary, metric: str) -> dict[int, float]:
     """Returns a metric by step. A stored row without `mean_loss` gives its one step's loss."""
-    keys = [metric, *["loss"] * (metric == "mean_loss")][::-1]
+    keys = ("loss", metric) if metric == "mean_loss" else (metric,)  # The later key wins.
     return {row["step"]: row[x] for x in keys for row in run["metrics"] if row.get(x) is not None}
 
 
