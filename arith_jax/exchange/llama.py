@@ -40,7 +40,7 @@ class FoundLlama(Found):
     """Holds tensors under transformers' names. Its `config.json` states the whole model."""
 
     key_heads: int = 1
-    """With fewer than the heads, each is repeated for its group of queries."""
+    """How many heads its keys and values have. Each is copied for the queries that share it."""
 
     token_table: ClassVar = _TOKENS
 

@@ -8,7 +8,7 @@ from arith_jax.errors import InputError, unknown
 from arith_jax.plots.groups import Setting, by_name, grouped, labelled, telling, varied_keys
 
 _FEW, _MANY = 7, 20
-"""With more settings, a task splits by architecture, and then by format and data."""
+"""The most settings in a panel before it splits by architecture, and then by format and data."""
 
 
 @dataclasses.dataclass(frozen=True)

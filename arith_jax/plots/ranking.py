@@ -13,10 +13,11 @@ class Ranked(NamedTuple):
 
     name: str
     setting: Setting
-    """With all its seeds."""
+    """The whole setting, with the seeds that fit and those that did not."""
     seeds: Setting
+    """The part of the setting that this row scores."""
     shares: dict[int, list[float]]
-    """For each length in order, the accuracy of each seed."""
+    """Maps each scored length, from the shortest, to the exact match of each of the row's seeds."""
     beyond: list[float]
     """Each seed's mean over `lengths_beyond`."""
 

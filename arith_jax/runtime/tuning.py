@@ -116,5 +116,5 @@ MIN_VIEWS_BOUNDED, VIEWS_IN_A_PRODUCT = 2_000, 2_000_000
 VIEWS_IN_A_JOB = 32_768
 NUMBERS_IN_A_TABLE = 2**23
 MAX_SUMS_RUN = 1_000
-"""At a fixed width, running so many sums costs about as much as bounding them as a set."""
+"""A fixed-width proof runs a set of at most this many sums one by one, as a bound costs as much."""
 NUMBERS_IN_SETS = 2**18

@@ -62,7 +62,7 @@ class AnyLengthProof(Proof):
         return self.views.slots_of(np.array(self.doubts[0]))
 
     def _settle_all(self, search: Search, count: int) -> None:
-        """Stops at a counterexample."""
+        """Settles the views from any stored progress on, and stops at a counterexample."""
         progress = Progress(self.loaded, search.plan)
         jobs, self.found = progress.read()
         if jobs:

@@ -28,9 +28,9 @@ class Bound(NamedTuple):
     suspect_3xC: jax.Array
     """The digits of the sum that has the smallest margin, if the model is linear on the set."""
     column: jax.Array
-    """The column that moves the heads' outputs most."""
+    """The column at which to cut the set: the one that moves the heads' outputs most."""
     half_2x2xK: jax.Array
-    """Those of its choices that move them one way."""
+    """True for that column's choices that go into one half when the set is cut in two."""
 
 
 def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:

@@ -27,7 +27,7 @@ _METHOD = 1
 
 
 class FixedWidthProof(Proof):
-    """A view is a sum together with a place in its answer."""
+    """Proves an adder on all pairs of its width. A view is a sum and a place in its answer."""
 
     def __init__(self, loaded: LoadedModel, deadline: float) -> None:
         super().__init__(loaded, deadline)
@@ -69,7 +69,7 @@ class FixedWidthProof(Proof):
         return [tokens[: text.prompt], tokens[text.prompt : end], [tokens[end]]]
 
     def _settle_all(self, checker: Checker) -> None:
-        """Stops at a counterexample."""
+        """Settles the views from any stored progress on, and stops at a counterexample."""
         settings = self.loaded.identity, _METHOD, f"{self.allowance:.2g}"
         path = self.loaded.result_path("certify/progress", *settings).with_suffix(".npz")
         try:
