@@ -12,7 +12,6 @@ from arith_jax.errors import InputError
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.inspection import forced_logits, token_losses, within_positions
 from arith_jax.models import attention
-from arith_jax.nn.products import plain_gradients
 from arith_jax.runtime import backend, tuning
 from arith_jax.tasks.base import Problem
 from arith_jax.types import Params
@@ -58,7 +57,7 @@ def as_function(model: Model, precision: str) -> Callable[[Params, Batch], jax.A
     network = model.experiment.model().clone(kernel=attention.attend)
 
     def logits_of(params: Params, prompts_BxP: jax.Array, targets_BxT: jax.Array) -> jax.Array:
-        with jax.default_matmul_precision(precision), plain_gradients():
+        with jax.default_matmul_precision(precision):
             return forced_logits(network, params, prompts_BxP.T, targets_BxT.T).T
 
     @jax.jit

@@ -9,27 +9,30 @@ import jax.numpy as jnp
 
 from arith_jax.runtime import backend
 
-_plain = contextvars.ContextVar("plain", default=False)
+_arranged = contextvars.ContextVar("arranged", default=False)
 
 
 @contextlib.contextmanager
-def plain_gradients() -> Iterator[None]:
-    """Leaves the gradients of what is traced within to JAX, which then has forward mode too."""
-    token = _plain.set(True)
+def arranged_gradients() -> Iterator[None]:
+    """Gives the products and broadcasts that are traced within the gradients of this file.
+
+    Only training asks for them, since they take longer to trace and have no forward mode.
+    """
+    token = _arranged.set(True)
     try:
         yield
     finally:
-        _plain.reset(token)
+        _arranged.reset(token)
 
 
 def product(left: jax.Array, right: jax.Array) -> jax.Array:
     """Returns `left @ right`. The gradient may copy `left`, so make that the smaller operand."""
-    return left @ right if _plain.get() else _product(left, right)
+    return _product(left, right) if _arranged.get() else left @ right
 
 
 def spread(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Broadcasts one value for each feature to an array whose first axis is the features."""
-    return (_broadcast if _plain.get() else _spread)(values_D, shape)
+    return (_spread if _arranged.get() else _broadcast)(values_D, shape)
 
 
 def _product_gradients(

@@ -18,6 +18,7 @@ from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
 from arith_jax.inference.inspection import model_inputs
 from arith_jax.nn.layers import Dropout
+from arith_jax.nn.products import arranged_gradients
 from arith_jax.runtime import backend, mesh, tuning
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.feeds import Feed
@@ -152,6 +153,7 @@ def loss_and_gradient(
     model = experiment.model(tokens)
 
     @jax.value_and_grad
+    @arranged_gradients()
     def of_microbatch(params: Params, part: DeviceBatch) -> jax.Array:
         prompts_PxB, targets_TxB, shares_TxB, seeds_B = (x.T for x in part)
         text = model_inputs(model, prompts_PxB, targets_TxB, seeds_B)

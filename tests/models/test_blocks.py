@@ -14,6 +14,7 @@ from arith_jax.extend import Block, check_conformance
 from arith_jax.inference.inspection import forced_logits, logits_and_activations
 from arith_jax.models.attention import attend
 from arith_jax.nn.layers import Dropout
+from arith_jax.nn.products import arranged_gradients
 from tests.helpers import COPY, SMALL, TINY, experiment_with, random_params, slow, train_words
 
 TOKENS = np.random.default_rng(0).integers(10, size=(13, 3), dtype=np.int32)
@@ -261,7 +262,8 @@ def test_remat_computes_again_and_gives_the_same_gradient(architecture):
         program = jax.jit(jax.grad(lambda x: model.apply({"params": x}, *inputs).var()))
         return program(params), program.lower(params).as_text().count("dot_general")
 
-    (plain, few), (again, more) = map(gradient_and_products, (False, True))
+    with arranged_gradients():
+        (plain, few), (again, more) = map(gradient_and_products, (False, True))
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-6), plain, again)
     assert more > 1.15 * few
 

@@ -9,7 +9,7 @@ from arith_jax.inference.inspection import position_ids
 from arith_jax.models.attention import attend
 from arith_jax.models.loss import cross_entropy
 from arith_jax.nn.layers import Dropout
-from arith_jax.nn.products import product, spread
+from arith_jax.nn.products import arranged_gradients, product, spread
 from arith_jax.runtime import tuning
 from arith_jax.training.state import Optimizer
 from arith_jax.training.step import DeviceBatch, loss_and_gradient, microbatch_count
@@ -37,7 +37,8 @@ def test_the_rearranged_gradients_equal_those_of_jax(left, right):
         return jax.jit(jax.grad(loss))(inputs)
 
     plain = gradients(jnp.matmul, lambda x, shape: x.reshape(-1, *[1] * (len(shape) - 1)))
-    assert_close(gradients(product, spread), plain)
+    with arranged_gradients():
+        assert_close(gradients(product, spread), plain)
 
 
 @pytest.mark.parametrize(("position", "rate"), [("randomized", 0.0), ("t5", 0.2)])

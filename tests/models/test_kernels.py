@@ -16,6 +16,7 @@ from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Fused, Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
+from arith_jax.nn.products import arranged_gradients
 from arith_jax.runtime import backend, tuning
 
 KERNELS = [Lanes(), Matmul(), Triangle(), Fused(), Flash("xla")]
@@ -106,6 +107,7 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
         mixed *= query_tokens.attention_mask_LxB  # Nothing reads what a padding query finds.
         return jnp.sin(mixed).sum(), mixed
 
+    @arranged_gradients()
     def results(kernel):
         program = jax.grad(functools.partial(loss, kernel), has_aux=True)
         return jax.tree.leaves(jax.jit(program)(inputs))

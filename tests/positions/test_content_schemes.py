@@ -16,6 +16,7 @@ from arith_jax.extend import Dense, PositionScheme, check_conformance
 from arith_jax.inference.inspection import forced_logits, logits_and_activations
 from arith_jax.inference.predict import Predictor
 from arith_jax.models.attention import attend
+from arith_jax.nn.products import arranged_gradients
 from arith_jax.positions.registry import POSITIONS
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow
 
@@ -120,9 +121,9 @@ def test_long_texts_train_and_decode_as_under_the_plain_attend(scheme, as_gpu):
         return np.concatenate([x.ravel() for x in jax.tree.leaves(jax.jit(jax.grad(loss))(params))])
 
     wanted = gradient(plain)
-    np.testing.assert_allclose(
-        gradient(experiment.model(140)), wanted, atol=1e-4 * abs(wanted).max()
-    )
+    with arranged_gradients():
+        found = gradient(experiment.model(140))
+    np.testing.assert_allclose(found, wanted, atol=1e-4 * abs(wanted).max())
 
     for switch in (lambda: None, as_gpu):
         switch()
