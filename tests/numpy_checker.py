@@ -10,6 +10,8 @@ import itertools
 import numpy as np
 from scipy import special
 
+_TOKENS_AT_ONCE = 4_000  # Their activations stay in the processor's cache.
+
 
 def numbers(base, longest):
     return [np.base_repr(x, base) for x in range(base**longest)]
@@ -68,6 +70,11 @@ def margins(model, params, vocabulary, texts):
 
 def margins_of(model, params, tokens, columns=None):
     """For each token after the first."""
+    parts = np.array_split(tokens, -(-tokens.size // _TOKENS_AT_ONCE))
+    return np.concatenate([_margins(model, params, part, columns) for part in parts])
+
+
+def _margins(model, params, tokens, columns):
     logits = _logits(model, params, tokens[:, :-1], columns and np.array(columns[:-1]))
     right = np.arange(logits.shape[-1]) == tokens[:, 1:, None]
     return (logits * right).sum(-1) - np.where(right, -np.inf, logits).max(-1)
@@ -81,7 +88,8 @@ def projections(model, params, tokens):
 
 
 def _linear(layer, x):
-    return x @ np.array(layer["kernel"], float).T + np.array(layer.get("bias", 0))
+    rows = x.reshape(-1, x.shape[-1]) @ np.array(layer["kernel"], float).T
+    return rows.reshape(*x.shape[:-1], -1) + np.array(layer.get("bias", 0))
 
 
 def _norm(model, layer, x):
@@ -120,7 +128,7 @@ def _logits(model, params, tokens, columns):
             k = _rescaled(model, block["attention"]["key_norm"], k)
         scores = _scores(model, params.get("positions"), layer, q, k, columns, _linear)
         weights = np.exp(scores - scores.max(-1, keepdims=True))
-        heads = np.einsum("bhqk,bkhe->bqhe", weights / weights.sum(-1, keepdims=True), v)
+        heads = (weights @ v.swapaxes(1, 2) / weights.sum(-1, keepdims=True)).swapaxes(1, 2)
         return _linear(block["attention"]["output"], heads.reshape(*tokens.shape, -1))
 
     def mlp(block, layer, x):
@@ -157,7 +165,7 @@ def _scores(model, own, layer, q, k, columns, linear):
         turn = np.exp(1j * np.arange(length)[:, None, None] * speeds)
         pairs = ((x[..., : size // 2] + 1j * x[..., size // 2 :]) * turn for x in (q, k))
         q, k = (np.concatenate([x.real, x.imag], -1) for x in pairs)
-    scores = np.einsum("bqhe,bkhe->bhqk", q, k) / np.sqrt(size)
+    scores = q.swapaxes(1, 2) @ k.transpose(0, 2, 3, 1) / np.sqrt(size)
     if model.position == "alibi":
         scores -= 2.0 ** (-8 * np.arange(1, heads + 1) / heads)[:, None, None] * distance
     elif model.position == "t5":  # Each distance below 16 has a bucket of its own.
