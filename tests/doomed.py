@@ -30,10 +30,13 @@ def watch(event, arguments):
             os.kill(os.getpid(), FATE["signal"])
 
 
-if __name__ == "__main__":
-    FATE.update(json.loads(sys.argv[1]))
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # A background job inherits it ignored.
+def run(fate, words):
+    FATE.update(fate)
+    # A background job inherits Ctrl-C as ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.addaudithook(watch)
-    sys.exit(main(sys.argv[2:]))
+    sys.exit(main(words))
+
+
+if __name__ == "__main__":
+    run(json.loads(sys.argv[1]), sys.argv[2:])
