@@ -1,4 +1,6 @@
 import atexit
+import functools
+import gc
 import importlib.metadata
 import json
 import os
@@ -10,12 +12,15 @@ from pathlib import Path
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["EPATH_USE_TF"] = "false"  # TensorFlow would pass by the stand-in for a bucket.
+os.environ["OMP_NUM_THREADS"] = "1"  # NumPy's and PyTorch's idle threads would take a core.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # Many tests compile the same programs.
     os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
-os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 
-# Compiling takes most of the tests' time, and these flags save a third of it.
+# Compiling takes most of the tests' time. Without LLVM's optimizer a program compiles about three
+# times as fast and runs five times as slowly, so only what is marked `optimized` gets it.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
 os.environ.setdefault(
     "XLA_FLAGS",
     "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
@@ -30,8 +35,14 @@ import arith_jax
 from arith_jax.cli.main import main
 from arith_jax.plots import lattice
 from arith_jax.runtime import backend, tuning
-from tests.helpers import CHECKPOINTS, SMALL, require
+from tests.helpers import CHECKPOINTS, SMALL, optimizing, require
 from tests.tiny_models import save_tiny_gpt2
+
+
+def pytest_collection_finish():
+    """Spares the collector what the imports made, and makes it as rare as the commands do."""
+    gc.freeze()
+    gc.set_threshold(200_000)
 
 
 @pytest.fixture(scope="session")
@@ -50,6 +61,7 @@ def authors(torch):
 
 
 @pytest.fixture(scope="session")
+@optimizing()
 def trained(tmp_path_factory):
     """A half-trained run and its result. Tests that change it work on `workdir`."""
     path = tmp_path_factory.mktemp("trained") / "run"
@@ -61,10 +73,20 @@ def tiny_gpt2(tmp_path_factory):
     return save_tiny_gpt2(tmp_path_factory.mktemp("tiny_gpt2"))
 
 
+@pytest.fixture
+def optimizing_compiler():
+    with optimizing():
+        yield
+
+
 @pytest.fixture(autouse=True)
-def blank_lattice_figures(request, monkeypatch):
-    """Drawing takes longer than scoring a small window, so only the lattice's own tests do it."""
-    if request.path.name not in ("test_lattice.py", "test_figure.py"):
+def blank_figures(request, monkeypatch):
+    """Drawing takes longer than scoring a small model, so only tests marked `draws` do it."""
+    if not request.node.get_closest_marker("draws"):
+        blank = functools.partial(Figure.savefig, Figure((0.1, 0.1)))
+        monkeypatch.setattr(
+            Figure, "savefig", lambda _, file, format, **__: blank(file, format=format)
+        )
         monkeypatch.setattr(lattice, "lattice_figure", lambda *_: Figure((0.1, 0.1)))
 
 

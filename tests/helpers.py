@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import re
@@ -10,8 +11,11 @@ import jax
 import numpy as np
 import pytest
 
+import arith_jax
 from arith_jax.config.schema import make_config
 from arith_jax.experiment import Experiment
+from arith_jax.storage import checkpoints, paths
+from arith_jax.storage.rundir import TRAINED, RunDirectory
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT.parent / "shared" / "data" / "mingpt_adder"
@@ -62,6 +66,20 @@ hub = pytest.mark.skipif(
     not os.environ.get("ARITH_JAX_NO_SKIPS"), reason="downloads models from the hub: see .ci/run"
 )
 
+# For a test that trains or decodes for long, or that must give the bits of a fixture which does.
+optimized = pytest.mark.usefixtures("optimizing_compiler")
+
+
+@contextlib.contextmanager
+def optimizing():
+    """Turns LLVM's optimizer on, here and in subprocesses. It can decorate a shared fixture."""
+    flag = "jax_disable_most_optimizations"
+    with pytest.MonkeyPatch.context() as patch, contextlib.ExitStack() as undo:
+        patch.delenv(flag.upper(), raising=False)
+        undo.callback(jax.config.update, flag, jax.config.read(flag))
+        jax.config.update(flag, False)
+        yield
+
 
 def require(condition, reason):
     """Skips a test for want of something optional, except in CI, which must run them all."""
@@ -92,6 +110,24 @@ def random_params(experiment, seed=0, scale=0.3):
         lambda leaf: rng.normal(0, scale, leaf.shape).astype(np.float32),
         experiment.abstract_params(),
     )
+
+
+def lively_params(experiment, scale=0.5):
+    """Random weights with no biases, which would give nearly every problem the same answer."""
+    return jax.tree.map_with_path(
+        lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
+        random_params(experiment, scale=scale),
+    )
+
+
+def stored_run(path, config, params=None):
+    """Stores and loads a run of these or random weights. Unlike 0 steps, it compiles nothing."""
+    config = make_config(config)
+    params = params or lively_params(Experiment.from_config(config))
+    run = RunDirectory(paths.path_of(path), config, {"kind": TRAINED})
+    with run.writing():
+        checkpoints.save(run.checkpoints, 0, params=params)
+    return arith_jax.load_run(path)
 
 
 def snapshot(directory):

@@ -61,13 +61,7 @@ def transformers_serve(log):
     command = [sys.executable, "-m", "transformers.cli.transformers", "serve", "--dtype=float32"]
     command += ["--device=cpu", "--host=127.0.0.1", f"--port={port}"]
     with log.open("w") as file:
-        process = subprocess.Popen(
-            command,
-            stdout=file,
-            stderr=file,
-            start_new_session=True,
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
-        )
+        process = subprocess.Popen(command, stdout=file, stderr=file, start_new_session=True)
 
     def listening():
         with socket.socket() as probe:

@@ -10,7 +10,7 @@ import pytest
 import arith_jax
 from analysis.tables import TABLES, fill, pages
 from arith_jax.config.schema import flatten
-from tests.helpers import ROOT, config_flags, example, slow
+from tests.helpers import ROOT, config_flags, example, optimized, slow
 
 PAGES = {
     path.relative_to(ROOT).as_posix().removeprefix("docs/"): (path, path.read_text("utf-8"))
@@ -51,6 +51,7 @@ def test_the_config_example(cli, tmp_path):
 
 
 @slow
+@optimized
 def test_the_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shortened = example("python.md").replace('"seed": 1', '"steps": 2, "lattice_sample": 0')
@@ -94,6 +95,7 @@ def test_the_examples_of_experiments(cli, tmp_path, monkeypatch):
 
 
 @slow
+@optimized
 def test_the_tutorial_runs_to_its_explanation(tmp_path, monkeypatch):
     import nbclient
     import nbformat
@@ -108,6 +110,7 @@ def test_the_tutorial_runs_to_its_explanation(tmp_path, monkeypatch):
 
 
 @slow
+@pytest.mark.draws
 def test_the_walk_through_ends_in_a_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

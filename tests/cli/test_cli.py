@@ -11,7 +11,7 @@ from arith_jax.cli.main import COMMANDS, main
 from arith_jax.config.presets import load_config
 from arith_jax.config.schema import flatten
 from arith_jax.plots.percent import percent
-from tests.helpers import SMALL, config_flags, finish, slow, snapshot, start, train_words
+from tests.helpers import SMALL, config_flags, finish, optimized, slow, snapshot, start, train_words
 
 
 def test_list(cli):
@@ -78,6 +78,7 @@ def test_the_command_line_and_python_agree(cli, trained, workdir, tmp_path):
 
 
 @slow
+@optimized
 def test_quickstart_reports_a_sample_and_the_next_command(cli, tmp_path):
     workdir = tmp_path / "my run"
     overrides = SMALL | {"steps": 10, "lattice_sample": 2_000}

@@ -1,6 +1,7 @@
 """Each fault is real: processes die, disks fill and bytes rot."""
 
 import json
+import multiprocessing
 import random
 import shlex
 import shutil
@@ -14,7 +15,18 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
-from tests.helpers import ROOT, SMALL, finish, slow, snapshot, start, train_words, wait_for
+from tests import doomed
+from tests.helpers import (
+    ROOT,
+    SMALL,
+    finish,
+    optimized,
+    slow,
+    snapshot,
+    start,
+    train_words,
+    wait_for,
+)
 from tests.training.test_train import metrics
 
 
@@ -25,15 +37,19 @@ def assert_same_run(path, other):
 
 
 @slow
+@optimized
 def test_twenty_kills_change_no_bit(cli, trained, tmp_path):
     """One run dies twenty times: as it is created, as it resumes, between saves and in them."""
     words, rng = train_words(tmp_path, SMALL | {"checkpoint_every": 5}), random.Random(0)
+    forks = multiprocessing.get_context("forkserver")  # So the imports are waited for only once.
+    forks.set_forkserver_preload(["arith_jax.training.train", "orbax.checkpoint"])
     for attempt in range(20):
         pattern = str(tmp_path) if attempt < 5 else r"checkpoints/\.|metrics"
         fate = {"pattern": pattern, "count": rng.randint(1, 8 + 4 * attempt)}
         fate |= {"signal": signal.SIGKILL, "delay": rng.choice([0, rng.random() / 20])}
-        status, _, err = finish(start(*words, fate=fate))
-        assert status == -signal.SIGKILL, err
+        (process := forks.Process(target=doomed.run, args=(fate, words), daemon=True)).start()
+        process.join(400)
+        assert process.exitcode == -signal.SIGKILL
     assert list(tmp_path.glob("checkpoints/.*.partial")), "no kill fell within a save"
     result = cli(*words, "--json")
     assert 0 < result["resumed_from"] < 400
@@ -43,6 +59,7 @@ def test_twenty_kills_change_no_bit(cli, trained, tmp_path):
 
 @slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@optimized
 def test_a_signal_saves_and_says_how_to_resume(cli, trained, tmp_path, number):
     fate = {"pattern": "/metrics.jsonl$", "count": 2, "signal": number}
     status, out, err = finish(start(*train_words(tmp_path / "my run"), fate=fate))
@@ -53,6 +70,7 @@ def test_a_signal_saves_and_says_how_to_resume(cli, trained, tmp_path, number):
 
 
 @slow
+@optimized
 def test_a_killed_lattice_resumes_to_the_same_counts(cli, workdir, trained, tmp_path):
     window = "eval", "lattice", "--a=0:416", "--b=0:300"
     fate = {"pattern": r"tiles/\.", "count": 10, "signal": signal.SIGKILL}
@@ -64,6 +82,7 @@ def test_a_killed_lattice_resumes_to_the_same_counts(cli, workdir, trained, tmp_
 
 
 @slow
+@optimized
 def test_a_sweep_resumes_after_a_signal_and_after_a_kill(cli, tmp_path):
     def sweep(name):
         settings = SMALL | {"steps": 1_500, "eval_every": 250, "checkpoint_every": 500}
@@ -110,6 +129,7 @@ def flip_a_bit(path):
 
 
 @pytest.mark.parametrize("harm", ["bit", pytest.param("cut, with no checksums", marks=slow)])
+@optimized
 def test_a_damaged_checkpoint_is_named_passed_over_and_kept(trained, workdir, capsys, harm):
     newest = workdir / "checkpoints" / "400"
     weights = [path for path in (newest / "params").rglob("*") if path.is_file()]
@@ -133,6 +153,7 @@ def test_a_damaged_checkpoint_is_named_passed_over_and_kept(trained, workdir, ca
 
 
 @slow
+@optimized
 def test_a_full_disk_stops_the_run_and_its_checkpoint_stands(cli, trained, tmp_path):
     """On a small disk of its own. Where none can be mounted, a limit on files stands in."""
     disk, run = tmp_path / "disk", tmp_path / "run"

@@ -13,7 +13,7 @@ import arith_jax
 from arith_jax.cli.main import main
 from arith_jax.storage import checkpoints, files, locks, paths
 from tests import bucket
-from tests.helpers import ROOT, SMALL, finish, slow, snapshot, start, train_words
+from tests.helpers import ROOT, SMALL, finish, optimized, slow, snapshot, start, train_words
 
 RUN = "gs://stand-in/runs/my run"
 
@@ -28,6 +28,7 @@ def stand_in(tmp_path, monkeypatch):
 
 
 @slow
+@optimized
 def test_a_run_trains_resumes_and_is_scored_in_a_bucket(cli, trained, tmp_path):
     assert cli(*train_words(RUN), "--json")["loss"] == trained[1]["loss"]
     run = epath.Path(RUN)

@@ -11,7 +11,7 @@ import pytest
 from arith_jax.compiling.compiler import compile_for
 from arith_jax.compiling.costs import Costs, costs_of
 from arith_jax.config.schema import make_config
-from tests.helpers import SMALL, finish, require, slow, start
+from tests.helpers import SMALL, finish, optimized, require, slow, start
 
 PROGRAM = """HloModule m
 
@@ -61,6 +61,7 @@ def for_an_h100(*flags):
     return json.loads(out)["programs"]
 
 
+@optimized
 def test_an_h100_trains_and_scores_the_lattice_without_waiting():
     found = for_an_h100("--config=equivalence_add", "--config.model.layers=1", "--group=4")
     assert list(found) == ["training", "grouped_training", "decoding", "lattice"]
@@ -72,6 +73,7 @@ def test_an_h100_trains_and_scores_the_lattice_without_waiting():
     assert four["launches"] < 2 * one["launches"]
 
 
+@optimized
 def test_an_h100_seldom_waits_in_a_rollout():
     found = for_an_h100("--config=tutor:task=add", "--config.model.layers=1")
     assert 0 < found["decoding"]["host_waits"] < 0.1
@@ -113,6 +115,7 @@ def test_libtpu_is_loaded_only_with_the_variables_that_keep_it_offline(tmp_path)
     "flags",
     ["--config=equivalence_add --group=32", "--config=tutor", "--config=tutor --topology=v5e:4x4"],
 )
+@optimized
 def test_the_tpu_compiler_takes_every_program(flags):
     command = ["unshare", "-n", sys.executable, "-m", "arith_jax", "compile", "--json"]
     environment = os.environ | {"PYTHONPATH": os.environ["ARITH_JAX_LIBTPU"]}

@@ -14,10 +14,20 @@ from arith_jax.config.schema import make_config
 from arith_jax.extend import END, Environment, PositionScheme, Task, check_conformance
 from arith_jax.formats.plain import Plain
 from arith_jax.training.state import Optimizer
-from tests.helpers import COPY, ROOT, TINY, config_flags, experiment_with, slow, train_words
+from tests.helpers import (
+    COPY,
+    ROOT,
+    TINY,
+    config_flags,
+    experiment_with,
+    optimized,
+    slow,
+    train_words,
+)
 
 
 @slow
+@optimized
 def test_the_docs_example(cli, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "extending.md").read_text("utf-8")
     (pieces, test, *_), (commands, *_) = (

@@ -1,5 +1,6 @@
 import contextlib
 import csv
+import functools
 import gzip
 import json
 import random
@@ -18,10 +19,14 @@ SHARED = ROOT.parent / "shared" / "data" / "problems"
 PAIRS = [(1_500, 20), (7, 0), (12, 345)]
 
 
+@functools.cache
+def task_named(name):
+    return experiment_with({"task": name, "format.name": "plain"}).task
+
+
 def read(path, task="add", **reading):
-    experiment = experiment_with({"task": task, "format.name": "plain"})
-    file = ProblemFile(path, experiment.task, Reading(**reading))
-    return [experiment.task.write_problem(entry.problem) for entry in file], file.report
+    file = ProblemFile(path, task_named(task), Reading(**reading))
+    return [task_named(task).write_problem(entry.problem) for entry in file], file.report
 
 
 FORMS = {

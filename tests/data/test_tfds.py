@@ -6,7 +6,7 @@ import pytest
 import arith_jax
 from arith_jax.config.schema import make_config
 from arith_jax.tasks import TASKS
-from tests.helpers import COPY, SMALL, experiment_with, slow
+from tests.helpers import COPY, SMALL, experiment_with, optimized, slow
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="array_record needs Linux")
 
@@ -33,6 +33,7 @@ def test_a_builder_holds_the_samplers_problems_in_order(tmp_path, task):
 
 
 @slow
+@optimized
 def test_training_from_tfds_gives_the_same_bits(trained, tmp_path, monkeypatch):
     settings = SMALL | {"data.tfds_dir": str(tmp_path / "tfds")}
     arith_jax.tfds_builder(make_config(settings), tmp_path / "tfds")

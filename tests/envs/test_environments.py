@@ -15,7 +15,7 @@ from arith_jax.inference.trace import replay
 from arith_jax.types import NO_TOKEN
 from benchmarks.python_tutor import PythonTutor, RuleBroken
 from tests.cli.test_cli import refusal
-from tests.helpers import COPY, TINY, experiment_with, random_params, slow
+from tests.helpers import COPY, TINY, experiment_with, optimizing, random_params, slow
 from tests.python_envs import PythonOpenTutor, PythonPrograms, PythonReferences, PythonRowTutor
 
 PAIRINGS = [
@@ -168,6 +168,7 @@ def test_random_weights_fail_by_name_and_as_python_says(name):
 
 
 @pytest.fixture(scope="module")
+@optimizing()
 def tutored(tmp_path_factory):
     path = tmp_path_factory.mktemp("tutored")
     arith_jax.train_run("tutor:task=add", path, {"test.lengths": "", "eval_every": 600})
@@ -181,6 +182,7 @@ def test_the_tutor_adds_long_and_unequal_numbers_from_15_examples(tutored):
 
 
 @slow
+@pytest.mark.draws
 def test_the_score_belongs_to_the_model_and_stands_beside_a_bigram(cli, tutored, tmp_path):
     untrained = arith_jax.load_run(tutored, step=0).score_lengths([6], examples=20)["cells"][0]
     assert (untrained["correct"], untrained["bigram_correct"]) == (0, 20)

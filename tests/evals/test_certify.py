@@ -21,11 +21,18 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import tuning
-from arith_jax.storage import checkpoints, files, paths
-from arith_jax.storage.rundir import RunDirectory
+from arith_jax.storage import files
 from tests import numpy_checker
 from tests.evals.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
-from tests.helpers import ROOT, experiment_with, random_params, slow
+from tests.helpers import (
+    ROOT,
+    experiment_with,
+    optimized,
+    optimizing,
+    random_params,
+    slow,
+    stored_run,
+)
 
 ADDER = {"options.base": 3, "model.width": 32, "steps": 3_000, "eval_every": 3_000}
 ADDER |= {"data.digits": 6, "data.ood_digits": 0, "data.carry_share": 0.0, "data.alpha": 0.5}
@@ -39,11 +46,13 @@ def trained_run(path, preset, overrides):
 
 
 @pytest.fixture(scope="module")
+@optimizing()
 def tutor(tmp_path_factory):
     return trained_run(tmp_path_factory.mktemp("tutor") / "run", "tutor:view=short", {})
 
 
 @pytest.fixture(scope="module")
+@optimizing()
 def adder(tmp_path_factory):
     return trained_run(tmp_path_factory.mktemp("adder") / "run", "column_add", ADDER)
 
@@ -81,6 +90,7 @@ def test_its_untrained_checkpoint_is_refuted_by_a_shortest_problem(tutor, cli):
 
 
 @slow
+@optimized
 def test_numpy_agrees_on_every_checkpoint_of_a_binary_adder(tmp_path):
     recipe = {"options.base": 2, "steps": 900, "checkpoint_every": 100, "data.digits": 7}
     # Fresh problems may repeat, so the few of one digit, which have views of their own, are common.
@@ -146,16 +156,14 @@ def test_a_doubt_that_only_the_sample_finds_forbids_a_proof(tutor, monkeypatch):
 
 @pytest.mark.parametrize(("place", "verdict"), [("after", "undecided"), ("before", "proved")])
 def test_a_stored_proof_of_the_first_checker_stands_only_if_it_was_sound(tmp_path, place, verdict):
-    config = resolve_config("column_add", {"model.norm_position": place})
-    run = RunDirectory(paths.path_of(tmp_path), config, {"kind": "trained"})
-    with run.writing():
-        checkpoints.save(run.checkpoints, 0, params=random_params(Experiment.from_config(config)))
+    stored_run(tmp_path, resolve_config("column_add", {"model.norm_position": place}))
     stored = {"verdict": "proved", "least_margin_seen": 3.0, "allowance": 0.01, "views": 7}
     files.write_json(path := tmp_path / "certify" / "step0_0.json", stored)
     arith_jax.load_run(tmp_path)
     assert files.read_json(path).items() >= (stored | {"verdict": verdict}).items()
 
 
+@optimized
 def test_bounds_settle_many_views_and_stay_below_the_true_margin(adder, request):
     exact = arith_jax.load_run(adder).certify()
     request.getfixturevalue("by_bounds")
@@ -218,6 +226,7 @@ def sampled_views(adder):
         pytest.param([3, 3, 2, 0, 0], 2, id="stop"),
     ],
 )
+@optimized
 def test_a_fault_in_one_view_is_refuted_though_samples_miss_it(
     adder, mlp_inputs, sampled_views, by_bounds, filled, columns
 ):
@@ -273,6 +282,7 @@ def test_a_right_token_that_leads_by_less_than_the_allowance_proves_nothing(tuto
     assert 0 < result["least_margin"] < result["allowance"]
 
 
+@optimized
 def test_scores_that_could_overcome_the_column_mask_prove_nothing(adder):
     """One feature of the keys is made huge, and the same feature of the queries 0."""
     run = arith_jax.load_run(adder)
@@ -285,6 +295,7 @@ def test_scores_that_could_overcome_the_column_mask_prove_nothing(adder):
     assert "column mask" in result["reason"]
 
 
+@optimized
 def test_a_proof_that_runs_out_of_time_goes_on_from_there(adder, monkeypatch, cli):
     monkeypatch.setattr(tuning, "VIEWS_IN_A_JOB", 512)
     early = cli("certify", f"--workdir={adder}", "--seconds=1e-6", "--json")
@@ -305,6 +316,7 @@ def test_a_proof_that_runs_out_of_time_goes_on_from_there(adder, monkeypatch, cl
 
 
 @slow
+@optimized
 def test_the_long_tutor_has_too_many_views(tmp_path):
     result = arith_jax.load_run(trained_run(tmp_path, "tutor", {})).certify()
     assert result["verdict"] in ("undecided", "refuted")

@@ -28,10 +28,8 @@ from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
 from arith_jax.nn.layers import ACTIVATIONS
 from arith_jax.runtime import tuning
-from arith_jax.storage import checkpoints, paths
-from arith_jax.storage.rundir import RunDirectory
 from tests import numpy_checker
-from tests.helpers import ROOT, experiment_with, random_params, require, slow
+from tests.helpers import ROOT, experiment_with, optimized, random_params, require, slow, stored_run
 
 PUBLISHED = ROOT.parent / "shared" / "data" / "adders"
 SIGNS = "--config=ten_digits:text=signs", "--heads=1"
@@ -57,10 +55,7 @@ def stored_adder(path, name):
     config = resolve_config("ten_digits", ADDERS[name])
     with np.load(ROOT / "tests" / "fixtures" / "adders.npz") as stored:
         own = {k.partition("/")[2]: x for k, x in stored.items() if k.startswith(f"{name}/")}
-    run = RunDirectory(paths.path_of(path), config, {"kind": "folder"})
-    with run.writing():
-        checkpoints.save(run.checkpoints, 0, params=traverse_util.unflatten_dict(own, sep="/"))
-    return arith_jax.load_run(path)
+    return stored_run(path, config, traverse_util.unflatten_dict(own, sep="/"))
 
 
 @pytest.fixture
@@ -76,7 +71,7 @@ def all_texts(base, width):
     return np.array([list(map(int, x[1])) for x in numpy_checker.padded_sums(pairs, base, width)])
 
 
-def models_near_the_line(margins_with, params, seed):
+def models_near_the_line(margins_with, texts, params, seed):
     """Moves the weights one random way: until the margin is small, just below 0, and further."""
     rng = np.random.RandomState(seed)
     way = jax.tree.map(lambda x: rng.normal(size=x.shape) * abs(x).mean(), params)
@@ -87,7 +82,8 @@ def models_near_the_line(margins_with, params, seed):
     near, far = 0.0, 0.32
     for _ in range(9):
         middle = (near + far) / 2
-        near, far = (middle, far) if margins_with(moved(middle)).min() > 0 else (near, middle)
+        margins = (margins_with(moved(middle), part) for part in np.array_split(texts, 20))
+        near, far = (middle, far) if all(x.min() > 0 for x in margins) else (near, middle)
     return moved(0.85 * near), moved(far), moved(1.2 * far)
 
 
@@ -99,18 +95,21 @@ def models_near_the_line(margins_with, params, seed):
         pytest.param("10_2", range(700, 705), marks=slow),
     ],
 )
+@optimized
 def test_the_verdict_is_the_lattices_on_both_sides_of_the_line(tmp_path, by_bounds, name, seeds):
     """Each seed gives three models, so there are 51 in all."""
     run, (base, width) = stored_adder(tmp_path, name), map(int, name.split("_"))
-    whole, counts = range(base**width), []
+    whole, texts, counts = range(base**width), all_texts(base, width), []
+    trained = jax.tree.map(np.array, run.params)
 
-    def margins_with(params):
-        margins = numpy_checker.margins_of(run.config.model, params, all_texts(base, width))
-        return margins[:, -width - 1 :].min(axis=1).reshape(len(whole), -1)
+    def margins_with(params, texts):
+        margins = numpy_checker.margins_of(run.config.model, params, texts)
+        return margins[:, -width - 1 :].min(axis=1)
 
     for seed in seeds:
-        for params in models_near_the_line(margins_with, jax.tree.map(np.array, run.params), seed):
-            model, margins = run.edited(params=params), margins_with(params)
+        for params in models_near_the_line(margins_with, texts, trained, seed):
+            model = run.edited(params=params)
+            margins = margins_with(params, texts).reshape(len(whole), -1)
             result, lattice = model.certify(), model.score_lattice(whole, whole)
             counts.append(wrong := len(whole) ** 2 - lattice.correct)
             assert wrong == (margins < 0).sum()
@@ -127,6 +126,7 @@ def test_the_verdict_is_the_lattices_on_both_sides_of_the_line(tmp_path, by_boun
 
 
 @slow
+@optimized
 def test_a_million_pairs_agree_with_the_lattice(tmp_path, by_bounds):
     run, verdicts = stored_adder(tmp_path, "10_3"), []
     rng, whole = np.random.RandomState(0), range(1_000)
@@ -243,6 +243,7 @@ def test_the_tables_give_the_models_margins_in_every_scheme_and_text(keys):
     assert sum(x.counts().sum() for x in first_sets(text)) == text.pairs * text.places
 
 
+@optimized
 def test_a_proof_goes_on_from_where_it_stopped(tmp_path, cli, by_bounds):
     run, results = stored_adder(tmp_path, "4_3"), []
     while not results or results[-1]["verdict"] == "undecided":
@@ -287,6 +288,7 @@ def check_ten_digits(run, result, text="zeros"):
 
 
 @slow
+@optimized
 def test_our_adder_is_proved_on_all_pairs_of_ten_digits(tmp_path):
     run = stored_adder(tmp_path, "10_10")
     assert sum(x.size for x in jax.tree.leaves(run.params)) <= 1_000
@@ -305,6 +307,7 @@ def test_our_adder_is_proved_on_all_pairs_of_ten_digits(tmp_path):
         ("dimopep_140", 1.5),
     ],
 )
+@optimized
 def test_the_published_adders_are_decided(torch, cli, tmp_path, monkeypatch, name, margin):
     """The margins are the least that a separate search found at the attention's extremes."""
     require(PUBLISHED.is_dir(), "needs ../shared/data/adders")

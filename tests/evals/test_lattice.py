@@ -31,13 +31,23 @@ from arith_jax.positions.registry import POSITIONS
 from arith_jax.tasks.add import Add, Modular
 from arith_jax.tasks.multiply import Multiply
 from arith_jax.tasks.subtract import Subtract
-from tests.helpers import ROOT, SMALL, TINY, experiment_with, random_params, slow
+from tests.helpers import (
+    ROOT,
+    SMALL,
+    TINY,
+    experiment_with,
+    lively_params,
+    optimized,
+    slow,
+    stored_run,
+)
 
 COUNTS = ("pairs", "correct", "rule_matches", "neither", "not_numbers")
 
 
 @pytest.fixture(scope="module")
 def run(trained, tmp_path_factory):
+    """It keeps what the first test compiles, so every test that takes it is `optimized`."""
     return arith_jax.load_run(shutil.copytree(trained[0], tmp_path_factory.mktemp("x") / "run"))
 
 
@@ -77,6 +87,8 @@ def counts_of(result):
     ],
     ids=str,
 )
+@optimized
+@pytest.mark.draws
 def test_any_window_equals_the_plain_loop_and_python(run, tmp_path, a, b):
     result = run.score_lattice(a, b, save=tmp_path / "answers.npy")
     pairs = list(itertools.product(a, b))
@@ -99,8 +111,7 @@ def test_any_window_equals_the_plain_loop_and_python(run, tmp_path, a, b):
 
 @slow
 def test_an_output_that_is_no_number_counts_as_wrong(tmp_path):
-    arith_jax.train_run("equivalence_add", tmp_path, SMALL | {"steps": 0, "format.signs": True})
-    run = arith_jax.load_run(tmp_path)
+    run = stored_run(tmp_path, SMALL | {"format.signs": True})
     result = run.score_lattice(range(30), range(30), save=tmp_path / "answers.npy")
     pairs = list(itertools.product(range(30), repeat=2))
     answers = plain_answers(run, pairs)
@@ -174,6 +185,7 @@ def test_the_device_counts_tiles_as_the_host_counts_pairs(task, start):
         )
 
 
+@optimized
 def test_a_sorted_sample_gets_the_answers_of_the_plain_loop(run):
     a, b = Window(range(90, 400), range(1000)).sample(np.random.RandomState(0), 3_000)
     a[:100] = 7  # More than one place in the batch can take.
@@ -181,6 +193,7 @@ def test_a_sorted_sample_gets_the_answers_of_the_plain_loop(run):
     assert fast.tolist() == plain_answers(run, zip(a, b, strict=True))
 
 
+@optimized
 def test_tiles_are_reused_unless_damaged(run):
     window = range(208), range(150)
     first = run.score_lattice(*window)
@@ -210,6 +223,7 @@ def test_tiles_are_never_reused_for_other_weights(workdir):
 
 @slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+@optimized
 def test_finished_tiles_survive_an_interruption(run, workdir, cli, stop):
     arguments = ["lattice", f"--workdir={workdir}", "--a=0:1000", "--b=0:1000", "--json"]
     # A shell starts background jobs with Ctrl-C ignored, and the child would inherit that.
@@ -229,6 +243,7 @@ def test_finished_tiles_survive_an_interruption(run, workdir, cli, stop):
     assert (resumed["regions"], resumed["exceptions"]) == (whole.regions, whole.exceptions)
 
 
+@optimized
 def test_a_sample_estimates_the_whole_window(run):
     window = range(40, 300), range(200)
     whole, sample = run.score_lattice(*window), run.score_lattice(*window, sample=20_000)
@@ -247,12 +262,7 @@ def test_a_sample_estimates_the_whole_window(run):
 
 def random_loaded(settings):
     experiment = experiment_with(TINY | {"model.layers": 1, "format.operand_digits": 3} | settings)
-    # Random biases would give nearly every pair the same answer.
-    params = jax.tree.map_with_path(
-        lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
-        random_params(experiment, scale=0.5),
-    )
-    return Model(experiment, Predictor.of(experiment, params))
+    return Model(experiment, Predictor.of(experiment, lively_params(experiment)))
 
 
 def assert_answers(decoder, tile, plain):

@@ -20,10 +20,11 @@ from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lengths import length_figure
 from arith_jax.plots.panels import chosen_panels
 from arith_jax.tasks import TASKS
-from tests.helpers import COPY, TINY, experiment_with, random_params, slow
+from tests.helpers import COPY, TINY, experiment_with, optimized, optimizing, random_params, slow
 
 
 @pytest.fixture(scope="module", params=["decoder", "encoder_decoder"])
+@optimizing()
 def copier(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("copier")
     arith_jax.train_run(make_config(COPY), path, {"model.architecture": request.param})
@@ -116,6 +117,7 @@ def test_kinds_of_mistake(output, kind):
 
 
 @slow
+@optimized
 def test_column_adds_far_beyond_its_training_length(tmp_path):
     settings = {"steps": 2_000, "data.train_size": 20_000, "test.lengths": "", "eval_every": 5_000}
     arith_jax.train_run("column_add", tmp_path, settings)

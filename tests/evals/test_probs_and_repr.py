@@ -35,6 +35,7 @@ def distance(torch, half_trained, first, second):
     return abs(p - q).sum(axis=1).max() / 2
 
 
+@pytest.mark.draws
 def test_the_papers_problems_side_by_side(cli, torch, half_trained):
     run, peer = half_trained
     result = cli("eval", "probs", f"--workdir={run.workdir}", "--json")
@@ -83,6 +84,7 @@ def test_separation_is_1_for_clusters_and_chance_for_noise():
     assert separation(noise, classes) == pytest.approx(0.1, abs=0.03)
 
 
+@pytest.mark.draws
 def test_a_runs_checkpoints_are_shown_problems_that_training_lacks(cli, workdir):
     result = cli("eval", "repr", f"--workdir={workdir}", "--examples=200", "--json")
     assert [panel["step"] for panel in result["panels"]] == [0, 150, 300, 400]
@@ -94,6 +96,7 @@ def test_a_runs_checkpoints_are_shown_problems_that_training_lacks(cli, workdir)
 
 
 @slow
+@pytest.mark.draws
 def test_probabilities_of_a_task_without_a_rule(cli, tmp_path):
     settings = COPY | {"steps": 0, "model.architecture": "encoder_decoder"}
     cli("train", "--config=equivalence_add", f"--workdir={tmp_path}", *config_flags(settings))

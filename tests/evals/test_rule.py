@@ -10,7 +10,7 @@ from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.rule import counter_examples
 from arith_jax.evals.rule import find as rule
 from arith_jax.storage.rundir import RunDirectory
-from tests.helpers import experiment_with, slow
+from tests.helpers import experiment_with, optimized, slow
 
 
 @pytest.fixture
@@ -85,6 +85,7 @@ def test_an_untrained_model_has_no_rule(cli, workdir):
 
 
 @slow
+@optimized
 def test_the_authors_model_ignores_the_thousands_whatever_its_run_claims(authors, cli, tmp_path):
     cli("import", authors / "model_s2.pt", "--digits=2", f"--workdir={tmp_path}")
     found = cli("eval", "rule", f"--workdir={tmp_path}", "--examples=2000", "--json")
@@ -103,5 +104,6 @@ def test_the_authors_model_ignores_the_thousands_whatever_its_run_claims(authors
 
 
 @slow
+@optimized
 def test_the_half_trained_model_has_no_rule(authors, tmp_path):
     assert not arith_jax.import_model(authors / "model_14.pt", tmp_path).find_rule()["explained"]

@@ -12,7 +12,7 @@ from arith_jax.evals.lattice import score
 from arith_jax.experiment import Experiment
 from arith_jax.tasks.multiply import Multiply
 from arith_jax.training.early_stop import EarlyStop
-from tests.helpers import COPY, SMALL, TINY, config_flags, experiment_with, slow
+from tests.helpers import COPY, SMALL, TINY, config_flags, experiment_with, slow, stored_run
 
 FEW = {"data.train_size": 600, "data.test_size": 300}
 
@@ -32,9 +32,8 @@ def test_products_equal_pythons_at_any_length(cli):
 
 @slow
 def test_the_lattice_holds_products_of_the_widest_variant(tmp_path, monkeypatch):
-    settings = TINY | FEW | {"task": "multiply", "steps": 0, "lattice_sample": 0}
-    arith_jax.train_run("equivalence_add:variant=v4", tmp_path / "run", settings)
-    run, side = arith_jax.load_run(tmp_path / "run"), range(10**7 - 4, 10**7)
+    config = resolve_config("equivalence_add:variant=v4", TINY | FEW | {"task": "multiply"})
+    run, side = stored_run(tmp_path / "run", config), range(10**7 - 4, 10**7)
     result = run.score_lattice(side, side)
     asked = run.ask(*(f"{x['a']}*{x['b']}" for x in result.exceptions))
     assert [str(x["model"]) for x in result.exceptions] == asked

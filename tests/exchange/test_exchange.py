@@ -9,11 +9,10 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import arith_jax
-from tests.helpers import COPY, ROOT, SMALL, TINY, config_flags, require, slow
+from tests.helpers import COPY, ROOT, SMALL, TINY, config_flags, require, slow, stored_run
 
 GPT2S = ROOT.parent / "shared" / "data" / "gpt2_small"
-RANDOM = TINY | {"steps": 0, "model.init_std": 0.4, "model.embedding_std": 0.4}
-DOLLARS = SMALL | RANDOM | {"format.name": "template", "format.template": "$a+b=rev(c)$"}
+DOLLARS = SMALL | TINY | {"format.name": "template", "format.template": "$a+b=rev(c)$"}
 
 
 def generated(folder, prompt, **options):
@@ -46,7 +45,7 @@ def test_an_adder_goes_out_answers_in_transformers_and_comes_back(torch, cli, tr
 GPT2_KINDS = {
     "tied": DOLLARS | {"model.tied_head": True, "model.biases": False, "model.mlp_width": 24},
     "words": COPY
-    | RANDOM
+    | TINY
     | {"task": "reverse", "format.markers": "ordered", "model.activation": "relu"},
 }
 
@@ -54,9 +53,8 @@ GPT2_KINDS = {
 @slow
 @pytest.mark.parametrize("keys", GPT2_KINDS.values(), ids=GPT2_KINDS)
 def test_other_gpt2s_give_the_same_tokens_in_transformers(torch, tmp_path, keys):
-    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    run = stored_run(tmp_path / "run", keys)
     arith_jax.export_run(tmp_path / "run", tmp_path / "out")
-    run = arith_jax.load_run(tmp_path / "run")
     experiment = run._loaded.experiment
     problem = experiment.data.splits.test[0]
     prompt = experiment.format.outline(problem).prompt
@@ -85,15 +83,12 @@ def test_a_fine_tuned_gpt2_keeps_its_added_tokens(torch, cli, tiny_gpt2, tmp_pat
 
 @slow
 def test_a_model_that_is_no_gpt2_keeps_our_names(cli, refused, tmp_path):
-    keys = SMALL | RANDOM | {"model.position": "rope", "model.norm": "rms"}
-    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    keys = SMALL | TINY | {"model.position": "rope", "model.norm": "rms"}
+    run = stored_run(tmp_path / "run", keys)
     words = "export", f"--workdir={tmp_path / 'run'}", f"--out={tmp_path / 'out'}"
     assert "its positions are rope, its norm is rms" in cli(*words)
     assert "empty" in refused(*words)
-    run, weights = (
-        arith_jax.load_run(tmp_path / "run"),
-        load_file(tmp_path / "out/model.safetensors"),
-    )
+    weights = load_file(tmp_path / "out/model.safetensors")
     np.testing.assert_array_equal(
         weights["block_1/mlp_up/kernel"], run.params["block_1"]["mlp_up"]["kernel"]
     )
@@ -213,8 +208,8 @@ def test_a_tied_gpt2_imports_as_a_folder_and_as_a_file(awkward, cli, tmp_path):
 def test_an_export_generates_a_padded_batch_past_twenty_tokens(torch, tmp_path):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    keys = COPY | RANDOM | {"format.max_length": 30}
-    arith_jax.train_run("equivalence_add", tmp_path / "run", keys)
+    keys = COPY | TINY | {"format.max_length": 30}
+    stored_run(tmp_path / "run", keys)
     arith_jax.export_run(tmp_path / "run", out := tmp_path / "out")
     tokenizer, model = AutoTokenizer.from_pretrained(out), AutoModelForCausalLM.from_pretrained(out)
     prompts = [f"copy: {' '.join(digits)} result:" for digits in ("123456789" * 3, "45")]

@@ -14,7 +14,7 @@ import pytest
 import arith_jax
 from arith_jax import InputError
 from arith_jax.config.schema import make_config
-from tests.helpers import COPY, ROOT, TINY, example, slow
+from tests.helpers import COPY, ROOT, TINY, example, optimized, slow, stored_run
 
 SHORT = {"steps": 0, "data.train_size": 100, "data.test_size": 20, "eval_examples": 20}
 
@@ -43,9 +43,7 @@ def test_logits_and_gradients_equal_pytorchs(authors, torch, tmp_path):
 
 @pytest.mark.parametrize("architecture", [pytest.param("decoder", marks=slow), "encoder_decoder"])
 def test_vmap_jvp_and_padding_agree_with_the_whole_batch(tmp_path, architecture):
-    model = {"model.architecture": architecture, "model.init_std": 0.3}
-    arith_jax.train_run(make_config(COPY, SHORT, model), tmp_path)
-    run = arith_jax.load_run(tmp_path)
+    run = stored_run(tmp_path, COPY | {"model.architecture": architecture})
     params, batch = run.params, run.encode("1 2 3 4", "5")
     assert batch.loss_mask.sum(axis=1).tolist() == [5, 2]
     whole = run.apply(params, batch)
@@ -78,6 +76,7 @@ for function in (run.apply, jax.vmap(run.apply, (None, 0))):
 
 
 @slow
+@optimized
 def test_a_large_batch_is_right_under_xlas_default_options(tmp_path):
     arith_jax.train_run(make_config(SHORT, {"model.layers": 1, "model.init_std": 0.3}), tmp_path)
     command, plain = [sys.executable, "-c", LARGE, tmp_path], os.environ | {"XLA_FLAGS": ""}

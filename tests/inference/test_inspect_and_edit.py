@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import arith_jax
-from tests.helpers import COPY, TINY, slow, snapshot
+from tests.helpers import COPY, TINY, slow, snapshot, stored_run
 from tests.tiny_models import on_model
 
 HEAD = "block_1/attention/heads"
@@ -115,14 +115,10 @@ MODELS = {
 @slow
 @pytest.mark.parametrize("keys", MODELS.values(), ids=MODELS)
 def test_edited_logits_give_the_edited_output_whatever_the_padding(tmp_path, keys):
-    arith_jax.train_run(
-        "equivalence_add", tmp_path, COPY | TINY | keys | {"steps": 0, "model.init_std": 0.5}
-    )
-
     def skip_one(x, key_positions):
         return x * (key_positions != 1)[:, None, None] + 0.05
 
-    plain = arith_jax.load_run(tmp_path)
+    plain = stored_run(tmp_path, COPY | TINY | keys)
     run = plain.edited({"block_0/attention/pattern": skip_one}).edited({HEAD: lambda x: -x})
     problems = "1 2", "3 4 5 6 7"
     together, alone = run.inspect(*problems), run.inspect(problems[0])

@@ -16,7 +16,16 @@ from arith_jax.extend import Mixer, check_conformance
 from arith_jax.inference.inspection import logits_and_activations
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.training.train import train_group
-from tests.helpers import COPY, TINY, config_flags, example, experiment_with, random_params, slow
+from tests.helpers import (
+    COPY,
+    TINY,
+    config_flags,
+    example,
+    experiment_with,
+    optimized,
+    random_params,
+    slow,
+)
 
 PADDING = 2
 
@@ -197,6 +206,7 @@ def test_check_tells_a_mixer_that_remembers_from_one_that_does_not():
 
 
 @slow
+@optimized
 def test_the_manuals_gru_learns_and_its_code_is_part_of_the_run(tmp_path, monkeypatch, cli):
     (tmp_path / "my_mixer.py").write_text(example("extending.md", "GRUCell"))
     monkeypatch.syspath_prepend(tmp_path)
@@ -245,6 +255,7 @@ def test_a_hybrid_trains_in_a_group_as_alone_and_is_inspected_edited_and_exporte
 
 
 @slow
+@optimized
 def test_an_lstm_follows_the_tutor_far_beyond_its_training(tmp_path, as_gpu):
     model = {"mixer": "lstm", "position": "none", "window": 0, "layers": 1, "width": 32, "heads": 1}
     arith_jax.train_run("tutor:task=copy", tmp_path, {"model": model, "steps": 600})

@@ -18,7 +18,7 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.models.attention import attend
 from arith_jax.nn.products import arranged_gradients
 from arith_jax.positions.registry import POSITIONS
-from tests.helpers import COPY, TINY, experiment_with, random_params, slow
+from tests.helpers import COPY, TINY, experiment_with, optimized, random_params, slow
 
 SCHEMES = "hard_alibi", "cope", "forgetting", "stick_breaking", "path"
 HEADS, WIDTH, CAP, PADDING = 4, 4, 3, 2
@@ -167,6 +167,7 @@ def test_a_users_features_and_weights_work_with_a_ring_and_in_cross_attention(ar
 
 
 @slow
+@optimized
 def test_a_model_learns_under_a_replaced_softmax_in_bfloat16(tmp_path):
     model = {"model.position": "stick_breaking", "model.layers": 2, "model.dtype": "bfloat16"}
     # From small weights each key takes half of what is left, so far keys are learned slowly.

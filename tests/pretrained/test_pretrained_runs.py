@@ -55,6 +55,7 @@ def test_it_resumes_without_its_source_to_the_same_loss(tutored, tmp_path):
 
 
 @slow
+@pytest.mark.draws
 def test_it_is_scored_and_reported_like_any_run(tutored, trained, cli, tmp_path):
     where = f"--workdir={shutil.copytree(tutored[0], tmp_path / 'run')}"
     (cell,) = cli("eval", "lengths", where, "--lengths=3", "--examples=4", "--json")["cells"]

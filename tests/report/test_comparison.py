@@ -197,6 +197,7 @@ def test_a_setting_keeps_its_look_in_every_figure():
     assert len(looks) == len({x for _, x in looks}) == 3
 
 
+@pytest.mark.draws
 def test_a_pdf_has_a_columns_width_and_no_title(tmp_path, monkeypatch):
     figure, drawn = length_figure(*chosen_panels(SCHEMES)), []
     title = figure.texts[0]

@@ -26,6 +26,7 @@ from tests.helpers import (
     TINY,
     experiment_with,
     finish,
+    optimized,
     random_params,
     slow,
     start,
@@ -100,6 +101,7 @@ def test_the_check_would_notice_64_bits():
 
 @slow
 @pytest.mark.parametrize("platform", ["tpu", "gpu"])
+@optimized
 def test_an_accelerators_tiles_and_kernel_give_the_same_answers(workdir, monkeypatch, platform):
     window = range(90, 140), range(95, 125)
     expected = arith_jax.load_run(workdir).score_lattice(*window)
@@ -169,6 +171,7 @@ def test_a_command_says_its_platform_and_a_missing_one_fails_at_once(workdir, tm
     assert not (tmp_path / "new").exists()
 
 
+@optimized
 def test_tensorboard_reads_each_row_once_after_a_resume(cli, workdir):
     (workdir / "result.json").unlink()
     (workdir / "checkpoints" / "400").rename(workdir / "checkpoints" / "gone")
@@ -180,6 +183,7 @@ def test_tensorboard_reads_each_row_once_after_a_resume(cli, workdir):
 
 
 @slow
+@optimized
 def test_a_profile_is_captured_and_compilations_are_kept(tmp_path):
     words = *train_words(tmp_path / "run", SMALL | {"steps": 3}), f"--profile={tmp_path / 'trace'}"
     process = start(*words, XDG_CACHE_HOME=str(tmp_path), JAX_COMPILATION_CACHE_DIR="")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import arith_jax
-from tests.helpers import COPY, SMALL, finish, slow, start, train_words
+from tests.helpers import COPY, SMALL, finish, optimized, slow, start, train_words
 from tests.servers import free_port
 from tests.tiny_models import on_model
 
@@ -62,6 +62,7 @@ def test_fine_tuning_ends_as_on_one_host(cli, tiny_gpt2, tmp_path):
 
 
 @slow
+@optimized
 def test_the_lattice_has_the_same_counts(cli, trained, workdir, tmp_path):
     window, other = ("eval", "lattice", "--a=0:416", "--b=0:300"), tmp_path / "one"
     shutil.copytree(trained[0], other)

@@ -21,7 +21,7 @@ from arith_jax.storage import paths
 from arith_jax.storage.identity import changes
 from arith_jax.sweep.plan import plan_runs
 from arith_jax.sweep.runner import Sweep
-from tests.helpers import SMALL, config_flags, slow, snapshot, train_words
+from tests.helpers import SMALL, config_flags, optimized, slow, snapshot, train_words
 
 SCHEME = """
 from arith_jax.extend import PositionScheme
@@ -162,6 +162,7 @@ def test_a_run_is_held_to_the_content_of_its_files(cli, refused, tmp_path):
 
 
 @slow
+@optimized
 def test_a_lost_checkpoint_is_named_and_made_again(trained, workdir, cli, capsys, refused):
     shutil.rmtree(workdir / "checkpoints" / "400")
     assert "has lost step 400" in said(capsys, "ask", f"--workdir={workdir}", "1+2")
@@ -237,7 +238,7 @@ def test_a_read_only_run_is_scored(workdir, tmp_path, monkeypatch):
 
 
 TOO_MUCH = {
-    "Lower model.width": {"model.width": 16_384, "model.heads": 4, "model.layers": 200},
+    "Lower model.width": {"model.width": 16_384, "model.heads": 4, "model.layers": 32},
     "'rope_base'. Choose from": {"options.rope_base": 500},
     "Did you mean 'modulus'": {"options.modulos": 5},
     "Did you mean 'none'": {"model.position": "nope"},

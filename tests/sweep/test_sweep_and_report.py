@@ -153,6 +153,7 @@ class Page(html.parser.HTMLParser):
 
 
 @slow
+@pytest.mark.draws
 def test_a_report_is_self_contained_and_users_text_stays_text(cli, swept, workdir, tmp_path):
     hostile = workdir.rename(tmp_path / '=<script>alert("$x^$")<script>')
     record = json.loads((hostile / "run.json").read_text())

@@ -14,7 +14,15 @@ from arith_jax.data.problem_files import ProblemFile, Reading
 from arith_jax.evals.lattice.numbers import answer_pairs, problems_of
 from arith_jax.extend import NumericTask
 from arith_jax.tasks import TASKS
-from tests.helpers import CHECKPOINTS, SMALL, config_flags, experiment_with, require, slow
+from tests.helpers import (
+    CHECKPOINTS,
+    SMALL,
+    config_flags,
+    experiment_with,
+    optimized,
+    require,
+    slow,
+)
 
 
 class Gcd(NumericTask):
@@ -111,6 +119,7 @@ def test_signed_outputs_parse_alike_as_arrays_and_as_symbols():
         ),
     ],
 )
+@optimized
 def test_the_lattice_of_any_numeric_task_equals_ask_and_python(tmp_path, keys, truth):
     arith_jax.train_run("equivalence_add", tmp_path, SMALL | keys)
     run, side = arith_jax.load_run(tmp_path), range(55, 115)

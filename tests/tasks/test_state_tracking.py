@@ -17,7 +17,7 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.extend import Problem, Task, check_conformance
 from arith_jax.inference.inspection import forced_logits
 from arith_jax.inference.predict import Predictor
-from tests.helpers import TINY, config_flags, experiment_with, slow
+from tests.helpers import TINY, config_flags, experiment_with, optimized, slow
 
 SMALL = {"steps": 60, "eval_every": 60, "eval_examples": 20, "test.lengths": "", "model.layers": 1}
 SMALL |= {"data.digits": 9, "data.ood_digits": 11, "data.test_size": 20}
@@ -270,6 +270,7 @@ def test_tagging_passes_the_conformance_check(task, mixer):
 
 
 @slow
+@optimized
 def test_an_lstm_learns_parity_in_a_sweep_and_its_report_has_token_accuracy(tmp_path, cli):
     longer = {"steps": 600, "data.digits": 20, "data.ood_digits": 0, "model.layers": 2}
     keys = config_flags(SMALL | longer | {"test.lengths": "20:41:10"})

@@ -153,6 +153,7 @@ def test_a_round_that_keeps_nothing_stops_after_its_checkpoint(tmp_path):
     assert rows[-1]["uses_truth"] == f"perhaps the filter {__name__}:keep_nothing"
 
 
+@pytest.mark.draws
 def test_tests_avoid_the_labelled_problems_and_name_their_lengths(taught, cli, tmp_path):
     folder = Path(shutil.copytree(taught[0], tmp_path / "run"))
     assert taught[1]["lengths"]["self_trained"] == {"4": False, "5": True, "7": False}

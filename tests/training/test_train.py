@@ -13,7 +13,7 @@ import arith_jax
 from arith_jax.config.schema import flatten
 from arith_jax.data.splits import draw_splits
 from arith_jax.tasks.add import Add
-from tests.helpers import ROOT, SMALL, config_flags, slow, snapshot
+from tests.helpers import ROOT, SMALL, config_flags, optimized, slow, snapshot
 
 
 def train(workdir, **overrides):
@@ -54,6 +54,7 @@ def test_a_run_directory_describes_itself(trained):
     assert (result["step"], result["resumed_from"]) == (400, 0)
 
 
+@optimized
 def test_resuming_is_bit_identical(trained, workdir):
     (workdir / "result.json").unlink()
     shutil.rmtree(workdir / "checkpoints" / "400")
@@ -98,6 +99,7 @@ def test_the_number_of_devices_does_not_change_the_run(tmp_path):
 
 
 @slow
+@optimized
 def test_bfloat16_learns_too(trained, tmp_path):
     loss = train(tmp_path, **{"model.dtype": "bfloat16"})["loss"]
     assert loss != trained[1]["loss"]

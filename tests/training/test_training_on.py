@@ -113,6 +113,7 @@ def test_the_gradient_norm_is_the_size_of_a_plain_step(tmp_path):
     assert metrics(tmp_path)[1]["gradient_norm"] == pytest.approx(moved / 5e-3, rel=1e-3)
 
 
+@pytest.mark.draws
 def test_a_grid_of_both_lengths(cli, workdir):
     words = "eval", "lengths", f"--workdir={workdir}", "--lengths=1,3", "--b_lengths=2,3", "--json"
     result = cli(*words)
