@@ -38,8 +38,7 @@ class Batcher:
         count = len(jax.tree.leaves(rows)[0])
 
         def one_batch(start: int, device: jax.Device) -> Any:
-            chosen = np.minimum(np.arange(start, start + batch), count - 1)
-            columns = jax.tree.map(lambda x: x[chosen].T, rows)
+            columns = jax.tree.map(np.transpose, _filled_batch(rows, start, batch))
             result = jax.device_get(self.run(name, program, device, weights.on(device), *columns))
             return jax.tree.map(lambda x: x.T[: count - start], result)
 
@@ -75,3 +74,15 @@ class Batcher:
         with profiling.traced("decoding") as tracing:
             result = self._programs[key](*arguments)  # It copies the host's arrays itself.
             return jax.block_until_ready(result) if tracing else result
+
+
+def in_batches(work: Callable[..., Any], batch: int, *rows: np.ndarray) -> Any:
+    """Calls `work` in turn on batches of one size, and joins its results along the first axis."""
+    count = len(rows[0])
+    results = [work(*_filled_batch(rows, start, batch)) for start in range(0, count, batch)]
+    return jax.tree.map(lambda *x: np.concatenate(x)[:count], *results)
+
+
+def _filled_batch(rows: Any, start: int, batch: int) -> Any:
+    """Returns a batch of each array's rows. The last row is repeated to fill the last batch."""
+    return jax.tree.map(lambda x: x[np.arange(start, start + batch).clip(max=len(x) - 1)], rows)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from arith_jax.inference.answerer import Model
+from arith_jax.inference.batching import in_batches
 from arith_jax.positions.base import Site
 from arith_jax.runtime import devices, tuning
 from arith_jax.types import Params
@@ -68,14 +69,13 @@ class Probe:
         self, program: Callable[..., Any], batch: int, device: jax.Device, *rows: np.ndarray
     ) -> np.ndarray:
         """Runs a program on the weights and the examples, which it gets on the last axis."""
-        count, results = len(rows[0]), []
         run, weights = self._predictor.batcher.run, self._predictor.weights.on(device)
-        for start in range(0, count, batch):
-            chosen = np.minimum(np.arange(start, start + batch), count - 1)
-            with jax.default_matmul_precision("highest"):
-                result = run(program, program, device, weights, *(x[chosen].T for x in rows))
-            results.append(np.asarray(result).T)
-        return np.concatenate(results)[:count]
+
+        def one_batch(*rows: np.ndarray) -> np.ndarray:
+            return np.asarray(run(program, program, device, weights, *(x.T for x in rows))).T
+
+        with jax.default_matmul_precision("highest"):
+            return in_batches(one_batch, batch, *rows)
 
     def _margins(self, params: Params, views: jax.Array) -> jax.Array:
         logits_VxB = self._apply(self._experiment.model(), params, views[:-1])[:, 0]

@@ -13,6 +13,7 @@ from arith_jax.evals.certify.fixed_width.tables import KeyTables
 from arith_jax.evals.certify.fixed_width.tail import Tail
 from arith_jax.evals.certify.fixed_width.text import CONSTANT, FixedText
 from arith_jax.inference.answerer import Model
+from arith_jax.inference.batching import in_batches
 from arith_jax.runtime import backend, tuning
 from arith_jax.types import Params
 
@@ -68,12 +69,7 @@ class Checker:
         def program(weights: tuple[Params, KeyTables], *rows: jax.Array) -> Any:
             return jax.vmap(functools.partial(function, *weights))(*rows)
 
-        count, results = len(rows[0]), []
-        for start in range(0, count, batch):
-            chosen = np.minimum(np.arange(start, start + batch), count - 1)
-            with jax.enable_x64():
-                arguments = self._weights, *(x[chosen] for x in rows)
-                results.append(
-                    self._batcher.run(function.__qualname__, program, self._device, *arguments)
-                )
-        return jax.tree.map(lambda *x: np.concatenate(x)[:count], *results)
+        name = function.__qualname__
+        run = functools.partial(self._batcher.run, name, program, self._device, self._weights)
+        with jax.enable_x64():
+            return in_batches(run, batch, *rows)
