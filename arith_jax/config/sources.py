@@ -11,12 +11,15 @@ import sys
 import sysconfig
 import textwrap
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 _LIBRARIES = tuple(sysconfig.get_path(x) for x in ("stdlib", "purelib", "platlib"))
+_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+"""Libraries also come from `pip install --user`, the system's Python or a cluster's modules."""
 _Import = ast.Import | ast.ImportFrom
 _Definition = ast.ClassDef | ast.FunctionDef
 _DEEPEST = 8
@@ -176,6 +179,6 @@ def _load_if_own(name: str) -> None:
 
 def _is_own(module: str, file: str | None) -> bool:
     """Tells whether a module is the user's, and neither ours nor an installed library."""
-    return bool(
-        file and not file.startswith(_LIBRARIES) and module.partition(".")[0] != "arith_jax"
-    )
+    if not file or module.partition(".")[0] == "arith_jax":
+        return False
+    return not file.startswith(_LIBRARIES) and _PACKAGE_FOLDERS.isdisjoint(PurePath(file).parts)

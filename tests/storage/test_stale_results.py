@@ -97,6 +97,28 @@ def test_the_hash_follows_filled_tables_and_inner_imports_but_no_docstring(write
     assert digest() != digest(shift=10)
 
 
+@pytest.mark.parametrize("folder", ["site-packages", "dist-packages", "my-packages"])
+def test_a_library_outside_the_environment_is_no_part_of_the_hash(
+    write_scheme, tmp_path, monkeypatch, folder
+):
+    """Such as one from `pip install --user`. A folder of the user's own still counts."""
+
+    def digest(shift):
+        write_scheme(1)
+        (tmp_path / "own_scheme.py").write_text(
+            FILLED.format(slope=2, words="", steps=5, more="").replace("own_constants", "elsewhere")
+        )
+        (tmp_path / folder / "elsewhere.py").write_text(f"def shift(): return {shift}")
+        monkeypatch.syspath_prepend(tmp_path / folder)
+        for name in ("own_scheme", "elsewhere"):
+            sys.modules.pop(name, None)
+            importlib.import_module(name)
+        return own_code(make_config(OWN))
+
+    (tmp_path / folder).mkdir()
+    assert (digest(0) != digest(10)) == (folder == "my-packages")
+
+
 def test_a_hash_of_the_first_kind_is_no_false_alarm(write_scheme):
     stored = {"model.position": "9fd716aaaac455a1"}
     assert changes(stored, write_scheme(1)) == []
