@@ -16,6 +16,7 @@ from arith_jax.plots.style import save
 from arith_jax.positions.registry import POSITIONS
 from arith_jax.report.markup import Bold, as_latex, as_markdown
 from arith_jax.report.ranking import overview, ranked_tables
+from tests.helpers import require
 
 
 def summary(seed, shares, fit=1.0, **settings):
@@ -124,8 +125,8 @@ def test_one_table_has_a_column_for_each_task_and_the_best_that_fit_in_bold():
     assert r"\label{tab:mine}" in latex
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles_within_a_column(tmp_path):
+    require(shutil.which("pdflatex"), "needs pdflatex")
     name = "[a_b|\\input{x}<i>%#&~^$ é \N{GREEK SMALL LETTER ALPHA}"
     panels = chosen_panels(settings_of([*scheme(name, (1, 1, 1)), *SCHEMES[1].runs]))
     tables = [overview(panels, name, "tab:a"), *ranked_tables(panels)]
