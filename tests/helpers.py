@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from flax import traverse_util
 
 import arith_jax
 from arith_jax.config.schema import make_config
@@ -128,6 +129,13 @@ def stored_run(path, config, params=None):
     with run.writing():
         checkpoints.save(run.checkpoints, 0, params=params)
     return arith_jax.load_run(path)
+
+
+def adder_params(name):
+    """Trained weights from `fixtures/adders.npz`. Training would give other bits on another CPU."""
+    with np.load(ROOT / "tests" / "fixtures" / "adders.npz") as stored:
+        own = {k.partition("/")[2]: x for k, x in stored.items() if k.startswith(f"{name}/")}
+    return traverse_util.unflatten_dict(own, sep="/")
 
 
 def snapshot(directory):

@@ -26,6 +26,7 @@ from tests import numpy_checker
 from tests.evals.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
 from tests.helpers import (
     ROOT,
+    adder_params,
     experiment_with,
     optimized,
     optimizing,
@@ -52,9 +53,11 @@ def tutor(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-@optimizing()
 def adder(tmp_path_factory):
-    return trained_run(tmp_path_factory.mktemp("adder") / "run", "column_add", ADDER)
+    """Its weights are those that `train --config=column_add` gave under the keys of `ADDER`."""
+    path = tmp_path_factory.mktemp("adder") / "run"
+    stored_run(path, resolve_config("column_add", ADDER), adder_params("column"))
+    return path
 
 
 @pytest.fixture

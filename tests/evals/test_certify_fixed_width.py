@@ -1,7 +1,6 @@
 """`certify` at a fixed width, against the whole lattice and a checker in NumPy.
 
 `fixtures/adders.npz` has weights that `train --config=ten_digits` gave under the keys of `ADDERS`.
-They are stored, since training gives other bits on another processor.
 """
 
 import csv
@@ -12,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from flax import traverse_util
 
 import arith_jax
 from arith_jax.config.presets import resolve_config
@@ -29,7 +27,16 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.nn.layers import ACTIVATIONS
 from arith_jax.runtime import tuning
 from tests import numpy_checker
-from tests.helpers import ROOT, experiment_with, optimized, random_params, require, slow, stored_run
+from tests.helpers import (
+    ROOT,
+    adder_params,
+    experiment_with,
+    optimized,
+    random_params,
+    require,
+    slow,
+    stored_run,
+)
 
 PUBLISHED = ROOT.parent / "shared" / "data" / "adders"
 SIGNS = "--config=ten_digits:text=signs", "--heads=1"
@@ -52,10 +59,7 @@ ADDERS = {
 
 
 def stored_adder(path, name):
-    config = resolve_config("ten_digits", ADDERS[name])
-    with np.load(ROOT / "tests" / "fixtures" / "adders.npz") as stored:
-        own = {k.partition("/")[2]: x for k, x in stored.items() if k.startswith(f"{name}/")}
-    return stored_run(path, config, traverse_util.unflatten_dict(own, sep="/"))
+    return stored_run(path, resolve_config("ten_digits", ADDERS[name]), adder_params(name))
 
 
 @pytest.fixture
