@@ -6,7 +6,7 @@ import pytest
 
 import arith_jax
 from arith_jax import InputError
-from tests.helpers import SMALL, config_flags, example
+from tests.helpers import SMALL, config_flags, example, slow
 
 KEYS = SMALL | {"steps": 150, "eval_every": 150, "model.dropout": 0.0}
 LABELS = {"1+2": "4", "10+20": "30", "55+7": "0", "9+9": "181"}
@@ -33,6 +33,7 @@ def test_a_model_learns_the_labels_and_is_tested_on_the_truth(from_memory, tmp_p
     assert (scored["correct"], scored["trained_on"]) == (1, 4)
 
 
+@slow
 def test_a_file_gives_the_same_weights_and_resumes_without_itself(
     from_memory, cli, refused, tmp_path
 ):
@@ -94,6 +95,7 @@ def test_given_labels_do_not_hide_a_misread_file(text, cause, tmp_path):
         train(tmp_path / "run", GIVEN | {"data.train_file": str(tmp_path / "sums.txt")})
 
 
+@slow
 def test_the_manuals_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     keys = KEYS | {"steps": 1, "lattice_sample": 0, "data.digits": 3, "data.ood_digits": 0}

@@ -91,13 +91,9 @@ def models_near_the_line(margins_with, texts, params, seed):
     return moved(0.85 * near), moved(far), moved(1.2 * far)
 
 
+@slow
 @pytest.mark.parametrize(
-    ("name", "seeds"),
-    [
-        ("4_3", range(100, 101)),
-        pytest.param("4_3", range(1_200, 1_211), marks=slow),
-        pytest.param("10_2", range(700, 705), marks=slow),
-    ],
+    ("name", "seeds"), [("4_3", [100, *range(1_200, 1_211)]), ("10_2", range(700, 705))]
 )
 @optimized
 def test_the_verdict_is_the_lattices_on_both_sides_of_the_line(tmp_path, by_bounds, name, seeds):

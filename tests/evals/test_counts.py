@@ -143,6 +143,7 @@ def test_unknown_is_never_printed_as_0_and_the_next_command_tests_the_same(cli, 
     assert [x.split()[0] for x in said if "may have been trained on" in x] == ["2:"]
 
 
+@slow
 def test_a_test_split_that_init_from_empties_is_drawn_again_or_refused(refused, tmp_path):
     keys = LISTS | {"steps": 0, "test.lengths": "", "data.train_size": 1_000, "data.test_size": 100}
     first = arith_jax.train_run("equivalence_add", tmp_path / "first", keys)
@@ -160,6 +161,7 @@ def test_a_test_split_that_init_from_empties_is_drawn_again_or_refused(refused, 
     assert not (tmp_path / "third").exists()
 
 
+@slow
 def test_a_curriculum_that_outlasts_the_steps_counts_only_what_it_reached(cli, tmp_path):
     keys = SUMS | {
         "steps": 2,
@@ -173,6 +175,7 @@ def test_a_curriculum_that_outlasts_the_steps_counts_only_what_it_reached(cli, t
     assert "reached only length 1, of 2" in said
 
 
+@slow
 def test_raising_the_steps_changes_neither_the_fit_nor_the_first_command(tmp_path):
     keys = SUMS | {"steps": 2, "optimizer.schedule": "constant", "eval_every": 1}
     first = arith_jax.train_run("equivalence_add", tmp_path, keys)

@@ -110,6 +110,7 @@ def test_optaxs_cross_entropy_trains_as_the_default(tmp_path):
     assert theirs["loss"] == pytest.approx(plain["loss"], abs=1e-4)
 
 
+@slow
 def test_a_loss_on_the_first_position_teaches_that_position_alone(tmp_path):
     own = {"loss": f"{__name__}:first_only", "options.factor": 3.0, "steps": 150}
     result = arith_jax.train_run(make_config(COPY, own), tmp_path)

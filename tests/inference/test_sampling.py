@@ -15,7 +15,7 @@ from arith_jax.evals.samples import pass_at_k
 from arith_jax.inference.predict import Predictor
 from arith_jax.inference.sampling import Sampling
 from arith_jax.tasks.base import Problem
-from tests.helpers import TINY, experiment_with, random_params
+from tests.helpers import TINY, experiment_with, random_params, slow
 
 PLAIN = {"task": "copy", "format.name": "plain", "format.max_length": 4}
 SETTINGS = {
@@ -45,7 +45,9 @@ def require_frequencies(counts, chances, draws):
     assert expected.max() > 30
 
 
-@pytest.mark.parametrize("name", SETTINGS)
+@pytest.mark.parametrize(
+    "name", ["padded", "tagging", *(pytest.param(x, marks=slow) for x in ("markers", "encoder"))]
+)
 def test_frequencies_follow_the_log_probabilities(name):
     keys, problem = SETTINGS[name]
     model = untrained(keys | {"format.max_length": 5})
@@ -75,6 +77,7 @@ def test_the_temperature_divides_the_logits():
         require_frequencies(counts, dict(zip("01_", chances, strict=True)), 8_000)
 
 
+@slow
 def test_an_environment_replies_to_samples_and_its_tokens_cost_nothing(tmp_path):
     keys = PLAIN | {"format.name": "tutor", "steps": 30, "optimizer.learning_rate": 5e-3}
     keys |= {"data.digits": 2, "data.ood_digits": 0, "data.train_size": 15, "data.test_size": 5}
@@ -90,6 +93,7 @@ def test_an_environment_replies_to_samples_and_its_tokens_cost_nothing(tmp_path)
         model.log_prob(["7"], ["8"])
 
 
+@slow
 def test_a_pretrained_model_samples_and_tells_two_answers_apart(tiny_gpt2, tmp_path):
     keys = PLAIN | {"pretrained.name": str(tiny_gpt2), "steps": 0, "data.ood_digits": 0}
     arith_jax.train_run(

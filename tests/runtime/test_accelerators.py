@@ -141,7 +141,8 @@ def test_a_gpus_stages_and_rare_checks_give_the_cpus_rollouts(as_gpu, monkeypatc
     assert (generator.pace[0] < generator.budget) == ("model.window" not in settings)
 
 
-@pytest.mark.parametrize("runs", [1, pytest.param(2, marks=slow)])
+@pytest.mark.parametrize("runs", [1, 2])
+@slow
 def test_a_gpus_queued_steps_give_the_cpus_weights(as_gpu, runs):
     fresh = {"data.fresh": True, "data.bucket_lengths": True, "data.digits": 3, "batch_size": 8}
     experiments = [experiment_with(COPY | fresh | {"seed": seed}) for seed in range(runs)]

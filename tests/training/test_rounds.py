@@ -23,7 +23,7 @@ from arith_jax.tasks.copy import Copy
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.labelling import Labeller
 from arith_jax.training.plan import Plan
-from tests.helpers import COPY, TINY, config_flags, example, experiment_with, random_params
+from tests.helpers import COPY, TINY, config_flags, example, experiment_with, random_params, slow
 
 # Absolute positions make the weights' shapes depend on how long the texts are taken to be.
 ROUNDS = COPY | {
@@ -111,6 +111,7 @@ def test_later_rounds_compile_nothing_new(taught):
     assert 0 < counts[0] <= second == last
 
 
+@slow
 def test_the_truth_beyond_the_labelled_lengths_changes_no_weight(taught, tmp_path):
     result = train(tmp_path, {"task": f"{__name__}:Corrupted"})
     assert same_weights(tmp_path, taught[0])
@@ -119,7 +120,10 @@ def test_the_truth_beyond_the_labelled_lengths_changes_no_weight(taught, tmp_pat
     assert len(corrupted.format.worked(Problem((tuple("123456"),)))) == 3
 
 
-@pytest.mark.parametrize(("kept", "rounds_left"), [(120, 1), (120, 3), (100, 0)])
+@pytest.mark.parametrize(
+    ("kept", "rounds_left"),
+    [(120, 1), pytest.param(120, 3, marks=slow), pytest.param(100, 0, marks=slow)],
+)
 def test_a_killed_run_ends_with_the_same_bits(kept, rounds_left, taught, tmp_path):
     """It died while labelling, or later with no checkpoint since, or before the first round."""
     folder = Path(shutil.copytree(taught[0], tmp_path / "run"))
@@ -135,6 +139,7 @@ def test_a_killed_run_ends_with_the_same_bits(kept, rounds_left, taught, tmp_pat
     assert same_weights(folder, taught[0])
 
 
+@slow
 def test_a_run_that_ends_within_a_round_can_be_made_longer(taught, tmp_path):
     assert train(tmp_path, {"steps": 130})["rounds"][-1]["step"] == 130
     (stored := tmp_path / "rounds" / "2.npz").rename(aside := tmp_path / "rounds" / "aside")
@@ -145,6 +150,7 @@ def test_a_run_that_ends_within_a_round_can_be_made_longer(taught, tmp_path):
     assert same_weights(tmp_path, taught[0])
 
 
+@slow
 def test_a_round_that_keeps_nothing_stops_after_its_checkpoint(tmp_path):
     with pytest.raises(InputError, match=r"Round 3 has nothing to train on: at length 6"):
         train(tmp_path, {"rounds.filter": f"{__name__}:keep_nothing"})
@@ -154,6 +160,7 @@ def test_a_round_that_keeps_nothing_stops_after_its_checkpoint(tmp_path):
 
 
 @pytest.mark.draws
+@slow
 def test_tests_avoid_the_labelled_problems_and_name_their_lengths(taught, cli, tmp_path):
     folder = Path(shutil.copytree(taught[0], tmp_path / "run"))
     assert taught[1]["lengths"]["self_trained"] == {"4": False, "5": True, "7": False}

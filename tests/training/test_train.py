@@ -112,6 +112,7 @@ def test_a_diverging_run_stops_and_keeps_its_checkpoint(tmp_path):
     assert arith_jax.load_run(tmp_path).step == 0
 
 
+@slow
 def test_mean_loss_averages_every_step_since_the_last_row_across_a_resume(tmp_path):
     def rows(name, steps, every):
         keys = SMALL | {"steps": steps, "eval_every": every, "optimizer.schedule": "constant"}
