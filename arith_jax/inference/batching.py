@@ -85,4 +85,5 @@ def in_batches(work: Callable[..., Any], batch: int, *rows: np.ndarray) -> Any:
 
 def _filled_batch(rows: Any, start: int, batch: int) -> Any:
     """Returns a batch of each array's rows. The last row is repeated to fill the last batch."""
-    return jax.tree.map(lambda x: x[np.arange(start, start + batch).clip(max=len(x) - 1)], rows)
+    chosen = np.minimum(np.arange(start, start + batch), len(jax.tree.leaves(rows)[0]) - 1)
+    return jax.tree.map(lambda x: x[chosen], rows)
