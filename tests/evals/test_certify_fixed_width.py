@@ -86,8 +86,9 @@ def models_near_the_line(margins_with, texts, params, seed):
     near, far = 0.0, 0.32
     for _ in range(9):
         middle = (near + far) / 2
-        margins = (margins_with(moved(middle), part) for part in np.array_split(texts, 20))
-        near, far = (middle, far) if all(x.min() > 0 for x in margins) else (near, middle)
+        tried = moved(middle)
+        right = all(margins_with(tried, part).min() > 0 for part in np.array_split(texts, 20))
+        near, far = (middle, far) if right else (near, middle)
     return moved(0.85 * near), moved(far), moved(1.2 * far)
 
 
@@ -122,7 +123,7 @@ def test_the_verdict_is_the_lattices_on_both_sides_of_the_line(tmp_path, by_boun
                 assert result["views_run"] < result["views"] / 4
                 assert result["allowance"] < result["least_margin"] < margins.min() + 1e-3
     assert counts.count(0) == len(seeds)
-    assert counts.count(1) >= len(seeds) // 2
+    assert counts.count(1) >= len(seeds) / 2
 
 
 @slow
