@@ -21,6 +21,7 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 # Compiling takes most of the tests' time. Without LLVM's optimizer a program compiles about three
 # times as fast and runs five times as slowly, so only what is marked `optimized` gets it.
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "true"
+# These flags save a third of the compiling where the optimizer does run.
 os.environ.setdefault(
     "XLA_FLAGS",
     "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
@@ -32,7 +33,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import arith_jax
-from arith_jax.cli.main import main
+from arith_jax.cli.main import _OBJECTS_BETWEEN_COLLECTIONS, main
 from arith_jax.plots import lattice
 from arith_jax.runtime import backend, tuning
 from tests.helpers import CHECKPOINTS, SMALL, optimizing, require
@@ -42,7 +43,7 @@ from tests.tiny_models import save_tiny_gpt2
 def pytest_collection_finish():
     """Spares the collector what the imports made, and makes it as rare as the commands do."""
     gc.freeze()
-    gc.set_threshold(200_000)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 @pytest.fixture(scope="session")

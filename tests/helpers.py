@@ -113,11 +113,11 @@ def random_params(experiment, seed=0, scale=0.3):
     )
 
 
-def lively_params(experiment, scale=0.5):
-    """Random weights with no biases, which would give nearly every problem the same answer."""
+def lively_params(experiment):
+    """Random weights with plain biases and norms. Random ones would make answers all alike."""
     return jax.tree.map_with_path(
         lambda path, x: {"bias": 0 * x, "scale": 1 + 0 * x}.get(path[-1].key, x),
-        random_params(experiment, scale=scale),
+        random_params(experiment, scale=0.5),
     )
 
 
