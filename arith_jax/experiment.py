@@ -13,7 +13,7 @@ from arith_jax.config.keys import STYLE_KEYS
 from arith_jax.config.lookup import find_piece
 from arith_jax.config.model_source import ModelSource, source_of
 from arith_jax.config.options import Options
-from arith_jax.config.own_code import mixer_names, own_code
+from arith_jax.config.own_code import mixer_names
 from arith_jax.data.dataset import Dataset
 from arith_jax.data.encoding import Codec
 from arith_jax.data.labels import Labels, honour_labels, read_labels
@@ -40,7 +40,7 @@ from arith_jax.pretrained.characters import Characters
 from arith_jax.pretrained.checkpoint import Checkpoint, find_checkpoint
 from arith_jax.pretrained.subwords import Subwords
 from arith_jax.runtime import backend
-from arith_jax.storage.identity import Identity
+from arith_jax.storage.identity import Identity, own_code
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.tasks import TASKS
 from arith_jax.tasks.base import Task
@@ -70,7 +70,7 @@ class Experiment:
     @property
     def identity(self) -> Identity:
         """Returns the hashes of the user's code and of the data: all but that of the weights."""
-        return own_code(self.config) | self.data.digests
+        return {**own_code(self.config), **self.data.digests}
 
     @property
     def parameter_count(self) -> int | None:

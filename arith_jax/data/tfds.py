@@ -11,11 +11,11 @@ import filelock
 import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
-from arith_jax.config.own_code import own_code
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError
 from arith_jax.storage import paths
+from arith_jax.storage.identity import own_code
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.types import PathLike
 

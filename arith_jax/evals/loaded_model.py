@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, Self
 
-from arith_jax.config.own_code import own_code
 from arith_jax.data.seen import UNKNOWN, Seen
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.verdicts import withdraw_unsound_proofs
@@ -22,7 +21,7 @@ from arith_jax.runtime.compile_cache import cache_home
 from arith_jax.runtime.progress import say
 from arith_jax.served.endpoint import Served
 from arith_jax.storage import checkpoints, files, locks, paths
-from arith_jax.storage.identity import Identity, answering, changes, weights_digest
+from arith_jax.storage.identity import Identity, answering, changes, own_code, weights_digest
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import PRECISIONS, Params, PathLike

@@ -7,13 +7,12 @@ from typing import Any
 import jax
 
 from arith_jax.config.model_source import source_of
-from arith_jax.config.own_code import own_code
 from arith_jax.config.schema import changed_keys, short_key
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.runtime.progress import say
 from arith_jax.storage import files, paths
-from arith_jax.storage.identity import answering, changes
+from arith_jax.storage.identity import answering, changes, own_code
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import PathLike

@@ -12,13 +12,12 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
-from arith_jax.config.own_code import own_code
 from arith_jax.config.schema import make_config
 from arith_jax.plots.groups import settings_of
 from arith_jax.report.summary import each_seed_once, find_runs, summarize
 from arith_jax.runtime.compile_cache import drop_torn_entries
 from arith_jax.storage import paths
-from arith_jax.storage.identity import changes
+from arith_jax.storage.identity import changes, own_code
 from arith_jax.sweep.plan import plan_runs
 from arith_jax.sweep.runner import Sweep
 from tests.helpers import SMALL, config_flags, optimized, slow, snapshot, train_words

@@ -11,7 +11,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from arith_jax.config.own_code import Digest, own_code
 from arith_jax.config.schema import changed_keys
 from arith_jax.data.rules import Rule
 from arith_jax.errors import InputError
@@ -28,7 +27,7 @@ from arith_jax.inference.batching import Batcher
 from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, locks, paths
-from arith_jax.storage.identity import answering
+from arith_jax.storage.identity import answering, own_code
 from arith_jax.storage.paths import Path
 from arith_jax.types import PathLike
 
@@ -148,24 +147,13 @@ class Lattice:
 
     def _directory(self, name: str) -> Path:
         """Returns the results' directory, which is named after all that decides an answer."""
-        code = answering(own_code(self.loaded.run.config))
-        # Tiles that were stored under a piece's earlier hash still serve, if that missed nothing.
-        earlier = {
-            k: x.earlier for k, x in code.items() if isinstance(x, Digest) and x.earlier_is_whole
-        }
-        if earlier:
-            stored = self._named(name, code | earlier)
-            if hosts.on_lead(stored.exists):
-                return stored
-        return self._named(name, code)
-
-    def _named(self, name: str, code: dict[str, str]) -> Path:
         # Defaults are left out, so that a later release's new keys do not orphan stored tiles.
         settings = {
             key: value
             for key, value in changed_keys(self.loaded.run.config).items()
             if key.startswith(("task", "options.", "format.", "model."))
         }
+        code = answering(own_code(self.loaded.run.config))
         settings |= {f"code of {key}": value for key, value in code.items()}
         digest = hashlib.sha256(json.dumps([settings, backend.platform()], sort_keys=True).encode())
         for weights in jax.tree.leaves(self.loaded.params if self.loaded.has_weights else {}):
