@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The exception that stands for a user's mistake, and helpers for its messages."""
 
 import difflib
 import importlib.util
@@ -43,6 +43,18 @@ _OTHER_NAMES = {
 
 class InputError(ValueError):
     """Reports bad input by its cause. The command line prints it without a traceback."""
+
+
+class DivergedError(InputError):
+    """Reports that a run's loss or weights are no longer finite."""
+
+
+class IdleKeyError(InputError):
+    """Reports a config key that no piece of the config takes. Other settings of a sweep may."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -217,7 +217,9 @@ class Run:
         plan = LengthsPlan.checked(loaded.experiment, lengths, alphas, examples, seed, b_lengths)
         plan = plan.with_samples(loaded.experiment, samples, temperature)
         if dry_run:
-            problems = plan.problems(loaded.experiment.task, loaded.seen.problems)
+            problems = plan.for_run(loaded.experiment).problems(
+                loaded.experiment.task, loaded.seen.problems
+            )
             return served_model(loaded.experiment, loaded.run).count(problems)
         return score_lengths(loaded, plan)
 

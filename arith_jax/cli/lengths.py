@@ -57,13 +57,20 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
 
 def describe_means(result: dict[str, Any]) -> list[str]:
     """Returns the lines for the means over the lengths and for the chance level, if any."""
-    lines, count = [], len(result["accuracy"])
+    lines, count, noun = [], len(result["accuracy"]), "lengths"
+    if result.get("b_lengths"):
+        count, noun = len(result["lengths"]) * len(result["b_lengths"]), "pairs of lengths"
     if count > 1 and result.get("mean") is not None:
         lines.append(
-            f"Mean over {count:,} lengths, at alpha {result['alphas'][0]:g}: "
+            f"Mean over {count:,} {noun}, at alpha {result['alphas'][0]:g}: "
             f"{percent(result['mean'])} exact match, {percent(result['token_mean'])} of tokens."
         )
-        if trained := sum(result.get("self_trained", {}).values()):
+        marks = result.get("self_trained", {}).values()
+        if marks and result.get("b_lengths"):
+            marks = [
+                x["self_trained"] for x in result["cells"] if x["alpha"] == result["alphas"][0]
+            ]
+        if trained := sum(marks):
             lines[-1] += f" It includes {trained:,} that the rounds trained on."
     if result.get("chance"):
         lines.append(f"A guess gets {percent(result['chance'])} of tokens right.")

@@ -56,14 +56,16 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
         "ood": f"OOD, {beyond}",
     }
     lines = [done]
-    if (reached := result.get("longest_trained", longest)) < longest:
+    if (reached := result.get("curriculum_length", longest)) < longest:
         lines.append(f"The curriculum had reached only length {reached}, of {longest}.")
     for split, title in titles.items():
         if (accuracy := result[ACCURACIES[split]]) is not None:
-            count = result.get("counts", {}).get(split)  # Stored results may lack them.
+            count = result["counts"].get(split)
             lines.append(f"  {title}: {percent(accuracy)} correct{_in_brackets(count)}")
     if result.get("rule_agreement") is not None:
         lines[-1] += f", {percent(result['rule_agreement'])} follow the rule"
+    if count := result.get("validation"):
+        lines.append(f"  Validation: {percent(count['accuracy'])} correct{_in_brackets(count)}")
     if earlier := result.get("init_from"):
         lines.append(
             "It started from step {step:,} of {workdir}. {left_out:,} test and OOD problems that "
@@ -88,6 +90,8 @@ def _describe(result: dict[str, Any], config: ConfigDict) -> str:
         lines += ["", describe_lattice(result["lattice"])]
     if "lengths" in result:
         lines += ["", *_by_length(result["lengths"]), *left_out(result["lengths"])]
+    if grid := result.get("grid"):
+        lines.append(f"Mean over both operands' lengths: {percent(grid['mean'])} exact match.")
     where = [f"--workdir={result['workdir']}"]
     if "raised_to" in result:
         lines += ["", f"Its steps have since been raised to {result['raised_to']:,}."]
@@ -142,6 +146,10 @@ def _by_length(scored: dict[str, Any]) -> list[str]:
     lines = [f"Exact match by length, at alpha {scored['alphas'][0]:g}:"]
     for length, share in scored["accuracy"].items():
         of = f" of {scored['scored'][length]:,}" if "scored" in scored else ""
+        if (distinct := scored.get("distinct", {}).get(length, 0)) and distinct < scored["scored"][
+            length
+        ]:
+            of += f" ({distinct:,} different)"
         lines.append(f"{length:>7}: {percent(share)}{of}{trained_on('in_training', length)}")
         lines[-1] += " (self-trained)" * scored.get("self_trained", {}).get(length, False)
         if length in scored["carries"]:

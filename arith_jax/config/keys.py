@@ -14,6 +14,9 @@ MAX_SAMPLED_PAIRS = 10**7
 MAX_SYMBOLS = 10_000
 MAX_EXAMPLES = 10**6
 MAX_BLOCKS = 256
+UNTUNED, HELD_OUT, TUNING = "off", "held_out", "tuning"
+"""The values of `validation.mode`: a run has no validation problems; or keeps them out of its
+training and tests; or does so and is scored on them in place of any test."""
 SIZES: dict[str, dict[str, int]] = {
     "nano": {"layers": 3, "heads": 3, "width": 48},
     "micro": {"layers": 4, "heads": 4, "width": 128},
@@ -165,6 +168,11 @@ KEYS: dict[str, Key] = {
     "test.lengths": _text(),
     "test.alphas": _text("0.1"),
     "test.examples": _whole(200, 1, MAX_EXAMPLES),
+    "test.b_lengths": _text(),
+    "test.every_checkpoint": _OFF,
+    "validation.mode": _one_of(UNTUNED, HELD_OUT, TUNING),
+    "validation.examples": _whole(200, 1, MAX_EXAMPLES),
+    "validation.lengths": _text(),
     "format.name": _text("padded"),
     "format.operand_digits": _whole(5, 1, 1_000),
     "format.reverse_answer": _ON,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ml_collections import ConfigDict
 
 from arith_jax.config.lookup import import_named
-from arith_jax.errors import InputError, unknown
+from arith_jax.errors import IdleKeyError, InputError, unknown
 
 T = TypeVar("T", bound=type)
 
@@ -42,9 +42,10 @@ class Options:
                 named = inspect.signature(import_named(kind, self._config[key])).parameters
                 self._offered.update(set(list(named)[first:]) - {"loss_mask"})
         for name in sorted(self._given.keys() - self._offered):
+            cause = f"No piece of this config takes options, so options.{name} is idle."
             if self._offered:
-                raise unknown("option for this config's pieces", name, self._offered)
-            raise InputError(f"No piece of this config takes options, so options.{name} is idle.")
+                cause = str(unknown("option for this config's pieces", name, self._offered))
+            raise IdleKeyError(cause, f"options.{name}")
 
 
 def taken_by(function: Any, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from arith_jax.config.keys import KEYS, MAX_BLOCKS, MAX_SYMBOLS, SIZES
-from arith_jax.errors import InputError, quoted, unknown
+from arith_jax.errors import IdleKeyError, InputError, quoted, unknown
 
 T = TypeVar("T")
 
@@ -170,6 +170,8 @@ def check(config: ConfigDict) -> None:
         require(key, flat[key] is None or bool(flat[needed]), f"left out without {needed}")
     for key, other in _NEVER_WITH:
         require(key, not (flat[key] and flat[other]), f"left out with {other}")
+    for key in ("test.b_lengths", "test.every_checkpoint"):
+        require(key, not flat[key] or bool(config.test.lengths), "left out without test.lengths")
     if not config.data.train_file:
         require("data.labels", config.data.labels == "true", "true without data.train_file")
     if config.rounds.every:
@@ -177,11 +179,11 @@ def check(config: ConfigDict) -> None:
     if config.optimizer.schedule == "constant":
         require("optimizer.final_share", not config.optimizer.final_share, "0 at a constant rate")
     model = config.model
-    if model.position != "absolute":
-        require("model.context", model.context is None, "left out unless positions are absolute")
-    if model.position != "rope" and ":" not in model.position:
-        unchanged = model.rope_base == KEYS["model.rope_base"].default
-        require("model.rope_base", unchanged, "left out unless positions are rope")
+    if model.position != "absolute" and model.context is not None:
+        raise _idle("model.context", flat, "positions are absolute")
+    takes_base = model.position == "rope" or ":" in model.position
+    if not takes_base and model.rope_base != KEYS["model.rope_base"].default:
+        raise _idle("model.rope_base", flat, "positions are rope")
     if model.loops == 1:
         require("model.input_injection", not model.input_injection, "False unless the model loops")
         require("model.random_loops", not model.random_loops, "0 unless the model loops")
@@ -189,6 +191,12 @@ def check(config: ConfigDict) -> None:
         require("model.norm_position", model.norm_position == "before", "left out without a norm")
     most = MAX_BLOCKS // (model.layers or SIZES[model.size]["layers"])
     require("model.loops", model.loops <= most, f"at most {most}, for {MAX_BLOCKS} blocks in all")
+
+
+def _idle(key: str, flat: Mapping[str, Any], condition: str) -> IdleKeyError:
+    return IdleKeyError(
+        f"Config key {key} must be left out unless {condition}, not {flat[key]}.", key
+    )
 
 
 def dimensions(model: ConfigDict) -> dict[str, int]:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from arith_jax.config.keys import TUNING, UNTUNED
+from arith_jax.config.model_source import source_of
 from arith_jax.data import inherited, own_splits
 from arith_jax.data.curriculum import Curriculum
 from arith_jax.data.labels import labelled, labels_of
@@ -15,11 +17,12 @@ from arith_jax.data.rules import OperandRule, Rule
 from arith_jax.data.seen import Seen, Unrecorded
 from arith_jax.data.space import Rng, Space
 from arith_jax.data.splits import Splits, distinct, draw_splits
+from arith_jax.data.validation import draw_validation
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
-from arith_jax.storage import files, paths
-from arith_jax.storage.paths import Path
+from arith_jax.storage import files, legacy, paths
 from arith_jax.storage.rundir import RunDirectory
+from arith_jax.storage.scores import Exposure
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.numeric import as_numeric
 
@@ -72,8 +75,35 @@ class Dataset:
     @functools.cached_property
     def _unseen(self) -> Splits:
         return inherited.unseen_splits(
-            self._load()[0], self._inherited, self.earlier or {}, self.space
+            self._load()[0], self._inherited, self.earlier or {}, self.space, self.withheld
         )
+
+    @property
+    def tested(self) -> tuple[list[Problem], list[Problem]]:
+        """Returns the test and OOD problems that the run is scored on. A tuning run has none."""
+        if self._config.validation.mode == TUNING:
+            return [], []
+        return self.splits.test, self.splits.ood
+
+    @functools.cached_property
+    def validation(self) -> list[Problem]:
+        """Returns the problems on which candidates are compared. An untuned run has none."""
+        if self._config.validation.mode == UNTUNED:
+            return []
+        if self._run and (stored := files.read_if_whole(self._run.validation)):
+            return list(map(self._task.read_problem, stored["problems"]))
+        given = (*self._given.train, *self._given.test) if self._files else ()
+        return draw_validation(self.space, self._config, self._inherited.problems.union(given))
+
+    @functools.cached_property
+    def withheld(self) -> frozenset[Problem]:
+        """Returns the validation problems as a set. Neither training nor a test may draw them."""
+        return frozenset(self.validation)
+
+    @functools.cached_property
+    def held_out(self) -> frozenset[Problem]:
+        """Returns all that training must avoid: the test, OOD and validation problems."""
+        return self.withheld.union(self.splits.test, self.splits.ood)
 
     def require_enough_tests(self) -> None:
         """Refuses a new run whose test split has all but vanished, since training has the rest."""
@@ -92,15 +122,14 @@ class Dataset:
         options, rng = self._config.data, Rng((self._config.seed, 6))
         if not options.priming_size:
             return []
-        length, tested = options.priming_digits or options.ood_digits, set(self.splits.ood)
+        length, tested = options.priming_digits or options.ood_digits, self.held_out
         draw = functools.partial(self.space.of_length, rng, length)
         return distinct(draw, options.priming_size, tested.__contains__)
 
     def of_round(self, number: int) -> list[Problem]:
-        """Returns the problems that are labelled in a round. None is in the test or OOD split."""
+        """Returns the problems that are labelled in a round. None of them is held out."""
         if number not in self._of_round:
-            held_out = {*self.splits.test, *self.splits.ood}
-            self._of_round[number] = self.rounds.draw(self.space, number, held_out)
+            self._of_round[number] = self.rounds.draw(self.space, number, self.held_out)
         return self._of_round[number]
 
     def longest_by(self, step: int) -> int:
@@ -108,6 +137,24 @@ class Dataset:
         options = self._config.data
         reached = int(self.curriculum.lengths_at(np.array(max(step - 1, 0))))
         return reached if reached < options.digits else max(self.space.widths)
+
+    def exposure(self, step: int) -> Exposure:
+        """Returns the lengths that the weights of this step have met, by any road."""
+        options, drawn, lost = self._config.data, self._task.length_drawn, self.lost
+        lengths = [drawn(self.longest_by(step))]
+        if options.train_file and not lost:
+            lengths = [x.length for x in self.trained_by(step)]
+        if options.priming_size:
+            lengths.append(drawn(options.priming_digits or options.ood_digits))
+        if begun := self.rounds.begun_by(step):
+            lengths.append(drawn(self.rounds.frontier(begun)))
+        elsewhere = not source_of(self._config).reads_symbols or (
+            lost and bool(self._config.init_from)
+        )
+        if not lost and (earlier := self.earlier):
+            lengths.append(earlier["longest_trained"])
+            elsewhere |= earlier["trained_elsewhere"]
+        return Exposure(drawn(max(self.space.widths)), max(lengths, default=0), elsewhere)
 
     def trained_by(self, step: int) -> list[Problem]:
         """Returns the train split's problems that the first `step` steps could draw."""
@@ -118,8 +165,7 @@ class Dataset:
         """Returns what training had by this step, in this run or one that it started from."""
         problems, unrecorded = self._inherited
         if self._config.data.fresh:
-            held_out = frozenset(self.splits.test + self.splits.ood)
-            unrecorded = *unrecorded, Unrecorded(self.longest_by(step), held_out)
+            unrecorded = *unrecorded, Unrecorded(self.longest_by(step), self.held_out)
         labelled = map(self.of_round, range(1, self.rounds.begun_by(step) + 1))
         return Seen(problems.union(self.trained_by(step), self.priming, *labelled), unrecorded)
 
@@ -137,7 +183,7 @@ class Dataset:
             return self._earlier
         if not self._run.earlier.exists():
             raise InputError(f"This run started from another, and has lost {self._run.earlier}.")
-        return files.read_json(self._run.earlier)
+        return legacy.init_record(files.read_json(self._run.earlier), self._task)
 
     @functools.cached_property
     def _inherited(self) -> Seen:
@@ -173,7 +219,7 @@ class Dataset:
         if not self._files or self._stored:
             return False
         try:
-            return not _digests(self._from_files[1]).items() <= run.identity.items()
+            return not _digests(self._given.report).items() <= run.identity.items()
         except InputError:
             return True
 
@@ -203,7 +249,7 @@ class Dataset:
         if self._config.data.tfds_dir:
             from arith_jax.data import tfds  # Slow to import.
 
-            self._loaded = tfds.read_splits(self._task, self._config), None
+            self._loaded = tfds.read_splits(self._task, self._config, self.withheld), None
             return
         self.read_files()
 
@@ -226,18 +272,22 @@ class Dataset:
             )
         hosts.require_same("problem files", report)
 
-    def store(self, copy: Path) -> None:
-        """Keeps what came from files, since they may change or go."""
+    def store(self, run: RunDirectory) -> None:
+        """Keeps the validation problems in the run, and what came from files, which may change."""
+        if self.validation:
+            problems = list(map(self._task.write_problem, self.validation))
+            files.write_json(run.validation, {"problems": problems})
         if self.report:
             texts = ([*map(self._task.write_problem, problems)] for problems in self._load()[0])
             named = dict(zip(_STORED_NAMES, texts, strict=True))
             if labels := labels_of(self._task, self._load()[0].train):
                 named["labels"] = labels
-            files.write_json(copy, {"report": self.report, **named})
+            files.write_json(run.problems, {"report": self.report, **named})
 
     def _load(self) -> _Loaded:
         if self._loaded is None and not self._files:
-            self._loaded = draw_splits(self._task, self._config.data, self._config.seed), None
+            config = self._config
+            self._loaded = draw_splits(self._task, config.data, config.seed, self.withheld), None
         elif self._loaded is None:
             if self.lost and not self._stored:
                 raise InputError(_LOST)
@@ -246,7 +296,11 @@ class Dataset:
 
     @functools.cached_property
     def _from_files(self) -> tuple[Splits, dict[str, Any]]:
-        return own_splits.read_splits(self.space, self._config.seed, self._in_memory)
+        return own_splits.complete_splits(self.space, self._config.seed, self._given, self.withheld)
+
+    @functools.cached_property
+    def _given(self) -> own_splits.Given:
+        return own_splits.read_given(self.space, self._in_memory)
 
     @functools.cached_property
     def _stored(self) -> _Loaded | None:

@@ -1,10 +1,10 @@
 """What the run in `init_from` has seen, and the test problems that follow from that."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
-from arith_jax.data.seen import UNKNOWN, Seen, Unrecorded
+from arith_jax.data.seen import Seen, Unrecorded
 from arith_jax.data.space import Space
 from arith_jax.data.splits import Splits
 from arith_jax.tasks.base import Problem, Task
@@ -45,8 +45,6 @@ def record_of(
 def seen_in(record: Mapping[str, Any], task: Task, name: str) -> Seen:
     """Reads what the earlier runs have seen of this task."""
     problems = frozenset(_read(record["problems"], task))
-    if "unrecorded" not in record:  # The first format of this record says only whether it is all.
-        return Seen(problems, () if record["known"] else UNKNOWN.unrecorded)
     unrecorded = (
         Unrecorded(x["longest"], frozenset(_read(x["held_out"], task)))
         if x["task"]
@@ -57,10 +55,13 @@ def seen_in(record: Mapping[str, Any], task: Task, name: str) -> Seen:
     return Seen(problems, tuple(unrecorded))
 
 
-def unseen_splits(drawn: Splits, seen: Seen, record: Mapping[str, Any], space: Space) -> Splits:
+def unseen_splits(
+    drawn: Splits, seen: Seen, record: Mapping[str, Any], space: Space, withheld: Set[Problem]
+) -> Splits:
     """Takes from the test and OOD splits what the earlier runs had, or may have had.
 
     What the source held out takes its place, if it trained on fresh data or over half is gone.
+    The `withheld` problems never do.
     """
     options, trained = space.options, set(drawn.train)
     held_out = [] if space.narrowed else _read(record.get("held_out", []), space.task)
@@ -72,7 +73,7 @@ def unseen_splits(drawn: Splits, seen: Seen, record: Mapping[str, Any], space: S
         kept = [x for x in own if (found := seen.has(x)) is False or (found is None and not strict)]
         if chosen or not (seen.unrecorded or 2 * len(kept) < len(own)):
             return kept
-        taken = {*trained, *drawn.test, *drawn.ood}
+        taken = {*trained, *drawn.test, *drawn.ood, *withheld}
         spare = [x for x in held_out if fits(x.length) and x not in taken and seen.has(x) is False]
         return kept + spare[: len(own) - len(kept)]
 

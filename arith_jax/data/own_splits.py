@@ -2,8 +2,8 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Sequence, Set
+from typing import Any, NamedTuple
 
 from arith_jax.data.labels import IN_MEMORY, is_true, labels_of
 from arith_jax.data.problem_files import ProblemFile, Reading
@@ -13,27 +13,43 @@ from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Problem, Task
 
 
-def read_splits(
-    space: Space, seed: int, in_memory: Sequence[Problem] = ()
-) -> tuple[Splits, dict[str, Any]]:
-    """Duplicates stay, as weights. Test problems that training has are left out of the test."""
-    options = copy.deepcopy(space.options)
+class Given(NamedTuple):
+    """Holds the problems of the user's files, and what reading each file found."""
+
+    train: list[Problem]
+    test: list[Problem]
+    report: dict[str, Any]
+
+
+def read_given(space: Space, in_memory: Sequence[Problem] = ()) -> Given:
+    """Reads the config's files. Problems `in_memory` stand in for the training file."""
+    options = space.options
     train, train_report = (
         _given(space, in_memory) if in_memory else _read(space, options.train_file, options.labels)
     )
     test, test_report = _read(space, options.test_file)
-    if train:
+    return Given(train, test, {"train_file": train_report, "test_file": test_report})
+
+
+def complete_splits(
+    space: Space, seed: int, given: Given, withheld: Set[Problem]
+) -> tuple[Splits, dict[str, Any]]:
+    """Draws the splits that no file gives, without the `withheld` problems.
+
+    Duplicates stay, as weights. Test problems that training has are left out of the test.
+    """
+    options = copy.deepcopy(space.options)
+    if given.train:
         options.train_size = 0
-    drawn = draw_splits(space.task, options, seed)
-    train, test = train or drawn.train, test or drawn.test
+    drawn = draw_splits(space.task, options, seed, withheld)
+    train, test = given.train or drawn.train, given.test or drawn.test
     trained = set(train)
     fresh = [problem for problem in test if problem not in trained]
     if not fresh:
         raise InputError("Training holds every test problem. Name others with data.test_file.")
-    report = {"train_file": train_report, "test_file": test_report}
     report_overlap = {"overlap": len(test) - len(fresh), "tested": len(fresh)}
     beyond = [problem for problem in drawn.ood if problem not in trained]
-    return Splits(train, fresh, beyond), {**report, **report_overlap}
+    return Splits(train, fresh, beyond), given.report | report_overlap
 
 
 def describe_data(report: dict[str, Any]) -> str:

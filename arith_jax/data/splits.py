@@ -1,7 +1,7 @@
 """Draws the train, test and out-of-distribution (OOD) splits, which share no problem."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Set
+from typing import NamedTuple, TypeVar
 
 from ml_collections import ConfigDict
 
@@ -9,6 +9,7 @@ from arith_jax.data.space import Rng, Space
 from arith_jax.errors import InputError
 from arith_jax.tasks.base import Problem, Task
 
+T = TypeVar("T")
 MAX_ENUMERATED = 250_000
 _MAX_REPEATS = 20_000
 _PATIENCE = 30
@@ -24,16 +25,19 @@ class Splits(NamedTuple):
     """Problems beyond it, mostly longer ones."""
 
 
-def draw_splits(task: Task, options: ConfigDict, seed: int) -> Splits:
-    """Draws the three splits.
+def draw_splits(
+    task: Task, options: ConfigDict, seed: int, withheld: Set[Problem] = frozenset()
+) -> Splits:
+    """Draws the three splits, which avoid the `withheld` problems.
 
     Memory grows with the number of problems drawn, not with the space they come from.
     """
     space = Space.checked(task, options)
     near, far, tested = Rng((seed, 0)), Rng((seed, 1)), options.test_size
     if options.train_fraction:
-        drawn = _every_problem(space, near)
-        tested = len(drawn) - round(options.train_fraction * len(drawn))
+        every = _every_problem(space, near)
+        drawn = [problem for problem in every if problem not in withheld]
+        tested = len(drawn) - round(options.train_fraction * len(every))
         if not 0 < tested < len(drawn):
             raise InputError(
                 f"data.train_fraction leaves a split of {len(drawn):,} problems empty."
@@ -42,14 +46,14 @@ def draw_splits(task: Task, options: ConfigDict, seed: int) -> Splits:
         keys, total = "data.train_size + data.test_size", options.train_size + tested
         _require_enough(keys, total, options.digits, space.count_in_range())
         # The test split comes first, so that runs with more or less training data share it.
-        drawn = distinct(space.stream(near), total)
+        drawn = distinct(space.stream(near), total, withheld.__contains__)
     if options.sampling == "lengths" or options.train_fraction:
         # The few short problems all come early, and must not all go to the test split.
         drawn = [drawn[index] for index in near.permutation(len(drawn))]
     beyond = min(tested, options.test_size) if options.ood_digits else 0
     if beyond:
         _require_enough("data.test_size", beyond, options.ood_digits, space.count_beyond())
-    ood = distinct(space.stream(far, beyond=True), beyond) if beyond else []
+    ood = distinct(space.stream(far, beyond=True), beyond, withheld.__contains__) if beyond else []
     return Splits(train=drawn[tested:], test=drawn[:tested], ood=ood)
 
 
@@ -59,7 +63,7 @@ def distinct(
     taken: Callable[[Problem], bool] = lambda problem: False,
 ) -> list[Problem]:
     """Refuses a size that the problems cannot fill, whatever the task says of their number."""
-    problems = _until_exhausted(draw, size, taken)
+    problems = until_exhausted(draw, size, taken)
     if len(problems) < size:
         raise InputError(
             f"Only {len(problems):,} different problems came up, and {size:,} are needed. Lower "
@@ -68,10 +72,9 @@ def distinct(
     return problems
 
 
-def _until_exhausted(
-    draw: Callable[[], Problem], size: int, taken: Callable[[Problem], bool]
-) -> list[Problem]:
-    problems: dict[Problem, None] = {}
+def until_exhausted(draw: Callable[[], T], size: int, taken: Callable[[T], bool]) -> list[T]:
+    """Draws `size` different problems that are not `taken`, or fewer if no more come up."""
+    problems: dict[T, None] = {}
     repeats = 0
     while len(problems) < size:
         problem = draw()

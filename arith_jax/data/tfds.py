@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 import filelock
@@ -12,6 +12,7 @@ import tensorflow_datasets as tfds
 from ml_collections import ConfigDict
 
 from arith_jax.config.schema import changed_keys
+from arith_jax.config.sources import hashed
 from arith_jax.data.splits import Splits, draw_splits
 from arith_jax.errors import InputError
 from arith_jax.storage import paths
@@ -23,8 +24,9 @@ SPLITS = "train", "test", "ood"
 
 
 def prepared_builder(
-    task: Task, config: ConfigDict, data_dir: PathLike
+    task: Task, config: ConfigDict, data_dir: PathLike, withheld: Set[Problem]
 ) -> tfds.core.DatasetBuilder:
+    """Returns a builder of the config's splits, which avoid the `withheld` problems."""
     folder = paths.path_of(data_dir)
     if sys.platform != "linux" or paths.is_remote(folder):
         raise InputError("Without TensorFlow, TFDS needs Linux and a local data directory.")
@@ -35,13 +37,15 @@ def prepared_builder(
     drawn_by.pop("data.tfds_dir", None)
     if code := own_code(config).get("task"):
         drawn_by["code"] = code
+    if withheld:
+        drawn_by["withheld"] = hashed(sorted(map(task.write_problem, withheld)))
     digest = hashlib.sha256(json.dumps(drawn_by, sort_keys=True).encode()).hexdigest()[:12]
 
     with tfds.core.registered.skip_registration():
 
         class Builder(_Problems):
             name = "arith_jax_" + re.sub(r"\W", "_", config.task).lower()
-            source = task, config
+            source = task, config, withheld
 
     builder = Builder(
         data_dir=paths.absolute(folder),
@@ -58,8 +62,8 @@ def prepared_builder(
     return builder
 
 
-def read_splits(task: Task, config: ConfigDict) -> Splits:
-    builder = prepared_builder(task, config, config.data.tfds_dir)
+def read_splits(task: Task, config: ConfigDict, withheld: Set[Problem]) -> Splits:
+    builder = prepared_builder(task, config, config.data.tfds_dir, withheld)
 
     def read(split: str) -> list[Problem]:
         source = builder.as_data_source(split)
@@ -72,7 +76,7 @@ def read_splits(task: Task, config: ConfigDict) -> Splits:
 class _Problems(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     # A seed's splits never change, so the version rises only with the features.
     VERSION = tfds.core.Version("1.0.0")
-    source: tuple[Task, ConfigDict]
+    source: tuple[Task, ConfigDict, Set[Problem]]
 
     def _info(self) -> tfds.core.DatasetInfo:
         text = tfds.features.Text
@@ -85,14 +89,14 @@ class _Problems(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # typ
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        task, config = self.source
-        splits = draw_splits(task, config.data, config.seed)
+        task, config, withheld = self.source
+        splits = draw_splits(task, config.data, config.seed, withheld)
         return {
             name: self._generate_examples(x) for name, x in zip(SPLITS, splits, strict=True) if x
         }
 
     def _generate_examples(self, problems: list[Problem]) -> Iterator[tuple[int, dict[str, str]]]:
-        task, _ = self.source
+        task = self.source[0]
         for index, x in enumerate(problems):
             yield (
                 index,

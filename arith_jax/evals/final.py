@@ -2,46 +2,75 @@
 
 from typing import Any, NamedTuple
 
+from arith_jax.config.keys import TUNING
 from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.evals.validation import score_validation
 from arith_jax.experiment import Experiment
-from arith_jax.storage import paths
+from arith_jax.runtime import hosts
+from arith_jax.runtime.progress import say
+from arith_jax.storage import checkpoints, paths
 
 _OF_LENGTHS = (
     *("alphas", "accuracy", "scored", "in_training", "carries", "carries_in_training"),
     *("token_accuracy", "mean", "token_mean", "chance", "unanswered", "note", "self_trained"),
+    "distinct",
 )
+_OF_A_GRID = "lengths", "b_lengths", "mean", "token_mean", "unanswered"
 
 
 class FinalTests(NamedTuple):
-    """Holds the lattice window to sample and the lengths to score, if the config asks for them."""
+    """Holds what a config asks to score at the end of its run, beside the splits."""
 
-    window: Window | None
-    lengths: LengthsPlan | None
+    window: Window | None = None
+    """The lattice's window, from which a sample is scored."""
+    lengths: LengthsPlan | None = None
+    grid: LengthsPlan | None = None
+    """The test over both operands' lengths."""
+    validates: bool = False
+    """Whether this is a tuning run, which is scored on its validation problems and on no test."""
 
     @classmethod
     def of(cls, experiment: Experiment) -> "FinalTests":
         """Raises `InputError` if the config asks for a test that its model cannot take."""
-        lengths, window = LengthsPlan.from_config(experiment), None
+        lengths, grid = (LengthsPlan.from_config(experiment, grid) for grid in (False, True))
+        window = None
         if experiment.config.lattice_sample:
             side = experiment.data.space.lattice_side
             window = Window.checked(side, side, experiment.format)
-        return cls(window, lengths)
+        if experiment.config.validation.mode == TUNING:
+            return cls(validates=True)
+        return cls(window, lengths, grid)
 
     def run(self, loaded: LoadedModel) -> dict[str, Any]:
         """Returns the tests' part of the run's result."""
-        result = {}
+        result = {"validation": score_validation(loaded)} if self.validates else {}
         if self.window is not None:
             result["lattice"] = _sample_lattice(loaded, self.window)
         if self.lengths:
             scored = score_lengths(loaded, self.lengths)
             result["lengths"] = {key: scored[key] for key in _OF_LENGTHS if key in scored}
+        if self.grid:
+            scored = score_lengths(loaded, self.grid)
+            result["grid"] = {key: scored[key] for key in _OF_A_GRID if key in scored}
+        if self.lengths and loaded.experiment.config.test.every_checkpoint:
+            _score_earlier_checkpoints(loaded, self.lengths)
         if report := loaded.experiment.data.report:
             result["data"] = report
         return result
+
+
+def _score_earlier_checkpoints(loaded: LoadedModel, plan: LengthsPlan) -> None:
+    """Scores each checkpoint before this one. A damaged one is passed over, with a warning."""
+    saved = hosts.on_lead(lambda: checkpoints.saved_steps(loaded.run.checkpoints))
+    for step in (x for x in saved if x < loaded.step):
+        try:
+            score_lengths(loaded.at(step), plan)
+        except checkpoints.DamagedError as error:
+            say(f"warning: {error} It is not scored.")
 
 
 def _sample_lattice(loaded: LoadedModel, window: Window) -> dict[str, Any]:

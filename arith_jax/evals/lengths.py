@@ -17,7 +17,7 @@ from arith_jax.formats.base import Format, without_end
 from arith_jax.inference.answerer import Answerer, Model
 from arith_jax.inference.completion import Completion
 from arith_jax.runtime.progress import progress_bar
-from arith_jax.storage import files
+from arith_jax.storage.scores import EXTRA, TEST, TEST_SEED, store_score
 from arith_jax.tasks.base import Problem
 
 _SHOWN_PER_KIND = 2
@@ -27,12 +27,10 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
     """Scores the plan and stores the result in the run."""
     started, experiment = time.perf_counter(), loaded.experiment
     on_tape = experiment.format.environment.has_tape
-    data, run = experiment.config.data, loaded.run
-    drawn = experiment.task.length_drawn
-    beyond_all = drawn(min(map(max, plan.sizes()))) > max(experiment.data.space.widths)
-    rounds = experiment.data.rounds
-    longer = data.priming_size or experiment.config.init_from or rounds.count
-    never_longer = run.trained_here and not longer
+    data, exposure, plan = experiment.config.data, loaded.exposure, plan.for_run(experiment)
+    shortest, rounds = min(map(max, plan.sizes())), experiment.data.rounds
+    beyond_all = shortest > max(exposure.training_length, exposure.longest_trained)
+    never_longer = loaded.run.trained_here and not experiment.config.init_from
     # Drawing the splits again takes time, which longer problems can often do without.
     seen = Seen() if beyond_all and never_longer and not on_tape else loaded.seen
     bigram = fit_bigram(experiment.format, seen.problems) if on_tape and seen.problems else None
@@ -44,17 +42,19 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
         )
         return {str(cell["length"]): cell[key] for cell in equal}
 
-    accuracy = by_length(plan.alphas[0], "accuracy")
-    token_accuracy = by_length(plan.alphas[0], "token_accuracy")
+    first = [cell for cell in cells if cell["alpha"] == plan.alphas[0]]
     result = {
         "step": loaded.step,
+        "role": TEST if plan.seed == TEST_SEED and loaded.is_runs_own else EXTRA,
         **plan.settings(),
-        "accuracy": accuracy,
-        "token_accuracy": token_accuracy,
-        "mean": _mean(accuracy.values()),
-        "token_mean": _mean(token_accuracy.values()),
+        **exposure._asdict(),
+        "accuracy": by_length(plan.alphas[0], "accuracy"),
+        "token_accuracy": by_length(plan.alphas[0], "token_accuracy"),
+        "mean": _mean([cell["accuracy"] for cell in first]),
+        "token_mean": _mean([cell["token_accuracy"] for cell in first]),
         "chance": experiment.task.chance_level,
         "scored": by_length(plan.alphas[0], "examples"),
+        "distinct": by_length(plan.alphas[0], "distinct"),
         "in_training": by_length(plan.alphas[0], "in_training"),
         "carries": by_length(None, "accuracy"),
         "carries_in_training": by_length(None, "in_training"),
@@ -77,19 +77,14 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
             f"This run trained on {data.digits} x {data.b_digits} digits, and here both operands "
             "have the same length. --b_lengths scores them apart."
         )
-    if missing := [n for n in plan.lengths if drawn(n) != n]:
-        result["note"] = (
-            f"This task lacks some of these lengths. For example, the problems under {missing[0]} "
-            f"have {drawn(missing[0])} symbols."
-        )
-    settings = [x for x in plan.settings().values() if x != ()]
-    path = loaded.result_path("grids" if plan.b_lengths else "lengths", *settings)
+    result |= {"note": plan.note} if plan.note else {}
+    stored, path = store_score(loaded.folder / ("grids" if plan.b_lengths else "lengths"), result)
     if plan.b_lengths:
         from arith_jax.plots.heat import draw_grid  # matplotlib is slow to import.
 
-        draw_grid(result, experiment.data.space.widths, figure := path.with_suffix(".png"))
-        return {**files.write_json(path, result), "file": str(path), "figure": str(figure)}
-    return {**files.write_json(path, result), "file": str(path)}
+        draw_grid(first, experiment.data.space.widths, figure := path.with_suffix(".png"))
+        return {**stored, "file": str(path), "figure": str(figure)}
+    return {**stored, "file": str(path)}
 
 
 def score_cells(

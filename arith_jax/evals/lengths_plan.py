@@ -13,6 +13,7 @@ from arith_jax.config.schema import comma_list, length_list
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.inference.sampling import Sampling
+from arith_jax.storage.scores import TEST_SEED
 from arith_jax.tasks.base import Problem, Task
 
 T = TypeVar("T")
@@ -33,6 +34,10 @@ class LengthsPlan:
     """Of the second operand. Without any, it is as long as the first."""
     sampling: Sampling | None = None
     """Set if each problem is also sampled, beside its greedy answer."""
+    withheld: frozenset[Problem] = frozenset()
+    """A tuned run's validation problems, which no test may draw. `for_run` sets them."""
+    note: str = ""
+    """Says so if the task lacks a length that was asked for."""
 
     @classmethod
     def checked(
@@ -46,14 +51,20 @@ class LengthsPlan:
     ) -> Self:
         if b_lengths is not None and experiment.task.operand_count != 2:
             raise InputError("Lengths for b need a task with two operands.")
+        asked, b_asked = _lengths(lengths), [] if b_lengths is None else _lengths(b_lengths)
+        drawn, note = experiment.task.length_drawn, ""
+        if missing := [n for n in asked + b_asked if drawn(n) != n]:
+            note = (
+                f"This task has no problems of length {missing[0]}, so {drawn(missing[0])} takes "
+                "its place. Each cell has the length that its problems really have."
+            )
         plan = cls(
-            tuple(map(int, _within("A length", lengths, numbers.Integral, 1, MAX_SYMBOLS))),
+            tuple(dict.fromkeys(map(drawn, asked))),
             tuple(map(float, _within("Alpha", alphas, numbers.Real, 0, 1))),
             int(*_within("The number of examples", [examples], numbers.Integral, 1, MAX_EXAMPLES)),
             int(*_within("The seed", [seed], numbers.Integral, 0, 2**32 - 1)),
-            ()
-            if b_lengths is None
-            else tuple(map(int, _within("A length", b_lengths, numbers.Integral, 1, MAX_SYMBOLS))),
+            tuple(dict.fromkeys(map(drawn, b_asked))),
+            note=note,
         )
         symbols = sum(map(max, plan.sizes())) * len(plan.alphas) * plan.examples
         if symbols > _MAX_SYMBOLS_IN_ALL:
@@ -70,14 +81,18 @@ class LengthsPlan:
         return plan
 
     @classmethod
-    def from_config(cls, experiment: Experiment) -> Self | None:
-        """Returns the test that follows training, if the config asks for one."""
+    def from_config(cls, experiment: Experiment, grid: bool = False) -> Self | None:
+        """Returns the test that follows training, if the config asks for one.
+
+        With `grid`, it returns the test over both operands' lengths.
+        """
         test = experiment.config.test
-        if not test.lengths:
+        if not (test.b_lengths if grid else test.lengths):
             return None
         lengths = length_list("test.lengths", test.lengths)
+        b_lengths = length_list("test.b_lengths", test.b_lengths) if grid else None
         alphas = comma_list("test.alphas", test.alphas, float)
-        return cls.checked(experiment, lengths, alphas, test.examples, seed=0)
+        return cls.checked(experiment, lengths, alphas, test.examples, TEST_SEED, b_lengths)
 
     def with_samples(
         self, experiment: Experiment, samples: int | None, temperature: float | None
@@ -93,9 +108,14 @@ class LengthsPlan:
         sampling.require_memory(1, max(self.lengths))
         return dataclasses.replace(self, sampling=sampling)
 
+    def for_run(self, experiment: Experiment) -> Self:
+        """Returns the plan that avoids the run's validation problems. This may read its files."""
+        return dataclasses.replace(self, withheld=experiment.data.withheld)
+
     def settings(self) -> dict[str, Any]:
         """Returns what a result records of the plan."""
-        found = {name: x for name, x in vars(self).items() if name != "sampling"}
+        names = "lengths", "alphas", "examples", "seed", "b_lengths"
+        found = {name: getattr(self, name) for name in names}
         if self.sampling:
             found |= {"samples": self.sampling.count, "temperature": self.sampling.temperature}
         return found
@@ -137,16 +157,23 @@ class LengthsPlan:
         """Draws independent problems, and skips training problems unless no other comes up."""
         lengths = [length, *[b_length] * (task.operand_count - 1)]
 
-        def drawn(count: int) -> Iterator[Problem]:
+        def drawn() -> Iterator[Problem]:
             rng = np.random.RandomState(
                 (self.seed, 2, *dict.fromkeys(lengths), round(alpha * 10**6))
             )
-            return (task.draw(rng, lengths, alpha) for _ in range(count))
+            draws = (
+                task.draw(rng, lengths, alpha) for _ in range(_DRAWS_PER_EXAMPLE * self.examples)
+            )
+            return (x for x in draws if x not in self.withheld)
 
-        fresh = (x for x in drawn(_DRAWS_PER_EXAMPLE * self.examples) if x not in trained)
+        fresh = (x for x in drawn() if x not in trained)
         if (first := next(fresh, None)) is None:
-            return drawn(self.examples)
+            return itertools.islice(drawn(), self.examples)
         return itertools.islice(itertools.chain([first], fresh), self.examples)
+
+
+def _lengths(values: Iterable[int]) -> list[int]:
+    return list(map(int, _within("A length", values, numbers.Integral, 1, MAX_SYMBOLS)))
 
 
 def _within(name: str, values: Iterable[T], kind: type, low: int, high: int) -> list[T]:

@@ -9,9 +9,9 @@ import uuid
 from collections.abc import Mapping
 from typing import Any, Self
 
+from arith_jax.config.sources import hashed
 from arith_jax.data.seen import UNKNOWN, Seen
 from arith_jax.errors import InputError, unknown
-from arith_jax.evals.verdicts import withdraw_unsound_proofs
 from arith_jax.experiment import Experiment
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.edits import Edit, edited_hooks, edited_params
@@ -20,10 +20,11 @@ from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.compile_cache import cache_home
 from arith_jax.runtime.progress import say
 from arith_jax.served.endpoint import Served
-from arith_jax.storage import checkpoints, files, locks, paths
+from arith_jax.storage import checkpoints, files, legacy, locks, paths
 from arith_jax.storage.identity import Identity, answering, changes, own_code, weights_digest
 from arith_jax.storage.paths import Path
 from arith_jax.storage.rundir import RunDirectory
+from arith_jax.storage.scores import Exposure
 from arith_jax.types import PRECISIONS, Params, PathLike
 
 
@@ -48,15 +49,17 @@ class LoadedModel(Model):
         run = RunDirectory.open(workdir)
         run.require_code_outside()
         experiment = Experiment.from_config(run.config, run)
-        withdraw_unsound_proofs(run)
-        if changed := changes(run.identity, answering(own_code(run.config))):
+        legacy.warn_of_unsound_proofs(run.path, run.config)
+        subfolder, code = "", answering(own_code(run.config))
+        if changed := changes(run.identity, code):
+            subfolder = f"changed_code/{hashed(sorted(code.values()))}"
             say(
                 f"warning: The code of {' and '.join(changed)} has changed since {run.path} began. "
-                "Results are computed again, with the present code."
+                f"Results of the present code go to {subfolder} there, and enter no report."
             )
         if experiment.data.lost:
             say(f"warning: {run.path} has lost its record of the problems that it trained on.")
-        return cls.of(run, experiment, step, precision)
+        return dataclasses.replace(cls.of(run, experiment, step, precision), subfolder=subfolder)
 
     @classmethod
     def of(
@@ -101,6 +104,17 @@ class LoadedModel(Model):
         known = self.run.trained_here and not self.experiment.data.lost
         return self.experiment.data.seen_by(self.step) if known else UNKNOWN
 
+    @property
+    def exposure(self) -> Exposure:
+        """Returns how long the problems were that this checkpoint has met."""
+        found = self.experiment.data.exposure(self.step)
+        return found if self.run.trained_here else found._replace(trained_elsewhere=True)
+
+    @property
+    def is_runs_own(self) -> bool:
+        """Tells whether the model is as it was trained: no edit, new code or lower precision."""
+        return not self.subfolder and self.precision == "highest"
+
     @functools.cached_property
     def identity(self) -> Identity:
         """Returns the hashes that its results belong to. No other identity's result is reused."""
@@ -111,7 +125,7 @@ class LoadedModel(Model):
     def folder(self) -> Path:
         """Returns where its results go. Those at a lower precision have a folder of their own."""
         lowered = f"precision_{self.precision}" * (self.precision != "highest")
-        return _writable(self.run.path) / (self.subfolder or lowered)
+        return _writable(self.run.path) / self.subfolder / lowered
 
     def provenance(self) -> dict[str, Any]:
         """Returns what every result records of how it was computed."""

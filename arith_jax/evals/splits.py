@@ -26,7 +26,7 @@ def score_splits(
     of the train split under fresh data.
     """
     data, counts = experiment.data, {name: Count() for name in ACCURACIES}
-    train, test, ood = (x[:limit] for x in (data.trained_by(step), *data.splits[1:]))
+    train, test, ood = (x[:limit] for x in (data.trained_by(step), *data.tested))
     # Side by side, one split is decoded or compiled while Python renders or reads another. Hosts
     # must keep their calls in order, and a pretrained model's batches would take too much memory.
     overlaps = experiment.source.reads_symbols and not hosts.joined()

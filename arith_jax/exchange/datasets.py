@@ -23,4 +23,4 @@ def tfds_builder(
     `problem` and `answer`. The other arguments are those of `train_run`.
     """
     experiment = Experiment.from_config(resolve_config(config, overrides))
-    return prepared_builder(experiment.task, experiment.config, data_dir)
+    return prepared_builder(experiment.task, experiment.config, data_dir, experiment.data.withheld)

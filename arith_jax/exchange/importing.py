@@ -68,7 +68,7 @@ def import_weights(
     stated = "heads" in found.stated or found.has_our_names
     given = "model.heads" in flatten(overrides)
     report |= probe(experiment, params, "stated" if stated else "given" if given else "assumed")
-    with run.writing(experiment.identity):
+    with run.writing(experiment.identity, experiment.parameter_count):
         if not checkpoints.saved_steps(run.checkpoints):
             checkpoints.save(run.checkpoints, 0, params=params)
         files.write_json(run.path / "import.json", report)

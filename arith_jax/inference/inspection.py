@@ -68,6 +68,11 @@ def token_losses(model: Decoder, predictor: Predictor, examples: Examples) -> np
     return predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
 
 
+def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float:
+    """Returns the mean cross-entropy of the tokens that carry a loss, without dropout."""
+    return float(token_losses(model, predictor, examples)[examples.loss_mask_NxT].mean())
+
+
 def within_positions(
     experiment: Experiment, predictor: Predictor, problems: Sequence[Problem]
 ) -> np.ndarray:

@@ -63,10 +63,10 @@ def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
 
 
 @styled
-def draw_grid(result: Mapping[str, Any], trained: tuple[int, int], png: PathLike) -> None:
-    """Draws accuracy by the lengths of both operands, at the first alpha."""
-    alpha, a, b = result["alphas"][0], sorted(result["lengths"]), sorted(result["b_lengths"])
-    found = {(x["length"], x["b_length"]): x for x in result["cells"] if x["alpha"] == alpha}
+def draw_grid(cells: Sequence[Mapping[str, Any]], trained: tuple[int, int], png: PathLike) -> None:
+    """Draws accuracy by the lengths of both operands, from the cells of one alpha."""
+    found, alpha = {(x["length"], x["b_length"]): x for x in cells}, cells[0]["alpha"]
+    a, b = (sorted(set(side)) for side in zip(*found, strict=True))
     figure, (axes,) = grid(1, 2.2)
     shares = np.array([[found[x, y]["accuracy"] for x in a] for y in b], float)
     _hatch(axes, [[is_thin(found[x, y]) for x in a] for y in b])

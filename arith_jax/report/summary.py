@@ -76,7 +76,9 @@ def summarize(run: RunDirectory) -> dict[str, Any]:
     if server := files.read_if_whole(run.server):
         settings["server"] = server["server"]
     result = (files.read_if_whole(run.result) if run.finished else None) or {}
-    stored = (files.read_if_whole(x) for x in paths.children(run.lengths) if x.suffix == ".json")
+    stored = (
+        files.read_if_whole(x) for x in paths.children(run.path / "lengths") if x.suffix == ".json"
+    )
     tests = list(filter(None, stored))
     if any(changes(x.get("identity"), present) for x in (result, *tests)):
         say(f"warning: Results that other code gave in {run.path} are left out. Score it again.")

@@ -6,6 +6,7 @@ Orbax sees only local directories, and each host's own copy of the arrays.
 import contextlib
 import errno
 import itertools
+import math
 import os
 import shutil
 import sys
@@ -89,6 +90,18 @@ def restore(directory: Path, step: int, **like: Any) -> dict[str, Any]:
     if jax.tree.map(np.shape, restored) != jax.tree.map(np.shape, targets):
         raise InputError(f"The checkpoint {source} does not fit the model in this run's config.")
     return restored
+
+
+def count_weights(directory: Path) -> int | None:
+    """Returns the number of weights in the newest checkpoint, or None if none can be read."""
+    import orbax.checkpoint as ocp
+
+    for step in saved_steps(directory)[-1:]:
+        # Orbax and tensorstore raise many kinds, even plain Exception.
+        with _downloaded(directory / str(step) / "params") as path, contextlib.suppress(Exception):
+            shapes = ocp.StandardCheckpointHandler().metadata(path)
+            return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes))
+    return None
 
 
 def read_notes(directory: Path, step: int) -> dict[str, Any]:

@@ -30,9 +30,13 @@ lost_leases: set[paths.Path] = set()
 """Directories in a bucket that another command has taken over."""
 
 
-def require_vacant(path: paths.Path, kind: str) -> None:
-    """Raises `InputError` unless a directory is empty, and so may become a run, sweep or report."""
-    used = any(x.suffix != PARTIAL_SUFFIX and x.name != LOCK for x in paths.children(path))
+def require_vacant(path: paths.Path, kind: str, *allowed: str) -> None:
+    """Raises `InputError` unless a directory is empty, and so may become a run, sweep or report.
+
+    Files with the `allowed` names do not count.
+    """
+    names = LOCK, *allowed
+    used = any(x.suffix != PARTIAL_SUFFIX and x.name not in names for x in paths.children(path))
     if used or (path.is_file() and not path.is_dir()):
         raise InputError(f"{path} is neither a {kind} nor an empty directory. Choose another.")
 

@@ -16,17 +16,18 @@ from arith_jax import __version__
 from arith_jax.config.lookup import keep_imports_out_of
 from arith_jax.config.own_code import own_pieces
 from arith_jax.config.schema import flatten, make_config
-from arith_jax.errors import InputError
+from arith_jax.errors import DivergedError, InputError
 from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.progress import say
-from arith_jax.storage import files, locks, paths
-from arith_jax.storage.identity import Identity
+from arith_jax.storage import files, legacy, locks, paths
+from arith_jax.storage.identity import Digest, Identity, answering, changes, own_code
 from arith_jax.storage.paths import Path
 from arith_jax.storage.tensorboard import EVENTS_FILE, as_events
 from arith_jax.types import PathLike
 
 TRAINED = "trained"
 _RECORD = "run.json"
+FAILURE = "failure.json"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -55,7 +56,9 @@ class RunDirectory:
         return cls(path, make_config(record["config"]), record["origin"])
 
     @contextlib.contextmanager
-    def writing(self, identity: Identity | None = None) -> Iterator[None]:
+    def writing(
+        self, identity: Identity | None = None, parameters: int | None = None
+    ) -> Iterator[None]:
         """Locks the directory, and creates the run unless it is there already.
 
         Ask `exists` first, so that a directory that is not ours gets no lock file.
@@ -63,7 +66,7 @@ class RunDirectory:
         locks.require_shared(self.path)
         with locks.writing(self.path):
             described = backend.describe()
-            create = functools.partial(self._create, described, identity or {})
+            create = functools.partial(self._create, described, identity or {}, parameters)
             hosts.on_lead(lambda: self._lengthen() if self.exists() else create())
             yield
 
@@ -75,7 +78,7 @@ class RunDirectory:
         if (self.path / _RECORD).exists():
             self.open(self.path)._require_same(self)
             return True
-        files.require_vacant(self.path, "run")
+        files.require_vacant(self.path, "run", FAILURE)
         return False
 
     def _require_same(self, wanted: Self) -> None:
@@ -116,11 +119,16 @@ class RunDirectory:
             record["config"]["steps"] = self.config.steps
             files.write_json(self.path / _RECORD, record)
 
-    def _create(self, described: dict[str, Any], identity: Identity) -> None:
+    def _create(
+        self, described: dict[str, Any], identity: Identity, parameters: int | None
+    ) -> None:
+        self.failure.unlink(missing_ok=True)  # An earlier attempt may have had another config.
         record = {
             "config": self.config.to_dict(),
             "origin": self.origin,
             "identity": identity,
+            "earlier_hashes": {k: x.earlier for k, x in identity.items() if isinstance(x, Digest)},
+            "parameters": parameters,
             **({"lifts_penalties": True} if self.config.endpoint.url else {}),
             "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "versions": {"python": platform.python_version(), "arith_jax": __version__}
@@ -130,16 +138,17 @@ class RunDirectory:
         files.write_json(self.path / _RECORD, record)
 
     @property
+    def record(self) -> dict[str, Any]:
+        """Returns the content of `run.json`, which is empty before the run is created."""
+        return files.read_json(self.path / _RECORD) if self.is_run(self.path) else {}
+
+    @property
     def identity(self) -> Identity:
         """Returns the identity with which the run began.
 
         Its `weights` are pretrained ones, if any.
         """
-        return (
-            files.read_json(self.path / _RECORD).get("identity", {})
-            if self.is_run(self.path)
-            else {}
-        )
+        return self.record.get("identity", {})
 
     @property
     def trained_here(self) -> bool:
@@ -152,10 +161,6 @@ class RunDirectory:
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
-
-    @property
-    def lengths(self) -> Path:
-        return self.path / "lengths"
 
     @property
     def rounds(self) -> Path:
@@ -178,6 +183,14 @@ class RunDirectory:
         return self.path / "problems.json"
 
     @property
+    def validation(self) -> Path:
+        return self.path / "validation.json"
+
+    @property
+    def failure(self) -> Path:
+        return self.path / FAILURE
+
+    @property
     def earlier(self) -> Path:
         return self.path / "init_from.json"
 
@@ -196,13 +209,64 @@ class RunDirectory:
     @property
     def lifts_penalties(self) -> bool:
         """Tells whether its requests ask for no repetition penalty, as those of a new run do."""
-        record = self.path / _RECORD
-        return not record.is_file() or files.read_json(record).get("lifts_penalties", False)
+        return legacy.lifts_penalties(self.record)
 
     def require_code_outside(self) -> None:
         """Refuses a run whose pieces would be imported from its own directory, which is data."""
         if not paths.is_remote(self.path):
             keep_imports_out_of(paths.local(self.path), own_pieces(self.config))
+
+    def read_result(self, steps: int | None = None) -> dict[str, Any] | None:
+        """Returns the result, or the one from before the run's `steps` were raised from these.
+
+        Returns None if that result is missing or damaged, or if other code gave it.
+        """
+        stored = files.read_if_whole(self.result if steps is None else self.result_at(steps))
+        return stored and self.earlier_files.result(stored)
+
+    def store_result(self, result: dict[str, Any]) -> dict[str, Any]:
+        """Marks the run as finished, and returns the result as it reads back."""
+        stored = files.write_json(self.result, result)
+        hosts.on_lead(lambda: self.failure.unlink(missing_ok=True))
+        return stored
+
+    def store_failure(self, error: Exception) -> None:
+        """Records why the run failed. The record stands until the run finishes.
+
+        It holds the config too, since a sweep's run may fail before it has been created.
+        """
+        named = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        record = {"error": named, "diverged": isinstance(error, DivergedError)}
+        files.write_json(self.failure, record | {"config": self.config.to_dict()})
+
+    def read_scores(self) -> Iterator[dict[str, Any]]:
+        """Yields each stored result of `eval lengths`, those over both operands included."""
+        for folder in ("lengths", "grids"):
+            for path in paths.children(self.path / folder):
+                stored = files.read_if_whole(path) if path.suffix == ".json" else None
+                if score := stored and self.earlier_files.score(stored):
+                    yield score
+
+    @functools.cached_property
+    def earlier_files(self) -> legacy.EarlierFiles:
+        """Returns the reader that completes this run's files, if an earlier release wrote them."""
+        return legacy.EarlierFiles(self.path, self.config, self.trained_here, self._is_own_code)
+
+    def _is_own_code(self, identity: Identity) -> bool:
+        """Tells whether a result's hashes stand for the code with which the run began."""
+        code = {key: x for key, x in self.identity.items() if key in own_pieces(self.config)}
+        if not changes(identity, code):
+            return True
+        present = self.present_code()  # Two methods may have hashed the same code.
+        return bool(present) and not any(changes(answering(x), present) for x in (code, identity))
+
+    def present_code(self) -> Identity:
+        """Returns the hashes that the run's pieces have now, or none if they cannot be imported."""
+        try:
+            self.require_code_outside()
+            return dict(own_code(self.config))
+        except InputError:
+            return {}
 
     def append_metrics(self, row: dict[str, Any]) -> None:
         files.append(self.metrics, _line({"format_version": files.FORMAT_VERSION, **row}))

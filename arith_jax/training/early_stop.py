@@ -29,7 +29,7 @@ class EarlyStop:
     def __init__(self, experiment: Experiment, rule: Rule | None) -> None:
         self._options = options = experiment.config.early_stop
         space, splits = experiment.data.space, experiment.data.splits
-        tested, rng = {*splits.test, *splits.ood}, Rng((experiment.config.seed, 3))
+        tested, rng = experiment.data.held_out, Rng((experiment.config.seed, 3))
         used = {*splits.train, *experiment.data.seen_by(experiment.config.steps).problems, *tested}
         try:
             self.validation = distinct(

@@ -50,7 +50,7 @@ class Feed(Protocol):
 def feed_of(experiment: Experiment, held_out: Iterable[Problem] = ()) -> Feed:
     """Returns the config's feed.
 
-    Fresh data avoids the test and OOD splits, and anything else that is `held_out`.
+    Fresh data avoids the test, OOD and validation problems, and anything else that is `held_out`.
     """
     options, data = experiment.config.data, experiment.data
     if data.rounds.count:
@@ -85,14 +85,14 @@ class Stream:
 
     def __init__(self, experiment: Experiment, held_out: Iterable[Problem]) -> None:
         self._config, data, codec = experiment.config, experiment.data, experiment.codec
-        options, (train, test, ood) = self._config.data, data.splits
+        options, train = self._config.data, data.splits.train
         self._batch_size, self._curriculum = self._config.batch_size, data.curriculum
         self.block_steps = max(_EXAMPLES_IN_A_BLOCK // self._batch_size, _MIN_STEPS_IN_A_BLOCK)
         self._priming = codec.encode(data.priming) if data.priming else None
         self._share = options.priming_share or len(data.priming) / len([*train, *data.priming])
         self._source: Source
         if options.fresh:
-            self._source = fresh_source(data.space, codec, {*test, *ood, *held_out})
+            self._source = fresh_source(data.space, codec, data.held_out.union(held_out))
         else:
             # With data.b_digits, the last stage has problems that are longer than data.digits.
             lengths_N = np.minimum([problem.length for problem in train], options.digits)

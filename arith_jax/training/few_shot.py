@@ -1,11 +1,11 @@
 """A run that trains nothing: its training problems stand in the prompt."""
 
+import itertools
 import time
 from typing import Any
 
 from arith_jax.errors import InputError
 from arith_jax.evals.final import FinalTests
-from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.splits import score_splits
 from arith_jax.experiment import Experiment
@@ -13,7 +13,7 @@ from arith_jax.inference.completion import FAILED
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
 from arith_jax.served.endpoint import Served, served_model
-from arith_jax.storage import checkpoints, files
+from arith_jax.storage import checkpoints
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import Params
 
@@ -35,6 +35,7 @@ def score_prompted(
         "loss": None,
         "parameters": experiment.parameter_count,
         **score_splits(experiment, loaded.answerer, 0),
+        **loaded.exposure._asdict(),
         "seconds": time.perf_counter() - started,
         "timed_from": 0,
         "platform": backend.describe(),
@@ -42,21 +43,21 @@ def score_prompted(
         "identity": loaded.identity,
         **loaded.confounds,
     }
-    if failed := sum(
-        x.get("unanswered", {}).get(FAILED, 0) for x in (result, result.get("lengths", {}))
-    ):
+    parts = result, *(result.get(key, {}) for key in ("lengths", "grid", "validation"))
+    if failed := sum(x.get("unanswered", {}).get(FAILED, 0) for x in parts):
         raise InputError(
             f"Requests failed for {failed:,} problems, so the run is not finished. The other "
             "replies are stored: the same command asks for these alone."
         )
-    return files.write_json(run.result, result)
+    return run.store_result(result)
 
 
 def count_requests_of_run(
-    experiment: Experiment, run: RunDirectory, plan: LengthsPlan | None
+    experiment: Experiment, run: RunDirectory, tests: FinalTests
 ) -> dict[str, Any]:
     """Counts the requests that an endpoint's run would send."""
     answerer = served_model(experiment, run)
-    splits = experiment.data.splits
-    tested = plan.problems(experiment.task, frozenset(splits.train)) if plan else []
-    return answerer.count([*splits.train, *splits.test, *splits.ood, *tested])
+    data, asked = experiment.data, experiment.data.validation * tests.validates
+    for plan in filter(None, (tests.lengths, tests.grid)):
+        asked += plan.for_run(experiment).problems(experiment.task, frozenset(data.splits.train))
+    return answerer.count([*data.splits.train, *itertools.chain(*data.tested), *asked])

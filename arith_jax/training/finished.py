@@ -2,23 +2,25 @@
 
 from typing import Any
 
+from arith_jax.config.own_code import own_pieces
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.runtime.progress import say
-from arith_jax.storage import checkpoints, files
-from arith_jax.storage.identity import changes
+from arith_jax.storage import checkpoints
+from arith_jax.storage.identity import Identity, changes, own_code
 from arith_jax.storage.rundir import RunDirectory
 
 
 def standing_result(experiment: Experiment, run: RunDirectory) -> dict[str, Any] | None:
     """Returns the result of a run that exists, or None if it is still to compute.
 
-    Raises `InputError` if the problem files have changed.
+    Raises `InputError` if the user's code or problem files have changed since the run began.
     """
+    require_same_code(run, run.identity)
     steps, stored_steps = run.config.steps, run.open(run.path).config.steps
     if steps >= stored_steps:
-        return _checked(experiment, run, files.read_if_whole(run.result) if run.finished else None)
-    if result := _checked(experiment, run, files.read_if_whole(run.result_at(steps))):
+        return _checked(experiment, run, run.read_result() if run.finished else None)
+    if result := _checked(experiment, run, run.read_result(steps)):
         return result | {"raised_to": stored_steps}
     raise InputError(
         f"The result of {run.path} at {steps:,} steps no longer stands, and the run has been "
@@ -33,27 +35,27 @@ def _checked(
         return None
     if (run.config.data.train_file or run.config.data.test_file) and not experiment.data.lost:
         experiment.data.read_files()
-    if changed := changes(result.get("identity"), experiment.identity):
-        say(f"warning: The code of {' and '.join(changed)} has changed: scoring {run.path}.")
-        return None
+    require_same_code(run, result["identity"])  # It may have a finer hash than the run itself.
     try:
         if experiment.source.has_weights:
             checkpoints.verify(run.checkpoints, result["step"])
     except checkpoints.DamagedError as error:
         say(f"warning: {error} The run makes it again.")
         return None
-    # A stored result may lack the count. Counting traces the model, which may start a backend.
-    return result if "parameters" in result else result | {"parameters": experiment.parameter_count}
+    return result
 
 
-def require_same_code(experiment: Experiment, run: RunDirectory) -> None:
-    """Refuses to train on with changed code.
+def require_same_code(run: RunDirectory, stored: Identity) -> None:
+    """Raises `InputError` if the code of one of the run's pieces no longer has the stored hash.
 
-    Before a step is made. Otherwise the weights would belong to neither version.
+    Training on would give weights that belong to neither version, and scoring again would put
+    the old weights' results under the new code's name.
     """
-    if changed := changes(run.identity, experiment.identity):
+    if changed := changes(stored, own_code(run.config)):
+        pieces = own_pieces(run.config)
+        named = " and ".join(f"{pieces[key]} ({key})" for key in changed)
         raise InputError(
-            f"The code of {' and '.join(changed)} has changed since the run in {run.path} began, "
-            "so it cannot train on. Restore it, or start a new run with "
-            f"--config.init_from={run.path}."
+            f"The code of {named} has changed since the run in {run.path} began, so that run can "
+            "neither train on nor be scored again. Restore the code, or choose another work "
+            f"directory. --config.init_from={run.path} starts a new run from its weights."
         )

@@ -62,6 +62,8 @@ def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
         "sha256": digest.hexdigest(),
         "new_weights": new,
         "unused_weights": sorted(theirs.keys() - ours.keys()),
+        "longest_trained": source.exposure.longest_trained,
+        "trained_elsewhere": source.exposure.trained_elsewhere,
         **record_of(source.seen, splits, task, source.run.config.task, earlier),
     }
 

@@ -1,7 +1,6 @@
 """The one training loop, on the host. A run that trains alone is a group of one."""
 
 import functools
-import math
 import time
 from collections.abc import Sequence
 
@@ -83,8 +82,9 @@ def _train_to_the_end(
             del states  # On a CPU they could keep the next dispatch from reusing their memory.
 
             index, shown = next(iter(active.items()))
-            accuracy, loss = shown.row.get("id_accuracy", math.nan), healths[index].loss
-            shown_figures = {"loss": f"{loss:.4f}", "test": f"{accuracy:.1%}"}
+            shown_figures = {"loss": f"{healths[index].loss:.4f}"}
+            if (accuracy := shown.row.get("id_accuracy")) is not None:
+                shown_figures["test"] = f"{accuracy:.1%}"
             if rounds := experiment.data.rounds.begun_by(shown.step):
                 shown_figures["round"] = f"{rounds}/{experiment.data.rounds.count}"
             bar.set_postfix(shown_figures, refresh=False)

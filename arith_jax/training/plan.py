@@ -2,8 +2,11 @@
 
 import functools
 
+from arith_jax.config.schema import length_list
+from arith_jax.data.validation import validation_lengths
 from arith_jax.errors import InputError
 from arith_jax.evals.final import FinalTests
+from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.experiment import Experiment
 from arith_jax.formats.padded import Padded
 from arith_jax.training.early_stop import probed_rule
@@ -17,6 +20,7 @@ class Plan:
     def __init__(self, experiment: Experiment) -> None:
         """Raises `InputError` if the config cannot be trained."""
         _require_lengths_in_order(experiment)
+        _require_validation_apart(experiment)
         self._experiment, config = experiment, experiment.config
         self.final_tests = FinalTests.of(experiment)
         if config.optimizer.name != "adamw":  # AdamW fits any model, so its tracing can wait.
@@ -28,6 +32,20 @@ class Plan:
     def optimizer(self) -> Optimizer:
         """Returns the config's optimizer."""
         return Optimizer(self._experiment)
+
+
+def _require_validation_apart(experiment: Experiment) -> None:
+    """Refuses validation lengths that the format cannot write, or that the test has too."""
+    config = experiment.config
+    if not (lengths := validation_lengths(config)):
+        return
+    validated = LengthsPlan.checked(experiment, lengths, [config.data.alpha], 1, 0).lengths
+    tested = length_list("test.lengths", config.test.lengths) if config.test.lengths else []
+    if both := set(validated).intersection(map(experiment.task.length_drawn, tested)):
+        raise InputError(
+            f"validation.lengths and test.lengths both have the length {min(both)}. A setting "
+            "that is chosen at a length cannot be tested there: leave it out of one of them."
+        )
 
 
 def _require_lengths_in_order(experiment: Experiment) -> None:

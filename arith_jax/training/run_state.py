@@ -9,18 +9,17 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from arith_jax.errors import InputError
+from arith_jax.errors import DivergedError, InputError
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.splits import score_splits
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
-from arith_jax.storage import checkpoints, files
+from arith_jax.storage import checkpoints
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import Feed, RoundFeed
-from arith_jax.training.finished import require_same_code
 from arith_jax.training.plan import Plan
 from arith_jax.training.state import Optimizer, TrainState
 from arith_jax.training.step import Health
@@ -126,17 +125,14 @@ class RunState:
         self.row = hosts.on_lead(lambda: [{}, *self.run.keep_metrics(wanted)][-1])
         if items:
             self.step = self.first_step = step
-            if not self.at_end:
-                require_same_code(self.experiment, self.run)
-                if self._teacher:
-                    self._teacher.resume(step)
+            if self._teacher and not self.at_end:
+                self._teacher.resume(step)
             # A checkpoint without this note leaves its next row's mean unknown.
             notes = checkpoints.read_notes(self.run.checkpoints, step)
             total, count = notes.get("losses", ("nan" if step else 0, 0))
             self.losses, loss = (float(total), count), items["training"].pop("loss")
             self.held = TrainState(items["params"], items["training"], loss)
             return
-        require_same_code(self.experiment, self.run)
         state = optimizer.first_state(self.experiment, self.first_weights)
         if self.experiment.config.steps == 0:  # Its loss is that of the first batch.
             dispatcher = Dispatcher(optimizer, [self.experiment], [self.feed])
@@ -174,7 +170,7 @@ class RunState:
         if not health.finite:
             loss = float(health.loss)
             what = "weights overflowed" if math.isfinite(loss) else f"loss became {loss}"
-            raise InputError(
+            raise DivergedError(
                 f"The {what} by step {self.step}. Earlier checkpoints stand; try a lower "
                 "optimizer.learning_rate in a new work directory."
             )
@@ -213,12 +209,14 @@ class RunState:
             "loss": float(state.loss),
             **score_splits(self.experiment, predictor, self.step),
             "parameters": self.experiment.parameter_count,
-            "longest_trained": self.experiment.data.longest_by(self.step),
+            **self.experiment.data.exposure(self.step)._asdict(),
             "seconds": time.perf_counter() - started,
             "timed_from": self.first_step,
             "platform": backend.describe(),
             **({"group": group} if group > 1 else {}),
         }
+        if self.experiment.config.data.curriculum:
+            result["curriculum_length"] = self.experiment.data.longest_by(self.step)
         if self.early_stop:
             measured = {key: self.row[key] for key in ("validation_accuracy", "invariance")}
             saved = self.experiment.config.steps - self.step
@@ -230,7 +228,7 @@ class RunState:
             result |= self._teacher.finish()
         loaded = LoadedModel(self.experiment, predictor, self.run, self.step)
         result |= self.plan.final_tests.run(loaded) | {"identity": loaded.identity}
-        self.result = files.write_json(self.run.result, result)
+        self.result = self.run.store_result(result)
 
 
 def _items(state: TrainState) -> dict[str, Any]:

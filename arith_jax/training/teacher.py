@@ -7,7 +7,7 @@ from typing import Any
 
 from arith_jax.data.encoding import Examples
 from arith_jax.errors import InputError
-from arith_jax.evals.lengths_plan import LengthsPlan
+from arith_jax.evals.final import FinalTests
 from arith_jax.experiment import Experiment
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import hosts
@@ -75,11 +75,16 @@ class Teacher:
     def _tested(self) -> dict[int, list[Problem]]:
         """Returns a few problems for each of `test.lengths`. No round labels any of them."""
         experiment, config = self._experiment, self._experiment.config
-        if not (plan := LengthsPlan.from_config(experiment)):
+        if not (plan := FinalTests.of(experiment).lengths):
             return {}
+        plan = plan.for_run(experiment)
         seen = experiment.data.seen_by(config.steps).problems
         drawn = {x: plan.draw(experiment.task, x, plan.alphas[0], seen) for x in plan.lengths}
-        return {length: problems[: config.eval_examples] for length, problems in drawn.items()}
+        return {
+            length: problems[: config.eval_examples]
+            for length, problems in drawn.items()
+            if problems
+        }
 
     @functools.cached_property
     def _uses_truth(self) -> str:

@@ -25,7 +25,7 @@ from arith_jax.storage.rundir import TRAINED, RunDirectory
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
-from arith_jax.training.finished import require_same_code, standing_result
+from arith_jax.training.finished import standing_result
 from arith_jax.training.init_from import inherit
 from arith_jax.training.loop import train
 from arith_jax.training.memory_check import require_memory_for_data, require_memory_to_train
@@ -62,7 +62,7 @@ def train_run(
     experiment, run, plan, is_new = opened
     if dry_run:
         _read_data(experiment)
-        return count_requests_of_run(experiment, run, plan.final_tests.lengths)
+        return count_requests_of_run(experiment, run, plan.final_tests)
     hosts.require_same("config", experiment.config.to_dict())
     result = None if is_new else hosts.on_lead(lambda: standing_result(experiment, run))
     if result is None:
@@ -136,8 +136,9 @@ def _train_alone(opened: _Opened, on_metrics: Any) -> dict[str, Any]:
     with _begun(opened) as state:
         state.on_metrics = on_metrics
         train([state])
-    if state.error:
-        raise state.error
+        if state.error:
+            state.run.store_failure(state.error)
+            raise state.error
     return state.result
 
 
@@ -155,8 +156,6 @@ def _begun(opened: _Opened) -> Iterator[RunState]:
     if is_new:
         experiment.data.require_enough_tests()
         require_trainable(experiment)
-    elif hosts.on_lead(lambda: run.open(run.path).config.steps < config.steps):
-        require_same_code(experiment, run)  # Before the run is made longer.
     early_stop = EarlyStop(experiment, plan.probed_rule) if config.early_stop.enabled else None
     feed = feed_of(experiment, [*early_stop.validation, *early_stop.probes] if early_stop else [])
     if (context := config.model.context) and (read := sum(feed.shapes[-1]) - 1) > context:
@@ -187,8 +186,8 @@ def _created(experiment: Experiment, run: RunDirectory) -> Iterator[Params | Non
         say(describe_data(report))
     # Added tokens are drawn by the seed, so the blocks alone say which weights these are.
     first = {"weights": weights_digest(params["block_0"])} if params else {}
-    with run.writing(experiment.identity | first):
-        experiment.data.store(run.problems)
+    with run.writing(experiment.identity | first, experiment.parameter_count):
+        experiment.data.store(run)
         if checkpoint:
             checkpoint.store(run.pretrained)
         yield params

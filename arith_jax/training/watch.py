@@ -13,7 +13,7 @@ from arith_jax.data.encoding import Examples
 from arith_jax.data.rounds import Rounds
 from arith_jax.evals.splits import score_splits
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import token_losses
+from arith_jax.inference.inspection import mean_loss
 from arith_jax.inference.predict import Predictor
 
 
@@ -44,15 +44,15 @@ class Watch:
         self, predictor: Predictor, step: int, learning_rate: float | None
     ) -> dict[str, Any]:
         experiment, weights = self._experiment, jax.tree.leaves(predictor.weights.params)
-        losses_NxT = token_losses(experiment.model(), predictor, self._tested)
+        tested = self._tested
         return {
             **score_splits(experiment, predictor, step, self._config.eval_examples),
-            "test_loss": float(losses_NxT[self._tested.loss_mask_NxT].mean()),
+            "test_loss": tested and mean_loss(experiment.model(), predictor, tested),
             "learning_rate": learning_rate,
             "weight_norm": math.sqrt(sum(np.square(x).sum(dtype=float) for x in weights)),
         }
 
     @functools.cached_property
-    def _tested(self) -> Examples:
-        problems = self._experiment.data.splits.test[: self._config.eval_examples]
-        return self._experiment.codec.encode(problems)
+    def _tested(self) -> Examples | None:
+        problems = self._experiment.data.tested[0][: self._config.eval_examples]
+        return self._experiment.codec.encode(problems) if problems else None

@@ -32,6 +32,7 @@ from tests.helpers import (
     optimizing,
     random_params,
     slow,
+    snapshot,
     stored_run,
 )
 
@@ -157,13 +158,15 @@ def test_a_doubt_that_only_the_sample_finds_forbids_a_proof(tutor, monkeypatch):
     assert arith_jax.load_run(tutor).certify()["verdict"] == "undecided"
 
 
-@pytest.mark.parametrize(("place", "verdict"), [("after", "undecided"), ("before", "proved")])
-def test_a_stored_proof_of_the_first_checker_stands_only_if_it_was_sound(tmp_path, place, verdict):
+@pytest.mark.parametrize("place", ["after", "before"])
+def test_opening_a_run_warns_of_an_unsound_proof_and_writes_nothing(tmp_path, capsys, place):
     stored_run(tmp_path, resolve_config("column_add", {"model.norm_position": place}))
     stored = {"verdict": "proved", "least_margin_seen": 3.0, "allowance": 0.01, "views": 7}
-    files.write_json(path := tmp_path / "certify" / "step0_0.json", stored)
+    files.write_json(tmp_path / "certify" / "step0_0.json", stored)
+    before = snapshot(tmp_path)
     arith_jax.load_run(tmp_path)
-    assert files.read_json(path).items() >= (stored | {"verdict": verdict}).items()
+    assert ("does not stand" in capsys.readouterr().err) == (place == "after")
+    assert snapshot(tmp_path) == before
 
 
 @optimized

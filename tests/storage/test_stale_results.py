@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -138,7 +139,9 @@ def test_opening_a_run_imports_nothing_from_inside_it(workdir, refused, cli, mon
 
 
 @slow
-def test_changed_code_is_scored_again_and_never_trained_on(write_scheme, capsys, refused, tmp_path):
+def test_changed_code_is_scored_apart_and_never_replaces_a_result(
+    write_scheme, capsys, refused, tmp_path
+):
     write_scheme(0.01)
     folder, window = tmp_path / "run", (range(10), range(10))
     first = arith_jax.train_run("equivalence_add", folder, OWN)
@@ -152,10 +155,16 @@ def test_changed_code_is_scored_again_and_never_trained_on(write_scheme, capsys,
     assert list(map(str, np.load(tmp_path / "new.npy").ravel())) == answers
     assert (np.load(tmp_path / "old.npy") != np.load(tmp_path / "new.npy")).any()
 
-    assert arith_jax.train_run("equivalence_add", folder, OWN)["identity"] != first["identity"]
+    scored = run.score_lengths([2], examples=20)
+    assert (scored["role"], Path(scored["file"]).parts[-4]) == ("extra", "changed_code")
+
     before = snapshot(folder)
-    assert "cannot train on" in refused(*train_words(folder, OWN | {"steps": 4}))
+    for steps in (2, 4):
+        cause = refused(*train_words(folder, OWN | {"steps": steps}))
+        assert "The code of own_scheme:Ramp (model.position) has changed" in cause
     assert snapshot(folder) == before
+    write_scheme(0.01)
+    assert arith_jax.train_run("equivalence_add", folder, OWN) == first | {"resumed_from": 2}
 
 
 @slow

@@ -7,9 +7,10 @@ from typing import Any
 
 from arith_jax.evals.certify.search import ALLOWANCE, Findings
 from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.evals.verdicts import CHECKER
 from arith_jax.tasks.base import Problem
 
+CHECKER = 2
+"""The version of `certify`'s checks, which each verdict records. The first recorded none."""
 SECONDS_BETWEEN_SAVES = 10
 UNCONFIRMED = (
     "In some views the right token does not lead by more than the allowance, but no problem was "
