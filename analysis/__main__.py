@@ -10,12 +10,12 @@ from analysis.common import LATTICES, RESULTS, named_by, one_of, read_result, sw
 from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill, pages
 from analysis.xu_claims import RECIPE
+from arith_jax.comparison.panels import chosen_panels
+from arith_jax.comparison.settings import labelled
 from arith_jax.plots.curves import learning_figures, split_figures
-from arith_jax.plots.groups import labelled
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lattice import draw_lattice
 from arith_jax.plots.lengths import length_figure
-from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.probs import distance_figure, probabilities_figure
 from arith_jax.plots.representations import representations_figure
 from arith_jax.plots.rounds import rounds_figures

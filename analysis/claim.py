@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from analysis.common import finals
-from arith_jax.plots.groups import Setting, grouped
+from arith_jax.comparison.settings import Setting, grouped
 from arith_jax.plots.percent import whole_percent
 
 ALL, NONE = 0.99, 0.01

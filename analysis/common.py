@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from arith_jax.plots.groups import Setting, settings_of
+from arith_jax.comparison.settings import Setting, settings_of
 from arith_jax.plots.percent import whole_percent
 from arith_jax.storage.files import read_json
 

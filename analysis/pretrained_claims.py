@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from analysis.claim import ALL, Claim, Shares, checked, fit_finals, helps, spans
 from analysis.common import one_of, read_result, swept
 from analysis.pretrained_tables import TASKS, TUTORS
-from arith_jax.plots.groups import FIT, Setting
+from arith_jax.comparison.settings import FIT, Setting
 
 _FINE_TUNE, _FEW_SHOT = "sweep --config=fine_tune", "sweep --config=few_shot"
 

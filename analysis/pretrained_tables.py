@@ -3,7 +3,7 @@
 import itertools
 
 from analysis.common import count_of, each, markdown_table, read_result, swept, test_scores
-from arith_jax.plots.groups import Setting, grouped
+from arith_jax.comparison.settings import Setting, grouped
 from arith_jax.plots.percent import whole_percent
 
 TASKS = "copy", "reverse", "add"

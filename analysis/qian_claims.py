@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from analysis.claim import ALL, NONE, Claim, Shares, checked, fit_finals, helps, span, spans
 from analysis.common import swept
-from arith_jax.plots.groups import Setting
+from arith_jax.comparison.settings import Setting
 
 _TASKS = "copy", "reverse", "add"
 _MUON = "locating:size=muon"

@@ -15,7 +15,7 @@ from analysis.common import (
     swept,
     test_scores,
 )
-from arith_jax.plots.groups import Setting
+from arith_jax.comparison.settings import Setting
 from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import COLOURS, as_shares, grid, styled
 

@@ -1,8 +1,8 @@
 """The standard comparison of position schemes, and the choice of each scheme's initial scale."""
 
 from analysis.common import each, markdown_table, read_result, swept
-from arith_jax.plots.groups import FIT, Setting, grouped
-from arith_jax.plots.panels import Panel, chosen_panels
+from arith_jax.comparison.panels import Panel, chosen_panels
+from arith_jax.comparison.settings import FIT, Setting, grouped
 from arith_jax.report.markup import as_markdown
 from arith_jax.report.ranking import overview, ranked_tables
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from analysis.common import LATTICES, markdown_table, read_result, read_seeds
-from arith_jax.plots.groups import grouped
+from arith_jax.comparison.settings import grouped
 
 Rates = dict[str, dict[str, float]]
 _HEADLINES = "The adder", "Training the paper's adder", "Training 4", "Tutor", "Fine-tuning"

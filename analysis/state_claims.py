@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from analysis.claim import ALL, Claim, span
 from analysis.common import swept
 from analysis.state_tables import ALL_LENGTHS, MIDDLE_LENGTHS, MIXES, means, read_errors, tracker
-from arith_jax.plots.groups import Setting
+from arith_jax.comparison.settings import Setting
 
 _SECTION = "length.md#tracking-a-state"
 _PUBLISHED = {

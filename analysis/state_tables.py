@@ -1,7 +1,7 @@
 """Tables of state tracking and flip-flop, with every seed."""
 
 from analysis.common import RESULTS, each, longest_minutes, markdown_table, swept, test_scores
-from arith_jax.plots.groups import Setting
+from arith_jax.comparison.settings import Setting
 
 ALL_LENGTHS, MIDDLE_LENGTHS = (41, 256), (100, 149)
 MIXES = 0.8, 0.98, 0.1

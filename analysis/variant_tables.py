@@ -9,9 +9,9 @@ from analysis.common import (
     swept,
     test_scores,
 )
+from arith_jax.comparison.settings import Setting, Summary
 from arith_jax.config.schema import make_config
 from arith_jax.experiment import Experiment
-from arith_jax.plots.groups import Setting, Summary
 from arith_jax.plots.percent import percent, whole_percent
 
 VARIANTS = "v1", "v2", "v3", "v4", "no_two_digits", "longer_b"

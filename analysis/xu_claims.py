@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from analysis.claim import ALL, NONE, Claim, fit_finals, span, spans
 from analysis.common import LATTICES, finals, one_of, read_result, read_seeds, swept
 from analysis.variant_tables import steps_to_learn
-from arith_jax.plots.groups import Setting
+from arith_jax.comparison.settings import Setting
 from arith_jax.plots.percent import percent, whole_percent
 
 RECIPE = {"model.position": "absolute", "model.dropout": 0.1}

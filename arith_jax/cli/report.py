@@ -3,8 +3,8 @@
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
+from arith_jax.comparison.settings import FIT
 from arith_jax.errors import InputError, quoted
-from arith_jax.plots.groups import FIT
 
 
 def _define_flags(values: flags.FlagValues) -> None:

@@ -8,9 +8,9 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import Setting, Summary, did_fit
+from arith_jax.comparison.panels import Panel
+from arith_jax.comparison.settings import Setting, Summary, did_fit
 from arith_jax.plots.overlay import add_legend, in_parts, overlay
-from arith_jax.plots.panels import Panel
 from arith_jax.plots.style import (
     COLOURS,
     as_shares,

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
-from arith_jax.plots.groups import THIN, Setting, is_thin
+from arith_jax.comparison.settings import THIN, Setting, is_thin
 from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import COLOURS, COLUMN, as_text, captioned, grid, save, styled
 from arith_jax.types import AttentionMap, PathLike

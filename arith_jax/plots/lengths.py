@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import THIN
+from arith_jax.comparison.panels import Panel
+from arith_jax.comparison.ranking import Ranked, alpha_of, ranked, title_of
+from arith_jax.comparison.settings import THIN
 from arith_jax.plots.overlay import add_legend, in_parts, overlay
-from arith_jax.plots.panels import Panel
-from arith_jax.plots.ranking import Ranked, alpha_of, ranked, title_of
 from arith_jax.plots.style import COLUMN, as_shares, as_text, captioned, is_wide, look, styled
 
 _MAX_TICKS = 8

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from arith_jax.plots.groups import Setting
+from arith_jax.comparison.settings import Setting
 from arith_jax.plots.style import COLOURS, as_text, captioned, grid, save, styled
 from arith_jax.types import PathLike
 

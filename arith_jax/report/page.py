@@ -12,11 +12,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from arith_jax import __version__
-from arith_jax.errors import InputError, quoted
-from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.inference.inspection import attention_maps
-from arith_jax.plots import curves, heat
-from arith_jax.plots.groups import (
+from arith_jax.comparison.panels import chosen_panels
+from arith_jax.comparison.ranking import ranked
+from arith_jax.comparison.settings import (
     FIT,
     Setting,
     labelled,
@@ -24,10 +22,12 @@ from arith_jax.plots.groups import (
     settings_of,
     varied_keys,
 )
+from arith_jax.errors import InputError, quoted
+from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.inspection import attention_maps
+from arith_jax.plots import curves, heat
 from arith_jax.plots.lengths import length_figure
-from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.percent import percent
-from arith_jax.plots.ranking import ranked
 from arith_jax.plots.rounds import rounds_figures
 from arith_jax.plots.style import save
 from arith_jax.report import ranking, tables

@@ -4,9 +4,9 @@ import re
 import statistics
 from collections.abc import Sequence
 
-from arith_jax.plots.groups import in_range
-from arith_jax.plots.panels import Panel
-from arith_jax.plots.ranking import Ranked, lengths_beyond, ranked, title_of
+from arith_jax.comparison.panels import Panel
+from arith_jax.comparison.ranking import Ranked, lengths_beyond, ranked, title_of
+from arith_jax.comparison.settings import in_range
 from arith_jax.report.markup import Bold, Table
 
 _SPREAD = "the mean ± the standard deviation over seeds"

@@ -4,8 +4,8 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from arith_jax.comparison.settings import FIT, labelled, settings_of
 from arith_jax.errors import InputError
-from arith_jax.plots.groups import FIT, labelled, settings_of
 from arith_jax.report.summary import each_seed_once, find_runs, summarize
 from arith_jax.report.tables import csv_tables
 from arith_jax.types import PathLike

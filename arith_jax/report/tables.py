@@ -4,11 +4,11 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from arith_jax.comparison.settings import Setting, Summary, did_fit, varied_keys
 from arith_jax.evals.counts import wilson_interval
 from arith_jax.evals.mistakes import KINDS, shortest_examples
 from arith_jax.evals.splits import ACCURACIES
 from arith_jax.inference.completion import UNANSWERED
-from arith_jax.plots.groups import Setting, Summary, did_fit, varied_keys
 from arith_jax.storage.csv_files import writing_csv
 from arith_jax.storage.paths import Path
 

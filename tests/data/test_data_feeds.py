@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.comparison.settings import Setting
 from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.data.fresh import _one_by_one, fresh_source
 from arith_jax.extend import Problem, Task
 from arith_jax.inference.inspection import model_inputs, position_ids
-from arith_jax.plots.groups import Setting
 from arith_jax.report.summary import summarize
 from arith_jax.report.tables import mistakes
 from arith_jax.storage.rundir import RunDirectory

@@ -14,9 +14,9 @@ import pytest
 
 import arith_jax
 from analysis.claim import span
+from arith_jax.comparison.panels import chosen_panels
+from arith_jax.comparison.settings import did_fit, settings_of
 from arith_jax.evals.lengths_plan import LengthsPlan
-from arith_jax.plots.groups import did_fit, settings_of
-from arith_jax.plots.panels import chosen_panels
 from arith_jax.report.ranking import ranked_tables
 from arith_jax.report.summary import find_runs, summarize
 from arith_jax.training import feeds

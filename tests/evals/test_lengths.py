@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import arith_jax
+from arith_jax.comparison.panels import chosen_panels
+from arith_jax.comparison.settings import Setting
 from arith_jax.config.schema import make_config
 from arith_jax.data.seen import Seen
 from arith_jax.data.splits import draw_splits
@@ -15,10 +17,8 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.mistakes import kind_of_mistake
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.predict import Predictor, _bucket
-from arith_jax.plots.groups import Setting
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lengths import length_figure
-from arith_jax.plots.panels import chosen_panels
 from arith_jax.tasks import TASKS
 from tests.helpers import COPY, TINY, experiment_with, optimized, optimizing, random_params, slow
 

@@ -7,11 +7,11 @@ import subprocess
 import pytest
 
 from arith_jax import InputError
+from arith_jax.comparison.panels import chosen_panels
+from arith_jax.comparison.settings import labelled, settings_of
 from arith_jax.plots.curves import learning_figures
-from arith_jax.plots.groups import labelled, settings_of
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lengths import length_figure
-from arith_jax.plots.panels import chosen_panels
 from arith_jax.plots.style import save
 from arith_jax.positions.registry import POSITIONS
 from arith_jax.report.markup import Bold, as_latex, as_markdown

@@ -12,7 +12,7 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
-from arith_jax.plots.groups import labelled, settings_of
+from arith_jax.comparison.settings import labelled, settings_of
 from arith_jax.report.summary import find_runs, summarize
 from tests.helpers import config_flags, slow, snapshot
 from tests.servers import free_port, scripted

@@ -13,8 +13,8 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
+from arith_jax.comparison.settings import settings_of
 from arith_jax.config.schema import make_config
-from arith_jax.plots.groups import settings_of
 from arith_jax.report.summary import each_seed_once, find_runs, summarize
 from arith_jax.runtime.compile_cache import drop_torn_entries
 from arith_jax.storage import paths

@@ -12,9 +12,9 @@ import pytest
 
 import arith_jax
 from analysis.scheme_tables import better_small
+from arith_jax.comparison.settings import Setting
 from arith_jax.config.schema import make_config
 from arith_jax.inference.inspection import attention_maps
-from arith_jax.plots.groups import Setting
 from arith_jax.positions.registry import POSITIONS
 from configs import compare_positions
 from tests.helpers import COPY, TINY, experiment_with, random_params, slow, snapshot

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from arith_jax.plots.groups import Setting, did_fit
-from arith_jax.plots.panels import Panel
+from arith_jax.comparison.panels import Panel
+from arith_jax.comparison.settings import Setting, did_fit
 
 
 class Ranked(NamedTuple):

@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+from arith_jax.comparison.settings import Setting, by_name, grouped, labelled, telling, varied_keys
 from arith_jax.config.schema import default_config, flatten, short_key
 from arith_jax.errors import InputError, unknown
-from arith_jax.plots.groups import Setting, by_name, grouped, labelled, telling, varied_keys
 
 _FEW, _MANY = 7, 20
 """The most settings in a panel before it splits by architecture, and then by format and data."""

@@ -1,0 +1,1 @@
+"""Compares runs: reads their scores as rows, and groups, names and ranks them."""
