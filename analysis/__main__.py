@@ -10,8 +10,9 @@ from analysis.common import LATTICES, RESULTS, named_by, one_of, read_result, sw
 from analysis.experiment_tables import grokking_figure
 from analysis.tables import fill, pages
 from analysis.xu_claims import RECIPE
+from arith_jax.comparison.names import labelled
 from arith_jax.comparison.panels import chosen_panels
-from arith_jax.comparison.settings import labelled
+from arith_jax.comparison.ranking import rankings
 from arith_jax.plots.curves import learning_figures, split_figures
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lattice import draw_lattice
@@ -27,7 +28,7 @@ FIGURES = ROOT / "docs" / "figures"
 
 
 def _by_length(preset: str) -> Iterable[Figure]:
-    return [length_figure(*chosen_panels(swept(preset)))]
+    return [length_figure(*(rankings(panel)[0] for panel in chosen_panels(swept(preset))))]
 
 
 def _splits() -> Iterable[Figure]:
@@ -42,7 +43,7 @@ def main() -> None:
         cells = files.read_arrays(result.with_suffix(".npz"))
         draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png", columns=2)
     drawn: dict[str, Iterable[Figure]] = {
-        "schemes": [length_figure(*scheme_tables.panels()[:2])],
+        "schemes": [length_figure(*scheme_tables.ranked()[:2])],
         "column_add": _by_length("column_add"),
         "locating_lengths": _by_length("locating"),
         "locating_repetition": repetition_figures(labelled(swept("locating")), 3),

@@ -10,11 +10,11 @@ def tutors() -> str:
     rows = []
     for preset in ("tutor", "open_tutor_add", "open_tutor_multiply"):
         for setting in swept(preset):
-            cells = [cell for run in setting.runs for cell in run["cells"]]
-            carries = [cell for cell in cells if cell["alpha"] is None]
-            perfect = sum(all(x["accuracy"] == 1 for x in run["cells"]) for run in setting.runs)
-            length = max(cell["length"] for cell in cells)
-            longest = [x for x in cells if x["length"] == length and x["alpha"] is not None]
+            cells = [cell for run in setting.runs for cell in run.cells]
+            carries = [cell for cell in cells if cell.alpha is None]
+            perfect = sum(all(x.accuracy == 1 for x in run.cells) for run in setting.runs)
+            length = max(cell.length for cell in cells)
+            longest = [x for x in cells if x.length == length and x.alpha is not None]
             counts = (
                 count_of(cells),
                 f"{length:,}: {count_of(longest)}",
@@ -30,9 +30,9 @@ def tutors() -> str:
 def methods() -> str:
     rows = []
     for setting in swept("compare_methods"):
-        cells = [cell for run in setting.runs for cell in run["cells"] if cell["alpha"] == 0.1]
-        errors = sum((collections.Counter(x["errors"]) for x in cells), collections.Counter())
-        lengths = sorted({cell["length"] for cell in cells})
+        cells = [cell for run in setting.runs for cell in run.cells if cell.alpha == 0.1]
+        errors = sum((collections.Counter(x.errors) for x in cells), collections.Counter())
+        lengths = sorted({cell.length for cell in cells})
         rows.append(
             [
                 *(setting[key] for key in ("task", "format.name", "format.markers")),

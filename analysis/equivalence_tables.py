@@ -1,5 +1,6 @@
 """Tables of the equivalence effect."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from analysis.common import LATTICES, markdown_table, read_result, read_seeds, swept
@@ -7,7 +8,7 @@ from arith_jax.cli.lattice_text import REGION_NAMES
 from arith_jax.plots.percent import percent
 
 
-def _splits(run: dict[str, Any]) -> list[str]:
+def _splits(run: Mapping[str, Any]) -> list[str]:
     keys = "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
     return [percent(run[key]) for key in keys]
 
@@ -36,9 +37,9 @@ def equivalence_add() -> str:
 def three_digit_products() -> str:
     (setting,) = swept("equivalence_mul_muon")
     rows = (
-        [run["seed"], *_splits(run["result"]), _sampled(lattice)]
+        [run.seed, *_splits(run.result), _sampled(lattice)]
         for run in setting.runs
-        for lattice in [read_result(f"lattice/multiply_3_seed{run['seed']}")]
+        for lattice in [read_result(f"lattice/multiply_3_seed{run.seed}")]
     )
     return markdown_table(_SAMPLED_HEADER, rows)
 
@@ -53,7 +54,7 @@ def two_digit_products() -> str:
 
 def _by_seed(result: str) -> str:
     (setting,) = swept(result)
-    rows = ([run["seed"], *_splits(run["result"])] for run in setting.runs)
+    rows = ([run.seed, *_splits(run.result)] for run in setting.runs)
     return markdown_table(_SPLIT_HEADER, rows)
 
 

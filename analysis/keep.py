@@ -9,7 +9,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from arith_jax.report.summary import summarize
+from arith_jax.comparison.reading import read_run
+from arith_jax.comparison.rows import Score
+from arith_jax.comparison.settings import shaping_keys
 from arith_jax.storage.rundir import RunDirectory
 
 _SCORES = "step", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreement"
@@ -28,6 +30,11 @@ def _only(row: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: row[key] for key in keys if key in row}
 
 
+def _cell(score: Score) -> dict[str, Any]:
+    stored = score._asdict() | {"examples": score.scored, "accuracy": score.accuracy}
+    return _only(stored, _OF_A_CELL)
+
+
 def _pooled(cells: Sequence[Mapping[str, Any]], first: int, last: int) -> dict[str, Any]:
     """Returns one cell for a range of lengths, with their counts and their mean token accuracy."""
     band = [cell for cell in cells if first <= cell["length"] <= last]
@@ -39,20 +46,23 @@ def _pooled(cells: Sequence[Mapping[str, Any]], first: int, last: int) -> dict[s
 
 
 def _kept(workdir: str, bands: Sequence[Sequence[int]] = ()) -> dict[str, Any]:
-    run = summarize(RunDirectory.open(workdir))
-    cells = [_only(cell, _OF_A_CELL) for cell in run["cells"]]
-    cells = [_pooled(cells, *band) for band in bands] or cells
-    return _only(run, ("settings", "seed", "parameters", "unanswered")) | {
-        "result": _only(run["result"], _OF_A_RESULT),
-        "cells": cells,
-        "metrics": [_only(row, _SCORES) for row in run["metrics"] if "rule_agreement" in row],
-        "rounds": [_only(row, _OF_A_ROUND) for row in run["rounds"]],
+    run = read_run(RunDirectory.open(workdir))
+    cells = list(map(_cell, run.cells))
+    return {
+        "settings": shaping_keys(run) | dict(run.sources),
+        "seed": run.seed,
+        "parameters": run.parameters,
+        "unanswered": run.unanswered,
+        "result": _only(run.result, _OF_A_RESULT),
+        "cells": [_pooled(cells, *band) for band in bands] or cells,
+        "metrics": [_only(row, _SCORES) for row in run.metrics if "rule_agreement" in row],
+        "rounds": [_only(row, _OF_A_ROUND) for row in run.rounds],
     }
 
 
 def main() -> None:
     sweep = json.load(sys.stdin)
-    del sweep["report"]
+    del sweep["report"], sweep["tuning"]
     bands = [list(map(int, text.split(":"))) for text in sys.argv[1:]]
     sweep["runs"] = [_kept(run["workdir"], bands) for run in sweep["runs"]]
     print(json.dumps(sweep, separators=(",", ":")))

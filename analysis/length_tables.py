@@ -15,10 +15,10 @@ def reproduced() -> str:
     rows = []
     for name, (preset, first) in REPRODUCED.items():
         (x,) = swept(f"reproduced/{name}")
-        lengths = sorted({cell["length"] for cell in x.runs[0]["cells"]})
+        lengths = sorted({cell.length for cell in x.runs[0].cells})
         far = (n for n in lengths if n >= first)
-        steps = " / ".join(f"{run['result']['step']:,}" for run in x.runs)
-        minutes = f"{max(run['result']['seconds'] for run in x.runs) / 60:.0f}"
+        steps = " / ".join(f"{run.result['step']:,}" for run in x.runs)
+        minutes = f"{max(run.result['seconds'] for run in x.runs) / 60:.0f}"
         scores = "; ".join(f"**{n}:** {each(x.accuracies(n, 0.1))}" for n in far)
         rows.append([f"`{preset}`", x["data.digits"], steps, minutes, test_scores(x), scores])
     header = ["Preset", "Trained to", "Steps", "Minutes, at most", "Test", "By length"]
@@ -29,10 +29,13 @@ def column_add() -> str:
     (setting,) = swept("column_add")
     lengths, rows = (30, 200, 1_000), []
     for run in setting.runs:
-        random = [x for x in run["cells"] if x["length"] in lengths and x["alpha"] is not None]
-        carries = [x for x in run["cells"] if x["alpha"] is None]
-        random.append({key: sum(x[key] for x in carries) for key in ("correct", "examples")})
-        rows.append([run["seed"], *("{correct} of {examples}".format(**x) for x in random)])
+        random = [x for x in run.cells if x.length in lengths and x.alpha is not None]
+        carries = [x for x in run.cells if x.alpha is None]
+        counts = (
+            f"{sum(x.correct for x in y)} of {sum(x.scored for x in y)}"
+            for y in [*([x] for x in random), carries]
+        )
+        rows.append([run.seed, *counts])
     return markdown_table(["Seed", *(f"{n:,} digits" for n in lengths), "Worst-case carries"], rows)
 
 

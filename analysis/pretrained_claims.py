@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping
 from analysis.claim import ALL, Claim, Shares, checked, fit_finals, helps, spans
 from analysis.common import one_of, read_result, swept
 from analysis.pretrained_tables import TASKS, TUTORS
-from arith_jax.comparison.settings import FIT, Setting
+from arith_jax.comparison import FIT
+from arith_jax.comparison.settings import Setting
 
 _FINE_TUNE, _FEW_SHOT = "sweep --config=fine_tune", "sweep --config=few_shot"
 
 
 def _worst(setting: Setting) -> Shares:
-    return [min(cell["accuracy"] for cell in run["cells"]) for run in setting.fitted.runs]
+    return [min(cell.accuracy for cell in run.cells) for run in setting.fitted.runs]
 
 
 def _of(noun: str, parts: Mapping[str, Shares]) -> str:

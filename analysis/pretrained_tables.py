@@ -2,7 +2,8 @@
 
 import itertools
 
-from analysis.common import count_of, each, markdown_table, read_result, swept, test_scores
+from analysis.common import count_of, each, markdown_table, read_result, row_of, swept, test_scores
+from arith_jax.comparison.rows import Score
 from arith_jax.comparison.settings import Setting, grouped
 from arith_jax.plots.percent import whole_percent
 
@@ -14,18 +15,18 @@ def t5_tutors() -> str:
     rows = []
     for preset, task in itertools.product(TUTORS, TASKS):
         result = read_result(f"{preset}/{task}")
-        (run,) = result["runs"]
-        cells, longest = run["cells"], max(cell["length"] for cell in run["cells"])
+        (run,) = map(row_of, result["runs"])
+        cells, longest = run.cells, max(cell.length for cell in run.cells)
         chosen = [
-            [x for x in cells if x["length"] == 5 and x["alpha"] is not None],
-            *([x for x in cells if (x["length"], x["alpha"]) == (longest, y)] for y in (0.1, 1)),
-            [x for x in cells if x["alpha"] is None],
+            [x for x in cells if x.length == 5 and x.alpha is not None],
+            *([x for x in cells if (x.length, x.alpha) == (longest, y)] for y in (0.1, 1)),
+            [x for x in cells if x.alpha is None],
         ]
         cost = f"{result['wall_seconds'] / 60:.1f}", f"{result['peak_bytes'] / 1e9:.1f}"
         rows.append(
             [
                 task,
-                run["settings"].get("model.window", "none"),
+                run.keys.get("model.window", "none"),
                 longest,
                 *map(count_of, chosen),
                 *cost,
@@ -52,14 +53,14 @@ def fine_tuned_base() -> str:
 
 
 def fine_tuned_long() -> str:
-    by_length = grouped(read_result("fine_tune_long")["cells"], lambda x: x["length"])
-    rows = ([cells[0]["length"], *(count_of([x]) for x in cells)] for cells in by_length)
+    by_length = grouped(map(Score.of, read_result("fine_tune_long")["cells"]), lambda x: x.length)
+    rows = ([cells[0].length, *(count_of([x]) for x in cells)] for cells in by_length)
     return markdown_table(["Digits", "Random digits", "Alpha 0.8", "One repeated digit"], rows)
 
 
 def _copies(settings: list[Setting]) -> str:
     lengths, alphas = (
-        sorted({x[key] for x in settings[0].runs[0]["cells"]}) for key in ("length", "alpha")
+        sorted({getattr(x, key) for x in settings[0].runs[0].cells}) for key in ("length", "alpha")
     )
     rows = (
         [
@@ -81,13 +82,11 @@ def prompted() -> str:
     rows = []
     for setting in [*swept("few_shot"), *swept("endpoint")]:
         (run,) = setting.runs
-        cells = [cell for cell in run["cells"] if cell["alpha"] is not None]
-        by_length = (
-            f"{x['length']}{' repeated' * (x['alpha'] == 1)}: {count_of([x])}" for x in cells
-        )
+        cells = [cell for cell in run.cells if cell.alpha is not None]
+        by_length = (f"{x.length}{' repeated' * (x.alpha == 1)}: {count_of([x])}" for x in cells)
         named = model_of(setting), setting["task"], f"`{setting['format.name']}`"
-        scored = f"{whole_percent(run['result']['id_accuracy'])}%", "; ".join(by_length)
-        rows.append([*named, *scored, run["unanswered"]])
+        scored = f"{whole_percent(run.result['id_accuracy'])}%", "; ".join(by_length)
+        rows.append([*named, *scored, run.unanswered])
     return markdown_table(["Model", "Task", "Format", "Test", "By length", "Not scored"], rows)
 
 

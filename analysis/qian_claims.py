@@ -132,8 +132,8 @@ def _environments() -> Iterator[Claim]:
     yield _claim(claim, "Shown for GPT-3", ours, checks, runs, "compare_methods")
 
     tutors = swept("tutor")
-    worst = [min(x["accuracy"] for x in one["cells"]) for y in tutors for one in y.fitted.runs]
-    longest = max(cell["length"] for cell in tutors[0].runs[0]["cells"])
+    worst = [min(x.accuracy for x in one.cells) for y in tutors for one in y.fitted.runs]
+    longest = max(cell.length for cell in tutors[0].runs[0].cells)
     yield Claim(
         "The tutor is right at every length",
         "100%, up to 80",

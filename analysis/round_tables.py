@@ -15,6 +15,7 @@ from analysis.common import (
     swept,
     test_scores,
 )
+from arith_jax.comparison.rows import RunRow
 from arith_jax.comparison.settings import Setting
 from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import COLOURS, as_shares, grid, styled
@@ -46,13 +47,13 @@ def methods() -> list[Setting]:
 
 def _by_length(task: str) -> str:
     lengths, settings = _LENGTHS[task], self_improved(task)
-    frontier = settings[_METHOD].runs[0]["rounds"][-1]["frontier"]
+    frontier = settings[_METHOD].runs[0].rounds[-1]["frontier"]
     rows = (
         [
             name,
             longest_minutes(x),
             test_scores(x),
-            each(run["rounds"][-1]["right_share"] for run in x.runs if run["rounds"]),
+            each(run.rounds[-1]["right_share"] for run in x.runs if run.rounds),
             *(each(x.accuracies(length, 0.1)) for length in lengths),
         ]
         for name, x in settings.items()
@@ -74,8 +75,8 @@ def _long_share(row: Mapping[str, Any]) -> float:
     return 1 - row["output_lengths"].get("1", 0) / row["samples"]
 
 
-def _accuracies(run: Mapping[str, Any]) -> list[float]:
-    return [row["accuracy_by_length"]["25"] for row in run["rounds"]]
+def _accuracies(run: RunRow) -> list[float]:
+    return [row["accuracy_by_length"]["25"] for row in run.rounds]
 
 
 def rewarded_parity() -> str:
@@ -83,7 +84,7 @@ def rewarded_parity() -> str:
     before = [_accuracies(run)[0] for run in setting.runs]
     scores = before, setting.accuracies(25, 0.1), finals(setting, "id_accuracy")
     rows = (
-        [run["seed"], *map(whole_percent, shares)]
+        [run.seed, *map(whole_percent, shares)]
         for run, *shares in zip(setting.runs, *scores, strict=True)
     )
     return markdown_table(
@@ -97,10 +98,10 @@ def rewards_figure() -> Figure:
     (setting,) = swept("rewarded_parity")
     figure, (left, right) = grid(2, 1.7, columns=2)
     for run, colour in zip(setting.runs, COLOURS, strict=False):
-        left.plot(_accuracies(run), "o-", c=colour, label=f"seed {run['seed']}")
-        right.plot([_long_share(row) for row in run["rounds"][1:]], "o-", c=colour)
+        left.plot(_accuracies(run), "o-", c=colour, label=f"seed {run.seed}")
+        right.plot([_long_share(row) for row in run.rounds[1:]], "o-", c=colour)
     ideal = [0.2]
-    for _ in setting.runs[0]["rounds"][2:]:
+    for _ in setting.runs[0].rounds[2:]:
         ideal.append(2 * ideal[-1] / (1 + ideal[-1]))
     right.plot(ideal, "k--", label="p becomes 2p / (1 + p)")
     for axes, label in (left, "greedy exact match at 25 bits"), (right, "samples that are long"):

@@ -1,45 +1,48 @@
 """The standard comparison of position schemes, and the choice of each scheme's initial scale."""
 
 from analysis.common import each, markdown_table, read_result, swept
-from arith_jax.comparison.panels import Panel, chosen_panels
-from arith_jax.comparison.settings import FIT, Setting, grouped
+from arith_jax.comparison import FIT
+from arith_jax.comparison.names import label
+from arith_jax.comparison.panels import chosen_panels
+from arith_jax.comparison.ranking import Ranking, rankings
+from arith_jax.comparison.settings import Setting, grouped
 from arith_jax.report.markup import as_markdown
-from arith_jax.report.ranking import overview, ranked_tables
+from arith_jax.report.ranking import overview, ranked_table
 
 _NAME = "model.position", "model.mixer"
 
 
-def panels() -> list[Panel]:
-    return chosen_panels(swept("standard/test"), curve=_NAME)
+def ranked() -> list[Ranking]:
+    return [x for panel in chosen_panels(swept("standard/test"), _NAME) for x in rankings(panel)]
 
 
 def schemes() -> str:
-    table = overview(panels(), None, "")
+    table = overview(ranked(), None, "")
     assert table is not None
     return as_markdown(table)
 
 
 def schemes_by_length() -> str:
-    return "\n".join(map(as_markdown, ranked_tables(panels())))
+    return "\n".join(as_markdown(ranked_table(x, "", 1)) for x in ranked())
 
 
 def _merit(setting: Setting) -> tuple[float, ...]:
     """Fitting comes first, then accuracy from the longest length down. Ties go to unit scale."""
     (run,) = setting.runs
-    cells = sorted((x for x in run["cells"] if x["alpha"] is not None), key=lambda x: -x["length"])
-    fit = min(run["result"]["id_accuracy"], FIT)
-    return fit, *(cell["accuracy"] for cell in cells), setting["model.embedding_std"]
+    cells = sorted((x for x in run.cells if x.alpha is not None), key=lambda x: -x.length)
+    fit = min(run.result["id_accuracy"], FIT)
+    return fit, *(cell.accuracy for cell in cells), setting["model.embedding_std"]
 
 
 def better_small() -> dict[tuple[str, str], list[str]]:
     """For each task and architecture, the schemes that did better with the small initial scale."""
     small: dict[tuple[str, str], list[str]] = {}
     keys = "task", "model.architecture"
-    for pair in grouped(swept("standard/choose"), lambda x: x.label([*keys, *_NAME])):
+    for pair in grouped(swept("standard/choose"), lambda x: label(x, [*keys, *_NAME])):
         best = max(pair, key=_merit)
         names = small.setdefault((best["task"], best["model.architecture"]), [])
         if best["model.embedding_std"] < 1:
-            names.append(best.label(_NAME))
+            names.append(label(best, _NAME))
     return small
 
 

@@ -24,9 +24,9 @@ def means(setting: Setting, lengths: tuple[int, int], key: str = "accuracy") -> 
     """Returns each seed's mean over a range of lengths, whose cells `analysis.keep` has pooled."""
     first, last = lengths
     return [
-        sum(x[key] * x["examples"] for x in cells) / sum(x["examples"] for x in cells)
+        sum(getattr(x, key) * x.scored for x in cells) / sum(x.scored for x in cells)
         for run in setting.runs
-        for cells in [[x for x in run["cells"] if first <= x["length"] and x["last"] <= last]]
+        for cells in [[x for x in run.cells if first <= x.length <= last]]
     ]
 
 
@@ -52,8 +52,8 @@ def state_tracking() -> str:
 
 def read_errors(setting: Setting, mix: float) -> list[float]:
     """Returns each seed's share of wrong reads in flip-flop."""
-    cells = (cell for run in setting.runs for cell in run["cells"])
-    return [1 - cell["token_accuracy"] for cell in cells if cell["alpha"] == mix]
+    cells = (cell for run in setting.runs for cell in run.cells)
+    return [1 - (cell.token_accuracy or 0) for cell in cells if cell.alpha == mix]
 
 
 def flip_flop() -> str:

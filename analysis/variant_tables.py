@@ -9,7 +9,8 @@ from analysis.common import (
     swept,
     test_scores,
 )
-from arith_jax.comparison.settings import Setting, Summary
+from arith_jax.comparison.rows import RunRow
+from arith_jax.comparison.settings import Setting
 from arith_jax.config.schema import make_config
 from arith_jax.experiment import Experiment
 from arith_jax.plots.percent import percent, whole_percent
@@ -25,13 +26,13 @@ def _scores(setting: Setting) -> list[str]:
 
 
 def _rule(setting: Setting) -> str:
-    return f"`{Experiment.from_config(make_config(setting.runs[0]['settings'])).data.rule()}`"
+    return f"`{Experiment.from_config(make_config(setting.runs[0].keys)).data.rule()}`"
 
 
 def steps_to_learn(setting: Setting) -> list[int | None]:
     """For each seed, the first measurement with 99% of the test split correct."""
     return [
-        next((row["step"] for row in run["metrics"] if row["id_accuracy"] >= 0.99), None)
+        next((row["step"] for row in run.metrics if row["id_accuracy"] >= 0.99), None)
         for run in setting.runs
     ]
 
@@ -64,10 +65,10 @@ def conditions() -> str:
     return markdown_table(["Positions", "Dropout", _LEARNED, *_HEADER[::2]], rows)
 
 
-def _late_agreement(run: Summary) -> str:
+def _late_agreement(run: RunRow) -> str:
     """Its range over the last quarter of the steps, which shows whether the run has settled."""
-    start = 0.75 * run["result"]["step"]
-    shares = [row["rule_agreement"] for row in run["metrics"] if row["step"] >= start]
+    start = 0.75 * run.result["step"]
+    shares = [row["rule_agreement"] for row in run.metrics if row["step"] >= start]
     return " to ".join(dict.fromkeys(whole_percent(end(shares)) for end in (min, max)))
 
 
@@ -85,10 +86,10 @@ def early_stop() -> str:
     (setting,) = swept("early_stop")
     whole, keys = read_seeds("equivalence_add"), ("id_accuracy", "rule_agreement")
     rows = (
-        [run["seed"], result["step"], result["early_stop"]["steps_saved"]]
-        + [f"{percent(result[x])} ({percent(whole[run['seed']][x])})" for x in keys]
+        [run.seed, result["step"], result["early_stop"]["steps_saved"]]
+        + [f"{percent(result[x])} ({percent(whole[run.seed][x])})" for x in keys]
         for run in setting.runs
-        for result in [run["result"]]
+        for result in [run.result]
     )
     return markdown_table(["Seed", "Stopped at", "Steps saved", *_HEADER[::2]], rows)
 

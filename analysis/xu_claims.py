@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator
 
 from analysis.claim import ALL, NONE, Claim, fit_finals, span, spans
-from analysis.common import LATTICES, finals, one_of, read_result, read_seeds, swept
+from analysis.common import LATTICES, finals, one_of, read_result, read_seeds, row_of, swept
 from analysis.variant_tables import steps_to_learn
 from arith_jax.comparison.settings import Setting
 from arith_jax.plots.percent import percent, whole_percent
@@ -24,7 +24,10 @@ _VARIANTS = {
 
 
 def claims() -> Iterator[Claim]:
-    runs = [{"settings": {}, "result": run} for run in read_seeds("equivalence_add").values()]
+    results = read_seeds("equivalence_add").items()
+    runs = [
+        row_of({"settings": {}, "seed": x, "result": y, "parameters": None}) for x, y in results
+    ]
     add, multiply = "train --config=equivalence_add", "train --config=equivalence_mul"
     multipliers = {
         name: (f"{multiply}:size={size}", setting, f"equivalence.md#{part}-digits")
@@ -35,7 +38,7 @@ def claims() -> Iterator[Claim]:
         ]
         for setting in swept(result)
     }
-    yield _in_range_only("Addition", add, Setting(runs), "equivalence.md#the-papers-recipe")
+    yield _in_range_only("Addition", add, Setting({}, runs), "equivalence.md#the-papers-recipe")
     for task, measured in multipliers.items():
         yield _in_range_only(task, *measured)
     yield from _lattices()

@@ -57,6 +57,11 @@ class IdleKeyError(InputError):
         self.key = key
 
 
+def cause_of(error: Exception) -> str:
+    """Returns an error as one message. Any but an `InputError` is named by its type too."""
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """Returns the error for a name that does not exist, suggesting the nearest one that does."""
     names = sorted(known)

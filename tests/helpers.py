@@ -13,10 +13,12 @@ import pytest
 from flax import traverse_util
 
 import arith_jax
+from arith_jax.comparison.rows import Checkpoint, RunRow, Score
 from arith_jax.config.schema import make_config
 from arith_jax.experiment import Experiment
 from arith_jax.storage import checkpoints, paths
 from arith_jax.storage.rundir import TRAINED, RunDirectory
+from arith_jax.storage.scores import Exposure
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = ROOT.parent / "shared" / "data" / "mingpt_adder"
@@ -129,6 +131,16 @@ def stored_run(path, config, params=None):
     with run.writing():
         checkpoints.save(run.checkpoints, 0, params=params)
     return arith_jax.load_run(path)
+
+
+def made_up_run(keys, shares, tested=1.0, status="finished", longest=0, **more):
+    """A report's row. `shares` has its accuracy by length, and `tested` that on its test split."""
+    length = keys.get("data.digits", 3)
+    cells = [Score(n, 0.1, round(x * 10_000), 10_000) for n, x in shares.items()]
+    checkpoint = Checkpoint(
+        0, Exposure(length, max(length, longest), False), {"id_accuracy": tested}, cells
+    )
+    return RunRow(keys, status, 0, {0: checkpoint}, parameters=1_000, **more)
 
 
 def adder_params(name):

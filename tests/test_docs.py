@@ -117,7 +117,12 @@ def test_the_walk_through_ends_in_a_table(tmp_path, monkeypatch):
     scheme, *cells = re.findall(r"```python\n(.*?)```", PAGES["walk-through.md"][1], re.DOTALL)
     Path("fading.py").write_text(scheme.removeprefix("%%writefile fading.py"))
     code = "".join(cell for cell in cells if "pandas" not in cell and "pdflatex" not in cell)
-    shorter = {"steps=800": "steps=2", "[0, 1]": "[0]", ', "alibi", "rope"]': "]"}
+    shorter = {
+        "steps=800": "steps=2",
+        "[0, 1, 2]": "[0]",
+        ', "alibi", "rope"]': "]",
+        ", 5e-3, 2e-2": "",
+    }
     for old, new in (shorter | {', "alibi": "ALiBi", "rope": "RoPE"': ""}).items():
         assert old in code
         code = code.replace(old, new)
@@ -125,3 +130,4 @@ def test_the_walk_through_ends_in_a_table(tmp_path, monkeypatch):
     table = Path("paper/table.tex").read_text("utf-8")
     assert "Setting & copy & sort" in table
     assert "Fading (ours) &" in table
+    assert "tuning chose learning\\_rate among 0.001" in table

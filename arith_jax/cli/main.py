@@ -31,6 +31,7 @@ COMMANDS = {
     "eval rule": ("rule", "Find the rule that a model follows, from its answers alone."),
     "certify": ("certify", "Prove a model right on every problem, or find one that it fails."),
     "report": ("report", "Compare runs on one page, with tables and figures."),
+    "runs": ("runs", "List runs with their status, the keys that differ and their scores."),
     "ask": ("ask", "Put problems to a model."),
     "show": ("show", "Print a problem as the model sees it."),
     "check": ("check", "Test that a config's pieces conform."),

@@ -3,8 +3,12 @@
 from absl import flags
 
 from arith_jax.cli.command import Command, Report
-from arith_jax.comparison.settings import FIT
+from arith_jax.comparison import FIT
 from arith_jax.errors import InputError, quoted
+from arith_jax.report import ATTENDED
+
+_PASSED_ON = "curve panel threshold caption label attention figures"
+"""The flags that `write_report` takes under the same names."""
 
 
 def _define_flags(values: flags.FlagValues) -> None:
@@ -18,6 +22,10 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("name", [], text, flag_values=values)
     text = "The first sentence of the caption of the table across tasks."
     flags.DEFINE_string("caption", None, text, flag_values=values)
+    text = "How many settings get figures of their attention, from the first."
+    flags.DEFINE_integer("attention", ATTENDED, text, 0, flag_values=values)
+    text = "Draws the figures; --nofigures writes only the tables, the data and the page."
+    flags.DEFINE_bool("figures", True, text, flag_values=values)
     flags.DEFINE_string("label", "tab:lengths", "That table's label in LaTeX.", flag_values=values)
 
 
@@ -32,7 +40,7 @@ def _names(texts: list[str]) -> dict[str, str]:
 def _run(values: flags.FlagValues, directories: list[str]) -> Report:
     from arith_jax.report.page import write_report
 
-    options = {x: getattr(values, x) for x in ("curve", "panel", "threshold", "caption", "label")}
+    options = {name: getattr(values, name) for name in _PASSED_ON.split()}
     content = write_report(directories, values.out, names=_names(values.name), **options)
     return Report(content, "Runs: {runs}. Settings: {settings}. Report: {html}".format(**content))
 

@@ -6,7 +6,7 @@ from absl import flags
 
 from arith_jax.cli.command import Command, Report
 from arith_jax.cli.config_flags import define_config, define_config_keys, given_keys
-from arith_jax.config.schema import flatten
+from arith_jax.config.schema import comma_list, flatten
 from arith_jax.plots.percent import percent
 
 _PASSED_ON = "dry_run report group runs_per_gpu require_platform shard slurm shards"
@@ -19,6 +19,10 @@ def _define_flags(values: flags.FlagValues) -> None:
     text = "KEY=VALUE,VALUE: an axis of the grid. It may be repeated."
     flags.DEFINE_multi_string("grid", [], text, flag_values=values)
     flags.DEFINE_string("seeds", None, "Seeds, between commas.", flag_values=values)
+    text = "KEY=VALUE,VALUE: candidates, among which each setting is tuned. It may be repeated."
+    flags.DEFINE_multi_string("tune", [], text, flag_values=values)
+    text = "The seeds on which each candidate trains, between commas. Default: 1000,1001."
+    flags.DEFINE_string("tune_seeds", None, text, flag_values=values)
     flags.DEFINE_bool("dry_run", False, "Check and list the runs; train none.", flag_values=values)
     text = "The most runs that train in one program. Default: 1 on a CPU, and more elsewhere."
     flags.DEFINE_integer("group", None, text, 1, flag_values=values)
@@ -40,13 +44,18 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     from arith_jax.sweep.launch import run_sweep
     from arith_jax.sweep.plan import read_axes
 
-    grid = read_axes([*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])])
+    grid = read_axes(
+        "--grid", [*values.grid, *([] if values.seeds is None else [f"seed={values.seeds}"])]
+    )
     overrides = {key: flatten(values.config)[key] for key in given_keys(values)}
     options = {name: getattr(values, name) for name in _PASSED_ON.split()}
     options["sbatch"] = " ".join(values.sbatch)
+    options["tune"] = read_axes("--tune", values.tune)
+    if values.tune_seeds is not None:
+        options["tune_seeds"] = comma_list("--tune_seeds", values.tune_seeds, int)
     result = run_sweep(values.config_source, values.workdir, grid, None, overrides, **options)
     runs, failed = result["runs"], result.get("failed", 0)
-    lines = list(map(_line, runs))
+    lines = [*map(_line, result["tuning"]), *_choices(runs), *map(_line, runs)]
     if values.slurm:
         lines += ["", _submission(result, values.dry_run)]
     elif not values.dry_run:
@@ -66,11 +75,24 @@ def _submission(result: dict[str, Any], dry_run: bool) -> str:
     )
 
 
+def _choices(runs: list[dict[str, Any]]) -> list[str]:
+    """Returns a line for each setting whose candidate has been chosen, between blank lines."""
+    lines = {}
+    for run in (x for x in runs if x.get("tuned") is not None):
+        keys = ", ".join(f"{key}={x}" for key, x in run["tuned"].items()) or "the config's own keys"
+        edges = " and ".join(f"the {side} {key}" for key, side in run["at_edge"].items())
+        setting = run["name"].partition("/")[0]
+        lines[setting] = f"{setting} chose {keys}." + f" That is {edges} tried." * bool(edges)
+    return ["", *lines.values(), ""] if lines else []
+
+
 def _line(run: dict[str, Any]) -> str:
     outcome = run["status"]
     if "requests" in run:
         outcome += f", about {run['requests']:,} requests"
-    if "id_accuracy" in run:
+    if "validation" in run:
+        outcome = f"validation {percent(run['validation']['accuracy'])}"
+    elif "id_accuracy" in run:
         outcome = f"test {percent(run['id_accuracy'])}, OOD {percent(run['ood_accuracy'])}"
     return f"{run['name']}: {outcome}" + (f": {run['error']}" if "error" in run else "")
 
@@ -85,5 +107,7 @@ COMMAND = Command(
         "arith-jax sweep --config=compare_positions:size=standard --workdir=runs/compare",
         "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1 "
         "--workdir=runs/mine",
+        "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1,2 "
+        "--tune=optimizer.learning_rate=1e-3,3e-3,1e-2 --workdir=runs/tuned",
     ),
 )

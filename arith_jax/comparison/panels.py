@@ -1,11 +1,20 @@
-"""Decides which settings share a pair of axes, and what their curves are called."""
+"""Decides which settings share a table and a pair of axes, and what their rows are called."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 
-from arith_jax.comparison.settings import Setting, by_name, grouped, labelled, telling, varied_keys
-from arith_jax.config.schema import default_config, flatten, short_key
-from arith_jax.errors import InputError, unknown
+from arith_jax.comparison.names import (
+    Names,
+    by_name,
+    full_key,
+    label,
+    labelled,
+    shown_name,
+    telling,
+    varied_keys,
+)
+from arith_jax.comparison.settings import STEP, Setting, grouped
+from arith_jax.errors import InputError
 
 _FEW, _MANY = 7, 20
 """The most settings in a panel before it splits by architecture, and then by format and data."""
@@ -22,65 +31,62 @@ class Panel:
 
 
 def chosen_panels(
-    settings: Sequence[Setting], curve: Sequence[str] = (), panel: Sequence[str] = ()
+    settings: Sequence[Setting],
+    curve: Sequence[str] = (),
+    panel: Sequence[str] = (),
+    names: Names | None = None,
 ) -> list[Panel]:
     """Returns the panels, given the keys that make a curve and a panel. Others are inferred."""
-    panels = _by_keys(settings, curve, panel) if curve or panel else _by_task(settings)
-    names = dict.fromkeys(name for one in panels for name in one.lines)
-    looks = {name: index for index, name in enumerate(names)}
+    names = names or {}
+    panels = (
+        _by_keys(settings, curve, panel, names) if curve or panel else _by_task(settings, names)
+    )
+    shown = dict.fromkeys(name for one in panels for name in one.lines)
+    looks = {name: index for index, name in enumerate(shown)}
     return [dataclasses.replace(one, looks=looks) for one in panels]
 
 
-def _by_task(settings: Sequence[Setting]) -> list[Panel]:
+def _by_task(settings: Sequence[Setting], names: Names) -> list[Panel]:
     data_keys = [x for x in varied_keys(settings) if x.startswith(("format.", "data."))]
     wider = ["task", "model.architecture"]
     for keys, limit in ((["task"], _FEW), (wider, _MANY)):
-        panels = _split(settings, keys)
+        panels = _split(settings, keys, names)
         if all(len(panel.lines) <= limit for panel in panels):
             return panels
-    return _split(settings, [*wider, *data_keys])
+    return _split(settings, [*wider, *data_keys], names)
 
 
 def _by_keys(
-    settings: Sequence[Setting], curve: Sequence[str], panel: Sequence[str]
+    settings: Sequence[Setting], curve: Sequence[str], panel: Sequence[str], names: Names
 ) -> list[Panel]:
-    curve, panel = ([_full_key(name, settings) for name in names] for names in (curve, panel))
+    varied = varied_keys(settings)
+    curve, panel = ([full_key(x, varied, varied) for x in given] for given in (curve, panel))
     if not panel:
-        panel = [key for key in telling(settings, varied_keys(settings), curve) if key not in curve]
-    panels = _split(settings, panel)
-    return [_with_curves(one, curve) for one in panels] if curve else panels
+        panel = [x for x in telling(settings, varied, [*curve, STEP]) if x not in (*curve, STEP)]
+    panels = _split(settings, panel, names)
+    return [_with_curves(one, curve, names) for one in panels] if curve else panels
 
 
-def _split(settings: Sequence[Setting], keys: Sequence[str]) -> list[Panel]:
+def _split(settings: Sequence[Setting], keys: Sequence[str], names: Names) -> list[Panel]:
     """Returns a panel for each value of the keys. A line is named by what varies in any panel."""
-    groups, shown = grouped(settings, lambda setting: setting.label(keys)), telling(settings, keys)
+    groups, shown = grouped(settings, lambda x: label(x, keys)), telling(settings, keys)
     needed = {key for group in groups for key in telling(group, varied_keys(group))}
     naming = [key for key in varied_keys(settings) if key in needed]
     panels = []
     for group in groups:
         task = ["task"] if "task" not in varied_keys(group) else []
-        title = group[0].name(dict.fromkeys([*task, *shown]))
-        panels.append(Panel(title, labelled(group, naming)))
+        title = shown_name(group[0], dict.fromkeys([*task, *shown]), names)
+        panels.append(Panel(title, labelled(group, naming, names)))
     return panels
 
 
-def _with_curves(panel: Panel, keys: Sequence[str]) -> Panel:
+def _with_curves(panel: Panel, keys: Sequence[str], names: Names) -> Panel:
     """Names the lines by these keys. Raises `InputError` if two settings would share a curve."""
-    groups = grouped(panel.lines.values(), lambda setting: setting.label(keys))
+    groups = grouped(panel.lines.values(), lambda x: label(x, [*keys, STEP]))
     for group in groups:
         if len(group) > 1:
             raise InputError(
-                f"The curve {group[0].label(keys)!r} would hold settings that differ in "
+                f"The curve {label(group[0], keys)!r} would hold settings that differ in "
                 f"{', '.join(varied_keys(group))}. Add one of those to --curve or --panel."
             )
-    return Panel(panel.title, by_name([one for (one,) in groups], keys))
-
-
-def _full_key(name: str, settings: Sequence[Setting]) -> str:
-    """Returns a config key, given itself or the short name that labels give it."""
-    varied = varied_keys(settings)
-    if name in (known := {*flatten(default_config()), *varied}):
-        return name
-    if len(meant := [key for key in varied if short_key(key) == name]) == 1:
-        return meant[0]
-    raise unknown("config key", name, known)
+    return Panel(panel.title, by_name([one for (one,) in groups], keys, names))

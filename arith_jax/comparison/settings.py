@@ -1,194 +1,186 @@
-"""Sorts runs into settings, which differ in their seed alone, and names them."""
+"""Sorts runs into settings, which differ in their seed alone, and tells which seeds fit."""
 
 import dataclasses
+import functools
 import statistics
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
-from arith_jax.config.keys import SHAPE_KEYS
-from arith_jax.config.schema import default_config, flatten, short_key
-from arith_jax.errors import InputError, quoted, unknown
+from arith_jax.comparison import FIT
+from arith_jax.comparison.choice import Choice
+from arith_jax.comparison.rows import RunRow, Score
+from arith_jax.config.keys import KEYS, SHAPE_KEYS, UNTUNED
+from arith_jax.runtime.progress import say
+from arith_jax.storage.rundir import FAILED, FINISHED, IMPORTED, PENDING
+from arith_jax.storage.sweep_record import Keys
 
-Summary = Mapping[str, Any]
-"""One run, as `summary.json` holds it."""
-
-FIT = 0.95
-"""The default threshold. A run with less in its training range has not learned its task."""
-THIN = 20
-"""A cell of random problems is thin if it has fewer different ones."""
-_DEFAULTS = flatten(default_config())
-_MODELS = "pretrained.name", "endpoint.model"
-_SELF_EVIDENT = (
-    "task",
-    "format.name",
-    *_MODELS,
-    "model.position",
-    "model.mixer",
-    "model.architecture",
-    "model.size",
+T = TypeVar("T")
+MODELS = "pretrained.name", "endpoint.model"
+"""The keys that name a model which brings its own shape."""
+TUNED, STEP = "tuned", "scored_at_step"
+"""A setting has the value `TUNED` for each key that was tuned. It has the key `STEP` if its scores
+are not those of the last checkpoint."""
+_MEASURING = "eval_every", "evals_per_decade"
+_BOOKKEEPING = (
+    "seed",
+    "checkpoint_every",
+    "eval_examples",
+    "lattice_sample",
+    "test.",
+    "data.tfds_dir",
 )
+"""These change what is recorded about a model, but not the model."""
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Setting:
-    """Runs that differ only in their seed. Index it with a config key."""
+    """Holds runs that differ only in their seed. Index it with a config key."""
 
-    runs: Sequence[Summary]
+    keys: Keys
+    """What sets it apart: its config keys that differ from their defaults, and its sources."""
+    runs: Sequence[RunRow]
+    threshold: float = FIT
+    """The accuracy from which a run has fit, and a length is reached."""
 
     def __getitem__(self, key: str) -> Any:
-        settings = self.runs[0]["settings"]
-        if key in SHAPE_KEYS and any(map(settings.get, _MODELS)):
+        if key in SHAPE_KEYS and any(map(self.keys.get, MODELS)):
             return None
-        return settings.get(key, _DEFAULTS.get(key))
+        return self.keys.get(key, KEYS[key].default if key in KEYS else None)
 
-    def label(self, keys: Iterable[str]) -> str:
-        """Names the setting by these keys."""
-        return ", ".join(self.words(keys))
+    @functools.cached_property
+    def ended(self) -> list[RunRow]:
+        """Returns the seeds that have ended, the failed ones included."""
+        return [run for run in self.runs if run.ended]
 
-    def name(self, keys: Iterable[str]) -> str:
-        """Returns the label as it is shown: with the user's names for it, or for its words."""
-        names, words = self.runs[0].get("names", {}), self.words(keys)
-        return str(names.get(", ".join(words)) or ", ".join(names.get(x, x) for x in words))
-
-    def words(self, keys: Iterable[str]) -> list[str]:
-        """Returns a word for each key. Of a scheme and a mixer, it names the one at work."""
-        shown = [key for key in keys if self[key] is not None]
-        if {"model.position", "model.mixer"} <= set(shown):
-            if self["model.mixer"] == "attention":
-                shown.remove("model.mixer")
-            elif self["model.position"] == "none":
-                shown.remove("model.position")
-        return [
-            str(self[key]) if key in _SELF_EVIDENT else f"{short_key(key)}={self[key]}"
-            for key in shown
-        ]
-
-    def accuracies(self, length: int, alpha: float | None) -> list[float]:
-        """Returns each seed's accuracy in one cell. The worst-case carries have the alpha None."""
-        cells = (cell for run in self.runs for cell in run["cells"])
-        return [x["accuracy"] for x in cells if (x["length"], x["alpha"]) == (length, alpha)]
-
-    @property
+    @functools.cached_property
     def fitted(self) -> "Setting":
-        """Returns the seeds that fit, if any."""
-        return Setting(list(filter(did_fit, self.runs)))
+        """Returns the setting with only its seeds that fit."""
+        return dataclasses.replace(self, runs=[x for x in self.ended if x.fits(self.threshold)])
 
-    @property
+    @functools.cached_property
     def unfitted(self) -> "Setting":
-        """Returns the seeds that did not fit, if any."""
-        return Setting([run for run in self.runs if not did_fit(run)])
+        """Returns the setting with only the seeds that ended, and are not known to have fit."""
+        return dataclasses.replace(self, runs=[x for x in self.ended if not x.fits(self.threshold)])
 
     @property
-    def threshold(self) -> float:
-        """Returns the accuracy that counts as solving a length."""
-        return float(self.runs[0].get("threshold", FIT))
+    def failed(self) -> int:
+        """Returns how many seeds failed, for instance by diverging."""
+        return sum(run.status == FAILED for run in self.runs)
+
+    @property
+    def ranks(self) -> bool:
+        """Tells whether over half of the seeds that ended have fit."""
+        return 2 * len(self.fitted.runs) > len(self.ended)
+
+    @property
+    def seeds(self) -> str:
+        """Returns "k of n": the seeds that fit, out of those that ended."""
+        return f"{len(self.fitted.runs)} of {len(self.ended)}"
 
     @property
     def fit_note(self) -> str:
-        """Returns the end of a label, which counts the seeds that did not fit, if any."""
-        unfit = len(self.unfitted.runs)
-        return f" ({unfit} of {len(self.runs)} did not fit)" if unfit else ""
-
-    @property
-    def self_trained(self) -> set[int]:
-        """Returns the scored lengths that only the rounds trained on."""
-        return {x["length"] for run in self.runs for x in run["cells"] if x.get("self_trained")}
+        """Returns the end of a label, which counts the seeds that fit unless all of them did."""
+        return f" ({self.seeds} fit)" if self.unfitted.runs else ""
 
     @property
     def truth_note(self) -> str:
         """Returns the end of a label, which says how true answers steered the rounds, if at all."""
-        ways = (row["uses_truth"] for run in self.runs for row in run.get("rounds", ()))
+        ways = (row["uses_truth"] for run in self.runs for row in run.rounds)
         return f" (uses the truth: {way})" if (way := next(ways, "")) else ""
 
-    def is_thin(self, length: int, alpha: float | None) -> bool:
-        cells = (cell for run in self.runs for cell in run["cells"])
-        return any(is_thin(x) for x in cells if (x["length"], x["alpha"]) == (length, alpha))
+    @property
+    def choice(self) -> Choice | None:
+        """Returns how the setting was tuned, if it was."""
+        return next((run.choice for run in self.runs if run.choice), None)
+
+    @property
+    def parameters(self) -> int | None:
+        """Returns the model's number of weights, if it is known."""
+        return next((run.parameters for run in self.runs if run.parameters), None)
+
+    @functools.cached_property
+    def cells(self) -> dict[float | None, dict[int, list[Score]]]:
+        """Returns the seeds' scores by alpha and length. The carries have the alpha None."""
+        found: dict[float | None, dict[int, list[Score]]] = {}
+        for cell in sorted((x for run in self.runs for x in run.cells), key=lambda x: x.length):
+            found.setdefault(cell.alpha, {}).setdefault(cell.length, []).append(cell)
+        return found
+
+    def accuracies(self, length: int, alpha: float | None) -> list[float]:
+        """Returns each seed's accuracy in one cell."""
+        return [x.accuracy for x in self.cells.get(alpha, {}).get(length, ()) if x.scored]
 
     def mean(self, length: int, alpha: float | None) -> float:
         """Returns one cell's mean accuracy over the seeds that fit, or NaN."""
         return statistics.fmean(self.fitted.accuracies(length, alpha) or [float("nan")])
 
 
-def did_fit(run: Summary) -> bool:
-    """Tells whether a run learned its task. One with imported weights counts as fit."""
-    accuracy = in_range(run)
-    return accuracy is None or accuracy >= run.get("threshold", FIT)
+def settings_of(runs: Iterable[RunRow], threshold: float = FIT) -> list[Setting]:
+    """Groups the runs into settings. Of two runs with one setting and seed, only one counts."""
+    keyed, spelled = [], dict[tuple[str, Any], Any]()
+    for run in runs:  # An option that is given as 1 and as 1.0 gets one spelling.
+        keyed.append(
+            ({k: spelled.setdefault((k, x), x) for k, x in shaping_keys(run).items()}, run)
+        )
+    groups: list[tuple[Keys, list[RunRow]]] = []
+    for alike in grouped(keyed, lambda x: frozenset(x[0].items())):
+        own: list[tuple[Keys, list[RunRow]]] = []
+        for keys, run in sorted(alike, key=lambda x: x[1].shown is None):
+            # A run that stopped early may not have recorded all its sources.
+            full = {**keys, **run.sources}
+            same = (
+                x for x in own if x[0] == full or (not run.shown and full.items() <= x[0].items())
+            )
+            if not (group := next(same, None)):
+                own.append(group := (full, []))
+            group[1].append(run)
+        groups += own
+    settings = [Setting(keys, _each_seed_once(members), threshold) for keys, members in groups]
+    # Tuned settings go by what was declared, unless two of them differ only in what was chosen.
+    declared = list(map(_as_declared, settings))
+    counts = {
+        id(x): len(y) for y in grouped(declared, lambda x: frozenset(x.keys.items())) for x in y
+    }
+    return [x if counts[id(x)] == 1 else y for x, y in zip(declared, settings, strict=True)]
 
 
-def in_range(run: Summary) -> float | None:
-    """Returns the lower accuracy of the test split and the longest training length, if tested."""
-    tested = (run["so_far"] or 0) if "so_far" in run else run.get("result", {}).get("id_accuracy")
-    return None if tested is None else min(tested, _at_longest(run))
+def shaping_keys(run: RunRow) -> dict[str, Any]:
+    """Returns the run's keys that shape its model, and its step if that is not the last."""
+    idle = _BOOKKEEPING + _MEASURING * (not run["early_stop.enabled"])  # It stops when it measures.
+    idle += ("validation.",) * (run["validation.mode"] == UNTUNED)
+    keys = {key: x for key, x in run.keys.items() if not key.startswith(idle)}
+    return keys | ({STEP: run.shown.step} if run.shown and run.shown.step != run.last_step else {})
 
 
-def _at_longest(run: Summary) -> float:
-    """Returns the accuracy at the longest training length, or 1 if too little was scored there."""
-    setting = Setting([run])
-    cells_match_training = not any(
-        setting[key] for key in ("data.b_digits", "data.zero_digits", "data.train_file")
-    )
-    longest = setting["data.digits"], setting["data.alpha"]
-    if cells_match_training and "cells" in run and (found := setting.accuracies(*longest)):
-        return found[0]
-    count = run.get("result", {}).get("counts", {}).get("test_longest")
-    return count["accuracy"] if count and count["scored"] >= THIN else 1
+def _as_declared(setting: Setting) -> Setting:
+    """Returns the setting with the value `TUNED` in place of what was chosen."""
+    if not setting.choice:
+        return setting
+    keys = {key: x for key, x in setting.keys.items() if key != "validation.mode"}
+    return dataclasses.replace(setting, keys=keys | dict.fromkeys(setting.choice.values, TUNED))
 
 
-def is_thin(cell: Mapping[str, Any]) -> bool:
-    return cell["alpha"] is not None and cell.get("distinct", THIN) < THIN
+def _each_seed_once(runs: Sequence[RunRow]) -> list[RunRow]:
+    """Keeps one run of each seed: a finished one if there is any, with the most cells."""
+    kept: dict[int, RunRow] = {}
+    for run in sorted(
+        runs,
+        key=lambda x: (
+            x.status not in (FINISHED, IMPORTED),
+            not x.ended,
+            x.status == PENDING,
+            -len(x.cells),
+        ),
+    ):
+        first = kept.setdefault(run.seed, run)
+        if first is not run and run.status != PENDING:
+            say(f"warning: {run.workdir} is left out: {first.workdir} has its seed.")
+    return [kept[seed] for seed in sorted(kept)]
 
 
-def settings_of(runs: Iterable[Summary]) -> list[Setting]:
-    groups = grouped(runs, lambda run: repr(sorted(run["settings"].items())))
-    return [Setting(sorted(group, key=lambda run: run["seed"])) for group in groups]
-
-
-def varied_keys(settings: Sequence[Setting]) -> list[str]:
-    own = (key for setting in settings for key in setting.runs[0]["settings"])
-    named = dict.fromkeys(["task", "format.name", *_DEFAULTS, *own])
-    return [key for key in named if len({setting[key] for setting in settings}) > 1]
-
-
-def labelled(settings: Sequence[Setting], keys: Sequence[str] = ()) -> dict[str, Setting]:
-    """Returns the settings named by these keys, or else by the fewest that tell them apart."""
-    keys = keys or telling(settings, varied_keys(settings)) or ["model.position"]
-    # Others' models go by their names.
-    keys = list(dict.fromkeys([*keys, *_MODELS, "weights", "server"]))
-    return by_name(settings, keys)
-
-
-def by_name(settings: Sequence[Setting], keys: Sequence[str]) -> dict[str, Setting]:
-    """Returns the settings under their names. Raises `InputError` if a user's names merge two."""
-    named: dict[str, Setting] = {}
-    for setting in settings:
-        other = named.setdefault(name := setting.name(keys) or "default", setting)
-        if other.label(keys) != setting.label(keys):
-            raise InputError(f"With these names, two settings would be shown as {quoted(name)}.")
-    return named
-
-
-def require_known_names(settings: Sequence[Setting], shown: Iterable[str]) -> None:
-    """Raises `InputError` if the user has renamed what no label says."""
-    every = [*_DEFAULTS, *(key for setting in settings for key in setting.runs[0]["settings"])]
-    words = {word for setting in settings for key in every for word in setting.words([key])}
-    for old, new in settings[0].runs[0].get("names", {}).items():
-        if old not in words and new not in shown:
-            raise unknown("name", old, words)
-
-
-def telling(
-    settings: Sequence[Setting], keys: Sequence[str], given: Sequence[str] = ()
-) -> list[str]:
-    """Leaves out each key whose value follows from the others, and from those that are given."""
-    kept = list(given)
-    for key in sorted(keys, key=lambda key: key not in _SELF_EVIDENT):
-        if len({x.label([*kept, key]) for x in settings}) > len({x.label(kept) for x in settings}):
-            kept.append(key)
-    return [key for key in keys if key in kept]
-
-
-def grouped(items: Iterable[Any], key: Callable[[Any], Any]) -> list[list[Any]]:
-    groups: dict[Any, list[Any]] = {}
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Groups the items that have the same key, in the order in which each key first occurs."""
+    groups: dict[Hashable, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return list(groups.values())

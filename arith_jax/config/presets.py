@@ -1,7 +1,8 @@
-"""Turns `PRESET` or `FILE.py`, with optional `:name=value,...` arguments, into a config."""
+"""Loads a preset or a config file, with any `:name=value,...` arguments, or a `run.json`."""
 
 import ast
 import inspect
+import json
 import os
 import runpy
 import sys
@@ -11,6 +12,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from arith_jax.config.lookup import keep_imports_out_of
+from arith_jax.config.own_code import own_pieces
 from arith_jax.config.schema import make_config
 from arith_jax.errors import InputError, look_up, quoted, unknown
 from arith_jax.types import PathLike
@@ -40,6 +43,7 @@ def load_config(specification: PathLike) -> ConfigDict:
 
     Args:
         specification: A preset's name or a file, with any arguments, as in "tutor:task=add".
+            The file may also be a run's `run.json`, which gives that run's config.
     """
     config = _call(os.fspath(specification), "get_config")
     if not isinstance(config, ConfigDict | Mapping):
@@ -47,30 +51,62 @@ def load_config(specification: PathLike) -> ConfigDict:
     return make_config(config)
 
 
-def load_sweep(specification: str) -> list[Mapping[str, Any]]:
-    """Returns the keys that each run of the config's sweep changes.
+def load_sweep(config: PathLike | ConfigDict) -> list[Mapping[str, Any]]:
+    """Returns the keys that each run of a config file's sweep changes, or one empty run."""
+    return _listed(config, "get_sweep")
 
-    Without a sweep, there is one run.
-    """
-    sweep = _call(specification, "get_sweep")
-    if sweep is None:
+
+def load_tuning(config: PathLike | ConfigDict) -> list[Mapping[str, Any]]:
+    """Returns the keys that each of a config file's candidates changes, or one empty candidate."""
+    return _listed(config, "get_tuning")
+
+
+def _listed(config: PathLike | ConfigDict, function: str) -> list[Mapping[str, Any]]:
+    found = _call(os.fspath(config), function) if isinstance(config, str | os.PathLike) else None
+    if found is None:
         return [{}]
-    if not (isinstance(sweep, list) and sweep and all(isinstance(x, Mapping) for x in sweep)):
-        raise InputError(f"get_sweep() in {specification} must return a list of dicts.")
-    return sweep
+    if not (isinstance(found, list) and found and all(isinstance(x, Mapping) for x in found)):
+        raise InputError(f"{function}() in {config} must return a list of dicts.")
+    return found
+
+
+def config_file(specification: str) -> Path:
+    """Returns the file that a preset's name or a path stands for."""
+    name = specification.partition(":")[0]
+    if not (name.endswith((".py", ".json")) or Path(name).name != name or Path(name).is_file()):
+        return look_up("preset", name, preset_files())
+    path = Path(name).expanduser()
+    if path.suffix not in (".py", ".json") or not path.is_file():
+        raise InputError(f"The config {name} is not a Python or JSON file that exists.")
+    return path
+
+
+def _read_json(path: Path) -> ConfigDict:
+    """Reads a run's `run.json`, or a JSON object of config keys. It is data, so nothing is run."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"The config {path} is not JSON: {error}.") from error
+    if not isinstance(content, dict) or ("format_version" in content) != isinstance(
+        content.get("config"), dict
+    ):
+        raise InputError(f"{path} is neither a run's run.json nor a JSON object of config keys.")
+    config = make_config(content.get("config", content))
+    if "config" in content:
+        keep_imports_out_of(path.parent, own_pieces(config))
+    if config.endpoint.url:  # Your key must not go to a server that only a stored file names.
+        config.endpoint.url = None
+    return config
 
 
 def _call(specification: str, function: str) -> Any:
     """Passes the function those arguments that it takes. Gives None if the file lacks it."""
-    name, _, argument_text = specification.partition(":")
-    if name.endswith(".py") or Path(name).name != name or Path(name).is_file():
-        path = Path(name).expanduser()
-        if path.suffix != ".py" or not path.is_file():
-            raise InputError(f"The config {name} is not a Python file that exists.")
-        if (folder := str(path.resolve().parent)) not in sys.path:
-            sys.path.append(folder)  # It may import, or name pieces in, the files beside it.
-    else:
-        path = look_up("preset", name, preset_files())
+    (name, _, argument_text), path = specification.partition(":"), config_file(specification)
+    if path.suffix == ".json":
+        _arguments(name, argument_text, [])
+        return _read_json(path) if function == "get_config" else None
+    if name not in preset_files() and (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # It may import, or name pieces in, the files beside it.
     try:
         names = runpy.run_path(str(path))
         if not callable(names.get("get_config")):

@@ -11,7 +11,7 @@ from arith_jax.evals.bigram import Baseline, fit_bigram
 from arith_jax.evals.counts import Count, wilson_interval
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.evals.mistakes import KINDS, kind_of_mistake
+from arith_jax.evals.mistakes import KINDS, kind_of_mistake, thin_out_examples
 from arith_jax.evals.samples import Outcome, sample_outcomes, sample_scores
 from arith_jax.formats.base import Format, without_end
 from arith_jax.inference.answerer import Answerer, Model
@@ -117,6 +117,7 @@ def score_cells(
                 )
                 cells[-1] |= {"b_length": b_length} if plan.b_lengths else {}
             bar.update()
+    thin_out_examples(cells)
     return cells
 
 

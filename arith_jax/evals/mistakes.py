@@ -1,7 +1,7 @@
 """Names the way in which an output is wrong."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from arith_jax.formats.base import Format
@@ -23,6 +23,7 @@ KINDS = (
     "other",
 )
 """An output gets the first that applies."""
+_LENGTHS_WITH_EXAMPLES = 50
 
 
 def kind_of_mistake(text_format: Format, done: Completion) -> str:
@@ -52,6 +53,18 @@ def shortest_examples(cells: Iterable[Mapping[str, Any]]) -> dict[str, dict[str,
     """Returns an example of each kind of mistake, from the shortest cell that has one."""
     longest_first = sorted(cells, key=lambda cell: -cell["length"])
     return {x["kind"]: x for cell in longest_first for x in cell["error_examples"]}
+
+
+def thin_out_examples(cells: Sequence[dict[str, Any]]) -> None:
+    """Past the shortest lengths, keeps a cell's examples only of kinds that no shorter cell has.
+
+    Otherwise the examples of a test on 1,000 lengths would take tens of megabytes.
+    """
+    ample, shown = set(sorted({x["length"] for x in cells})[:_LENGTHS_WITH_EXAMPLES]), set[str]()
+    for cell in sorted(cells, key=lambda x: x["length"]):
+        if cell["length"] not in ample:
+            cell["error_examples"] = [x for x in cell["error_examples"] if x["kind"] not in shown]
+        shown.update(cell["errors"])
 
 
 def _without_repeats(items: Symbols) -> list[str]:

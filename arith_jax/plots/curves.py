@@ -9,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from arith_jax.comparison.panels import Panel
-from arith_jax.comparison.settings import Setting, Summary, did_fit
-from arith_jax.plots.overlay import add_legend, in_parts, overlay
+from arith_jax.comparison.ranking import Ranked, Ranking
+from arith_jax.comparison.rows import RunRow
+from arith_jax.comparison.settings import Setting
+from arith_jax.plots.overlay import add_band, add_legend, in_parts, legend_label, overlay
 from arith_jax.plots.style import (
     COLOURS,
     as_shares,
@@ -51,6 +53,38 @@ def split_figures(named: Mapping[str, Setting], columns: int = 1) -> Iterator[Fi
         yield _split_figure(dict(ruled[start : start + size]), columns)
 
 
+def beyond_figures(rankings: Sequence[Ranking]) -> Iterator[Figure]:
+    """Draws accuracy beyond the training length against the step, where checkpoints were scored."""
+    for ranking in rankings:
+        if rows := [x for x in ranking.main_rows if any(len(y) > 1 for y in x.over_time())]:
+            yield _beyond_figure(ranking, rows)
+
+
+@styled
+def _beyond_figure(ranking: Ranking, rows: Sequence[Ranked]) -> Figure:
+    figure, (column,) = overlay([list(map(legend_label, rows))])
+    for axes, part in zip(column, in_parts(rows), strict=True):
+        drawn = []
+        for row in part:
+            seeds, own = list(filter(None, row.over_time())), look(ranking.panel.looks[row.name])
+            steps = sorted(set.intersection(*map(set, seeds)))
+            shares = {step: [seed[step] for seed in seeds] for step in steps}
+            add_band(axes, shares, own["color"], row.ranks)
+            means = list(map(statistics.fmean, shares.values()))
+            drawn += axes.plot(steps, means, mfc="none", alpha=1 if row.ranks else 0.4, **own)
+        banded = any(row.ranks and row.scored_seeds > 1 for row in part)
+        add_legend(axes, drawn, list(map(legend_label, part)), banded)
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(3, integer=True))
+        axes.set(xlabel="step", ylabel="exact match beyond")
+        as_shares(axes)
+        axes.label_outer()
+    note = (
+        "The tables' mean beyond the training length, at each checkpoint that all seeds were "
+        "scored on. Line: the mean of the seeds that fit at the end. Band: one standard deviation."
+    )
+    return captioned(figure, f"Beyond the training length, over time: {ranking.title}", note)
+
+
 @styled
 def _learning_figure(panel: Panel, lines: Mapping[str, Setting], metric: str) -> Figure:
     figure, (column,) = overlay([list(lines)])
@@ -85,9 +119,9 @@ def _split_figure(named: Mapping[str, Setting], columns: int) -> Figure:
 
 
 def _note(named: Mapping[str, Setting]) -> str:
-    unfit = any(setting.fit_note for setting in named.values())
+    unfit = any(len(x.fitted.runs) < len(x.runs) for x in named.values())
     return "Thin lines: each seed. Thick: the mean of those that fit." + (
-        " Thin and dotted: did not fit." * unfit
+        " Thin and dotted: did not fit, or has not ended." * unfit
     )
 
 
@@ -95,15 +129,18 @@ def _has(setting: Setting, metric: str) -> bool:
     return any(_points(run, metric) for run in setting.runs)
 
 
-def _points(run: Summary, metric: str) -> dict[int, float]:
+def _points(run: RunRow, metric: str) -> dict[int, float]:
     """Returns a metric by step. A stored row without `mean_loss` gives its one step's loss."""
     keys = ("loss", metric) if metric == "mean_loss" else (metric,)  # The later key wins.
-    return {row["step"]: row[x] for x in keys for row in run["metrics"] if row.get(x) is not None}
+    return {row["step"]: row[x] for x in keys for row in run.metrics if row.get(x) is not None}
 
 
 def _draw(axes: Axes, setting: Setting, metric: str, own: dict[str, Any]) -> Any:
     for run in setting.runs:
-        points, dashes = sorted(_points(run, metric).items()), "-" if did_fit(run) else ":"
+        points, dashes = (
+            sorted(_points(run, metric).items()),
+            ":" if run not in setting.fitted.runs else "-",
+        )
         steps, values = [x for x, _ in points], [y for _, y in points]
         axes.plot(steps, values, f".{dashes}", c=own["color"], lw=0.5, ms=1.2, alpha=0.7)
     seeds = [_points(run, metric) for run in setting.fitted.runs]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,14 +13,15 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
-from arith_jax.comparison.settings import THIN, Setting, is_thin
+from arith_jax.comparison.rows import THIN, Score
+from arith_jax.comparison.settings import Setting, grouped
 from arith_jax.plots.percent import whole_percent
 from arith_jax.plots.style import COLOURS, COLUMN, as_text, captioned, grid, save, styled
 from arith_jax.types import AttentionMap, PathLike
 
 MAX_ATTENTION_MAPS = 12
 MAX_HEADS = 8
-_THIN_NOTE = f" Hatched: under {THIN} different problems."
+_THIN_NOTE = f" Hatched: under {THIN} different problems, or some left out."
 _MAX_ROWS = 7
 _MAX_WRITTEN_COLUMNS = 12
 _TOKEN_INCHES, _MAP_INCHES, _MAX_INCHES = 0.085, 2.45, 9
@@ -28,7 +30,7 @@ _TOKEN_INCHES, _MAP_INCHES, _MAX_INCHES = 0.085, 2.45, 9
 
 def repetition_figures(named: Mapping[str, Setting], columns: int = 1) -> Iterator[Figure]:
     """Draws accuracy by length and repetition, for settings that fit and have several alphas."""
-    shown = [(name, x) for name, x in named.items() if len(_alphas(x.fitted) - {None}) > 1]
+    shown = [(name, x) for name, x in named.items() if len(x.fitted.cells.keys() - {None}) > 1]
     for start in range(0, len(shown), size := columns * _MAX_ROWS):
         yield _repetition_figure(dict(shown[start : start + size]), columns)
 
@@ -47,30 +49,58 @@ def _repetition_figure(named: Mapping[str, Setting], columns: int) -> Figure:
     return captioned(figure, "Accuracy by repetition level and length", note)
 
 
-def _alphas(setting: Setting) -> set[float | None]:
-    return {cell["alpha"] for run in setting.runs for cell in run["cells"]}
-
-
 def _draw_repetition(axes: Axes, setting: Setting) -> AxesImage:
-    cells = [cell for run in setting.runs for cell in run["cells"]]
-    lengths = sorted({cell["length"] for cell in cells})
-    alphas = sorted(_alphas(setting), key=lambda x: 2 if x is None else x)
+    cells = setting.fitted.cells
+    lengths = sorted({length for by_length in cells.values() for length in by_length})
+    alphas = sorted(cells, key=lambda x: 2 if x is None else x)
     means = np.array([[setting.mean(length, alpha) for length in lengths] for alpha in alphas])
-    _hatch(axes, [[setting.is_thin(length, alpha) for length in lengths] for alpha in alphas])
+    _hatch(axes, [[cells[alpha].get(length, ()) for length in lengths] for alpha in alphas])
     return _draw_shares(
         axes, means, lengths, ["carries" if x is None else f"{x:g}" for x in alphas]
     )
 
 
-@styled
+def grid_figures(named: Mapping[str, Setting]) -> Iterator[Figure]:
+    """Draws each setting's map over both operands' lengths, for each alpha, averaged over seeds.
+
+    The seeds are those that fit, or all if none did.
+    """
+    for name, setting in named.items():
+        runs = setting.fitted.runs or setting.runs
+        cells = (x for run in runs if run.shown for x in run.shown.grid if x.alpha is not None)
+        for own in grouped(cells, lambda x: x.alpha):
+            digits = runs[0]["data.digits"]
+            seeds = "the seeds that fit" if setting.fitted.runs else "the seeds, of which none fit"
+            trained = digits, runs[0]["data.b_digits"] or digits
+            yield _grid_figure(
+                own, trained, f": {name}{setting.fit_note}", f"The mean of {seeds}. "
+            )
+
+
 def draw_grid(cells: Sequence[Mapping[str, Any]], trained: tuple[int, int], png: PathLike) -> None:
-    """Draws accuracy by the lengths of both operands, from the cells of one alpha."""
-    found, alpha = {(x["length"], x["b_length"]): x for x in cells}, cells[0]["alpha"]
+    """Draws one run's accuracy by the lengths of both operands, from the cells of one alpha."""
+    save(_grid_figure([Score.of(cell) for cell in cells], trained), png)
+
+
+@styled
+def _grid_figure(
+    cells: Sequence[Score], trained: tuple[int, int], name: str = "", note: str = ""
+) -> Figure:
+    found = {
+        (x[0].length, x[0].b_length or 0): x
+        for x in grouped(cells, lambda x: (x.length, x.b_length))
+    }
     a, b = (sorted(set(side)) for side in zip(*found, strict=True))
     figure, (axes,) = grid(1, 2.2)
-    shares = np.array([[found[x, y]["accuracy"] for x in a] for y in b], float)
-    _hatch(axes, [[is_thin(found[x, y]) for x in a] for y in b])
-    note = "Framed: the training range." + _THIN_NOTE * bool(axes.patches)
+    rows = [[found.get((x, y), []) for x in a] for y in b]
+    shares = np.array(
+        [
+            [statistics.fmean([x.accuracy for x in seeds] or [math.nan]) for seeds in row]
+            for row in rows
+        ]
+    )
+    _hatch(axes, rows)
+    note += "Framed: the training range." + _THIN_NOTE * bool(axes.patches)
     image = _draw_shares(axes, shares, a, list(map(str, b)))
     sides = (sum(x <= most for x in side) for side, most in zip((a, b), trained, strict=True))
     axes.add_patch(
@@ -79,10 +109,12 @@ def draw_grid(cells: Sequence[Mapping[str, Any]], trained: tuple[int, int], png:
     axes.invert_yaxis()
     axes.set(xlabel="length of a", ylabel="length of b")
     figure.colorbar(image, ax=axes, label="exact match", format=ticker.PercentFormatter(1))
-    save(captioned(figure, f"Accuracy by both lengths, at alpha {alpha:g}", note), png)
+    return captioned(figure, f"Accuracy by both lengths, at alpha {cells[0].alpha:g}{name}", note)
 
 
-def _hatch(axes: Axes, thin: list[list[bool]]) -> None:
+def _hatch(axes: Axes, rows: Sequence[Sequence[Sequence[Score]]]) -> None:
+    """Hatches each square in which a seed's score rests on few problems."""
+    thin = [[any(x.is_thin or x.unanswered for x in seeds) for seeds in row] for row in rows]
     for row, column in np.argwhere(thin):
         corner = column - 0.5, row - 0.5
         axes.add_patch(Rectangle(corner, 1, 1, fill=False, hatch="//", ec="0.6", lw=0))

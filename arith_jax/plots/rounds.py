@@ -19,10 +19,10 @@ _MAX_ROWS = 6
 def rounds_figures(named: Mapping[str, Setting], columns: int = 1) -> Iterator[Figure]:
     """Draws a heat map for each run with rounds, since a mean would hide a seed that collapsed."""
     runs = [
-        (f"{name}, seed {run['seed']}", run["rounds"])
+        (f"{name}, seed {run.seed}", run.rounds)
         for name, setting in named.items()
         for run in setting.runs
-        if run.get("rounds") and run["rounds"][0]["accuracy_by_length"]
+        if run.rounds and run.rounds[0]["accuracy_by_length"]
     ]
     for start in range(0, len(runs), size := columns * _MAX_ROWS):
         yield _figure(runs[start : start + size], columns)

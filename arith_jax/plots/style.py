@@ -82,6 +82,12 @@ def captioned(figure: Figure, title: str, note: str = "") -> Figure:
     return figure
 
 
+def caption_of(figure: Figure) -> str:
+    """Returns the title and the note that `captioned` gave a figure, as a caption for its PDF."""
+    texts = (x.get_text().replace(r"\$", "$") for x in figure.texts if x.get_gid() == _CAPTION)
+    return ". ".join(" ".join(text.split()) for text in texts if text)
+
+
 @styled
 def save(figure: Figure, png: PathLike, dpi: int = 200) -> None:
     """Writes the figure as PNG, and beside it as a PDF without its title and note."""

@@ -16,6 +16,7 @@ _LATEX = {
     "|": r"\textbar{}",
     "†": r"$^\dagger$",
     "‡": r"$^\ddagger$",
+    "§": r"$^\S$",
     "±": r"$\pm$",
     "\n": " ",
     # pdflatex knows no Greek letters in text.
@@ -59,7 +60,7 @@ def as_markdown(table: Table) -> str:
 
     header, *rows = table.cells(escape, "**%s**")
     if table.rows and table.apart:
-        rows.insert(len(table.rows), ["*Did not fit*", *[""] * (len(header) - 1)])
+        rows.insert(len(table.rows), ["*Not ranked*", *[""] * (len(header) - 1)])
     lines = header, ["---", *["---:"] * (len(header) - 1)], *rows
     body = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     return f"**{escape(table.title)}**\n\n{body}\n{escape(table.note)}\n"

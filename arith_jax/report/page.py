@@ -2,6 +2,7 @@
 
 import base64
 import importlib.resources
+import itertools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,16 +13,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from arith_jax import __version__
-from arith_jax.comparison.panels import chosen_panels
-from arith_jax.comparison.ranking import ranked
-from arith_jax.comparison.settings import (
-    FIT,
-    Setting,
-    labelled,
-    require_known_names,
-    settings_of,
-    varied_keys,
-)
+from arith_jax.comparison import FIT
+from arith_jax.comparison.names import labelled, varied_keys, warn_of_unused
+from arith_jax.comparison.panels import Panel, chosen_panels
+from arith_jax.comparison.ranking import Ranking, rankings
+from arith_jax.comparison.rows import RunRow
+from arith_jax.comparison.settings import Setting
 from arith_jax.errors import InputError, quoted
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.inspection import attention_maps
@@ -29,10 +26,12 @@ from arith_jax.plots import curves, heat
 from arith_jax.plots.lengths import length_figure
 from arith_jax.plots.percent import percent
 from arith_jax.plots.rounds import rounds_figures
-from arith_jax.plots.style import save
-from arith_jax.report import ranking, tables
-from arith_jax.report.markup import Bold, as_latex, as_markdown
-from arith_jax.report.results import summaries
+from arith_jax.plots.style import caption_of, save
+from arith_jax.plots.tuning import tuning_figures
+from arith_jax.report import ATTENDED, tables
+from arith_jax.report.markup import Bold, Table, as_latex, as_markdown
+from arith_jax.report.ranking import overview, ranked_table, tuning_table
+from arith_jax.report.results import read_settings
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
@@ -41,6 +40,8 @@ from arith_jax.types import PathLike
 PAGE = "index.html"
 _SUMMARY = "summary.json"
 _ATTENDED_LENGTH = 4
+_OPTIONAL_DATA = "grids", "tuning"
+"""These CSV files are written only if they have rows."""
 
 
 def write_report(
@@ -53,6 +54,8 @@ def write_report(
     names: Mapping[str, str] | None = None,
     caption: str | None = None,
     label: str = "tab:lengths",
+    attention: int = ATTENDED,
+    figures: bool = True,
 ) -> dict[str, Any]:
     """Writes a page with tables and figures, and returns what `arith-jax report --json` prints.
 
@@ -65,78 +68,131 @@ def write_report(
         names: What to show in place of a name or a word of one, as in `{"rope": "RoPE"}`.
         caption: The first sentence of the caption of the table across tasks.
         label: That table's label in LaTeX.
+        attention: How many settings get figures of their attention, from the first.
+        figures: With False, only the tables, the data and the page are written.
     """
     directories = [directories] if isinstance(directories, str | os.PathLike) else directories
     curve, panel = (x.split(",") if isinstance(x, str) else x for x in (curve, panel))
     if not re.fullmatch(r"[\w:.-]+", label, re.ASCII):
         raise InputError(f"A label has letters, digits and : . - _ alone, unlike {quoted(label)}.")
-    folder = paths.path_of(out)
-    earlier = _earlier_files(folder)
-    runs = summaries(directories, threshold, names or {})
-    settings = settings_of(runs)
-    named, panels = labelled(settings), chosen_panels(settings, curve, panel)
-    require_known_names(settings, [*named, *(y for x in panels for y in (x.title, *x.lines))])
-    files.write_json(folder / _SUMMARY, {"files": earlier, "runs": runs})
-    written = [PAGE]
+    if not (isinstance(attention, int) and attention >= 0):
+        raise InputError(f"attention is a number of settings, such as 0 or 20, not {attention!r}.")
+    names = names or {}
+    if not all(isinstance(x, str) and x for pair in names.items() for x in pair):
+        raise InputError('Each name is a text and its new text, as in {"rope": "RoPE"}.')
+    output = _Output(paths.path_of(out))
+    settings, found = read_settings(directories, threshold)
+    named, panels = labelled(settings, names=names), chosen_panels(settings, curve, panel, names)
+    warn_of_unused(names, settings, [*named, *(y for x in panels for y in (x.title, *x.lines))])
+    ranks = [ranking for one in panels for ranking in rankings(one)]
+    data = tables.DataTables(named, every_key=False)
+    runs = list(data.runs())
+    output.list_files(runs, output.earlier)  # A report that is interrupted stays a report.
 
-    def figures(stem: str, drawn: Iterable[Figure]) -> list[str]:
-        """Saves the figures, and returns their PNGs in base64."""
-        images = []
-        for index, figure in enumerate(drawn):
-            name = f"{stem}_{index + 1}" if index else stem
-            save(figure, folder / f"{name}.png")
-            written.extend([f"{name}.png", f"{name}.pdf"])
-            images.append(base64.b64encode((folder / f"{name}.png").read_bytes()).decode())
-        bar.update()
-        return images
-
-    rows = tables.csv_tables(named)
-    for name, table in rows.items():
-        tables.write_csv(folder / f"{name}.csv", table)
-        written.append(f"{name}.csv")
-    overview = ranking.overview(panels, caption, label)
-    ranks = {
-        "table": [overview] if overview else [],
-        "ranking": ranking.ranked_tables(panels, label),
+    for name, rows in data.all().items():
+        first = list(itertools.islice(rows, 1))
+        if first or name not in _OPTIONAL_DATA:
+            tables.write_csv(output.path(f"{name}.csv"), itertools.chain(first, rows))
+    shown: dict[str, list[Table]] = {
+        "table": list(filter(None, [overview(ranks, caption, label)])),
+        "ranking": [ranked_table(x, label, number) for number, x in enumerate(ranks, 1)],
+        "tuning": list(filter(None, [tuning_table(named, label)])),
     }
     texts = {
         f"{stem}.{suffix}": "\n".join(map(write, own))
-        for stem, own in ranks.items()
+        for stem, own in shown.items()
         for suffix, write in (("tex", as_latex), ("md", as_markdown))
         if own
     }
     for name, text in texts.items():
-        files.write_bytes(folder / name, text.encode(errors="replace"))
-        written.append(name)
-    with progress_bar("report", 7 + len(named), "figures") as bar:
-        images = {
-            "lengths": figures("lengths", map(length_figure, filter(ranked, panels))),
-            "repetition": figures("repetition", heat.repetition_figures(named)),
-            "rounds": figures("rounds", rounds_figures(named)),
-            "learning": figures("learning", curves.learning_figures(panels, "id_accuracy"))
-            + figures("loss", curves.learning_figures(panels, "mean_loss")),
-            "splits": figures("splits", curves.split_figures(named))
-            + figures("rule", curves.learning_figures(panels, "rule_agreement")),
-        }
-        attention = {}
-        for index, (name, setting) in enumerate(named.items()):
-            about, drawn = _attention(name, setting)
-            attention[name] = about, figures(f"attention_{index + 1}", drawn)
-
-    with files.replacing(folder / PAGE) as file:
-        shown = {
-            "images": images,
-            "attention": attention,
-            "ranks": [*ranks["table"], *ranks["ranking"]],
-            "texts": texts,
-        }
-        page = _render(named, **shown, runs=rows["runs"])
-        file.write(page.encode(errors="replace"))
-    for stale in set(earlier) - set(written):
-        (folder / Path(stale).name).unlink(missing_ok=True)
-    files.write_json(folder / _SUMMARY, {"files": written, "runs": runs})
-    listed = [str(folder / name) for name in (*written, _SUMMARY)]
+        output.write(name, text)
+    images, maps = _draw(output, named, panels, ranks, attention) if figures else ({}, {})
+    page = _render(
+        named,
+        tables=shown,
+        texts=texts,
+        images=images,
+        attention=maps,
+        runs=runs,
+        superseded=len(found.superseded),
+    )
+    output.write(PAGE, page)
+    listed = output.finish(runs)
     return {"html": listed[0], "files": listed, "runs": len(runs), "settings": len(settings)}
+
+
+class _Output:
+    """Writes a report's files, and removes those of the earlier report that it replaces."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self.earlier = folder, _earlier_files(folder)
+        self._written, self.captions = dict.fromkeys([PAGE]), list[str]()
+
+    def path(self, name: str) -> Path:
+        """Returns the path of a file that is about to be written."""
+        self._written[name] = None
+        return self._folder / name
+
+    def write(self, name: str, text: str) -> None:
+        """Writes a text file."""
+        files.write_bytes(self.path(name), text.encode(errors="replace"))
+
+    def figures(self, stem: str, drawn: Iterable[Figure]) -> list[str]:
+        """Saves the figures as PNG and PDF, and returns the PNGs in base64."""
+        images = []
+        for index, figure in enumerate(drawn):
+            name = f"{stem}_{index + 1}" if index else stem
+            save(figure, png := self.path(f"{name}.png"))
+            self.captions.append(f"{self.path(f'{name}.pdf').name}: {caption_of(figure)}\n")
+            images.append(base64.b64encode(png.read_bytes()).decode())
+        return images
+
+    def list_files(self, runs: Sequence[tables.Row], names: Iterable[str]) -> None:
+        """Writes the summary, which marks the folder as a report and lists its files."""
+        files.write_json(self._folder / _SUMMARY, {"files": list(names), "runs": runs})
+
+    def finish(self, runs: Sequence[tables.Row]) -> list[str]:
+        """Removes what only the earlier report had, and returns all files, the page first."""
+        for stale in set(self.earlier) - set(self._written):
+            (self._folder / Path(stale).name).unlink(missing_ok=True)
+        self.list_files(runs, self._written)
+        return [str(self._folder / name) for name in (*self._written, _SUMMARY)]
+
+
+def _draw(
+    output: _Output,
+    named: Mapping[str, Setting],
+    panels: Sequence[Panel],
+    ranks: Sequence[Ranking],
+    attended: int,
+) -> tuple[dict[str, list[str]], dict[str, tuple[str, list[str]]]]:
+    """Saves all figures. Returns their images by kind, and each attention map with its caption."""
+    drawn: dict[str, Iterable[Figure]] = {
+        "lengths": (length_figure(x) for x in ranks if any(row.shares for row in x.main_rows)),
+        "beyond": curves.beyond_figures(ranks),
+        "operands": heat.grid_figures(named),
+        "tuning": tuning_figures(panels),
+        "repetition": heat.repetition_figures(named),
+        "rounds": rounds_figures(named),
+        "learning": curves.learning_figures(panels, "id_accuracy"),
+        "loss": curves.learning_figures(panels, "mean_loss"),
+        "splits": curves.split_figures(named),
+        "rule": curves.learning_figures(panels, "rule_agreement"),
+    }
+    loadable = [
+        (name, run) for name, x in named.items() for run in [y for y in x.runs if y.shown][:1]
+    ]
+    images, maps = {}, {}
+    with progress_bar("report", len(drawn) + len(loadable[:attended]), "figures") as bar:
+        for stem, figures in drawn.items():
+            images[stem] = output.figures(stem, figures)
+            bar.update()
+        for number, (name, run) in enumerate(loadable[:attended], 1):
+            caption, figures = _attention(name, run)
+            maps[name] = caption, output.figures(f"attention_{number}", figures)
+            bar.update()
+    output.write("captions.txt", "\n".join(output.captions))
+    return images, maps
 
 
 def _earlier_files(folder: Path) -> list[str]:
@@ -147,12 +203,12 @@ def _earlier_files(folder: Path) -> list[str]:
     return []
 
 
-def _attention(name: str, setting: Setting) -> tuple[str, list[Figure]]:
-    """Returns a caption and the attention maps of the lowest seed, or why there are none."""
-    if setting["few_shot"]:
+def _attention(name: str, run: RunRow) -> tuple[str, list[Figure]]:
+    """Returns a caption and the shown checkpoint's attention maps, or why there are none."""
+    if run["few_shot"]:
         return "A prompted model has no maps here.", []
     try:
-        loaded = LoadedModel.load(setting.runs[0]["workdir"])
+        loaded = LoadedModel.load(run.workdir, run.shown.step if run.shown else None)
     except InputError as error:
         return str(error), []
     experiment, config = loaded.experiment, loaded.run.config
@@ -172,12 +228,13 @@ def _render(named: Mapping[str, Setting], **content: Any) -> str:
     environment.tests["bold"] = lambda x: isinstance(x, Bold)
     template = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
     settings = list(named.values())
-    varied, first = varied_keys(settings), settings[0].runs[0]["settings"]
+    varied, first = varied_keys(settings), settings[0].keys
     mistakes = {name: tables.mistakes(setting) for name, setting in named.items()}
     counts = [found["counts"] for found in mistakes.values()]
     return environment.from_string(template).render(
         **content,
         version=__version__,
+        apart=sum(run.scores_apart for setting in settings for run in setting.runs),
         fit=f"{100 * settings[0].threshold:g}%",
         named=named,
         varied=varied,

@@ -16,7 +16,7 @@ from arith_jax import __version__
 from arith_jax.config.lookup import keep_imports_out_of
 from arith_jax.config.own_code import own_pieces
 from arith_jax.config.schema import flatten, make_config
-from arith_jax.errors import DivergedError, InputError
+from arith_jax.errors import DivergedError, InputError, cause_of
 from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.progress import say
 from arith_jax.storage import files, legacy, locks, paths
@@ -28,6 +28,14 @@ from arith_jax.types import PathLike
 TRAINED = "trained"
 _RECORD = "run.json"
 FAILURE = "failure.json"
+FINISHED, FAILED, UNFINISHED, PENDING, IMPORTED = STATUSES = (
+    "finished",
+    "failed",
+    "unfinished",
+    "pending",
+    "imported",
+)
+"""An unfinished run is training or was interrupted. A pending one has not begun."""
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -37,7 +45,7 @@ class RunDirectory:
 
     path: Path
     config: ConfigDict
-    origin: dict[str, Any]
+    origin: dict[str, Any] = dataclasses.field(default_factory=lambda: {"kind": TRAINED})
     """Where the weights came from: its `kind` is `TRAINED`, or names an importer."""
 
     @staticmethod
@@ -54,6 +62,29 @@ class RunDirectory:
         if not all(isinstance(record.get(key), dict) for key in ("config", "origin")):
             raise InputError(f"{path / _RECORD} is damaged: it lacks the run's config or origin.")
         return cls(path, make_config(record["config"]), record["origin"])
+
+    @classmethod
+    def open_or_failed(cls, path: Path) -> Self:
+        """Opens a run, or the record that a sweep's run left when it failed before it began."""
+        if cls.is_run(path):
+            return cls.open(path)
+        config = files.read_json(path / FAILURE).get("config", {})
+        return cls(path, make_config(config))
+
+    def outcome(self) -> tuple[str, dict[str, Any]]:
+        """Returns the run's status, with its result or the record of its failure if it has one."""
+        if not self.trained_here:
+            return IMPORTED, {}
+        if result := self.is_run(self.path) and self.stored_result():
+            return FINISHED, result
+        if failure := files.read_if_whole(self.failure):
+            return FAILED, failure
+        return UNFINISHED if self.is_run(self.path) else PENDING, {}
+
+    def stored_result(self) -> dict[str, Any] | None:
+        """Returns the result at the config's steps, even if they have since been raised."""
+        at_end = self.record["config"]["steps"] == self.config.steps
+        return self.read_result(None if at_end else self.config.steps)
 
     @contextlib.contextmanager
     def writing(
@@ -155,10 +186,6 @@ class RunDirectory:
         return self.origin.get("kind") == TRAINED
 
     @property
-    def finished(self) -> bool:
-        return self.result.exists() and self.open(self.path).config.steps == self.config.steps
-
-    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
@@ -235,8 +262,7 @@ class RunDirectory:
 
         It holds the config too, since a sweep's run may fail before it has been created.
         """
-        named = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        record = {"error": named, "diverged": isinstance(error, DivergedError)}
+        record = {"error": cause_of(error), "diverged": isinstance(error, DivergedError)}
         files.write_json(self.failure, record | {"config": self.config.to_dict()})
 
     def read_scores(self) -> Iterator[dict[str, Any]]:
@@ -260,11 +286,11 @@ class RunDirectory:
         present = self.present_code()  # Two methods may have hashed the same code.
         return bool(present) and not any(changes(answering(x), present) for x in (code, identity))
 
-    def present_code(self) -> Identity:
+    def present_code(self) -> dict[str, Digest]:
         """Returns the hashes that the run's pieces have now, or none if they cannot be imported."""
         try:
             self.require_code_outside()
-            return dict(own_code(self.config))
+            return own_code(self.config)
         except InputError:
             return {}
 

@@ -1,6 +1,6 @@
 """Plans a sweep, and trains it here, as one shard, or on Slurm."""
 
-import os
+import dataclasses
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from arith_jax.config.presets import load_sweep, resolve_config
+from arith_jax.config.keys import KEYS
+from arith_jax.config.presets import load_sweep, load_tuning, resolve_config
 from arith_jax.config.schema import flatten
 from arith_jax.errors import InputError
 from arith_jax.storage import locks, paths
-from arith_jax.sweep.plan import MAX_RUNS, PlannedRun, plan_runs
+from arith_jax.storage.sweep_record import Keys, SweepRecord
+from arith_jax.sweep.declare import placed, tuning_of
+from arith_jax.sweep.plan import MAX_RUNS, Axes, PlannedRun, crossed, plan_runs, without
+from arith_jax.sweep.provenance import provenance_of
 from arith_jax.sweep.runner import Sweep
 from arith_jax.sweep.shards import read_shard, shards_of, train_shard
 from arith_jax.sweep.slurm import submit
@@ -26,6 +30,8 @@ def run_sweep(
     seeds: Iterable[int] | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
+    tune: Mapping[str, Iterable[Any]] | None = None,
+    tune_seeds: Iterable[int] | None = None,
     dry_run: bool = False,
     report: bool = True,
     group: int | None = None,
@@ -46,6 +52,9 @@ def run_sweep(
         grid: The values of each config key, as in `{"model.position": ["rope", "alibi"]}`.
         seeds: The seeds of each setting.
         overrides: Config keys to change in every run.
+        tune: The candidates for each key that is chosen on validation problems, for each setting
+            apart, as in `{"optimizer.learning_rate": [1e-3, 3e-3]}`. Several keys multiply.
+        tune_seeds: The seeds on which every candidate trains. Default: 1000 and 1001.
         dry_run: Checks and lists the runs, and trains none.
         report: Whether to end with a report, in the work directory's `report`.
         group: The most runs that train in one program.
@@ -68,47 +77,71 @@ def run_sweep(
             "shards and sbatch are for slurm. To train one shard here, give shard=I/N."
         )
     chosen = None if shard is None else read_shard(shard)
-    runs = _planned(config, grid or {}, seeds, flatten(overrides or {}))
-    sweep = Sweep(runs, paths.path_of(workdir), group, runs_per_gpu, report, require_platform)
+    if seeds is not None and "seed" in (grid or {}):
+        raise InputError("The grid names seed twice.")
+    axes = {
+        "grid": _axes({**(grid or {}), **({} if seeds is None else {"seed": seeds})}),
+        "tune": _axes(tune or {}),
+    }
+    tune_seeds = None if tune_seeds is None else _seeds(tune_seeds)
+    overrides, folder = flatten(overrides or {}), paths.path_of(workdir)
+    record = SweepRecord.read(folder)
+    runs = placed(_planned(config, axes["grid"], axes["tune"], overrides), record)
+    tuning = tuning_of(runs, tune_seeds, record, folder)
+    if tune_seeds and not tuning:
+        raise InputError("tune_seeds is for a sweep that tunes. Name candidates with --tune.")
+    sweep = Sweep(runs, folder, group, runs_per_gpu, report, require_platform, tuning)
+    configs = (run.config for run in (*runs, *sweep.trials(runs)))
+    provenance = provenance_of(config, workdir, overrides, axes, tune_seeds, configs)
+    sweep = dataclasses.replace(sweep, provenance=provenance)
     if slurm:
         return submit(sweep, shards, _words(sbatch), dry_run)
     if dry_run:
         rows = sweep.listing(shards_of(sweep, chosen[1])[chosen[0]] if chosen else runs)
-        checked = {"platform": sweep.machine_for(runs).platform} if require_platform else {}
-        return {"runs": rows} | checked
+        checked = {"platform": sweep.machine_for([]).platform} if require_platform else {}
+        return rows | checked
     if chosen:
         return train_shard(sweep, *chosen)
-    pending, machine = sweep.pending(runs), sweep.machine_for(runs)
+    prepared = sweep.prepare(runs)
     with locks.writing(sweep.workdir):
         sweep.record()
-        result = sweep.train(runs, pending, machine)
-        return result | {"report": sweep.write_report() if result["failed"] < len(runs) else None}
+        return sweep.train(runs, *prepared) | {"report": sweep.write_report()}
 
 
 def _planned(
-    config: PathLike | ConfigDict,
-    grid: Mapping[str, Iterable[Any]],
-    seeds: Iterable[int] | None,
-    overrides: Mapping[str, Any],
+    config: PathLike | ConfigDict, grid: Axes, tune: Axes, overrides: Keys
 ) -> list[PlannedRun]:
-    if seeds is not None and "seed" in grid:
-        raise InputError("The grid names seed twice.")
-    given = dict(grid) if seeds is None else {**grid, "seed": seeds}
-    axes = {key: _values(key, values) for key, values in given.items()}
-    preset = load_sweep(os.fspath(config)) if isinstance(config, str | os.PathLike) else [{}]
+    """Combines the config file's own sweep and candidates with what the command gives."""
+    for key in {*grid, *tune}:
+        roles = {"set for every run": overrides, "an axis of the grid": grid, "tuned": tune}
+        if len(named := [role for role, keys in roles.items() if key in keys]) > 1:
+            raise InputError(f"{key} is both {named[0]} and {named[1]}.")
+    preset, tuning = (load(config) for load in (load_sweep, load_tuning))
     swept = {key for settings in preset for key in flatten(settings)}
-    for key, value in overrides.items():
-        if key in axes:
-            raise InputError(f"{key} is both set for every run and an axis of the grid.")
-        if key in swept:
-            axes[key] = [value]
-    return plan_runs(resolve_config(config, overrides), preset, axes)
+    axes = {**grid, **{key: [x] for key, x in overrides.items() if key in swept}}
+    # A key that the command fixes is no longer the config file's to tune.
+    candidates = [without(x, [*grid, *overrides]) for x in crossed(tuning, tune)]
+    candidates = list({repr(x): x for x in candidates}.values()) if any(candidates) else []
+    return plan_runs(resolve_config(config, overrides), crossed(preset, axes), candidates)
+
+
+def _axes(given: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
+    if not isinstance(given, Mapping):
+        raise InputError(f'Give keys with their values, as in {{"steps": [1, 2]}}, not {given!r}.')
+    return {key: _values(key, values) for key, values in given.items()}
+
+
+def _seeds(given: Iterable[int]) -> list[int]:
+    seeds = _values("tune_seeds", given)
+    if not all(type(x) is int and KEYS["seed"].allows(x) for x in seeds):
+        raise InputError(f"Each of tune_seeds must be {KEYS['seed'].wanted}, unlike {seeds}.")
+    return seeds
 
 
 def _values(key: str, values: Any) -> list[Any]:
     """Returns an axis's values, with NumPy's numbers as Python's."""
     if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := list(values)):
-        raise InputError(f"The grid needs a list of one or more values for {key}, not {values!r}.")
+        raise InputError(f"A sweep needs a list of one or more values for {key}, not {values!r}.")
     return [x.item() if isinstance(x, np.generic) else x for x in listed]
 
 

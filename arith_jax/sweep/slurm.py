@@ -13,9 +13,8 @@ from typing import Any
 from arith_jax.errors import InputError
 from arith_jax.storage import files, locks, paths
 from arith_jax.sweep import job
-from arith_jax.sweep.plan import alike_runs
 from arith_jax.sweep.runner import Sweep
-from arith_jax.sweep.shards import FOLDER, outcome_file, shards_of
+from arith_jax.sweep.shards import FOLDER, outcome_file, shards_of, units_of
 
 _MAX_DEFAULT_SHARDS = 100
 
@@ -31,10 +30,10 @@ def submit(
     for option in options:
         if option.startswith(("--array", "-a", "--wrap", "--clusters", "-M")):
             raise InputError(f"A sweep sets its own array, on this cluster. Leave out {option}.")
-    groups = alike_runs(sweep.runs, lambda _: sweep.group or len(sweep.runs))
+    groups = units_of(sweep, sweep.group or len(sweep.runs))
     count = count or min(len(groups), _MAX_DEFAULT_SHARDS)
     rows, folder = sweep.listing(sweep.runs), sweep.workdir / FOLDER
-    result: dict[str, Any] = {"runs": rows, "shards": count, "job": None, "report": None}
+    result: dict[str, Any] = {**rows, "shards": count, "job": None, "report": None}
     plan = job.plan_of(sweep, count)
     name = f"plan_{hashlib.sha256(json.dumps(plan).encode()).hexdigest()[:12]}.json"
 
@@ -50,9 +49,9 @@ def submit(
 
     if dry_run:
         return result | missing_shards(earlier_jobs())
-    sweep.record()
     with locks.writing(sweep.workdir):
         result |= missing_shards(jobs := earlier_jobs())
+        sweep.record()
         if not result["submitted"]:
             return result | {"report": None if result["queued"] else sweep.write_report()}
         files.write_json(folder / name, plan)

@@ -10,7 +10,7 @@ import tempfile
 import threading
 import traceback
 import types
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, NamedTuple, TypeVar
@@ -19,9 +19,10 @@ import jax
 from tqdm import tqdm
 
 from arith_jax.config.schema import make_config
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, cause_of
 from arith_jax.runtime import interrupts
-from arith_jax.storage import files, paths
+from arith_jax.storage import files, locks, paths
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.sweep.shares import Share
 from arith_jax.training.train import train_group
 
@@ -49,7 +50,7 @@ def train_all(
     jobs: Sequence[Job], parts: Sequence[Share]
 ) -> Generator[tuple[Job, dict[str, str]], None, None]:
     """Trains the jobs, and yields each as it ends, with the cause for each run that failed."""
-    workers = list(map(Worker, parts))
+    workers, stopping = list(map(Worker, parts)), threading.Event()
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     for worker in workers:
         idle.put(worker)
@@ -60,8 +61,10 @@ def train_all(
             return job, worker.call(_train, job)
         except BrokenProcessPool:
             worker.stop()
-            cause = "Its process died, as happens when memory runs out."
-            return job, dict.fromkeys(job.configs, cause)
+            if stopping.is_set():  # The sweep itself has ended the worker.
+                raise
+            cause = InputError("Its process died, as happens when memory runs out.")
+            return job, _recorded(job, dict.fromkeys(job.configs, cause))
         finally:
             idle.put(worker)
 
@@ -70,6 +73,7 @@ def train_all(
         for future in as_completed([threads.submit(attempt, job) for job in jobs]):
             yield future.result()
     finally:
+        stopping.set()
         threads.shutdown(wait=False, cancel_futures=True)
         for worker in workers:
             worker.ask_to_save()
@@ -144,10 +148,17 @@ def _train(job: Job) -> dict[str, str]:
             jax.clear_caches()
         for raised in set(errors.values()):
             traceback.print_exception(raised)
-    return {
-        workdir: str(x) if isinstance(x, InputError) else f"{type(x).__name__}: {x}"
-        for workdir, x in errors.items()
-    }
+    return _recorded(job, errors)
+
+
+def _recorded(job: Job, errors: Mapping[str, Exception]) -> dict[str, str]:
+    """Marks each of these runs as failed in its directory, and returns the causes as text."""
+    for workdir, error in errors.items():
+        run = RunDirectory(paths.path_of(workdir), make_config(job.configs[workdir]))
+        if not isinstance(error, locks.InUseError):  # Another command is training it.
+            with contextlib.suppress(OSError):  # A full disk may be the cause.
+                run.store_failure(error)
+    return {workdir: cause_of(error) for workdir, error in errors.items()}
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.runtime.progress import say
 from arith_jax.storage import checkpoints
-from arith_jax.storage.identity import Identity, changes, own_code
+from arith_jax.storage.identity import Identity, changes
 from arith_jax.storage.rundir import RunDirectory
 
 
@@ -18,9 +18,10 @@ def standing_result(experiment: Experiment, run: RunDirectory) -> dict[str, Any]
     """
     require_same_code(run, run.identity)
     steps, stored_steps = run.config.steps, run.open(run.path).config.steps
+    result = _checked(experiment, run, run.stored_result())
     if steps >= stored_steps:
-        return _checked(experiment, run, run.read_result() if run.finished else None)
-    if result := _checked(experiment, run, run.read_result(steps)):
+        return result
+    if result:
         return result | {"raised_to": stored_steps}
     raise InputError(
         f"The result of {run.path} at {steps:,} steps no longer stands, and the run has been "
@@ -51,7 +52,7 @@ def require_same_code(run: RunDirectory, stored: Identity) -> None:
     Training on would give weights that belong to neither version, and scoring again would put
     the old weights' results under the new code's name.
     """
-    if changed := changes(stored, own_code(run.config)):
+    if changed := stored and changes(stored, run.present_code()):
         pieces = own_pieces(run.config)
         named = " and ".join(f"{pieces[key]} ({key})" for key in changed)
         raise InputError(

@@ -21,7 +21,7 @@ from arith_jax.runtime.progress import say
 from arith_jax.served.client import Client
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.identity import weights_digest
-from arith_jax.storage.rundir import TRAINED, RunDirectory
+from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.early_stop import EarlyStop
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.few_shot import count_requests_of_run, score_prompted
@@ -110,7 +110,7 @@ class _Opened(NamedTuple):
 def _open(config: ConfigDict, workdir: PathLike, labels: Labels | None = None) -> _Opened:
     """Checks the config, and that the directory is vacant or holds this same run."""
     source_of(config).check()  # Before any message could quote a URL that holds a key.
-    run = RunDirectory(paths.path_of(workdir), config, {"kind": TRAINED})
+    run = RunDirectory(paths.path_of(workdir), config)
     is_new = not hosts.on_lead(run.exists)
     experiment = Experiment.from_config(config, None if is_new else run, labels)
     return _Opened(experiment, run, Plan(experiment), is_new)

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.comparison.reading import read_run
 from arith_jax.comparison.settings import Setting
 from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.data.fresh import _one_by_one, fresh_source
 from arith_jax.extend import Problem, Task
 from arith_jax.inference.inspection import model_inputs, position_ids
-from arith_jax.report.summary import summarize
 from arith_jax.report.tables import mistakes
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.feeds import feed_of
@@ -104,7 +104,7 @@ def test_a_fresh_run_learns_and_says_what_it_does_not_know(tmp_path):
     (tmp_path / "file.txt").write_text("1 2 3")
     assert run.score_file(tmp_path / "file.txt")["trained_on"] is None
     assert not run.score_lengths([2])["training_set_known"]
-    assert mistakes(Setting([summarize(RunDirectory.open(tmp_path))]))["in_training"] is None
+    assert mistakes(Setting({}, [read_run(RunDirectory.open(tmp_path))]))["in_training"] is None
 
 
 @slow

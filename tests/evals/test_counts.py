@@ -15,12 +15,14 @@ import pytest
 import arith_jax
 from analysis.claim import span
 from arith_jax.comparison.panels import chosen_panels
-from arith_jax.comparison.settings import did_fit, settings_of
+from arith_jax.comparison.ranking import rankings
+from arith_jax.comparison.rows import Checkpoint, RunRow, Score
+from arith_jax.comparison.settings import settings_of
 from arith_jax.evals.lengths_plan import LengthsPlan
-from arith_jax.report.ranking import ranked_tables
-from arith_jax.report.summary import find_runs, summarize
+from arith_jax.report.ranking import ranked_table
+from arith_jax.storage.scores import Exposure
 from arith_jax.training import feeds
-from tests.helpers import COPY, SMALL, slow, train_words
+from tests.helpers import COPY, SMALL, made_up_run, slow, train_words
 
 BRIEF = {
     "steps": 80,
@@ -185,18 +187,16 @@ def test_raising_the_steps_changes_neither_the_fit_nor_the_first_command(tmp_pat
 
     with pytest.raises(KeyboardInterrupt):
         arith_jax.train_run("equivalence_add", tmp_path, keys | {"steps": 9}, on_metrics=interrupt)
-    assert not did_fit(summarize(find_runs([tmp_path])[0]))
+    (row,) = arith_jax.load_results(tmp_path)["runs"]
+    assert (row["status"], row["step"], row["fit"]) == ("unfinished", 2, False)
     again = arith_jax.train_run("equivalence_add", tmp_path, keys)
     assert (again["loss"], again["raised_to"]) == (first["loss"], 9)
 
 
 def test_reach_rests_on_every_seed_that_fit():
-    def run(seed, lengths):
-        cells = [{"length": n, "alpha": 0.1, "accuracy": 1.0, "examples": 99} for n in lengths]
-        return {"settings": {}, "seed": seed, "result": {"id_accuracy": 1.0}, "cells": cells}
-
-    (table,) = ranked_tables(chosen_panels(settings_of([run(0, [5, 50]), run(1, [5])])))
-    assert table.rows[0][1:] == ["2 of 2", "100", "100 ± 0.0", "5", "100 ± 0.0", "100 (1 of 2)"]
+    runs = made_up_run({}, {5: 1, 50: 1}), made_up_run({"seed": 1}, {5: 1})
+    table = ranked_table(*rankings(*chosen_panels(settings_of(runs))), "tab:a", 1)
+    assert table.rows[0][1:-1] == ["2 of 2", "100", "100 ± 0.0", "5", "100 ± 0.0", "100 [1 seed]"]
 
 
 def test_a_share_near_all_keeps_its_decimals():
@@ -229,14 +229,15 @@ def test_loading_a_run_first_leaves_a_device_for_each_core(trained):
 
 
 def test_a_run_that_fails_at_its_longest_training_length_did_not_fit():
-    def fits(cell=None, longest=(1, 50), **settings):
+    def fits(cell=None, longest=(1, 50), size=200, **settings):
         counts = {"test_longest": dict(zip(("accuracy", "scored"), longest, strict=True))}
-        cells = [dict(zip(("length", "alpha", "accuracy"), cell, strict=True))] if cell else []
-        result = {"id_accuracy": 0.96, "counts": counts}
-        return did_fit(
-            {"settings": {"data.digits": 10} | settings, "result": result, "cells": cells}
-        )
+        cells = [Score(*cell[:2], round(cell[2] * size), size)] if cell else []
+        measured = {"id_accuracy": 0.96, "counts": counts}
+        checkpoints = {0: Checkpoint(0, Exposure(10, 10, False), measured, cells)}
+        return RunRow({"data.digits": 10} | settings, checkpoints=checkpoints).fits(0.95)
 
+    assert not fits((10, 0.1, 1), longest=(0.7, 50), size=1)  # A thin sample changes nothing.
+    assert not fits((10, 0.1, 1), longest=(0.7, 50), size=30)  # Nor does a smaller one.
     assert [fits((10, 0.1, 0.72)), fits(longest=(0.72, 50))] == [False, False]
     assert fits((10, 0.1, 0.96), longest=(0.9, 20))  # The cell has more problems.
     assert fits(longest=(0.9, 10))

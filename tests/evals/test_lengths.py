@@ -1,12 +1,15 @@
 import json
 import math
+import re
 from pathlib import Path
 
 import pytest
 
 import arith_jax
 from arith_jax.comparison.panels import chosen_panels
-from arith_jax.comparison.settings import Setting
+from arith_jax.comparison.ranking import rankings
+from arith_jax.comparison.rows import Checkpoint, RunRow, Score
+from arith_jax.comparison.settings import settings_of
 from arith_jax.config.schema import make_config
 from arith_jax.data.seen import Seen
 from arith_jax.data.splits import draw_splits
@@ -19,8 +22,19 @@ from arith_jax.inference.completion import Completion
 from arith_jax.inference.predict import Predictor, _bucket
 from arith_jax.plots.heat import repetition_figures
 from arith_jax.plots.lengths import length_figure
+from arith_jax.storage.scores import Exposure
 from arith_jax.tasks import TASKS
-from tests.helpers import COPY, TINY, experiment_with, optimized, optimizing, random_params, slow
+from tests.helpers import (
+    COPY,
+    SMALL,
+    TINY,
+    experiment_with,
+    optimized,
+    optimizing,
+    random_params,
+    slow,
+    train_words,
+)
 
 
 @pytest.fixture(scope="module", params=["decoder", "encoder_decoder"])
@@ -142,7 +156,56 @@ def test_every_worst_case_is_scored_and_repeats_add_no_evidence(cli, tmp_path, m
     assert score_cells(run._loaded, plan, Seen(frozenset(worst[2:]))) == cells
 
     assert wilson_interval(50, 50, distinct=4) == pytest.approx((0.5101, 1), abs=1e-4)
-    cell = {"length": 1, "alpha": 0.1, "accuracy": 1, "distinct": 4}
-    thin = [Setting([{"settings": {}, "seed": 0, "cells": [cell, cell | {"alpha": 1}]}])]
-    for figure in (length_figure(*chosen_panels(thin)), *repetition_figures({"thin": thin[0]})):
+    cells = [Score(1, alpha, 50, 50, distinct=4) for alpha in (0.1, 1)]
+    checkpoint = Checkpoint(0, Exposure(3, 3, False), {"id_accuracy": 1}, cells)
+    thin = settings_of([RunRow({}, checkpoints={0: checkpoint})])
+    (panel,) = chosen_panels(thin)
+    for figure in (length_figure(*rankings(panel)), *repetition_figures({"thin": thin[0]})):
         assert "different" in figure.texts[-1].get_text()
+
+
+@slow
+@pytest.mark.draws
+def test_every_checkpoint_and_both_operands_are_scored_and_drawn(cli, tmp_path):
+    keys = SMALL | {"steps": 4, "checkpoint_every": 2, "data.test_size": 20, "test.examples": 50}
+    keys |= {"test.lengths": "1,3", "test.b_lengths": "1,2", "test.every_checkpoint": True}
+    keys |= {"data.digits": 1, "data.train_size": 77}
+    said = cli(*train_words(tmp_path / "run", keys))
+    assert re.search(r" 1: \S+ of 50 \(\d\d? different\)", said)
+    last, every = (arith_jax.load_results(tmp_path, all_steps=x) for x in (False, True))
+    assert [{x["step"] for x in rows["lengths"]} for rows in (last, every)] == [{4}, {0, 2, 4}]
+    shares = [x["accuracy"] for x in last["grids"] if x["problems"] == "random"]
+    grid = arith_jax.load_run(tmp_path / "run").score_lengths([1, 3], b_lengths=[1, 2], examples=50)
+    assert grid["mean"] == pytest.approx(sum(shares) / 4)
+    assert len(list((tmp_path / "run" / "grids").glob("*.json"))) == 1  # The same score again.
+    report = arith_jax.write_report(tmp_path / "run", tmp_path / "out", attention=0)
+    assert {"beyond.pdf", "operands.pdf"} <= {Path(x).name for x in report["files"]}
+
+
+def test_the_mean_over_both_operands_covers_every_pair_of_lengths(tmp_path):
+    def add_unless_alike(prompts):
+        pairs = [(int(x[:5]), int(x[5:])) for x in prompts]
+        return [f"{(a + b) * (len(str(a)) != len(str(b))):06}"[::-1] for a, b in pairs]
+
+    run = arith_jax.from_function(add_unless_alike, "equivalence_add", tmp_path)
+    result = run.score_lengths([2, 3], b_lengths=[2, 3], examples=5)
+    assert (result["mean"], result["accuracy"]) == (0.5, {"2": 0, "3": 0})
+
+
+@slow
+def test_the_longest_length_that_weights_have_met_follows_them_from_run_to_run(tmp_path):
+    keys = COPY | {"steps": 1, "data.priming_size": 3, "data.priming_digits": 6}
+    first = arith_jax.train_run("equivalence_add", tmp_path / "a", keys)
+    keys = COPY | {"steps": 1, "task": "reverse", "init_from": str(tmp_path / "a")}
+    second = arith_jax.train_run("equivalence_add", tmp_path / "b", keys)
+    assert [(x["training_length"], x["longest_trained"]) for x in (first, second)] == [(4, 6)] * 2
+
+
+def test_long_cells_keep_examples_only_of_a_new_kind_of_mistake(tmp_path):
+    def stop_early_or_babble(prompts):
+        return [x.split()[1] if len(x.split()) < 60 else "result:" for x in prompts]
+
+    keys = COPY | {"format.max_length": 70, "model.position": "none"}
+    run = arith_jax.from_function(stop_early_or_babble, "equivalence_add", tmp_path, keys)
+    cells = run.score_lengths(range(5, 65), alphas=[0], examples=1)["cells"]
+    assert [x["length"] for x in cells if x["error_examples"]] == [*range(5, 55), 58]

@@ -12,8 +12,6 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
-from arith_jax.comparison.settings import labelled, settings_of
-from arith_jax.report.summary import find_runs, summarize
 from tests.helpers import config_flags, slow, snapshot
 from tests.servers import free_port, scripted
 
@@ -277,8 +275,7 @@ def test_ollamas_results_do_not_pass_as_the_plain_experiment(endpoint, cli):
     assert "not the plain experiment. Ollama wraps" in cli(*endpoint.train())
     scored = cli("eval", "lengths", endpoint.where, "--lengths=7", "--examples=1", "--json")
     assert "repetition penalty" in scored["confounds"][0]
-    (run,) = map(summarize, find_runs([endpoint.workdir]))
-    assert "server=ollama" in next(iter(labelled(settings_of([run]))))
+    assert "server=ollama" in arith_jax.load_results(endpoint.workdir)["runs"][0]["setting"]
 
 
 def test_a_models_words_stay_text(ready, cli):

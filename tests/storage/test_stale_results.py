@@ -13,9 +13,9 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
+from arith_jax.comparison.reading import read_runs
 from arith_jax.comparison.settings import settings_of
 from arith_jax.config.schema import make_config
-from arith_jax.report.summary import each_seed_once, find_runs, summarize
 from arith_jax.runtime.compile_cache import drop_torn_entries
 from arith_jax.storage import paths
 from arith_jax.storage.identity import changes, own_code
@@ -55,7 +55,7 @@ def said(capsys, *words):
 
 
 def pooled(folder):
-    runs = each_seed_once([summarize(run) for run in find_runs([paths.path_of(folder)])])
+    runs = read_runs([folder]).runs
     return sorted(len(setting.runs) for setting in settings_of(runs))
 
 
@@ -134,7 +134,9 @@ def test_opening_a_run_imports_nothing_from_inside_it(workdir, refused, cli, mon
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.chdir(workdir.parent / start)
     assert "inside the run" in refused("ask", f"--workdir={workdir}", "1+2")
-    assert summarize(find_runs([workdir])[0])["parameters"] is None
+    del record["earlier_hashes"]  # Reading an older run does import its pieces.
+    (workdir / "run.json").write_text(json.dumps(record))
+    assert arith_jax.load_results(workdir)["runs"]
     assert not (workdir / "ran").exists()
 
 
@@ -204,7 +206,7 @@ def test_a_lost_checkpoint_is_named_and_made_again(trained, workdir, cli, capsys
 
 
 def test_a_sweep_takes_up_a_damaged_last_checkpoint(trained, tmp_path):
-    (planned,) = plan_runs(make_config(SMALL), [{}], {})
+    (planned,) = plan_runs(make_config(SMALL), [{}])
     run = shutil.copytree(trained[0], tmp_path / planned.name)
     (tmp_path / "sweep.json").write_text('{"format_version": 1}')
     assert Sweep([planned], paths.path_of(tmp_path)).pending([planned]) == set()

@@ -100,7 +100,7 @@ def test_slurm_gets_the_users_options_and_only_what_is_not_queued(slurm, cli, re
 
 @slow
 def test_the_jobs_train_their_shards_and_the_last_one_reports(slurm, cli):
-    words = words_for(slurm)
+    words = *words_for(slurm), "--tune=model.rope_base=50,500", "--tune_seeds=5", "--group=2"
     cli(*words)
     (slurm.parent / "mine.py").write_text("The jobs do not read this.")
     ((_, script),) = json.loads((slurm / "calls").read_text())
@@ -111,6 +111,9 @@ def test_the_jobs_train_their_shards_and_the_last_one_reports(slurm, cli):
         if not reported:
             (slurm.parent / "mine.py").write_text(f"get_config = lambda: {CONFIG}")
             assert cli(*words, "--dry_run")["submitted"] == [0]
+    (table,) = slurm.parent.glob("*/report/table.md")
+    assert "For rope, tuning chose" in (note := table.read_text("utf-8"))
+    assert "Not tuned: none." in note
 
 
 @slow

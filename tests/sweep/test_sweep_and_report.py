@@ -12,6 +12,7 @@ import pytest
 
 import arith_jax
 from analysis.scheme_tables import better_small
+from arith_jax.comparison.names import label
 from arith_jax.comparison.settings import Setting
 from arith_jax.config.schema import make_config
 from arith_jax.inference.inspection import attention_maps
@@ -116,8 +117,8 @@ def test_the_standard_comparison_uses_the_scales_that_were_chosen_apart_from_it(
 
 def test_a_setting_is_named_by_its_scheme_or_its_mixer():
     def name(scheme, mixer):
-        setting = Setting([{"settings": {"model.position": scheme, "model.mixer": mixer}}])
-        return setting.label(["model.position", "model.mixer"])
+        setting = Setting({"model.position": scheme, "model.mixer": mixer}, [])
+        return label(setting, ["model.position", "model.mixer"])
 
     assert name("none", "attention") == "none"
     assert name("none", "lstm") == "lstm"
@@ -160,14 +161,15 @@ def test_a_report_is_self_contained_and_users_text_stays_text(cli, swept, workdi
     (hostile / "run.json").write_text(json.dumps(record | {"origin": {"kind": "mingpt"}}))
     out, source = tmp_path / "report", swept[0] / "sweep"
     result = cli("report", source, source / "position=rope", hostile, f"--out={out}", "--json")
-    assert (result["runs"], result["settings"]) == (4, 3)  # The run that died left nothing.
+    assert (result["runs"], result["settings"]) == (5, 4)
     assert sorted(map(Path, result["files"])) == sorted(out.iterdir())
 
     page = Page(result["html"])
     assert hostile.name in page.text
-    assert "Unfinished runs: 1" in page.text
+    assert "Failed runs: 2" in page.text
     assert "Runs that did not fit: " in page.text
-    assert "| rope‡ | 2 of 2 |" in (out / "ranking.md").read_text()
+    assert "| rope‡ | 0 of 2 |" in (out / "ranking.md").read_text()
+    assert "| none | 0 of 1 |  | failed |" in (out / "ranking.md").read_text()
     assert "script" not in dict(page.tags)
     links = [x.get("src") or x["href"] for _, x in page.tags if {"src", "href"} & set(x)]
     assert all(link.startswith(("data:", "#")) for link in links)
@@ -208,9 +210,14 @@ def test_attention_maps_are_labelled_with_their_tokens():
 
 def test_results_load_as_the_reports_rows(trained):
     found, (path, result) = arith_jax.load_results(trained[0]), trained
-    assert list(found) == ["runs", "lengths", "metrics"]
+    assert list(found) == ["runs", "lengths", "metrics", "grids", "tuning"]
     (run,) = found["runs"]
     assert (run["id_accuracy"], run["workdir"]) == (result["id_accuracy"], str(path))
+    assert (run["model.width"], run["config.loss"], run["loss"]) == (
+        32,
+        "cross_entropy",
+        result["loss"],
+    )
     assert [row["step"] for row in found["metrics"]] == [0, 100, 200, 300, 400]
     assert [
         x["fit"] for t in (0, 1) for x in arith_jax.load_results(path, threshold=t)["runs"]
@@ -222,10 +229,15 @@ def test_results_load_as_the_reports_rows(trained):
     [
         ("--threshold=90", "from 0 to 1"),
         ("--name=rope", "OLD=NEW"),
-        ("--name=absolut=Learned", "Did you mean 'absolute'"),
         ("--label=a}b", "A label has"),
     ],
 )
 def test_a_report_refuses_bad_options_before_it_writes(refused, trained, tmp_path, flag, cause):
     assert cause in refused("report", trained[0], f"--out={tmp_path / 'out'}", flag)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_name_that_is_not_used_gets_a_warning(trained, tmp_path, capsys):
+    done = arith_jax.write_report(trained[0], tmp_path, names={"absolut": "A"}, figures=False)
+    assert "Did you mean 'absolute'? It is not used." in capsys.readouterr().err
+    assert not any(name.endswith((".png", ".pdf")) for name in done["files"])
