@@ -25,11 +25,12 @@ from arith_jax.formats.markers import Marked
 from arith_jax.formats.spare import with_spare_tokens
 from arith_jax.models import ARCHITECTURES, MIXERS
 from arith_jax.models.attention import Attention
+from arith_jax.models.census import MixerCall, taking_census
 from arith_jax.models.context import Hooks, no_hooks
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.choice import kernel_for
 from arith_jax.models.loss import Loss, loss_of
-from arith_jax.models.meaning import require_meaning
+from arith_jax.models.meaning import require_canon_in_use, require_meaning
 from arith_jax.models.mixer import Mixer, SequenceMixer
 from arith_jax.models.prefix_decoder import PrefixDecoder
 from arith_jax.models.transformer import Block
@@ -136,7 +137,7 @@ class Experiment:
         )
         remat = self.config.model.remat and training_tokens > 0
         pieces = self.shape, self.scheme, layout, kernel, self.block, self.mixers, self.hooks
-        return self.architecture(*pieces, remat=remat)
+        return self.architecture(*pieces, remat=remat, census=self._traced[1])
 
     def initial_params(self, key: jax.Array) -> Params:
         """Returns the weights from which training starts."""
@@ -148,11 +149,16 @@ class Experiment:
 
     def abstract_params(self) -> Params:
         """Returns the weights' structure and shapes."""
-        return jax.tree.map(lambda x: x, self._abstract_params)
+        return jax.tree.map(lambda x: x, self._traced[0])
 
     @functools.cached_property
-    def _abstract_params(self) -> Params:
-        return jax.eval_shape(self.initial_params, jax.eval_shape(lambda: jax.random.key(0)))
+    def _traced(self) -> tuple[Params, tuple[MixerCall, ...]]:
+        """Traces the model once, for the shapes of its weights and the mixers that it calls."""
+        with taking_census() as census:
+            # JAX would skip the trace of a function that it has seen before, so this one is new.
+            params = jax.eval_shape(lambda: self.initial_params(jax.random.key(0)))
+        require_canon_in_use(self.config.model, census)
+        return params, tuple(census)
 
 
 _ModelPieces = tuple[Codec, type[Decoder], ModelShape, type[PositionScheme]]

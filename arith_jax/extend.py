@@ -8,8 +8,9 @@ from ml_collections import ConfigDict
 from arith_jax.envs.base import Environment, Reply
 from arith_jax.formats.base import END, Format, Span, Writer
 from arith_jax.inference.filters import Sample
+from arith_jax.models.attention import Attention
 from arith_jax.models.context import Context
-from arith_jax.models.mixer import Mixer
+from arith_jax.models.mixer import Convolution, Mixer
 from arith_jax.models.transformer import Block
 from arith_jax.nn.layers import (
     Dense,
@@ -28,9 +29,11 @@ from arith_jax.types import NO_TOKEN, PathLike
 __all__ = [
     "END",
     "NO_TOKEN",
+    "Attention",
     "Block",
     "Columns",
     "Context",
+    "Convolution",
     "Dense",
     "Embedding",
     "Environment",

@@ -37,12 +37,10 @@ def _rows(experiment: "Experiment", problem: "Problem") -> tuple[dict[str, list[
     """Returns what there is to say about each token of the worked text, and the prompt's length."""
     import numpy as np
 
-    from arith_jax.inference.inspection import position_ids
-
     prompt, target, mask = (array[0] for array in experiment.codec.encode([problem]))
     model, names, length = experiment.model(), experiment.codec.names, len(prompt)
     ids = prompt if model.layout.tags else np.concatenate([prompt, target])
-    located = position_ids(model, prompt[:, None], ids[:, None])[:, 0]
+    located = model.position_ids(prompt[:, None], ids[:, None])[:, 0]
     written = model.decoder_positions(located[length:], located[length - 1])
     return {
         "tokens": list(names(ids)),

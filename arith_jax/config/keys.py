@@ -63,6 +63,10 @@ def _text(default: str | None = "") -> Key:
     return Key(default, str)
 
 
+def _is_canon(letters: str) -> bool:
+    return letters == "".join(x for x in "ABCD" if x in letters)
+
+
 _OFF, _ON = Key(False, bool), Key(True, bool)
 _PROPER_SHARE = Key(None, float, lambda x: 0 < x < 1, "above 0 and below 1")
 
@@ -92,6 +96,8 @@ class StyleKeys:
     tied_head: bool = _field(_OFF)
     embedding_std: float = _field(_positive(0.02))
     init_std: float = _field(_positive(0.02))
+    canon: str = _field(Key("", str, _is_canon, "some of the letters ABCD, in that order"))
+    """The places that get a Canon layer: a residual, causal convolution (Allen-Zhu 2025)."""
     loops: int = _field(_whole(1, 1, MAX_BLOCKS))
     input_injection: bool = _field(_OFF)
     """Whether the embedded input is added again at the start of each later loop."""

@@ -7,17 +7,19 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import linen as nn
 from flax import traverse_util
 
 from arith_jax.config.lookup import import_named
 from arith_jax.data.encoding import Examples, encode, examples_of, ids_of
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import Format, Writer
-from arith_jax.inference.inspection import forced_logits, model_inputs
-from arith_jax.models.attention import Attention, attend
+from arith_jax.inference.inspection import forced_logits
+from arith_jax.models.attention import attend
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.kernels.lanes import Lanes
+from arith_jax.models.mixer import Mixer
 from arith_jax.models.transformer import Block
 from arith_jax.positions.layout import Role
 from arith_jax.positions.none import NoPositions
@@ -30,7 +32,12 @@ _TOLERANCE = 1e-4
 _PADDING = 3
 _NORMS = "attention_norm", "cross_norm", "mlp_norm"
 _SUBMODULES = "attention", "cross", "mlp_up", "mlp_gate", "mlp_down", *_NORMS
-_MEETING = "Tokens may meet only through `attention`, which `model.mixer` can replace."
+_LONG_PROMPT = 100
+_MEETING = (
+    "Tokens may meet only in a mixer, which skips padding and remembers earlier tokens during "
+    "generation. For a causal convolution, write `self.shift = Convolution(self.shape)` in the "
+    "block's `setup`, and call `self.shift(x, context)`. For a recurrence, subclass `Mixer`."
+)
 
 
 def require(holds: Any, fault: str) -> None:
@@ -57,7 +64,11 @@ def check_model(experiment: Experiment, effects: bool) -> list[str]:
         return []  # Our own pieces have passed the rest.
     with jax.default_matmul_precision("highest"):
         trial = _Trial(experiment, problems)
-        return trial.check_causality() + (trial.check_effects() if effects else [])
+        return (
+            trial.check_all_steps()
+            + trial.check_causality()
+            + (trial.check_effects() if effects else [])
+        )
 
 
 def _check_overrides(block: type[Block]) -> None:
@@ -131,7 +142,11 @@ class _Trial:
         steps_Tx1 = np.arange(len(targets))[:, None]
         for first in range(0, len(targets) - 1, len(targets) // _MAX_CUTS + 1):
             found = self.full(prompts, self.changed(targets, steps_Tx1 >= first))
-            require(self.same(found, steps_Tx1 <= first), f"A token sees a later one. {_MEETING}")
+            require(
+                self.same(found, steps_Tx1 <= first),
+                f"Changing the output's token {first + 1} changed the logits from which it, or an "
+                f"earlier token, is predicted. So a token sees a later one. {_MEETING}",
+            )
 
         # The first example changes, and all move to other places in the batch.
         first_B = np.arange(_EXAMPLES) == 0
@@ -144,13 +159,17 @@ class _Trial:
         padded = np.pad(prompts, ((_PADDING, 0), (0, 0)), constant_values=NO_TOKEN)
         require(
             self.same(self.pass_of(self.model, padded)),
-            f"Padding the prompt changes the logits. {_MEETING}",
+            f"Padding the prompt changes the logits, so something reads the padding as if it were "
+            f"text, or counts its tokens. {_MEETING}",
         )
 
         stepwise = functools.partial(_cached_logits, self.model.clone(kernel=Lanes()))
         cached = devices.run_once(stepwise, self.params, prompts, targets)
         require(
-            self.same(cached), f"Decoding with the cache differs from the full pass. {_MEETING}"
+            self.same(cached),
+            "Decoding with the cache differs from the full pass. Decoding hands a block one "
+            "token at a time, so code that shifts or sums along the tokens finds no earlier one. "
+            + _MEETING,
         )
         return [
             "no look-ahead",
@@ -159,13 +178,43 @@ class _Trial:
             "cached decoding equals the full pass",
         ]
 
+    def check_all_steps(self) -> list[str]:
+        """Holds each mixer's `all_steps` equal to a scan of its `step`, on a long, padded text."""
+        mixers = (call.mixer for call in self.model.census)
+        names = {type(x).__name__ for x in mixers if isinstance(x, Mixer) and x.has_all_steps}
+        if not names:
+            return []
+        padded = np.pad(self.prompts, ((_PADDING, 0), (0, 0)), constant_values=NO_TOKEN)
+        text = np.tile(padded, (-(-_LONG_PROMPT // len(padded)), 1)), self.targets
+
+        def scanning(method: Any, arguments: Any, named: Any, call: Any) -> Any:
+            replaced = call.method_name == "at_once" and isinstance(call.module, Mixer)
+            return (call.module.one_by_one if replaced else method)(*arguments, **named)
+
+        def results() -> list[Any]:
+            program = jax.grad(functools.partial(_in_two_parts, self.model), has_aux=True)
+            gradients, logits = jax.device_get(devices.run_once(program, self.params, *text))
+            return [logits, np.concatenate([x.ravel() for x in jax.tree.leaves(gradients)])]
+
+        found = results()
+        with nn.intercept_methods(scanning):
+            wanted = results()
+        for what, ours, theirs in zip(("values", "gradients"), found, wanted, strict=True):
+            require(
+                np.allclose(ours, theirs, 0, 10 * _TOLERANCE * abs(theirs).max()),
+                f"The `all_steps` of {' or '.join(sorted(names))} gives other {what} than its "
+                "`step`. It must start from the state that it is given, return the state after the "
+                "last token, and leave the state as it is at padding.",
+            )
+        return ["all_steps equals step, in values and gradients"]
+
     def check_effects(self) -> list[str]:
         passed, experiment = [], self.experiment
         weights_and_text = self.model, self.params, self.prompts, self.targets
         if "positions" in self.params:
             _check_gradients("scheme", "positions", *weights_and_text)
             passed.append("the scheme's parameters get gradients")
-        recurs = set(experiment.mixers) != {Attention}
+        recurs = not all(call.attends for call in self.model.census)
         if experiment.block is not Block or recurs:
             piece = "mixer" if experiment.block is Block else "block"
             before_last_Px1 = np.arange(len(self.prompts))[:, None] == len(self.prompts) - 2
@@ -213,7 +262,7 @@ def _cached_logits(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> jax.Array:
     length, variables = len(prompts_PxB), {"params": params}
-    tokens, ids, _ = model_inputs(model, prompts_PxB, targets_TxB)
+    tokens, ids, _ = model.inputs(prompts_PxB, targets_TxB)
 
     def step(cache: Any, new: tuple[jax.Array, jax.Array]) -> tuple[Cache, jax.Array]:
         logits, cache = model.apply(variables, cache, new[0][None], new[1][None], method="extend")
@@ -221,6 +270,19 @@ def _cached_logits(
 
     cache = model.apply(variables, prompts_PxB, ids[:length], len(targets_TxB), method="start")
     return jax.lax.scan(step, cache, (tokens[length - 1 :], ids[length - 1 :]))[1].swapaxes(0, 1)
+
+
+def _in_two_parts(
+    model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Returns a loss and the logits of a text whose second part is read from the first's state."""
+    (tokens, ids, _), variables = model.inputs(prompts_PxB, targets_TxB), {"params": params}
+    cut = len(prompts_PxB) // 2 if model.causal_prompt else len(prompts_PxB)
+    cache = model.apply(variables, tokens[:cut], ids[:cut], len(tokens) - cut + 1, method="start")
+    rest = tokens[cut - 1 :], ids[cut - 1 :]
+    logits = model.apply(variables, cache, *rest, len(rest[0]), method="extend")[0]
+    logits = jnp.where(rest[0] != NO_TOKEN, logits, 0)
+    return jnp.sin(logits).sum(), logits
 
 
 def _check_gradients(

@@ -74,6 +74,7 @@ def _differences_from_gpt2(experiment: Experiment) -> list[str]:
         f"its positions are {model.position}": model.position != "absolute",
         f"its block is {model.block}": experiment.block is not Block,
         f"its mixer is {model.mixer}": set(experiment.mixers) != {Attention},
+        "it has Canon layers": bool(style.canon),
         "it normalises queries and keys": style.qk_norm,
         "its heads do not add up to its width": shape.heads * shape.head_width != shape.width,
         f"its norm is {style.norm}": style.norm != "layer",

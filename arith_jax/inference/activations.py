@@ -13,7 +13,7 @@ import numpy as np
 from arith_jax.data.encoding import stack_rows
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import logits_and_activations, model_inputs
+from arith_jax.inference.inspection import logits_and_activations
 from arith_jax.inference.predict import Predictor
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.tasks.base import Problem
@@ -102,7 +102,7 @@ def inspect(
     def program(params: Params, prompts_PxB: jax.Array, outputs_TxB: jax.Array) -> Any:
         text = prompts_PxB, outputs_TxB
         logits, found = logits_and_activations(model, params, *text, names.__contains__, trim=False)
-        ids = model_inputs(model, *text)[1]
+        ids = model.inputs(*text)[1]
         arrays = {"logits": logits, **found}.items()
         # The batcher reverses all axes. A list keeps its order, where a dictionary is sorted.
         turned = [{name: batch_first(name, x).T.astype(jnp.float32)} for name, x in arrays]

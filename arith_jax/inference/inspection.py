@@ -16,40 +16,15 @@ from arith_jax.models.decoder import Decoder
 from arith_jax.models.encoder_decoder import EncoderDecoder
 from arith_jax.models.loss import cross_entropy
 from arith_jax.runtime import devices, tuning
-from arith_jax.runtime.keys import key_of
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import NO_TOKEN, AttentionMap, Params
-
-
-def model_inputs(
-    model: Decoder, prompts_PxB: Any, targets_TxB: Any, seeds_B: jax.Array | None = None
-) -> tuple[jax.Array, jax.Array, int]:
-    """Returns the model's arguments for these texts: the tokens, their ids, and how many predict.
-
-    Training gives each example a seed, for the position schemes that draw ids at random.
-    """
-    tokens_LxB = model.layout.text(prompts_PxB, targets_TxB)
-    return tokens_LxB, position_ids(model, prompts_PxB, tokens_LxB, seeds_B), len(targets_TxB)
-
-
-def position_ids(
-    model: Decoder, prompts_PxB: Any, tokens_LxB: Any, seeds_B: jax.Array | None = None
-) -> jax.Array:
-    """Returns the locator's ids for the tokens of texts that have these prompts."""
-    locator = model.locator()
-
-    def locate(prompt_P: jax.Array, tokens_L: jax.Array, seed: jax.Array | None) -> jax.Array:
-        key = None if seed is None else key_of(seed)
-        return locator.locate(locator.begin(prompt_P, key), tokens_L)[1]
-
-    return jax.vmap(locate, in_axes=-1, out_axes=-1)(prompts_PxB, tokens_LxB, seeds_B)
 
 
 def forced_logits(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> jax.Array:
     """Returns the logits (VxTxB) for each target token, given the true ones before it."""
-    inputs = model_inputs(model, prompts_PxB, targets_TxB)
+    inputs = model.inputs(prompts_PxB, targets_TxB)
     return cast(jax.Array, model.apply({"params": params}, *inputs))
 
 
@@ -83,7 +58,7 @@ def within_positions(
         return np.ones(len(problems), bool)
 
     def within(params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array) -> jax.Array:
-        ids_LxB = model_inputs(model, prompts_PxB, targets_TxB)[1]
+        ids_LxB = model.inputs(prompts_PxB, targets_TxB)[1]
         last = len(ids_LxB) - len(targets_TxB)
         decoded_TxB = model.decoder_positions(ids_LxB[last:], ids_LxB[last])
         # A text's last token is written, but never read.
@@ -113,7 +88,7 @@ def logits_and_activations(
     def hooks(name: str) -> Hook | None:
         return functools.partial(record, name) if wanted(name) else model.hooks(name)
 
-    inputs = model_inputs(model, prompts_PxB, targets_TxB)
+    inputs = model.inputs(prompts_PxB, targets_TxB)
     with jax.default_matmul_precision("highest"):
         logits = model.clone(hooks=hooks).apply({"params": params}, *inputs, trim=trim)
     return cast(jax.Array, logits), found
@@ -163,6 +138,6 @@ def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> 
     return [
         AttentionMap(f"{kind} {layer + 1}", weights[:, -len(queries) :, :, 0], queries, keys)
         for stack, module, kind, queries, keys in sites
-        for layer in model.attending
-        for weights in [found[f"{stack}_{layer}/{module}/pattern"]]
+        for layer in range(model.shape.depth)
+        if (weights := found.get(f"{stack}_{layer}/{module}/pattern")) is not None
     ]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from arith_jax.models.context import Encoded
-from arith_jax.models.states import Recurrence, join, write
+from arith_jax.models.states import KeyValueCache, Recurrence, join, write
 from arith_jax.models.tokens import Mask, Tokens
 
 
@@ -19,7 +19,7 @@ class Cache(struct.PyTreeNode):
     """
 
     states: tuple[Any, ...]
-    """One for each application of a block."""
+    """For each application of a block, its mixers' states, nested by their names."""
     positions_KxB: jax.Array
     attention_mask_KxB: jax.Array
     """False for padding, and for slots that are still empty."""
@@ -39,7 +39,9 @@ class Cache(struct.PyTreeNode):
     @classmethod
     def empty(cls, states: tuple[Any, ...], slots: int, batch: int, mask: Mask) -> Self:
         """Returns a cache that has read no token, around the mixers' first states."""
-        slots *= not all(isinstance(state, Recurrence) for state in states)
+        slots *= any(
+            isinstance(x, KeyValueCache) for x in jax.tree.leaves(states, is_leaf=_is_state)
+        )
         return cls(
             states=states,
             positions_KxB=jnp.zeros((slots, batch), jnp.int32),
@@ -78,7 +80,7 @@ class Cache(struct.PyTreeNode):
         """
         indices = self.first + jnp.arange(len(self.positions_KxB))
         held = (Tokens(indices, self.positions_KxB, self.attention_mask_KxB),) * bool(len(indices))
-        states = tuple(state.continued(slots, batch) for state in self.states)
+        states = jax.tree.map(lambda x: x.continued(slots, batch), self.states, is_leaf=_is_state)
         return self.empty(states, slots, batch, self.mask).replace(
             earlier=self.earlier + held,
             first=self.length,
@@ -104,3 +106,7 @@ class Cache(struct.PyTreeNode):
         return self.replace(
             length=length, out_of_positions_B=jnp.zeros_like(self.out_of_positions_B)
         )
+
+
+def _is_state(x: Any) -> bool:
+    return isinstance(x, KeyValueCache | Recurrence)

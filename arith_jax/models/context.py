@@ -1,7 +1,7 @@
 """What a block is told beside the stream: its tokens, position scheme, dropout and hooks."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 
@@ -58,10 +58,8 @@ class Context(NamedTuple):
     slot: jax.Array | int = 0
     """Where the stream's own keys and values go in the cache."""
     encoded: Encoded | None = None
-    remat: bool = False
-    """If so, the gradient computes the block's activations again, and they need no memory."""
-    carrier: Any = None
-    """The `Carrier` of the mixer's state."""
+    last: int | None = None
+    """If set, only this many last tokens need an output from the block's `attention` on."""
 
     @property
     def layer(self) -> int:
@@ -72,11 +70,6 @@ class Context(NamedTuple):
     def has_encoder(self) -> bool:
         """Tells whether there is an encoded prompt for `cross` to read."""
         return self.encoded is not None
-
-    @property
-    def attention(self) -> str:
-        """Returns the attention's name within its block."""
-        return "cross" if self.kind == "cross" else "attention"
 
     def hook(self, name: str, x: jax.Array) -> jax.Array:
         """Names an activation, so that it can be read or replaced. Unused, that costs nothing."""
@@ -91,13 +84,17 @@ class Context(NamedTuple):
         """Returns the position scheme's part in this attention."""
         return SchemeAtSite(self.scheme, self.kind, self.layer, self.mask, self.queries)
 
-    def on_weights(self) -> Callable[[jax.Array], jax.Array] | None:
-        """Returns the hook and dropout for the attention weights, if there is either.
+    def trimmed(self, x: jax.Array) -> jax.Array:
+        """Returns the tokens of `x` that need an output: the `last` ones, or all."""
+        return x if self.last is None else x[..., -self.last :, :]
+
+    def on_weights(self, attention: str) -> Callable[[jax.Array], jax.Array] | None:
+        """Returns the hook and dropout for the weights of the attention of this name, if any.
 
         None leaves the kernel free never to hold all the weights at once.
         """
-        hook = self.hooks(self._full_name(f"{self.attention}/pattern"))
-        site = "cross_weights" if self.kind == "cross" else "weights"
+        hook = self.hooks(self._full_name(f"{attention}/pattern"))
+        site = "weights" if attention == "attention" else f"{attention}_weights"
 
         def on_weights(weights: jax.Array) -> jax.Array:
             if hook is not None:  # It cannot uncover a hidden key, which may be a stale slot.

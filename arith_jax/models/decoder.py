@@ -7,15 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
+from flax import traverse_util
 
-from arith_jax.models.attention import Attention
 from arith_jax.models.cache import Cache
 from arith_jax.models.kernels.pieces import round_slots
-from arith_jax.models.mixer import state_bytes
+from arith_jax.models.mixer import STATE
 from arith_jax.models.tokens import Tokens
 from arith_jax.models.transformer import Transformer
 from arith_jax.nn.layers import NO_DROPOUT
-from arith_jax.positions.base import Locator
 from arith_jax.runtime import backend
 from arith_jax.runtime.tuning import MAX_QUERIES
 from arith_jax.types import NO_TOKEN
@@ -35,14 +34,19 @@ class Decoder(Transformer):
     """Whether prompts that share a prefix share the mixers' states after it."""
 
     @property
-    def attending(self) -> list[int]:
-        """Returns the depths at which the mixer is attention."""
-        return [n for n in range(self.shape.depth) if self.mixer_at(n) is Attention]
+    def attentions(self) -> int:
+        """Returns how many attentions a token passes in the decoder."""
+        return sum(call.attends for call in self.census)
+
+    @property
+    def only_attends(self) -> bool:
+        """Tells whether every mixer is attention, so that all the state is keys and values."""
+        return 0 < self.attentions == len(self.census)
 
     @property
     def rewinds(self) -> bool:
         """Tells whether a cache can go back to an earlier token, which a recurrence cannot."""
-        return self.causal_prompt and len(self.attending) == self.shape.depth
+        return self.causal_prompt and self.only_attends
 
     @property
     def ring(self) -> int:
@@ -50,24 +54,15 @@ class Decoder(Transformer):
 
         A recurrence reaches beyond any window, and a `causal` scheme needs its keys in order.
         """
-        only_attends = len(self.attending) == self.shape.depth
-        return self.shape.window if only_attends and not self.scheme.causal else 0
-
-    @nn.nowrap
-    def locator(self) -> Locator:
-        """Returns the scheme's locator."""
-        return self.scheme(self.shape, self.layout, parent=None).locator()
+        return self.shape.window if self.only_attends and not self.scheme.causal else 0
 
     @nn.nowrap
     def cache_bytes(self, prompt: int, budget: int) -> int:
         """Returns the bytes of cache that one sequence needs."""
-        shape, slots, attending = self.shape, prompt + budget, self.attending
+        slots = prompt + budget
         if self.ring:
             slots = min(slots, self.ring + (0 if self.causal_prompt else prompt))
-        numbers = 2 * len(attending) * shape.heads * shape.head_width * slots
-        recurrent: list[Any] = [self.mixer_at(n) for n in range(shape.depth) if n not in attending]
-        states = sum(state_bytes(mixer, shape) for mixer in recurrent)
-        return numbers * jnp.dtype(shape.dtype).itemsize + states
+        return sum(call.state_bytes * (slots if call.attends else 1) for call in self.census)
 
     @nn.nowrap
     def score_bytes(self, prompt: int, budget: int) -> int:
@@ -77,10 +72,10 @@ class Decoder(Transformer):
         projections that feed a recurrence.
         """
         shape, keys = self.shape, prompt + budget
-        if not self.attending:
+        if not self.attentions:
             return 4 * 8 * shape.width * prompt
         if self.ring and self.causal_prompt:
-            keys = min(keys, shape.depth * self.ring)
+            keys = min(keys, self.attentions * self.ring)
         return 3 * 4 * shape.heads * min(prompt, keys, MAX_QUERIES) * keys
 
     @nn.nowrap
@@ -92,9 +87,17 @@ class Decoder(Transformer):
         """Returns a cache for this many tokens, of which the first `prompt` need no logits."""
         one = Tokens(*(np.ones(x, kind) for x, kind in ((1, int), ((1, 1), int), ((1, 1), bool))))  # type: ignore[arg-type]
         context = self.context("decoder", one, self.mask(prompt), NO_DROPOUT)
-        contexts = (context._replace(depth=depth) for depth in range(self.shape.depth))
-        states = (self.block[x.layer].attention.empty_state(slots, batch, x) for x in contexts)
-        return Cache.empty(tuple(states), slots, batch, context.mask)
+        states: list[dict[tuple[str, ...], Any]] = [{} for _ in range(self.shape.depth)]
+        for depth, path, mixer, like, _ in self.census:
+            here = context._replace(depth=depth)
+            weights = self.block[here.layer].variables.get("params", {})
+            for name in path:
+                weights = weights.get(name, {})
+            first = mixer.apply({"params": weights}, like, slots, batch, here, method="empty_state")
+            states[depth][*path, STATE] = first
+        return Cache.empty(
+            tuple(map(traverse_util.unflatten_dict, states)), slots, batch, context.mask
+        )
 
     def start(
         self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int, later: int = 0
@@ -109,8 +112,8 @@ class Decoder(Transformer):
             cache = self.empty_cache(slots if later else round_slots(slots), batch, length - 1)
             return self._read(cache, prompts_PxB[:-1], positions_PxB[:-1])
 
-        # Each block reaches less than a window back, so earlier tokens cannot matter.
-        slots = min(self.shape.depth, -(-length // window)) * window
+        # Each attention reaches less than a window back, so earlier tokens cannot matter.
+        slots = min(self.attentions, -(-length // window)) * window
         tokens, positions = (
             jnp.pad(x[:-1], ((slots, 0), (0, 0)), constant_values=blank)[-slots:]
             for x, blank in ((prompts_PxB, NO_TOKEN), (positions_PxB, 0))

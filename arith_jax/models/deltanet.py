@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from flax import linen as nn
 
-from arith_jax.models.mixer import Mixer
-from arith_jax.nn.layers import Dense, RmsNorm, unit_length
+from arith_jax.models.context import Context
+from arith_jax.models.mixer import Convolution, Mixer
+from arith_jax.nn.layers import Dense, RmsNorm, first_taps, unit_length
 
 _TAPS = 4
 _Arrays = tuple[jax.Array, ...]
@@ -33,33 +33,32 @@ class DeltaNet(Mixer):
         self.gate = Dense(inner, deviation, use_bias=False)
         self.output = Dense(shape.width, shape.residual_std, use_bias=False)
         self.output_norm = RmsNorm(shape.style.norm_epsilon)
-        taps = nn.initializers.normal((3 * _TAPS) ** -0.5)
-        self.taps = self.param("taps", taps, (_TAPS, 3 * inner))
+        self.convolution = Convolution(shape, _TAPS)
+        self.taps = self.param("taps", first_taps, (_TAPS, 3 * inner))
         self.log_speed = self.param("log_speed", _first_log_speed, (shape.heads,))
         self.decay_bias = self.param("decay_bias", _first_decay_bias, (shape.heads,))
 
-    def init_state(self) -> _Arrays:
-        heads, width = self.shape.heads, self.shape.head_width
-        return jnp.zeros((heads, width, width)), jnp.zeros((_TAPS - 1, 3 * heads * width))
+    def init_state(self) -> jax.Array:
+        return jnp.zeros((self.shape.heads, self.shape.head_width, self.shape.head_width))
 
-    def before_steps(self, x_DxLxB: jax.Array) -> _Arrays:
+    def before_steps(self, x_DxLxB: jax.Array, context: Context) -> _Arrays:  # type: ignore[override]
         interval = jax.nn.softplus(self.decay(x_DxLxB) + self.decay_bias[:, None, None])
         decay_HxLxB = jnp.exp(-jnp.exp(self.log_speed)[:, None, None] * interval)
         beta_HxLxB = jax.nn.sigmoid(self.rate(x_DxLxB)) * (2 if self.negative_eigenvalues else 1)
-        return self.query_key_value(x_DxLxB), decay_HxLxB, beta_HxLxB
+        convolved = self.convolution(self.query_key_value(x_DxLxB), context, self.taps)
+        query, key, value = jax.nn.silu(convolved).reshape(
+            3, self.shape.heads, -1, *x_DxLxB.shape[1:]
+        )
+        return unit_length(query, axis=1), unit_length(key, axis=1), value, decay_HxLxB, beta_HxLxB
 
-    def step(self, state: _Arrays, x: _Arrays) -> tuple[_Arrays, jax.Array]:
-        (memory_HxExE, recent), (projected, decay_H, beta_H) = state, x
-        recent = jnp.concatenate([recent, projected[None]])
-        convolved = jax.nn.silu((self.taps * recent).sum(axis=0))
-        query_HxE, key_HxE, value_HxE = convolved.reshape(3, self.shape.heads, -1)
-        query_HxEx1, key_HxEx1 = (unit_length(x, axis=1)[..., None] for x in (query_HxE, key_HxE))
-
+    def step(self, memory_HxExE: jax.Array, x: _Arrays) -> tuple[jax.Array, jax.Array]:
+        query_HxE, key_HxE, value_HxE, decay_H, beta_H = x
+        query_HxEx1, key_HxEx1 = query_HxE[..., None], key_HxE[..., None]
         memory_HxExE *= decay_H[:, None, None]
         change_HxE = beta_H[:, None] * (value_HxE - (memory_HxExE * key_HxEx1).sum(axis=1))
         memory_HxExE += key_HxEx1 * change_HxE[:, None]
         found_HxE = (memory_HxExE * query_HxEx1).sum(axis=1) / math.sqrt(self.shape.head_width)
-        return (memory_HxExE, recent[1:]), found_HxE.ravel()
+        return memory_HxExE, found_HxE.ravel()
 
     def after_steps(self, y: jax.Array, x_DxLxB: jax.Array) -> jax.Array:
         y_ExHxLxB = y.reshape(self.shape.heads, -1, *y.shape[1:]).swapaxes(0, 1)

@@ -6,6 +6,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.errors import InputError
 from arith_jax.models.attention import Attention
+from arith_jax.models.census import MixerCall
 from arith_jax.models.lstm import Lstm
 from arith_jax.models.mixer import SequenceMixer
 from arith_jax.nn.shapes import ModelShape
@@ -25,11 +26,12 @@ def require_meaning(
         raise InputError(
             f"model.mixer lists {len(mixers)} mixers, but model.layers is {shape.layers}."
         )
-    if Attention in mixers:
+    if Attention in mixers or model.block != "standard":  # A user's block may attend by itself.
         return
     only_in_attention = overrides(scheme, *ATTENTION_HOOKS) and not overrides(scheme, "embed")
     idle = {
         "model.window": shape.window,
+        "model.canon's B": "B" in model.canon,
         "model.qk_norm": model.qk_norm,
         f"model.position={model.position}": only_in_attention,
         "model.head_width": model.head_width and set(mixers) == {Lstm},
@@ -40,6 +42,16 @@ def require_meaning(
             f"{key} acts on attention, and with model.mixer={model.mixer} no layer attends. "
             f"{remedy}."
         )
+
+
+def require_canon_in_use(model: ConfigDict, census: Sequence[MixerCall]) -> None:
+    """Raises `InputError` if a user's block never reaches one of the config's Canon layers."""
+    for letter in model.canon:
+        if not any(call.path[-1].startswith(f"canon_{letter.lower()}") for call in census):
+            raise InputError(
+                f"model.canon has {letter}, but the block {model.block} never reaches that layer. "
+                "A and C are in `Block.residual`, B is in `Attention`, and D is in `Block.mlp`."
+            )
 
 
 def encoder_refusal(

@@ -1,7 +1,12 @@
-"""The interface of a mixer, the one part of a block where tokens meet, and its recurrent kind."""
+"""The interface of a mixer, through which tokens meet, and its two simple kinds.
+
+A mixer keeps what it remembers of earlier tokens in the Flax collection `STATE`, under its own
+name. Generation passes that collection from one token to the next. A pass over a whole text, as in
+training, has no such collection, so each mixer starts afresh and stores nothing.
+"""
 
 import abc
-import functools
+import inspect
 from typing import Any
 
 import jax
@@ -11,39 +16,85 @@ from flax import linen as nn
 from arith_jax.errors import InputError
 from arith_jax.models.context import Context
 from arith_jax.models.states import Recurrence
+from arith_jax.nn.layers import convolve, first_taps
 from arith_jax.nn.shapes import ModelShape
+
+STATE = "state"
 
 
 class SequenceMixer(nn.Module):
-    """Maps the stream, and what it remembers of earlier tokens, to an output and a new state."""
+    """Maps some tokens, and what it remembers of earlier ones, to an output and a new state."""
 
     shape: ModelShape
 
-    def __call__(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
-        """Returns the output of `mix`. The state travels round the block, in `context.carrier`."""
-        return context.carrier.through(self, x_DxLxB, context)
+    def __call__(self, x_DxLxB: jax.Array, context: Context, *more: Any) -> jax.Array:
+        """Returns the output of `mix`, and keeps the new state if the model is generating."""
+        y, state = self.mix(x_DxLxB, self.get_variable(STATE, STATE), context, *more)
+        if self.has_variable(STATE, STATE):
+            self.put_variable(STATE, STATE, state)
+        return y
 
     def mix(self, x_DxLxB: jax.Array, state: Any, context: Context) -> tuple[jax.Array, Any]:
-        """Returns the output (DxLxB) and the new state. At the start of a pass, `state` is None."""
+        """Returns the output and the new state. In a pass over a whole text, `state` is None."""
         raise NotImplementedError
 
-    def empty_state(self, slots: int, batch: int, context: Context) -> Any:
-        """Returns the state from which decoding starts, for a text of at most `slots` tokens."""
+    def empty_state(
+        self, like: jax.ShapeDtypeStruct, slots: int, batch: int, context: Context
+    ) -> Any:
+        """Returns the state before the first token, for a text of at most `slots` tokens.
+
+        `like` has the shape and type of one token's input, without the axes L and B.
+        """
         raise NotImplementedError
 
-    def last_outputs(
-        self, x_DxQxB: jax.Array, y_DxLxB: jax.Array, state: Any, context: Context
-    ) -> jax.Array:
-        """Returns the output for the last Q tokens alone, given what `mix` returned for all."""
-        return y_DxLxB[:, -x_DxQxB.shape[1] :]
+
+class Convolution(SequenceMixer):
+    """Convolves each feature over a token and the few before it, with no bias or activation.
+
+    Make it in a block's `setup`, as in `self.shift = Convolution(self.shape)`, and call it as
+    `self.shift(x, context)`. It takes any number of features. Padding counts as 0.
+
+    Attributes:
+        shape: The model's dimensions.
+        size: How many tokens it reads, the present one included.
+    """
+
+    size: int = 4
+
+    @nn.compact
+    def mix(
+        self,
+        x_DxLxB: jax.Array,
+        state: Recurrence | None,
+        context: Context,
+        taps: jax.Array | None = None,
+    ) -> tuple[jax.Array, Recurrence]:
+        """Convolves with its own weights, or with `taps` that another module owns."""
+        if not (isinstance(self.size, int) and self.size >= 1):
+            raise InputError(f"A Convolution's size must be at least 1, not {self.size!r}.")
+        *features, _, batch = x_DxLxB.shape
+        if taps is None:
+            taps = self.param("taps", first_taps, (self.size, *features))
+        if state is None:
+            state = self.empty_state(
+                jax.ShapeDtypeStruct(features, x_DxLxB.dtype), 0, batch, context
+            )
+        x = jnp.where(context.queries.attention_mask_LxB, x_DxLxB, 0)
+        y, recent = convolve(taps, x, state.values)
+        return y, Recurrence(recent)
+
+    def empty_state(
+        self, like: jax.ShapeDtypeStruct, slots: int, batch: int, context: Context
+    ) -> Recurrence:
+        return Recurrence(jnp.zeros((*like.shape, self.size - 1, batch), like.dtype))
 
 
 class Mixer(SequenceMixer, abc.ABC):
-    """Mixes tokens by a recurrence, in place of attention.
+    """Mixes tokens by a recurrence.
 
-    Subclass it, define `init_state` and `step` for one example, and name the class in
-    `model.mixer`. The library scans over the tokens, batches the examples and skips padding. It
-    computes in float32. See docs/extending.md.
+    Subclass it, and define `init_state` and `step` for one example. Then name the class in
+    `model.mixer`, where it replaces attention, or make it in a block's `setup`. The library scans
+    over the tokens, batches the examples and skips padding, in float32. See docs/extending.md.
 
     Attributes:
         shape: The model's dimensions, such as `width`, `heads` and `head_width`.
@@ -59,14 +110,38 @@ class Mixer(SequenceMixer, abc.ABC):
 
         Args:
             state: What `init_state` or the previous step returned.
-            x: The token's vector, of `shape.width` numbers.
+            x: The token's vector, or its part of what `before_steps` returned.
 
         Returns:
-            The next state, and the vector that is added to the token's residual stream.
+            The next state, and the token's output, which has the shape of the token's vector.
         """
 
+    def all_steps(self, state: Any, xs: Any, is_token_L: jax.Array) -> tuple[Any, jax.Array]:
+        """Reads many tokens of one example at once. It is an optional, faster form of `step`.
+
+        If a subclass defines it, training and the reading of prompts use it in place of a scan.
+        The conformance test holds it equal to `step`, in values and in gradients.
+
+        Args:
+            state: The state before these tokens.
+            xs: What `step` would get as `x`, with the tokens along a new first axis.
+            is_token_L: False for padding, which must leave the state as it is.
+
+        Returns:
+            The state after the last token, and the outputs with the tokens along the first axis.
+        """
+        raise NotImplementedError
+
+    @property
+    def has_all_steps(self) -> bool:
+        """Tells whether the subclass defines `all_steps`."""
+        return type(self).all_steps is not Mixer.all_steps
+
     def before_steps(self, x_DxLxB: jax.Array) -> Any:
-        """Returns what `step` gets in place of `x`, for all tokens at once, which is faster."""
+        """Returns what `step` gets in place of `x`, for all tokens at once, which is faster.
+
+        An override may also take `context`, with which it can call a `Convolution`.
+        """
         return x_DxLxB
 
     def after_steps(self, y: jax.Array, x_DxLxB: jax.Array) -> jax.Array:
@@ -77,10 +152,25 @@ class Mixer(SequenceMixer, abc.ABC):
         self, x_DxLxB: jax.Array, state: Recurrence | None, context: Context
     ) -> tuple[jax.Array, Recurrence]:
         x = x_DxLxB.astype(jnp.float32)
-        state = self.empty_state(0, x.shape[-1], context) if state is None else state
-        inputs = jax.tree.map(lambda x: jnp.moveaxis(x, -2, 0), self.before_steps(x))
+        state = self._first_state(x.shape[-1]) if state is None else state
+        takes_context = "context" in inspect.signature(self.before_steps).parameters
+        inputs = self.before_steps(x, **({"context": context} if takes_context else {}))
+        inputs = jax.tree.map(lambda x: jnp.moveaxis(x, -2, 0), inputs)
         if self.is_initializing():
             self._check_step(jax.tree.map(lambda x: x[0, ..., 0], inputs))
+        read = self.at_once if self.has_all_steps and x.shape[-2] > 1 else self.one_by_one
+        values, y = read(state.values, inputs, context.queries.attention_mask_LxB)
+        prefix = "" if self.name == "attention" else f"{self.name}/"
+        y_DxLxB = self.after_steps(context.hook(f"{prefix}mixer_hidden", jnp.moveaxis(y, 0, -2)), x)
+        if y_DxLxB.shape != x.shape:
+            raise InputError(
+                f"The mixer {type(self).__name__} must give each token a vector of shape "
+                f"{x.shape[:1]}, not {y_DxLxB.shape[:-2]}."
+            )
+        return y_DxLxB.astype(x_DxLxB.dtype), Recurrence(values)
+
+    def one_by_one(self, state: Any, inputs: Any, is_token_LxB: jax.Array) -> tuple[Any, jax.Array]:
+        """Scans `step` over a batch's tokens. Arrays have the tokens first and the batch last."""
         unbound, variables = self.unbind()  # Flax lets no bound module into a loop.
         step: Any = jax.vmap(lambda *x: unbound.apply(variables, *x, method="step"), -1, -1)
 
@@ -89,19 +179,22 @@ class Mixer(SequenceMixer, abc.ABC):
             new, y = step(old, x)
             return jax.tree.map(lambda a, b: jnp.where(is_token_B, a, b), new, old), y
 
-        values, y = jax.lax.scan(read, state.values, (inputs, context.queries.attention_mask_LxB))
-        y = context.hook("mixer_hidden", jnp.moveaxis(y, 0, -2))
-        y_DxLxB = self.after_steps(y, x)
-        if y_DxLxB.shape != x.shape:
-            raise InputError(
-                f"The mixer {type(self).__name__} must give each token a vector of shape "
-                f"{x.shape[:1]}, not {y_DxLxB.shape[:-2]}."
-            )
-        return y_DxLxB.astype(x_DxLxB.dtype), Recurrence(values)
+        return jax.lax.scan(read, state, (inputs, is_token_LxB))
 
-    def empty_state(self, slots: int, batch: int, context: Context) -> Recurrence:
+    def at_once(self, state: Any, inputs: Any, is_token_LxB: jax.Array) -> tuple[Any, jax.Array]:
+        """Returns what `one_by_one` does, by `all_steps` on each example."""
+        unbound, variables = self.unbind()
+        each: Any = jax.vmap(lambda *x: unbound.apply(variables, *x, method="all_steps"), -1, -1)
+        return each(state, inputs, is_token_LxB)
+
+    def empty_state(
+        self, like: jax.ShapeDtypeStruct, slots: int, batch: int, context: Context
+    ) -> Recurrence:
+        return self._first_state(batch)
+
+    def _first_state(self, batch: int) -> Recurrence:
         first = Recurrence(jax.tree.map(lambda x: jnp.asarray(x)[..., None], self.init_state()))
-        return first.continued(slots, batch)
+        return first.continued(0, batch)
 
     def _check_step(self, x: Any) -> None:
         """Creates the weights of `step`, and refuses a state that changes its form."""
@@ -118,13 +211,3 @@ class Mixer(SequenceMixer, abc.ABC):
                 f"The mixer {type(self).__name__} must keep its state's form, but `init_state` "
                 f"gives {before} and `step` gives {after}."
             )
-
-
-@functools.cache
-def state_bytes(mixer: Any, shape: ModelShape) -> int:
-    """Returns the bytes of one example's state."""
-
-    def first_state() -> Any:
-        return mixer(shape, parent=None).init_with_output(jax.random.key(0), method="init_state")[0]
-
-    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(jax.eval_shape(first_state)))

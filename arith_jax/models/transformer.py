@@ -1,21 +1,21 @@
 """The model's equations: one block, and the forward pass from tokens to logits.
 
 Arrays have their features first and the batch last, and `nn/shapes.py` lists the axes' letters.
-Tokens meet only in a block's mixer, which is `attention.py` unless the config names another.
+Tokens meet only in a block's mixers: `attention.py`, and the other kinds in `mixer.py`.
 """
 
+import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.models.attention import Attention, CrossAttention, attend
-from arith_jax.models.carrier import apply_block
+from arith_jax.models.census import MixerCall
 from arith_jax.models.context import Context, Hooks, hooked, no_hooks
-from arith_jax.models.loops import unless_stopped
-from arith_jax.models.mixer import SequenceMixer
+from arith_jax.models.mixer import STATE, Convolution, SequenceMixer
 from arith_jax.models.tokens import Attend, Mask, Tokens
 from arith_jax.nn.layers import (
     ACTIVATIONS,
@@ -25,30 +25,27 @@ from arith_jax.nn.layers import (
     Embedding,
     TiedEmbedding,
     identity,
+    mix_bits,
     norm_of,
 )
 from arith_jax.nn.shapes import ModelShape
-from arith_jax.positions.base import Kind, PositionScheme
+from arith_jax.positions.base import Kind, Locator, PositionScheme
 from arith_jax.positions.layout import Layout
+from arith_jax.runtime.keys import key_of
 
-
-class _Norms(NamedTuple):
-    """Holds one norm for each of a block's branches."""
-
-    attention: Callable[[jax.Array], jax.Array] = identity
-    cross: Callable[[jax.Array], jax.Array] = identity
-    mlp: Callable[[jax.Array], jax.Array] = identity
+_Norm = Callable[[jax.Array], jax.Array]
+_CANON_BEFORE = {"attention": "a", "mlp": "c"}
 
 
 class Block(nn.Module):
     """Computes one layer: the mixer, cross-attention if there is an encoder, and an MLP.
 
     To write your own, subclass it, override `__call__`, `mlp` or `residual`, and name the class in
-    `model.block`. See docs/extending.md.
+    `model.block`. Its `setup` may make further mixers. See docs/extending.md.
 
     Attributes:
         shape: The model's dimensions.
-        mixer_class: What lets tokens meet. Its instance is `self.attention`, whatever its kind.
+        mixer_class: The main mixer's kind. Its instance is `self.attention`, whatever the kind.
     """
 
     shape: ModelShape
@@ -65,46 +62,47 @@ class Block(nn.Module):
         self.attention_norm, self.attention_post_norm = norm_of(style), norm_of(style)
         self.cross_norm, self.cross_post_norm = norm_of(style), norm_of(style)
         self.mlp_norm, self.mlp_post_norm = norm_of(style), norm_of(style)
+        if style.canon:
+            self.canon = {place: Convolution(shape) for place in ("a", "c", "d", "d_gate")}
 
     def __call__(self, x: jax.Array, context: Context) -> jax.Array:
         """Returns the residual stream (DxLxB) after this layer."""
-        if type(self).residual is not Block.residual:
-            return self._with_own_residual(x, context)
-        # With the default `norm_position`, every norm in `after` is the identity.
-        (before, after), drop = self._norms(), context.dropout
-        x = after.attention(x + drop("attention", self.attention(before.attention(x), context)))
-        x = context.hook("resid_mid", x)
-        if context.has_encoder:
-            x = after.cross(x + drop("cross", self.cross(before.cross(x), context)))
-            x = context.hook("resid_cross", x)
-        return after.mlp(x + drop("mlp", self.mlp(before.mlp(x), context)))
-
-    def mlp(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
-        """Applies the feed-forward network to each token."""
-        style = self.shape.style
-        hidden = ACTIVATIONS[style.activation](self.mlp_up(x_DxLxB))
-        if style.gated:
-            hidden *= self.mlp_gate(x_DxLxB)
-        if style.inner_dropout:
-            hidden = context.dropout("hidden", hidden)
-        return self.mlp_down(context.hook("mlp_hidden", hidden))
-
-    def residual(self, branch: str, x: jax.Array, context: Context) -> jax.Array:
-        """Adds the branch `attention`, `cross` or `mlp` to the stream, as `__call__` does."""
-        before, after = (getattr(norms, branch) for norms in self._norms())
-        return after(x + context.dropout(branch, getattr(self, branch)(before(x), context)))
-
-    def _with_own_residual(self, x: jax.Array, context: Context) -> jax.Array:
         x = context.hook("resid_mid", self.residual("attention", x, context))
         if context.has_encoder:
             x = context.hook("resid_cross", self.residual("cross", x, context))
         return self.residual("mlp", x, context)
 
-    def _norms(self) -> tuple[_Norms, _Norms]:
-        """Returns the norms on each branch's input, and those on each residual sum."""
-        first = _Norms(self.attention_norm, self.cross_norm, self.mlp_norm)
-        second = _Norms(self.attention_post_norm, self.cross_post_norm, self.mlp_post_norm)
-        placed = {"before": (first, _Norms()), "after": (_Norms(), first), "both": (first, second)}
+    def residual(self, branch: str, x: jax.Array, context: Context) -> jax.Array:
+        """Returns x + branch(norm(x)), for the branch `attention`, `cross` or `mlp`.
+
+        That is with the default `norm_position`, and without dropout or Canon layers.
+        """
+        before, after = self._norms(branch)
+        normed = self._with_canon(_CANON_BEFORE.get(branch), before(x), context)
+        y = context.trimmed(getattr(self, branch)(normed, context))
+        return after(context.trimmed(x) + context.dropout(branch, y))
+
+    def mlp(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
+        """Applies the feed-forward network to each token."""
+        style = self.shape.style
+        hidden = ACTIVATIONS[style.activation](self._with_canon("d", self.mlp_up(x_DxLxB), context))
+        if style.gated:
+            hidden *= self._with_canon("d_gate", self.mlp_gate(x_DxLxB), context)
+        if style.inner_dropout:
+            hidden = context.dropout("hidden", hidden)
+        return self.mlp_down(context.hook("mlp_hidden", hidden))
+
+    @nn.nowrap
+    def _with_canon(self, place: str | None, x: jax.Array, context: Context) -> jax.Array:
+        """Adds the convolution of `x` over four tokens, if `model.canon` has the place's letter."""
+        wanted = place and place[0].upper() in self.shape.style.canon
+        return x + self.canon[place](x, context) if place and wanted else x
+
+    @nn.nowrap
+    def _norms(self, branch: str) -> tuple[_Norm, _Norm]:
+        """Returns the norm on a branch's input, and the norm on its residual sum."""
+        first, second = getattr(self, f"{branch}_norm"), getattr(self, f"{branch}_post_norm")
+        placed = {"before": (first, identity), "after": (identity, first), "both": (first, second)}
         return placed[self.shape.style.norm_position]
 
 
@@ -120,13 +118,18 @@ class Transformer(nn.Module):
     """The layers take these in turn."""
     hooks: Hooks = no_hooks
     remat: bool = False
+    """If so, the gradient computes each block's activations again, so they need no memory."""
+    census: Sequence[MixerCall] = ()
+    """The mixers that the decoder's blocks call, which `census.py` has found."""
 
     def setup(self) -> None:
         shape, style = self.shape, self.shape.style
         embedding = TiedEmbedding if style.tied_head else Embedding
         self.tokens = embedding(shape.vocabulary, shape.width, shape.dtype, style.embedding_std)
         self.positions = self.scheme(shape, self.layout)
-        self.block = [self.block_class(shape, self.mixer_at(n)) for n in range(shape.layers)]
+        self.block = [
+            self.block_class(shape, self.mixers[n % len(self.mixers)]) for n in range(shape.layers)
+        ]
         self.final_norm = norm_of(style)
         self.head = Dense(shape.vocabulary, style.init_std, use_bias=False)
 
@@ -148,6 +151,35 @@ class Transformer(nn.Module):
         x, _ = self.stack(self.block, x, context, last if trim else None)
         return self.unembed(x, context)
 
+    @nn.nowrap
+    def inputs(
+        self, prompts_PxB: Any, targets_TxB: Any, seeds_B: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array, int]:
+        """Returns the arguments of `__call__` that give the logits for these targets.
+
+        Training gives each example a seed, for the position schemes that draw ids at random.
+        """
+        tokens_LxB = self.layout.text(prompts_PxB, targets_TxB)
+        return tokens_LxB, self.position_ids(prompts_PxB, tokens_LxB, seeds_B), len(targets_TxB)
+
+    @nn.nowrap
+    def position_ids(
+        self, prompts_PxB: Any, tokens_LxB: Any, seeds_B: jax.Array | None = None
+    ) -> jax.Array:
+        """Returns the scheme's ids for the tokens of texts that have these prompts."""
+        locator = self.locator()
+
+        def locate(prompt_P: jax.Array, tokens_L: jax.Array, seed: jax.Array | None) -> jax.Array:
+            key = None if seed is None else key_of(seed)
+            return locator.locate(locator.begin(prompt_P, key), tokens_L)[1]
+
+        return jax.vmap(locate, in_axes=-1, out_axes=-1)(prompts_PxB, tokens_LxB, seeds_B)
+
+    @nn.nowrap
+    def locator(self) -> Locator:
+        """Returns what gives tokens their position ids."""
+        return self.scheme(self.shape, self.layout, parent=None).locator()
+
     def embed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
         """Returns the tokens' vectors (DxLxB), with whatever the position scheme adds."""
         return self.positions.embed(self.tokens(tokens_LxB), positions_LxB)
@@ -162,7 +194,8 @@ class Transformer(nn.Module):
     ) -> tuple[jax.Array, tuple[Any, ...]]:
         """Applies the blocks in turn, once for each loop. Returns the stream and mixers' states.
 
-        Without `states`, no token comes before these. The stream keeps only its `last` tokens.
+        `states` has the mixers' collection for each application of a block. Without it, no token
+        comes before these. The stream that is returned has only the `last` tokens.
         """
         x, top, new_states = embedded_DxLxB, self.shape.depth - 1, []
         for depth, state in enumerate(states or [None] * self.shape.depth):
@@ -170,12 +203,42 @@ class Transformer(nn.Module):
             if self.shape.style.input_injection and depth and here.layer == 0:
                 x += embedded_DxLxB
             x = here.hook("resid_pre", x)
-            x, state = apply_block(
-                blocks[here.layer], x, state, here, last if depth == top else None
+            kept = last if depth == top and last != x.shape[1] else None
+            here = here._replace(last=kept if self.trims else None)
+            x, state = self._apply(blocks[here.layer], x, state, here)
+            x = here.hook(
+                "resid_post", _unless_stopped(before, x[:, -(kept or 0) :], self.shape, here)
             )
-            x = here.hook("resid_post", unless_stopped(before, x, self.shape, here))
             new_states.append(state)
         return x, tuple(new_states)
+
+    @property
+    def trims(self) -> bool:
+        """Tells whether the top block can skip the tokens that need no logits, from `attention` on.
+
+        It can if it has the standard equations, and no mixer after `attention` needs those tokens.
+        """
+        own, top = self.block_class, [x for x in self.census if x.depth == self.shape.depth - 1]
+        standard = own.__call__ is Block.__call__ and own.residual is Block.residual
+        return standard and all(call.path[0] == "attention" for call in top[-1:])
+
+    @nn.nowrap
+    def _apply(
+        self, block: Block, x: jax.Array, state: Any, context: Context
+    ) -> tuple[jax.Array, Any]:
+        """Returns a block's output, and its mixers' new states if they were given any."""
+        if state is None and not self.remat:
+            return block(x, context), None
+        unbound, weights = block.unbind()
+        if state is not None:
+            x, changed = unbound.apply({**weights, STATE: state}, x, context, mutable=STATE)
+            return x, changed[STATE]
+        scheme, scheme_weights = context.scheme.unbind()  # Flax lets no bound module into `remat`.
+
+        def forward(x: jax.Array) -> jax.Array:
+            return unbound.bind(weights)(x, context._replace(scheme=scheme.bind(scheme_weights)))
+
+        return jax.checkpoint(forward)(x), None
 
     def unembed(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
         """Returns the logits (VxLxB) for the stream after the last block."""
@@ -188,20 +251,33 @@ class Transformer(nn.Module):
         return self.head(x)
 
     def finish(self, x_DxLxB: jax.Array) -> jax.Array:
-        """Returns what the head reads."""
+        """Applies the final norm."""
         return self.final_norm(x_DxLxB)
 
     def context(self, kind: Kind, tokens: Tokens, mask: Mask, dropout: Dropout) -> Context:
         """Returns what the first block of a stack is told, if these tokens are its whole text."""
         pieces = self.positions, self.kernel, dropout, self.hooks
-        return Context(kind, 0, *pieces, mask, tokens, tokens, remat=self.remat)
+        return Context(kind, 0, *pieces, mask, tokens, tokens)
 
     @nn.nowrap
     def mask(self, prompt: int) -> Mask:
         """Returns the decoder's mask, for a text whose first `prompt` tokens need no logits."""
         return Mask(causal=True, window=self.shape.window)
 
-    @nn.nowrap
-    def mixer_at(self, depth: int) -> type[SequenceMixer]:
-        """Returns the kind of mixer that the stream meets after this many blocks."""
-        return self.mixers[depth % self.shape.layers % len(self.mixers)]
+
+def _unless_stopped(
+    before_DxLxB: jax.Array, after_DxLxB: jax.Array, shape: ModelShape, context: Context
+) -> jax.Array:
+    """Returns the stream after a block, or that before it for examples that have had their loops.
+
+    A share `random_loops` of training examples has from 1 to `loops` of them, as in the
+    progressive loss of McLeish et al. 2024. Tests have them all.
+    """
+    style, seeds_B = shape.style, context.dropper.seeds_B
+    if not style.random_loops or seeds_B is None or context.depth < shape.layers:
+        return after_DxLxB
+    bits_B = mix_bits(seeds_B ^ jnp.uint32(zlib.crc32(b"loops")))
+    # Under this share of the draws, an example stops before the present loop.
+    stopped = style.random_loops * (context.depth // shape.layers) / style.loops
+    goes_on_B = bits_B >= jnp.uint32(stopped * 2**32)
+    return jnp.where(goes_on_B, after_DxLxB, before_DxLxB[:, -after_DxLxB.shape[1] :])

@@ -116,6 +116,36 @@ def sum_over_later_keys(x_HxQxKxB: jax.Array) -> jax.Array:
     return jax.lax.cumsum(later, axis=2, reverse=True)
 
 
+def convolve(
+    taps: jax.Array, x: jax.Array, before: jax.Array | None = None
+) -> tuple[jax.Array, jax.Array]:
+    """Convolves each feature causally along the tokens, which are the last axis but one.
+
+    Args:
+        taps: For each token that is read, from the oldest, a weight for each feature.
+        x: The features, and then the axes L and B.
+        before: The tokens that precede `x`, one fewer than the taps. Default: zeros.
+
+    Returns:
+        The result, and the tokens that precede whatever follows `x`.
+    """
+    *features, count, batch = x.shape
+    if before is None:
+        before = jnp.zeros((*features, len(taps) - 1, batch), x.dtype)
+    whole, taps = jnp.concatenate([before, x], axis=-2), taps.astype(x.dtype)
+    terms = (
+        spread(taps[n].ravel(), (math.prod(features), count, batch)).reshape(x.shape)
+        * whole[..., n : n + count, :]
+        for n in range(len(taps))
+    )
+    return functools.reduce(jnp.add, terms), whole[..., count:, :]
+
+
+def first_taps(key: jax.Array, shape: tuple[int, ...], dtype: Any = float) -> jax.Array:
+    """Draws a convolution's weights, with the deviation that PyTorch's `Conv1d` gives them."""
+    return nn.initializers.normal((3 * shape[0]) ** -0.5)(key, shape, dtype)
+
+
 def gelu(x: jax.Array) -> jax.Array:
     """Computes GELU's tanh form, with its constants gathered to save two products."""
     slope = math.sqrt(2 / math.pi)

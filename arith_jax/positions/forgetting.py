@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.extend import Dense, PositionScheme, Site, sum_over_later_keys
+from arith_jax.nn.layers import Dense, sum_over_later_keys
+from arith_jax.positions.base import PositionScheme, Site
 
 
 class Forgetting(PositionScheme):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.extend import PositionScheme, Site
+from arith_jax.positions.base import PositionScheme, Site
 
 
 class HardAlibi(PositionScheme):

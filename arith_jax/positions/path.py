@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
-from arith_jax.extend import Dense, PositionScheme, Site, unit_length
+from arith_jax.nn.layers import Dense, convolve, first_taps, unit_length
+from arith_jax.positions.base import PositionScheme, Site
 
 _TAPS, _BLOCK = 3, 32
 
@@ -30,15 +31,10 @@ class Path(PositionScheme):
     @nn.compact
     def score(self, site: Site, queries_HxExQxB: jax.Array, keys_HxExKxB: jax.Array) -> jax.Array:
         """Returns what the reflections add to the plain score kᵀq."""
-        (raw, beta), count = site.key_features, keys_HxExKxB.shape[2]
-        first_taps, size = (
-            nn.initializers.normal((3 * _TAPS) ** -0.5),
-            (_TAPS, *raw.shape[:2], 1, 1),
-        )
+        raw, beta = site.key_features
+        size = _TAPS, *raw.shape[:2], 1, 1
         taps = self.param(f"{site.kind}_{site.layer}_taps", first_taps, size)
-        padded = jnp.pad(raw, ((0, 0), (0, 0), (_TAPS - 1, 0), (0, 0)))
-        convolved = sum(taps[n] * padded[:, :, n : n + count] for n in range(_TAPS))
-        w = unit_length(jax.nn.silu(convolved), axis=1)
+        w = unit_length(jax.nn.silu(convolve(taps, raw)[0]), axis=1)
         q, k = (x.astype(jnp.float32) for x in (queries_HxExQxB, keys_HxExKxB))
         added = _one_query if q.shape[2] == 1 else _many_queries
         return added(q, k, w, beta, site.visible_QxKxB) / math.sqrt(self.shape.head_width)

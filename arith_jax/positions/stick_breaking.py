@@ -3,7 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from arith_jax.extend import PositionScheme, Site, sum_over_later_keys
+from arith_jax.nn.layers import sum_over_later_keys
+from arith_jax.positions.base import PositionScheme, Site
 
 
 class StickBreaking(PositionScheme):

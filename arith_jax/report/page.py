@@ -212,7 +212,7 @@ def _attention(name: str, run: RunRow) -> tuple[str, list[Figure]]:
     except InputError as error:
         return str(error), []
     experiment, config = loaded.experiment, loaded.run.config
-    if not experiment.model().attending:
+    if not any(x.attends and x.path == ("attention",) for x in experiment.model().census):
         return "This model has no attention.", []
     task, length = experiment.task, min(config.data.digits, _ATTENDED_LENGTH)
     problem = task.draw(np.random.RandomState(0), [length] * task.operand_count, 0.1)

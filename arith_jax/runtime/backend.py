@@ -14,6 +14,8 @@ from arith_jax.runtime.compile_cache import use_cache
 from arith_jax.runtime.tuning import MAX_CPU_DEVICES
 
 T = TypeVar("T")
+PLAIN = "ARITH_JAX_PLAIN"
+"""The environment variable that turns the fast paths off."""
 before_compiling: list[Callable[[], None]] = []
 """Each is called once. By then the input has been checked."""
 _pretended: list[jax.Device] = []
@@ -72,6 +74,11 @@ def all_devices() -> list[jax.Device]:
 def platform() -> str:
     """Returns cpu, gpu or tpu."""
     return local_devices()[0].platform
+
+
+def runs_plainly() -> bool:
+    """Tells whether the user has asked for the plain equations in place of the fast paths."""
+    return os.environ.get(PLAIN, "0") not in ("", "0")
 
 
 def on_cpu() -> bool:

@@ -16,7 +16,6 @@ import optax
 
 from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
-from arith_jax.inference.inspection import model_inputs
 from arith_jax.nn.layers import Dropout
 from arith_jax.nn.products import arranged_gradients
 from arith_jax.runtime import backend, mesh, tuning
@@ -156,7 +155,7 @@ def loss_and_gradient(
     @arranged_gradients()
     def of_microbatch(params: Params, part: DeviceBatch) -> jax.Array:
         prompts_PxB, targets_TxB, shares_TxB, seeds_B = (x.T for x in part)
-        text = model_inputs(model, prompts_PxB, targets_TxB, seeds_B)
+        text = model.inputs(prompts_PxB, targets_TxB, seeds_B)
         logits = model.apply({"params": params}, *text, dropout.replace(seeds_B=seeds_B))
         losses_TxB = experiment.loss(cast(jax.Array, logits), targets_TxB, shares_TxB > 0)
         return jnp.where(shares_TxB > 0, shares_TxB * losses_TxB, 0).sum()

@@ -12,7 +12,6 @@ from arith_jax.comparison.settings import Setting
 from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.data.fresh import _one_by_one, fresh_source
 from arith_jax.extend import Problem, Task
-from arith_jax.inference.inspection import model_inputs, position_ids
 from arith_jax.report.tables import mistakes
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.training.feeds import feed_of
@@ -159,8 +158,8 @@ def test_a_random_start_trains_every_position_and_tests_start_at_0():
     model, starts = experiment.model(), collections.Counter()
     prompts, targets, _ = encode(experiment.format, [Problem((("7",),))] * 500)
     tokens, seeds = np.hstack([prompts, targets]).T, np.arange(500, dtype=np.uint32)
-    assert position_ids(model, tokens[:3], tokens)[:, 0].tolist() == [0, 1, 2, 3, 4]
-    ids = np.array(position_ids(model, tokens[:3], tokens, seeds))
+    assert model.position_ids(tokens[:3], tokens)[:, 0].tolist() == [0, 1, 2, 3, 4]
+    ids = np.array(model.position_ids(tokens[:3], tokens, seeds))
     starts.update(ids[0].tolist())
     assert (np.diff(ids, axis=0) == 1).all()
     assert sorted(starts) == list(range(2 * (COPY["format.max_length"] - 1) + 1))
@@ -174,7 +173,7 @@ def test_a_margin_keeps_tests_off_the_rows_that_training_seldom_reads(scheme):
         experiment = experiment_with(TINY | COPY | keys | {"model.offset_margin": margin})
         problems = [Problem((("1",) * length,))] * (1 if seeds is None else len(seeds))
         prompts, targets, _ = encode(experiment.format, problems)
-        return np.array(model_inputs(experiment.model(), prompts.T, targets.T, seeds)[1])
+        return np.array(experiment.model().inputs(prompts.T, targets.T, seeds)[1])
 
     def least_trained(margin):
         """The share of training examples that read the rarest of a test's rows."""

@@ -214,8 +214,8 @@ class ShiftsTokens(Block):
 @pytest.mark.parametrize(
     ("block", "architecture", "rule"),
     [
-        (ShiftsTokens, "decoder", "only through `attention`"),
-        pytest.param(ShiftsTokens, "encoder_decoder", "only through `attention`", marks=slow),
+        (ShiftsTokens, "decoder", "self.shift = Convolution"),
+        pytest.param(ShiftsTokens, "encoder_decoder", "self.shift = Convolution", marks=slow),
         pytest.param(MixesExamples, "decoder", "mixes a batch", marks=slow),
         (OwnAttention, "decoder", "overrides `attention`"),
     ],

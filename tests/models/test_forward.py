@@ -37,7 +37,9 @@ print(result["loss"], arith_jax.load_run(sys.argv[1]).ask(*(f"{{7 * n}}+{{n}}" f
 
 
 @slow
-def test_an_edit_of_the_equations_changes_training_and_generation(tmp_path):
+def test_an_edit_of_the_equations_changes_training_and_generation(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARITH_JAX_PLAIN", "1")
+
     def probed(name, file="attention.py", old="", new=""):
         package = shutil.copytree(ROOT / "arith_jax", tmp_path / name / "arith_jax")
         shutil.copytree(ROOT / "configs", tmp_path / name / "configs")
@@ -48,15 +50,14 @@ def test_an_edit_of_the_equations_changes_training_and_generation(tmp_path):
         done = subprocess.run(
             command, cwd=package.parent, capture_output=True, text=True, check=True
         )
-        return *done.stdout.split(" ", 1), done.stderr
+        return done.stdout.split(" ", 1)
 
     plain = probed("plain")
     attend = probed("attend", "attention.py", "jnp.float32) * scale", "jnp.float32) * -scale")
-    block = probed("block", "transformer.py", 'x + drop("mlp"', 'x - drop("mlp"')
-    for loss, answers, _ in (attend, block):
+    block = probed("block", "transformer.py", "(x) + context.dropout(", "(x) - context.dropout(")
+    for loss, answers in (attend, block):
         assert abs(float(loss) - float(plain[0])) > 1e-3
         assert answers != plain[1]
-    assert ["has been edited" in x[2] for x in (plain, attend, block)] == [False, True, False]
 
 
 class SameResidual(Block):

@@ -5,7 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from arith_jax.inference.inspection import position_ids
 from arith_jax.models.attention import attend
 from arith_jax.models.loss import cross_entropy
 from arith_jax.nn.layers import Dropout
@@ -54,7 +53,7 @@ def test_uneven_microbatches_give_the_gradient_of_the_whole_batch(monkeypatch, p
 
     def whole(params):
         model = experiment.model().clone(kernel=attend)
-        text = tokens, position_ids(model, prompts.T, tokens, seeds), targets.shape[1]
+        text = tokens, model.position_ids(prompts.T, tokens, seeds), targets.shape[1]
         logits = model.apply({"params": params}, *text, Dropout(rate, seeds))
         return (cross_entropy(logits, targets.T) * shares.T).sum()
 

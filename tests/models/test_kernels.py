@@ -10,7 +10,7 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
 from arith_jax.models.attention import attend
-from arith_jax.models.kernels.choice import ATTEND_DIGEST, digest_of, kernel_for
+from arith_jax.models.kernels.choice import kernel_for
 from arith_jax.models.kernels.flash import Flash
 from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Fused, Matmul
@@ -122,8 +122,10 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
             )
 
 
-def test_the_kernels_stand_in_for_the_attend_that_they_are_held_equal_to():
-    assert digest_of(attend) == ATTEND_DIGEST, "Make the kernels equal it, and renew the hash."
+def test_a_setting_takes_the_plain_path(monkeypatch):
+    assert kernel_for(0, lambda: 9, pretrained=False) is not attend
+    monkeypatch.setenv("ARITH_JAX_PLAIN", "1")
+    assert kernel_for(0, lambda: 9, pretrained=False) is attend
 
 
 def test_cudnns_attention_traces_in_a_group(monkeypatch):

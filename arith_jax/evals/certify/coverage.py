@@ -15,6 +15,8 @@ def refusal_of_model(experiment: Experiment) -> str | None:
         return "only models that were trained from scratch or imported are covered"
     if own := [name for name in pieces if ":" in name]:
         return f"nothing is known of what the code of {own[0]} does"
+    if model.canon:
+        return "its Canon layers mix tokens outside attention, which no proof models"
     if set(experiment.mixers) != {Attention}:
         return f"the state of its mixer, {model.mixer}, depends on the whole text"
     if model.position in _BY_CONTENT:

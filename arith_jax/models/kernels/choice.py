@@ -1,8 +1,5 @@
-"""Chooses the fastest kernel for this platform, unless `attend` has been edited."""
+"""Chooses the fastest kernel for this platform, unless the plain path is asked for."""
 
-import functools
-import hashlib
-import inspect
 from collections.abc import Callable
 
 from arith_jax.models import attention
@@ -11,15 +8,11 @@ from arith_jax.models.kernels.matmul import Fused, Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Attend
 from arith_jax.runtime import backend, tuning
-from arith_jax.runtime.progress import say
-
-ATTEND_DIGEST = "d882c487b58cab3a"
-"""The hash of the `attend` that the kernels equal. Renew it once they equal a new one."""
 
 
 def kernel_for(training_tokens: int, longest_text: Callable[[], int], pretrained: bool) -> Attend:
     """Returns the kernel for training on texts of this many tokens, or with 0 for decoding."""
-    if _is_edited(attention.attend):
+    if backend.runs_plainly():
         return attention.attend
     match backend.platform():
         case "gpu":
@@ -30,15 +23,3 @@ def kernel_for(training_tokens: int, longest_text: Callable[[], int], pretrained
         case _:
             in_lanes = training_tokens <= (0 if pretrained else tuning.LONGEST_TRAINED_IN_LANES)
             return Lanes() if in_lanes else Triangle()
-
-
-def digest_of(function: Attend) -> str:
-    """Returns a hash of the function's source."""
-    return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()[:16]
-
-
-@functools.cache
-def _is_edited(function: Attend) -> bool:
-    if edited := digest_of(function) != ATTEND_DIGEST:
-        say("`attend` has been edited, so it runs in place of the faster kernels.")
-    return edited
