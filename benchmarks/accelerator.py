@@ -23,11 +23,11 @@ from absl import app, flags, logging
 import arith_jax
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.models.attention import attend
-from arith_jax.models.kernels.flash import Flash
 from arith_jax.models.tokens import Attend, Heads, Mask, Tokens
 from arith_jax.runtime import backend
 from arith_jax.storage import files
 from benchmarks import lattice, rollouts, timing, training
+from benchmarks.flash import Flash
 from benchmarks.weights import peer_of
 
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)

@@ -54,8 +54,6 @@ MAX_QUERIES = 128
 MAX_QUERIES_IN_LANES = 48
 MAX_FUSED_KEYS = 16
 """Up to this many keys, a GPU multiplies and sums in place of matrix products."""
-MIN_FLASH_QUERIES, MAX_FLASH_QUERIES = 32, 1_024
-"""Flash attention gains nothing on fewer, and for more its mask would take too much memory."""
 QUERIES_OF_ONE_EXAMPLE = 512
 """The chunk when a CPU takes one example at a time."""
 SUM_BLOCK = 16

@@ -11,13 +11,13 @@ from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
 from arith_jax.models.attention import attend
 from arith_jax.models.kernels.choice import kernel_for
-from arith_jax.models.kernels.flash import Flash
 from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Fused, Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
 from arith_jax.nn.products import arranged_gradients
 from arith_jax.runtime import backend, tuning
+from benchmarks.flash import MAX_QUERIES, MIN_QUERIES, Flash
 
 KERNELS = [Lanes(), Matmul(), Triangle(), Fused(), Flash("xla")]
 CAUSAL, BLOCK = Mask(causal=True), tuning.SUM_BLOCK
@@ -52,13 +52,13 @@ CASES = [
     *(case(n, n) for n in around(tuning.MAX_QUERIES_IN_LANES)),
     *(case(n, n, bias="each") for n in around(tuning.MAX_QUERIES)),
     *(case(n, n, mask=Mask(True, window=70)) for n in around(tuning.QUERIES_OF_ONE_EXAMPLE)),
-    *(case(n, n + 2, bias=None) for n in around(tuning.MIN_FLASH_QUERIES - 1)),
+    *(case(n, n + 2, bias=None) for n in around(MIN_QUERIES - 1)),
     *(case(n, n + 9, bias="each") for n in around(tuning.QUERIES_IN_A_BAND)),
     case(70, 90, mask=Mask(True, prefix=75), newest=80),
     *(case(3, n) for n in around(tuning.MAX_FUSED_KEYS)),
     case(33, 33, mask=Mask(True, window=5), bias=None),
     case(33, 40, mask=Mask(), bias=None),
-    *(case(n, n, bias=None) for n in around(tuning.MAX_FLASH_QUERIES)),
+    *(case(n, n, bias=None) for n in around(MAX_QUERIES)),
     *(case(n, n, on_weights=jnp.square) for n in (1, 4, tuning.MAX_QUERIES + 1)),
     case(1, 128, newest=40, weigh=gated),
     case(5, 5, on_weights=jnp.square, weigh=gated),

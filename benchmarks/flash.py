@@ -1,4 +1,4 @@
-"""cuDNN's flash attention. No platform chooses it, since no card has yet shown it right.
+"""cuDNN's flash attention. It stays out of the package until a card has shown it right.
 
 `benchmarks.accelerator` compares it with `attend` on a GPU.
 """
@@ -12,9 +12,10 @@ import jax.numpy as jnp
 from arith_jax.models.kernels.base import Operands
 from arith_jax.models.kernels.matmul import Fused
 from arith_jax.models.tokens import KEY_AXIS
-from arith_jax.runtime import tuning
 
 _WIDEST_HEAD = 128
+MIN_QUERIES, MAX_QUERIES = 32, 1_024
+"""Flash attention gains nothing on fewer, and for more its mask would take too much memory."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Flash(Fused):
             and operands.bias is None
             and operands.on_weights is None
             and operands.weigh is None
-            and tuning.MIN_FLASH_QUERIES <= operands.query_count <= tuning.MAX_FLASH_QUERIES
+            and MIN_QUERIES <= operands.query_count <= MAX_QUERIES
         )
 
     def _flash(self, operands: Operands) -> jax.Array:
