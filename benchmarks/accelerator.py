@@ -83,7 +83,7 @@ def main(arguments: list[str]) -> None:
     started, repeats = time.perf_counter(), _REPEATS.value
     peers = ("compiled",) if timing.share_the_device() else ()
     load = lattice.NANO._replace(batch_sizes={})
-    if not backend.on_cpu():
+    if backend.platform() != "cpu":
         load = load._replace(a=range(10_000), b=range(10_000), peer_pairs=2**20)
     peak = timing.matmul_peak()
     result: dict[str, Any] = {
@@ -110,7 +110,7 @@ def main(arguments: list[str]) -> None:
         trained = arith_jax.train_run("equivalence_add", adder, _ADDER)
         record("adder", {key: trained[key] for key in ("id_accuracy", "rule_agreement")})
         record("against_the_cpu", against_the_cpu(adder))
-        loaded, batch = LoadedModel.load(adder), 1_024 if backend.on_cpu() else 2**15
+        loaded, batch = LoadedModel.load(adder), 1_024 if backend.platform() == "cpu" else 2**15
         load = load._replace(batch_sizes=dict.fromkeys(peers, (batch,)))
         record("lattice", lattice.measure(loaded, peer_of(loaded), load, peak, repeats) | pairs)
         record("training", training.measure("nano", repeats, peers, training.SEEDS))

@@ -80,7 +80,7 @@ def measure(
     sides = {"ours": ours, **{side: peer_turns(side) for side in peers}}
     if group:
         seeds = [experiment_with({"seed": seed}) for seed in range(group)]
-        sides["group"] = Turns(seeds, steps // 10 if backend.on_cpu() else steps)
+        sides["group"] = Turns(seeds, steps // 10 if backend.platform() == "cpu" else steps)
         sides["fresh"] = Turns([experiment_with({"data.fresh": True})], steps)
     rates = take_turns({side: functools.partial(rate, x) for side, x in sides.items()}, repeats)
     return {

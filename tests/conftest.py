@@ -97,8 +97,8 @@ def as_gpu(monkeypatch):
 
     def switch():
         monkeypatch.setattr(backend, "platform", lambda: "gpu")
-        monkeypatch.setitem(tuning.DECODING, "gpu", tuning.DECODING["gpu"]._replace(batch=128))
-        monkeypatch.setattr(tuning, "PAIRS_AT_ONCE", 1_280)
+        small = tuning.PLATFORMS["gpu"]._replace(batch=128, pairs_at_once=1_280)
+        monkeypatch.setitem(tuning.PLATFORMS, "gpu", small)
 
     return switch
 

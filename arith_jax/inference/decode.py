@@ -11,7 +11,7 @@ from arith_jax.envs.base import Environment, Reply
 from arith_jax.inference.policy import Policy
 from arith_jax.inference.sampling import Draws
 from arith_jax.models.decoder import Shared
-from arith_jax.runtime import batch_sizes, tuning
+from arith_jax.runtime import backend, tuning
 from arith_jax.types import NO_TOKEN, Params
 
 OUT_OF_POSITIONS = -2
@@ -57,7 +57,7 @@ class Generator(NamedTuple):
     def pace(self) -> tuple[int, int]:
         """Returns `stage` and `check_every`, with the defaults filled in."""
         stage = self.stage or self.policy.stage(self.budget)
-        return stage, self.check_every or batch_sizes.decoding().check_every
+        return stage, self.check_every or backend.wants().check_every
 
     def generate(self, params: Params, prompts_PxB: jax.Array) -> jax.Array:
         """Returns the tokens (TxB) after any prompts."""

@@ -64,7 +64,7 @@ def as_function(model: Model, precision: str) -> Callable[[Params, Batch], jax.A
     def apply(params: Params, batch: Batch) -> jax.Array:
         texts = [x.reshape(-1, x.shape[-1]) for x in batch[:2]]
         count = len(texts[0])
-        parts = -(-count // tuning.APPLIED_AT_ONCE) if backend.on_cpu() else 1
+        parts = -(-count // tuning.APPLIED_AT_ONCE) if backend.wants().works_in_cache else 1
         if parts == 1:
             logits = logits_of(params, *texts)
         else:  # The last part is filled up with the first examples again.

@@ -67,7 +67,7 @@ class ModelPolicy:
 
     def stage(self, budget: int) -> int:
         # A window's ring never grows, and a CPU's kernel skips the empty slots by itself.
-        if self.model.ring or backend.on_cpu():
+        if self.model.ring or not backend.wants().grows_cache:
             return budget
         unit = tuning.SHORTEST_STAGE
         return min(budget, -(-budget // (tuning.MAX_STAGES * unit)) * unit)
@@ -81,7 +81,9 @@ class ModelPolicy:
 
     def batch_size(self, problems: int, prompt: int, budget: int) -> int:
         bytes_each = self.model.cache_bytes(prompt, budget)
-        if not backend.on_cpu():  # A CPU holds a long prompt's scores for one example at a time.
+        if (
+            not backend.wants().works_in_cache
+        ):  # A CPU holds a long prompt's scores for one example at a time.
             bytes_each += self.model.score_bytes(prompt, budget)
         work = f"A text of {prompt + budget:,} tokens"
         memory.require_enough(work, bytes_each, memory.device_bytes(), "Use shorter problems")

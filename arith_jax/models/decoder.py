@@ -128,7 +128,7 @@ class Decoder(Transformer):
         """Starts a cache for `budget` tokens after the prompt, reading each shared prefix once."""
         (length, batch), (common, prefixes) = prompts_PxB.shape, shared
         # A CPU's kernels are fastest on one array, so there each example gets a copy.
-        copies = backend.on_cpu() and prefixes == 1
+        copies = not backend.wants().grows_cache and prefixes == 1
         slots = round_slots(length - 1 + budget) if copies else common
         prefix = prompts_PxB[:common, :prefixes], positions_PxB[:common, :prefixes]
         cache = self._read(self.empty_cache(slots, prefixes), *prefix)

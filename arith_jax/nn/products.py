@@ -40,7 +40,7 @@ def _product_gradients(
 ) -> tuple[jax.Array, jax.Array]:
     left, right = operands
     few_columns = left.ndim == 2 and right.shape[1] < min(left.shape)  # No copy would pay.
-    if few_columns or not backend.on_cpu():
+    if few_columns or not backend.wants().arranges_programs:
         return gradient @ right.mT, left.mT @ gradient
     # XLA's fast CPU library takes no transposed left operand, and it repacks a transposed right
     # one, which should therefore be the smaller of the two.
@@ -64,7 +64,7 @@ def _broadcast(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 
 def _spread_gradient(shape: tuple[int, ...], _: None, gradient: jax.Array) -> tuple[jax.Array]:
     rows = gradient.reshape(shape[0], -1)
-    if not backend.on_cpu():
+    if not backend.wants().arranges_programs:
         return (rows.sum(axis=1),)
     # XLA does not vectorise a long sum along the last axis, but it does a product with ones.
     return (rows @ _stored(jnp.ones(rows.shape[1], rows.dtype)),)

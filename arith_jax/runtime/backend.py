@@ -11,7 +11,7 @@ import jax
 from arith_jax.errors import InputError
 from arith_jax.runtime import hosts
 from arith_jax.runtime.compile_cache import use_cache
-from arith_jax.runtime.tuning import MAX_CPU_DEVICES
+from arith_jax.runtime.tuning import MAX_CPU_DEVICES, PLATFORMS, Platform
 
 T = TypeVar("T")
 PLAIN = "ARITH_JAX_PLAIN"
@@ -81,13 +81,14 @@ def runs_plainly() -> bool:
     return os.environ.get(PLAIN, "0") not in ("", "0")
 
 
-def on_cpu() -> bool:
-    return platform() == "cpu"
+def wants() -> Platform:
+    """Returns what this platform wants of a program."""
+    return PLATFORMS[platform()]
 
 
 def cpu_barrier(x: T) -> T:
     """Makes a CPU compute `x` once and store it. Accelerators are faster when XLA may fuse."""
-    return jax.lax.optimization_barrier(x) if on_cpu() else x
+    return jax.lax.optimization_barrier(x) if wants().arranges_programs else x
 
 
 def describe() -> dict[str, Any]:

@@ -4,15 +4,10 @@ from arith_jax.runtime import backend, tuning
 from arith_jax.runtime.devices import worker_count
 
 
-def decoding() -> tuning.Decoding:
-    """Returns the sizes for this platform."""
-    return tuning.DECODING[backend.platform()]
-
-
 def batch_size(problems: int, tokens: int, bytes_each: int) -> int:
     """Returns the platform's batch, or less if the problems are large or few."""
-    tuned, workers = decoding(), worker_count()
-    if not backend.on_cpu():
+    tuned, workers = backend.wants(), worker_count()
+    if not backend.wants().works_in_cache:
         fitting = max(1, min(tuned.max_bytes // max(bytes_each, 1), 2**27 // tokens))
         enough = (n for n in tuned.smaller_batches if n * workers >= problems)
         return min(tuned.batch, fitting, *enough)
@@ -32,15 +27,15 @@ def batch_size(problems: int, tokens: int, bytes_each: int) -> int:
 
 def prefix_count(siblings: int, bytes_each: int) -> int:
     """Returns how many sets of siblings an accelerator decodes side by side on the lattice."""
-    tuned = decoding()
-    wanted = tuned.batch * max(1, round(tuning.PAIRS_AT_ONCE / (tuned.batch * siblings)))
+    tuned = backend.wants()
+    wanted = tuned.batch * max(1, round(tuned.pairs_at_once / (tuned.batch * siblings)))
     fitting = tuned.max_bytes // (bytes_each * siblings)
     return max(1, min(wanted, fitting - fitting % 128 or fitting))
 
 
 def pretrained_batch_size(problems: int, bytes_each: int) -> int:
     """Returns the largest batch that memory allows, evened out between the workers."""
-    tuned, workers, least = decoding(), worker_count(), tuning.SMALLEST_BATCH
+    tuned, workers, least = backend.wants(), worker_count(), tuning.SMALLEST_BATCH
     most = max(1, min(tuned.pretrained_batch, tuned.max_bytes // max(bytes_each, 1)))
     rounds = -(-problems // (most * workers))
     even = -(-problems // (rounds * workers))

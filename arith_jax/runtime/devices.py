@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 
-from arith_jax.runtime import backend, tuning
-from arith_jax.runtime.backend import cores, local_devices, on_cpu
+from arith_jax.runtime import backend
+from arith_jax.runtime.backend import cores, local_devices
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -37,7 +37,11 @@ def start_compiling(program: Program, copies: int) -> Future[Callable[..., Any]]
     try:
         if any(jax.config.values[f"jax_{x}"] for x in ("debug_nans", "debug_infs", "disable_jit")):
             return thread.submit(lambda: program.function)  # JAX runs it one operation at a time.
-        return thread.submit(_compile, program.lower(), _cpu_options(copies) if on_cpu() else {})
+        return thread.submit(
+            _compile,
+            program.lower(),
+            _cpu_options(copies) if backend.wants().devices_are_cores else {},
+        )
     finally:
         thread.shutdown(wait=False)
 
@@ -98,12 +102,16 @@ def _known(option: str, value: Any) -> bool:
 
 def decoding_devices() -> list[jax.Device]:
     """Returns the devices that `spread` uses. A CPU's cores share one, and so one compilation."""
-    return local_devices()[:1] if on_cpu() else local_devices()
+    return local_devices()[:1] if backend.wants().devices_are_cores else local_devices()
 
 
 def worker_count() -> int:
     """Returns the number of workers: one for each accelerator, or for each core."""
-    return max(cores(), len(local_devices())) if on_cpu() else len(local_devices())
+    return (
+        max(cores(), len(local_devices()))
+        if backend.wants().devices_are_cores
+        else len(local_devices())
+    )
 
 
 def spread(work: Callable[[T, jax.Device], U], items: Iterable[T]) -> Generator[U, None, None]:
@@ -112,7 +120,7 @@ def spread(work: Callable[[T, jax.Device], U], items: Iterable[T]) -> Generator[
     Only a few items are in flight, so memory does not grow with their number.
     """
     devices = decoding_devices()
-    workers = worker_count() * (1 if on_cpu() else tuning.BATCHES_IN_FLIGHT)
+    workers = worker_count() * backend.wants().batches_in_flight
     pending: collections.deque[Future[U]] = collections.deque()
     pool = ThreadPoolExecutor(workers)
     try:

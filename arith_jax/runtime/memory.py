@@ -23,7 +23,7 @@ def device_bytes() -> float:
     """Returns the memory of one device. The devices of a CPU all share the host's."""
     if backend.is_pretending():
         return math.inf  # The compiler reports what each program needs.
-    stats = None if backend.on_cpu() else backend.local_devices()[0].memory_stats()
+    stats = None if backend.wants().devices_are_cores else backend.local_devices()[0].memory_stats()
     return (stats or {}).get("bytes_limit") or host_bytes()
 
 

@@ -21,7 +21,7 @@ class TrainingMesh:
 
     def __init__(self, runs: int, pretrained: bool) -> None:
         chosen = backend.all_devices()
-        if pretrained and backend.on_cpu():
+        if pretrained and backend.wants().devices_are_cores:
             # The devices of a CPU share its memory, and each would repeat the optimizer's work on
             # so many weights. So a host has one replica, on all its cores.
             chosen = chosen[:: len(backend.local_devices())]

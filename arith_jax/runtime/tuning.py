@@ -3,8 +3,11 @@
 from typing import NamedTuple
 
 
-class Decoding(NamedTuple):
-    """Sets how much one worker, which is a core or an accelerator, decodes at once."""
+class Platform(NamedTuple):
+    """Says what one kind of device wants. Other code asks this, and not what the device is.
+
+    A worker is one core of a CPU, or one accelerator.
+    """
 
     batch: int
     """Short problems that are decoded side by side."""
@@ -20,14 +23,62 @@ class Decoding(NamedTuple):
     """Tokens between two looks at whether a batch has ended. It must divide `SHORTEST_STAGE`."""
     compresses_tiles: bool
     """Compressing noisy answers would take the host longer than an accelerator takes for them."""
+    pairs_at_once: int
+    """About this many pairs of the lattice are decoded side by side, if they fit in `max_bytes`."""
+    batches_in_flight: int
+    """On each worker. With several, it decodes one batch or tile while the host handles another."""
+    devices_are_cores: bool
+    """Whether the devices are a processor's cores, and so share the host's memory."""
+    works_in_cache: bool
+    """Whether work goes fastest in parts that stay in a processor's cache, such as microbatches."""
+    arranges_programs: bool
+    """Whether XLA needs barriers, arranged gradients and rounded sizes to vectorise the model."""
+    loops_on_device: bool
+    """Whether a loop of unknown length is cheap. A GPU's host must wait on each trip of one."""
+    grows_cache: bool
+    """Whether the key-value cache grows by segments, which several examples may share. If not, it
+    is one array, whose empty slots the kernel skips, and the lattice rewinds it."""
 
 
-DECODING = {
-    # 13 vectors of 16 stay near the processor's cache, where a power of two makes rows collide.
-    "cpu": Decoding(208, (80, 48), 500, 128, 2**30, 1, True),
+def _accelerator(batch: int, check_every: int) -> Platform:
+    return Platform(
+        batch=batch,
+        smaller_batches=(4_096, 1_024, 256, 64, 16),
+        max_rounds=100,
+        pretrained_batch=1_024,
+        max_bytes=2**32,
+        check_every=check_every,
+        compresses_tiles=False,
+        pairs_at_once=100_000,
+        batches_in_flight=3,
+        devices_are_cores=False,
+        works_in_cache=False,
+        arranges_programs=False,
+        loops_on_device=False,
+        grows_cache=True,
+    )
+
+
+PLATFORMS = {
+    "cpu": Platform(
+        batch=208,  # 13 vectors of 16 stay near the cache, where a power of two makes rows collide.
+        smaller_batches=(80, 48),
+        max_rounds=500,
+        pretrained_batch=128,
+        max_bytes=2**30,
+        check_every=1,
+        compresses_tiles=True,
+        pairs_at_once=208,
+        batches_in_flight=1,
+        devices_are_cores=True,
+        works_in_cache=True,
+        arranges_programs=True,
+        loops_on_device=True,
+        grows_cache=False,
+    ),
     # Accelerators get the least multiple of their vector width that holds a lattice column.
-    "gpu": Decoding(313 * 32, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32, 16, False),
-    "tpu": Decoding(79 * 128, (4_096, 1_024, 256, 64, 16), 100, 1_024, 2**32, 1, False),
+    "gpu": _accelerator(batch=313 * 32, check_every=16),
+    "tpu": _accelerator(batch=79 * 128, check_every=1),
 }
 SMALLEST_BATCH = 8
 LONG_TEXT = 256
@@ -93,8 +144,6 @@ GROUP_ACTIVATIONS = 2**25
 MIN_ROUNDS = 50
 TILES_IN_A_SMALL_WINDOW = 32
 SAMPLED_AT_ONCE = 250_000
-PAIRS_AT_ONCE = 100_000
-"""An accelerator decodes about this many pairs side by side, if they fit in its `max_bytes`."""
 MAX_SIBLINGS = 16
 """The most consecutive values of b that share one prefix there. More would overhang a tile."""
 MAX_UNROLLED_BLOCKS = 64
@@ -103,8 +152,6 @@ ROUNDS_OF_A_SAMPLE = 32
 """The most sampled pairs that share one reading of their first operand."""
 DENSE_TILE = 1 / 16
 """If a larger share of a tile breaks the rule, storing all its answers takes less room."""
-BATCHES_IN_FLIGHT = 3
-"""On each accelerator, so that it decodes one batch or tile while the host handles another."""
 
 # Proofs
 VIEWS_AT_ONCE, BOUNDS_AT_ONCE = 512, 32

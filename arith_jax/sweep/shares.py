@@ -6,7 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from arith_jax.runtime.backend import cores, local_devices, on_cpu
+from arith_jax.runtime import backend
+from arith_jax.runtime.backend import cores, local_devices
 from arith_jax.runtime.tuning import MAX_CPU_DEVICES
 
 _VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
@@ -29,7 +30,7 @@ class Share(NamedTuple):
 
 def shares(most: int, per_gpu: int = 1) -> list[Share]:
     """Splits the cores or GPUs between at most this many processes. A TPU is not split."""
-    if on_cpu():
+    if backend.wants().devices_are_cores:
         own = (
             sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(cores())
         )

@@ -30,7 +30,9 @@ def require_memory_to_train(experiment: Experiment) -> None:
     prompts, targets, _ = experiment.codec.encode([experiment.data.space.in_range(Rng(0))])
     tokens = experiment.format.layout.text_length(prompts.shape[1], targets.shape[1]) + 1
     kept = 1 if config.model.remat else max(shape.depth - 1, 1)  # The top layer is trimmed.
-    scores = shape.heads * tokens * (backend.on_cpu() and Attention in experiment.mixers)
+    scores = (
+        shape.heads * tokens * (backend.wants().works_in_cache and Attention in experiment.mixers)
+    )
     block = 6 * shape.width + shape.mlp_width + scores
     each = tokens * kept * block * jax.numpy.dtype(shape.dtype).itemsize
     each += 4 * targets.shape[1] * shape.vocabulary

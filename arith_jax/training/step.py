@@ -97,7 +97,7 @@ class Step:
         self, count: jax.Array, state: TrainState, inputs: Inputs, start: Counters
     ) -> tuple[TrainState, Counters, Health]:
         """Makes `count` steps on a CPU, and one on an accelerator."""
-        made = count if backend.on_cpu() else 1
+        made = count if backend.wants().loops_on_device else 1
 
         def one_more(n: jax.Array, last: tuple[TrainState, jax.Array, jax.Array]) -> Any:
             state, norm = self(last[0], inputs, start.step + n)
@@ -181,7 +181,7 @@ def microbatch_count(experiment: Experiment, examples: int, tokens: int) -> int:
 
     A pretrained model's batch stays whole, since a sum of its gradients would take gigabytes.
     """
-    if experiment.source.pretrained or not backend.on_cpu():
+    if experiment.source.pretrained or not backend.wants().works_in_cache:
         return 1
     # Each microbatch reads all the weights, so a wider model needs more tokens to pay for that.
     fitting = max(tuning.MICROBATCH_TOKENS, 3 * experiment.shape.width) // tokens

@@ -15,7 +15,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.decode import Generator
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.inference.predict import Predictor
-from arith_jax.runtime import backend, batch_sizes
+from arith_jax.runtime import backend
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.dispatch import Dispatcher
 from arith_jax.training.feeds import feed_of
@@ -62,7 +62,7 @@ def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(
         check_lowered(name, jax.export.export(function, platforms=[platform])(*arguments))
     assert {"training", "decoding"} <= set(names)
     assert ("lattice" in names) == ("grouped_training" in names) == ("equi" in model)
-    assert batch_sizes.decoding().batch % (128 if platform == "tpu" else 32) == 0
+    assert backend.wants().batch % (128 if platform == "tpu" else 32) == 0
 
 
 def check_lowered(name, exported):

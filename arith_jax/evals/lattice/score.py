@@ -24,7 +24,7 @@ from arith_jax.evals.lattice.tiles import TileStore, tiles_of, write_array
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.inference.batching import Batcher
-from arith_jax.runtime import backend, batch_sizes, devices, hosts, tuning
+from arith_jax.runtime import backend, devices, hosts, tuning
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.storage import files, locks, paths
 from arith_jax.storage.identity import answering, own_code
@@ -94,7 +94,7 @@ class Lattice:
         trained, seen = self._training_pairs(window), 0
 
         if self.loaded.has_weights:  # Compiles for every device, so the timing leaves that out.
-            batch = batch_sizes.decoding().batch if backend.on_cpu() else tuning.PAIRS_AT_ONCE
+            batch = backend.wants().pairs_at_once
             rows = np.arange(min(size, batch * len(devices.decoding_devices())))
             answer(a[-1] - rows % len(a), np.full_like(rows, b[-1]))
         started = time.perf_counter()
@@ -123,7 +123,9 @@ class Lattice:
 
         if self.loaded.has_weights:
             # An accelerator's programs depend on the tile's size. A CPU's need only a corner.
-            corner = next(tiles[0].split(*((1, 1) if backend.on_cpu() else tiles[0].shape)))
+            corner = next(
+                tiles[0].split(*((1, 1) if backend.wants().loops_on_device else tiles[0].shape))
+            )
             list(devices.spread(count, [corner] * len(devices.decoding_devices())))
         started = time.perf_counter()
         with progress_bar("lattice", done + sum(x.pairs for x in tiles), "pairs", done) as bar:

@@ -13,16 +13,16 @@ from arith_jax.data.rules import Rule
 from arith_jax.evals.lattice.decoders.walking import RUN
 from arith_jax.evals.lattice.tally import TileCounts
 from arith_jax.evals.lattice.window import Window
-from arith_jax.runtime import batch_sizes, hosts, tuning
+from arith_jax.runtime import backend, hosts, tuning
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 
 
 def tiles_of(window: Window) -> Iterator[Window]:
     """Cuts a window into tiles that each fill a dispatch, or smaller ones if workers would idle."""
-    batch = batch_sizes.decoding().batch
+    batch = backend.wants().batch
     runs = math.ceil(window.pairs / (batch * tuning.TILES_IN_A_SMALL_WINDOW * RUN))
-    rounds = min(max(runs * RUN, tuning.MIN_ROUNDS), batch_sizes.decoding().max_rounds)
+    rounds = min(max(runs * RUN, tuning.MIN_ROUNDS), backend.wants().max_rounds)
     rows = min(len(window.a), batch)
     return window.split(rows, rounds * (batch // rows))
 
@@ -66,7 +66,7 @@ class TileStore:
             exceptions = places if answers is None else answers.flat[places]
             arrays = {"rule": rule, "places": places, "exceptions": exceptions}
         with hosts.alone():  # Each host stores its own.
-            compress = batch_sizes.decoding().compresses_tiles
+            compress = backend.wants().compresses_tiles
             files.write_arrays(self.path(counted.tile), arrays, compress)
 
 

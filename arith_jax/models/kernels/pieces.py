@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from arith_jax.models.kernels.base import Operands
 from arith_jax.models.tokens import Heads, Tokens
-from arith_jax.runtime.backend import cpu_barrier, on_cpu
+from arith_jax.runtime import backend
+from arith_jax.runtime.backend import cpu_barrier
 from arith_jax.runtime.tuning import MAX_STAGES, SUM_BLOCK
 
 Piece = Callable[[Operands], jax.Array]
@@ -85,4 +86,8 @@ def _batch_first(x: jax.Array) -> jax.Array:
 
 def round_slots(slots: int) -> int:
     """Returns the size of a cache for this many tokens, on which a CPU's sums are fast."""
-    return slots if slots <= 2 * SUM_BLOCK or not on_cpu() else slots + -slots % SUM_BLOCK
+    return (
+        slots
+        if slots <= 2 * SUM_BLOCK or not backend.wants().arranges_programs
+        else slots + -slots % SUM_BLOCK
+    )

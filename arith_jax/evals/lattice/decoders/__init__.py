@@ -13,7 +13,7 @@ def pair_decoder(model: Model, window: Window, sample: int | None = None) -> Pai
     """Returns the fastest decoder for a whole window, or for a sample of this many of its pairs."""
     if fixed_width(model) is None:  # Only prompts of one length can share a cache.
         return PairDecoder(model)
-    if not backend.on_cpu():
+    if backend.wants().grows_cache:
         return Broadcasting(model, len(window.b))
     repeats_a = sample is None or min(sample, tuning.SAMPLED_AT_ONCE) >= 2 * len(window.a)
     return Walking(model) if repeats_a else PairDecoder(model)

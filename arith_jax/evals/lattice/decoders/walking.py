@@ -14,7 +14,7 @@ from arith_jax.evals.lattice.decoders.base import OnDevice
 from arith_jax.evals.lattice.int64 import Int64
 from arith_jax.evals.lattice.window import Window
 from arith_jax.inference.prefix_reuse import generate_rounds
-from arith_jax.runtime import batch_sizes, tuning
+from arith_jax.runtime import backend, tuning
 from arith_jax.types import Params
 
 RUN = 10
@@ -30,7 +30,7 @@ class Walking(OnDevice):
         rows, columns = tile.shape
         run, predictor = min(RUN, columns), self.predictor
         stride = math.ceil(columns / run) * run
-        rounds = math.ceil(rows * stride / (batch_sizes.decoding().batch * run)) * run
+        rounds = math.ceil(rows * stride / (backend.wants().batch * run)) * run
         corner = Int64.of(tile.a.start), Int64.of(tile.b.start)
         arguments = predictor.weights.on(device), *corner, np.int32(stride), np.int32(rounds)
         return predictor.batcher.run("tile", self.tile_program, device, *arguments), stride
@@ -41,7 +41,7 @@ class Walking(OnDevice):
         # A short sequence repeats its first pair, so that it goes on sharing a prefix.
         filled_NxR = np.where(used_NxR, pairs_NxR, pairs_NxR[:, :1])
         rows = Int64.of(a_N[filled_NxR]), Int64.of(b_N[filled_NxR]), used_NxR
-        batch = batch_sizes.decoding().batch
+        batch = backend.wants().batch
         found = predictor.batcher.map(
             "pairs", self._sample_program, batch, predictor.weights, *rows
         )
@@ -53,7 +53,7 @@ class Walking(OnDevice):
         self, params: Params, a: Int64, b: Int64, stride: jax.Array, rounds: jax.Array
     ) -> Int64:
         """Answers a tile from its corner on. Places past its edge are decoded, but not read."""
-        sizes = batch_sizes.decoding()
+        sizes = backend.wants()
         pairs_RxB = jnp.arange(sizes.batch) * rounds + jnp.arange(sizes.max_rounds)[:, None]
         answers = self._answer(params, a + pairs_RxB // stride, b + pairs_RxB % stride, rounds)
         place, turn = jnp.divmod(jnp.arange(pairs_RxB.size), rounds)
