@@ -16,7 +16,7 @@ from arith_jax.models.attention import Attention
 from arith_jax.models.decoder import Decoder
 from arith_jax.models.transformer import Block
 from arith_jax.pretrained.family import ACTIVATIONS
-from arith_jax.pretrained.gpt2 import FUSED, gpt2_name
+from arith_jax.pretrained.gpt2 import as_gpt2
 from arith_jax.storage import files, paths
 from arith_jax.types import PathLike
 
@@ -39,7 +39,7 @@ def export_run(workdir: PathLike, out: PathLike, *, step: int | None = None) -> 
     written, end = tokenizer_files(experiment)
     config: dict[str, Any] = {"model_type": OWN_TYPE}
     if not (reasons := _differences_from_gpt2(experiment)):
-        weights = _as_gpt2(weights)
+        weights = as_gpt2(weights)
         config = _gpt2_config(experiment, len(weights["transformer.wpe.weight"]), end)
         generation = {"do_sample": False, "eos_token_id": end, "pad_token_id": end}
         if isinstance(experiment.format, Padded) and not experiment.codec.ends:
@@ -85,20 +85,6 @@ def _differences_from_gpt2(experiment: Experiment) -> list[str]:
         "it has a window": model.window > 0,
     }
     return [reason for reason, holds in differences.items() if holds]
-
-
-def _as_gpt2(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Returns the weights under GPT-2's names. A model without biases gets zeros."""
-    tensors = {}
-    for name, x in weights.items():
-        part, _, leaf = name.rpartition("/")
-        stack, _, module = part.rpartition("/")
-        if module in FUSED:
-            x = np.concatenate([weights[f"{stack}/{fused}/{leaf}"] for fused in FUSED])
-        tensors[gpt2_name(name)] = x if leaf == "rows" or part == "head" else x.T
-        if leaf in ("kernel", "scale") and part != "head" and f"{part}/bias" not in weights:
-            tensors[gpt2_name(f"{part}/bias")] = np.zeros(len(x), x.dtype)
-    return tensors
 
 
 def _gpt2_config(experiment: Experiment, context: int, end: int | None) -> dict[str, Any]:

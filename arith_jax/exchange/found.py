@@ -4,15 +4,11 @@ import dataclasses
 from typing import Any, ClassVar
 
 import numpy as np
-from flax import traverse_util
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.pretrained.family import Tensors
+from arith_jax.pretrained.family import TensorMap, Tensors
 from arith_jax.storage.paths import Path
 from arith_jax.types import Params
-
-HEAD = "lm_head.weight"
-_BY_TOKEN = "tokens/", "head/"
 
 
 def refusal(path: Path, cause: str) -> InputError:
@@ -21,7 +17,7 @@ def refusal(path: Path, cause: str) -> InputError:
 
 
 @dataclasses.dataclass(frozen=True)
-class Found:
+class Found(TensorMap):
     """Holds a model's tensors and what its files say of it.
 
     In this class the tensors have our names, as `export` writes them. A subclass maps other names.
@@ -57,29 +53,19 @@ class Found:
         """Returns the keys under `model` that the weights decide."""
         return {}
 
-    def name_of(self, ours: str) -> str:
-        """Returns its name for one of our weights."""
-        return ours
-
-    def converted(self, ours: str, weights: np.ndarray) -> np.ndarray:
-        """Returns the tensor that `name_of` names, as our weight of this name."""
-        return weights
+    def weight(self, name: str, tensors: Tensors) -> np.ndarray:
+        return tensors[name]
 
     def params(self, like: Params, ids: list[int] | None = None) -> Params:
         """Returns the weights in the structure of `like`. `ids` has its id for each of ours."""
-        wanted = traverse_util.flatten_dict(like, sep="/")
-        sources = {name: self.name_of(name) for name in wanted}
-        for stray in sorted(self.tensors.keys() ^ set(sources.values())):
-            fault = "has an unknown" if stray in self.tensors else "lacks the"
-            raise self.refusal(f"it {fault} tensor {quoted(stray, 80)}")
-        params = {}
-        for name, source in sources.items():
-            weights = np.atleast_1d(self.tensors[source])
-            if ids and name.startswith(_BY_TOKEN) and len(weights) == len(ids):
-                weights = weights[ids]
-            params[name] = np.ascontiguousarray(self.converted(name, weights), np.float32)
-            if params[name].shape != wanted[name].shape:
-                raise self.refusal(f"{source} has the shape {self.tensors[source].shape}")
-            if not np.isfinite(params[name]).all():
-                raise self.refusal(f"{source} holds NaN or infinity")
-        return traverse_util.unflatten_dict(params, sep="/")
+
+        def in_our_order(weights: np.ndarray, axis: int) -> np.ndarray:
+            return weights.take(ids, axis) if ids and weights.shape[axis] == len(ids) else weights
+
+        try:
+            params, unused = self.mapped(self.tensors, like, in_our_order)
+        except InputError as error:
+            raise self.refusal(str(error)) from error
+        if unused:
+            raise self.refusal(f"it has an unknown tensor {quoted(unused[0], 80)}")
+        return params

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from arith_jax.errors import InputError
-from arith_jax.exchange.found import HEAD, Found
+from arith_jax.exchange.found import Found
 from arith_jax.pretrained.family import Tensors, require_settings, torch_name
+from arith_jax.pretrained.gpt2 import HEAD
 from arith_jax.storage.paths import Path
 
 _TOKENS = "model.embed_tokens.weight"
@@ -70,15 +71,14 @@ class FoundLlama(Found):
     def shape(self) -> dict[str, Any]:
         return dict(self.stated)
 
-    def name_of(self, ours: str) -> str:
-        part, _, leaf = ours.rpartition("/")
-        if block := re.fullmatch(r"block_(\d+)/(.+)", part):
-            return torch_name(f"model.layers.{block[1]}.{_BLOCK_PARTS[block[2]]}", leaf)
-        return torch_name(_OTHER_PARTS[part], leaf)
-
-    def converted(self, ours: str, weights: np.ndarray) -> np.ndarray:
-        *_, module, leaf = ours.split("/")
-        if module in ("key", "value") and len(weights) % self.key_heads == 0:
+    def weight(self, name: str, tensors: Tensors) -> np.ndarray:
+        part, _, leaf = name.rpartition("/")
+        block = re.fullmatch(r"block_(\d+)/(.+)", part)
+        theirs = (
+            f"model.layers.{block[1]}.{_BLOCK_PARTS[block[2]]}" if block else _OTHER_PARTS[part]
+        )
+        weights = tensors[torch_name(theirs, leaf)]
+        if part.endswith(("/key", "/value")):
             group = self.stated["heads"] // self.key_heads
             return np.concatenate(np.repeat(np.split(weights, self.key_heads), group, axis=0))
         return weights.T if leaf == "table" else weights

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from arith_jax.errors import InputError, quoted, require_extra
-from arith_jax.exchange.found import HEAD, Found, refusal
+from arith_jax.exchange.found import Found, refusal
 from arith_jax.exchange.gpt2 import FoundGpt2
 from arith_jax.exchange.llama import FoundLlama, has_llama_names
 from arith_jax.pretrained.checkpoint import FAMILIES, read_config, read_tokenizer
+from arith_jax.pretrained.gpt2 import HEAD
 from arith_jax.pretrained.hub import Source
 from arith_jax.pretrained.torch_files import NoStateDictError, read_torch_file
 from arith_jax.pretrained.weights import read_safetensors, read_tensors

@@ -1,25 +1,80 @@
 """What makes a family of pretrained models: a shape, a few tokens, and a map of its weights."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from flax import traverse_util
 
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, quoted
 from arith_jax.models.decoder import Decoder
 from arith_jax.nn.shapes import ModelShape
 from arith_jax.positions.base import PositionScheme
+from arith_jax.types import Params
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 Tensors = Mapping[str, np.ndarray]
+_TOKEN_AXES = {"tokens/rows": 0, "tokens/table": 1, "head/kernel": 0, "head_bias": 0}
 # From their names to ours.
 ACTIVATIONS = {"gelu_new": "gelu", "gelu": "exact_gelu", "relu": "relu"}
 
 
-class Family(abc.ABC):
+class TensorMap(abc.ABC):
+    """Maps another library's tensors onto our weights, for pretrained and imported models alike."""
+
+    @abc.abstractmethod
+    def weight(self, name: str, tensors: Tensors) -> np.ndarray:
+        """Returns one of our weights, such as `block_0/mlp_up/kernel`, from their tensors."""
+
+    def mapped(
+        self, tensors: Tensors, like: Params, by_token: Callable[[np.ndarray, int], np.ndarray]
+    ) -> tuple[Params, list[str]]:
+        """Returns our weights in the structure of `like`, and the names of the unused tensors.
+
+        `by_token` gets each weight that has a vector for every token, with the tokens' axis, and
+        may reorder or extend it. An `InputError` has a clause as its message.
+        """
+        params, reading = {}, _Reading(tensors)
+        for name, wanted in traverse_util.flatten_dict(like, sep="/").items():
+            try:
+                weights = np.ascontiguousarray(self.weight(name, reading), np.float32)
+                if name in _TOKEN_AXES:
+                    weights = np.ascontiguousarray(by_token(weights, _TOKEN_AXES[name]))
+                fits = weights.shape == wanted.shape
+            except KeyError as error:
+                raise InputError(f"it lacks the tensor {quoted(error.args[0], 80)}") from error
+            except InputError:
+                raise
+            except (ValueError, IndexError):
+                fits = False
+            source = reading.names[-1] if reading.names else name
+            if not fits:
+                shape = np.shape(tensors.get(source, ()))
+                raise InputError(f"{source} has the shape {shape}, which does not fit its config")
+            if not np.isfinite(weights).all():
+                raise InputError(f"{source} holds NaN or infinity")
+            params[name] = weights
+        return traverse_util.unflatten_dict(params, sep="/"), sorted(
+            tensors.keys() - set(reading.names)
+        )
+
+
+class _Reading(dict[str, np.ndarray]):
+    """Holds tensors, and lists the `names` of those that have been read."""
+
+    def __init__(self, tensors: Tensors) -> None:
+        super().__init__(tensors)
+        self.names: list[str] = []
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        self.names.append(name)
+        return super().__getitem__(name)
+
+
+class Family(TensorMap):
     """Maps one kind of checkpoint's config and tensors onto our transformer."""
 
     architecture: ClassVar[type[Decoder]]
@@ -39,9 +94,9 @@ class Family(abc.ABC):
     def __init__(self, config: Mapping[str, Any], tokenizer: "Tokenizer") -> None:
         """Reads the model's shape and tokens from its `config.json`."""
 
-    @abc.abstractmethod
-    def weight(self, name: str, tensors: Tensors) -> np.ndarray:
-        """Returns one of our weights, such as `block_0/mlp_up/kernel`, from their tensors."""
+    def named(self, tensors: Tensors) -> Tensors:
+        """Returns a checkpoint's tensors under the names that `weight` reads."""
+        return {name.removeprefix(self.prefix): x for name, x in tensors.items()}
 
 
 def require_settings(config: Mapping[str, Any], **supported: Any) -> None:

@@ -4,7 +4,6 @@ import json
 import pathlib
 
 import numpy as np
-from flax import traverse_util
 
 from arith_jax.errors import InputError
 from arith_jax.pretrained.checkpoint import Checkpoint
@@ -13,8 +12,6 @@ from arith_jax.pretrained.hub import Source
 from arith_jax.pretrained.torch_files import NoStateDictError, read_torch_file
 from arith_jax.storage import paths
 from arith_jax.types import Params
-
-_VOCABULARY_AXES = {"tokens/rows": 0, "tokens/table": 1, "head/kernel": 0, "head_bias": 0}
 
 
 def load_weights(checkpoint: Checkpoint, like: Params, seed: int) -> Params:
@@ -28,26 +25,19 @@ def load_weights(checkpoint: Checkpoint, like: Params, seed: int) -> Params:
     family, model = checkpoint.family, checkpoint.source.name
     (embeddings,) = like["tokens"].values()
     added = embeddings.size // family.shape.width - family.shape.vocabulary
-    tensors = {k.removeprefix(family.prefix): x for k, x in read_tensors(checkpoint.source).items()}
-    params = {}
-    for name, wanted in traverse_util.flatten_dict(like, sep="/").items():
-        misfit = InputError(f"The weights of {model} do not fit its config.json, at {name}.")
-        try:
-            weights = np.ascontiguousarray(family.weight(name, tensors), np.float32)
-            if added and (axis := _VOCABULARY_AXES.get(name)) is not None:
-                size = added, *np.delete(weights.shape, axis)
-                drawn = rng.normal(weights.mean(axis), weights.std(axis), size).astype(np.float32)
-                weights = np.concatenate([weights, np.moveaxis(drawn, 0, axis)], axis)
-        except KeyError as error:
-            raise InputError(f"The weights of {model} lack the tensor {error}.") from error
-        except (ValueError, IndexError) as error:
-            raise misfit from error
-        if weights.shape != wanted.shape:
-            raise misfit
-        if not np.isfinite(weights).all():
-            raise InputError(f"The weights of {model} hold NaN or infinity, at {name}.")
-        params[name] = weights
-    return traverse_util.unflatten_dict(params, sep="/")
+    tensors = read_tensors(checkpoint.source)
+
+    def with_added(weights: np.ndarray, axis: int) -> np.ndarray:
+        if not added:
+            return weights
+        size = added, *np.delete(weights.shape, axis)
+        drawn = rng.normal(weights.mean(axis), weights.std(axis), size).astype(np.float32)
+        return np.concatenate([weights, np.moveaxis(drawn, 0, axis)], axis)
+
+    try:
+        return family.mapped(family.named(tensors), like, with_added)[0]
+    except InputError as error:
+        raise InputError(f"Cannot use the weights of {model}: {error}.") from error
 
 
 def read_tensors(source: Source) -> Tensors:
