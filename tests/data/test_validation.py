@@ -35,7 +35,13 @@ def test_no_seed_trains_or_is_tested_on_a_validation_problem(recipe):
     trained = data.seen_by(second.config.steps)
     assert {trained.has(x) for x in validation} == {False}
     plan = LengthsPlan.checked(second, [1, 2, 3], [0.1, 1], 2_000, 0).for_run(second)
-    tested = [*data.splits.test, *data.splits.ood, *plan.problems(second.task, trained.problems)]
+    cells = [
+        x
+        for n in plan.lengths
+        for a in plan.alphas
+        for x in plan.draw(second.task, n, a, trained.problems)
+    ]
+    tested = [*data.splits.test, *data.splits.ood, *cells]
     assert validation.isdisjoint(tested)
     if recipe == "early stop":
         assert validation.isdisjoint(EarlyStop(second, None).validation)
