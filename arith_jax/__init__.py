@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from arith_jax.exchange.importing import import_model
     from arith_jax.inference.activations import Inspection
     from arith_jax.inference.function import Batch
+    from arith_jax.inference.generated import Generated
     from arith_jax.report.page import write_report
     from arith_jax.report.results import load_results
     from arith_jax.run import Run, load_run
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Batch",
+    "Generated",
     "InputError",
     "Inspection",
     "LatticeResult",
@@ -47,6 +49,7 @@ __all__ = [
 # Imported on first use, so that `--help` and a mistyped flag do not wait for JAX.
 _HOMES = {
     "Batch": "inference.function",
+    "Generated": "inference.generated",
     "InputError": "errors",
     "Inspection": "inference.activations",
     "LatticeResult": "evals.lattice.result",

@@ -15,7 +15,8 @@ from arith_jax.data.problem_files import Reading
 from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.certify.prove import certify
-from arith_jax.evals.lattice.requests import count_requests
+from arith_jax.evals.dry_run import count_requests
+from arith_jax.evals.lattice.requests import pair_requests
 from arith_jax.evals.lattice.result import LatticeResult
 from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lattice.window import WHOLE
@@ -24,12 +25,13 @@ from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.problem_file import score_file
 from arith_jax.evals.rule.find import find_rule, found_rule
+from arith_jax.evals.saving import save_as_run
 from arith_jax.inference.activations import Inspection, inspect
 from arith_jax.inference.function import Batch, as_function, encode, log_probabilities
+from arith_jax.inference.generated import Generated, generate
 from arith_jax.inference.sampling import Sampling
 from arith_jax.inference.trace import trace_of
 from arith_jax.runtime.progress import say
-from arith_jax.served.endpoint import served_model
 from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem
 from arith_jax.types import PathLike
@@ -129,7 +131,22 @@ class Run:
             params: Some or all of the weights, nested as `params` or under names such as
                 "block_0/mlp_up/kernel".
         """
-        return Run(self._loaded.edited(activations or {}, params))
+        run = Run(self._loaded.edited(activations or {}, params))
+        if not activations:  # A training loop makes a run for each step, and must compile once.
+            run._function = self._function
+        return run
+
+    def save(self, workdir: PathLike) -> "Run":
+        """Stores these weights as a new run, which every command and report takes, and returns it.
+
+        The new run has this run's config, and the weights as its step 0. What they were trained on
+        counts as unknown, as for an imported model. Edited activations cannot be saved.
+
+        Args:
+            workdir: A new or empty directory.
+        """
+        save_as_run(self._loaded, workdir)
+        return load_run(workdir, step=0, precision=self._loaded.precision)
 
     def ask(self, *problems: str) -> list[str]:
         """Returns the model's greedy answers to problems such as "349+705", as people write them.
@@ -160,6 +177,26 @@ class Run:
         )
         drawn = self._loaded.predictor.sample(self._read(problems), sampling)
         return [[done.as_text(text_format) for done in samples] for samples in drawn]
+
+    def generate(
+        self, *problems: str, n: int = 1, temperature: float = 1.0, seed: int = 0
+    ) -> Generated:
+        """Draws what `sample` does, and also returns what a training loop of your own needs.
+
+        Args:
+            *problems: As for `ask`.
+            n: How many outputs each problem gets.
+            temperature: Divides the logits. At 0 the outputs are greedy, with log-probability 0.
+            seed: With the problem, it fixes the outputs. So change it at each step of a loop.
+
+        Returns:
+            A named tuple with n rows for each problem in turn. It has the `answers`, whether each
+            is `correct`, the written tokens as a `batch` that `apply` takes, and their `log_probs`
+            in the shape of `batch.targets`.
+        """
+        if not problems:
+            raise InputError('Name a problem to generate for, as in generate("1+2").')
+        return generate(self._loaded, self._read(problems), Sampling.checked(n, temperature, seed))
 
     def log_prob(self, problems: Sequence[str], answers: Sequence[str]) -> list[float]:
         """Returns the natural logarithm of each answer's probability, at a temperature of 1.
@@ -216,12 +253,7 @@ class Run:
         loaded = self._loaded
         plan = LengthsPlan.checked(loaded.experiment, lengths, alphas, examples, seed, b_lengths)
         plan = plan.with_samples(loaded.experiment, samples, temperature)
-        if dry_run:
-            problems = plan.for_run(loaded.experiment).problems(
-                loaded.experiment.task, loaded.seen.problems
-            )
-            return served_model(loaded.experiment, loaded.run).count(problems)
-        return score_lengths(loaded, plan)
+        return self._evaluate(functools.partial(score_lengths, plan=plan), dry_run)
 
     def score_lattice(
         self,
@@ -261,7 +293,7 @@ class Run:
         self, a: range = WHOLE, b: range = WHOLE, *, sample: int | None = None, seed: int = 0
     ) -> dict[str, Any]:
         """Counts the requests that `score_lattice` would send to an endpoint."""
-        return count_requests(self._loaded, a, b, sample, seed)
+        return pair_requests(self._loaded, a, b, sample, seed)
 
     def score_file(
         self,
@@ -287,7 +319,8 @@ class Run:
             pattern: The wording of each line where the guess fails, as in "{a}+{b} _{answer}".
         """
         reading = Reading(skip_bad_lines, units_first or "", columns, pattern)
-        return score_file(self._loaded, problems, out, reading, dry_run)
+        target = None if dry_run else out
+        return self._evaluate(lambda model: score_file(model, problems, target, reading), dry_run)
 
     def find_rule(
         self, *, digits: int | None = None, examples: int = 10_000, seed: int = 0
@@ -311,6 +344,9 @@ class Run:
             seconds: After this long, the verdict is "undecided". Another call goes on from there.
         """
         return certify(self._loaded, seconds)
+
+    def _evaluate(self, evaluate: Callable[[LoadedModel], Any], dry_run: bool) -> dict[str, Any]:
+        return count_requests(self._loaded, evaluate) if dry_run else evaluate(self._loaded)
 
     def _read(self, texts: Sequence[str]) -> list[Problem]:
         if not all(isinstance(text, str) for text in texts):

@@ -30,7 +30,7 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
     data, exposure, plan = experiment.config.data, loaded.exposure, plan.for_run(experiment)
     shortest, rounds = min(map(max, plan.sizes())), experiment.data.rounds
     beyond_all = shortest > max(exposure.training_length, exposure.longest_trained)
-    never_longer = loaded.run.trained_here and not experiment.config.init_from
+    never_longer = not (exposure.trained_elsewhere or experiment.config.init_from)
     # Drawing the splits again takes time, which longer problems can often do without.
     seen = Seen() if beyond_all and never_longer and not on_tape else loaded.seen
     bigram = fit_bigram(experiment.format, seen.problems) if on_tape and seen.problems else None

@@ -143,11 +143,6 @@ class LengthsPlan:
             yield piece | ({None: worst} if worst else {})
             worst = []
 
-    def problems(self, task: Task, trained: Set[Problem]) -> Iterator[Problem]:
-        for length, b_length in self.sizes():
-            for piece in self.pieces(task, length, trained, b_length):
-                yield from itertools.chain(*piece.values())
-
     def draw(self, task: Task, length: int, alpha: float, trained: Set[Problem]) -> list[Problem]:
         return list(self._draws(task, length, alpha, trained, length))
 

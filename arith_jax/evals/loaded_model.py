@@ -39,6 +39,8 @@ class LoadedModel(Model):
     """If it is not the run's own model: a folder for its results, which nothing else has."""
     edits: tuple[str, ...] = ()
     """The names of the activations that are edited, and `params` if weights are."""
+    scratch: Path | None = None
+    """In a dry run, the temporary folder that takes the results in place of the run."""
 
     @classmethod
     def load(cls, workdir: PathLike, step: int | None = None, precision: str = "highest") -> Self:
@@ -84,12 +86,15 @@ class LoadedModel(Model):
 
     def edited(self, activations: Mapping[str, Edit], params: Mapping[str, Any] | None) -> Self:
         weights = self.params if params is None else edited_params(self.params, params)
-        hooks = edited_hooks(self.experiment, activations)
-        experiment = dataclasses.replace(self.experiment, hooks=hooks)
-        predictor = self.predictor.with_params(weights)
-        if activations:
+        experiment, predictor = self.experiment, self.predictor.with_params(weights)
+        if activations:  # New weights alone need no new programs.
+            experiment = dataclasses.replace(
+                experiment, hooks=edited_hooks(experiment, activations)
+            )
             predictor = Predictor.of(experiment, weights, self.precision)
-        edits = *self.edits, *activations, *["params"] * (params is not None)
+        edits = tuple(
+            dict.fromkeys([*self.edits, *activations, *["params"] * (params is not None)])
+        )
         return dataclasses.replace(
             self,
             experiment=experiment,
@@ -101,14 +106,19 @@ class LoadedModel(Model):
     @functools.cached_property
     def seen(self) -> Seen:
         """Returns what this checkpoint was trained on."""
-        known = self.run.trained_here and not self.experiment.data.lost
+        known = self._has_record and not self.experiment.data.lost
         return self.experiment.data.seen_by(self.step) if known else UNKNOWN
 
     @property
     def exposure(self) -> Exposure:
         """Returns how long the problems were that this checkpoint has met."""
         found = self.experiment.data.exposure(self.step)
-        return found if self.run.trained_here else found._replace(trained_elsewhere=True)
+        return found if self._has_record else found._replace(trained_elsewhere=True)
+
+    @property
+    def _has_record(self) -> bool:
+        """Tells whether the run made these weights. Edited ones may have had any training."""
+        return self.run.trained_here and "params" not in self.edits
 
     @property
     def is_runs_own(self) -> bool:
@@ -125,7 +135,7 @@ class LoadedModel(Model):
     def folder(self) -> Path:
         """Returns where its results go. Those at a lower precision have a folder of their own."""
         lowered = f"precision_{self.precision}" * (self.precision != "highest")
-        return _writable(self.run.path) / self.subfolder / lowered
+        return (self.scratch or _writable(self.run.path)) / self.subfolder / lowered
 
     def provenance(self) -> dict[str, Any]:
         """Returns what every result records of how it was computed."""

@@ -17,7 +17,6 @@ from arith_jax.inference.completion import Completion
 from arith_jax.inference.inspection import within_positions
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar
-from arith_jax.served.endpoint import served_model
 from arith_jax.storage import files, paths
 from arith_jax.storage.csv_files import writing_csv
 from arith_jax.tasks.base import Problem
@@ -32,7 +31,6 @@ def score_file(
     source: PathLike,
     out: PathLike | None,
     reading: Reading,
-    dry_run: bool = False,
 ) -> dict[str, Any]:
     file = ProblemFile(source, loaded.experiment.task, reading)
     digest = hashlib.sha256(file.content).hexdigest()
@@ -45,9 +43,6 @@ def score_file(
     if table == file.path or (on_disk and os.path.samefile(table, file.path)):
         raise InputError(f"The answers would replace the problem file {table}. Name another.")
     total = sum(1 for _ in file)  # A bad line shows before any scoring.
-    if dry_run:
-        fitting = (entry.problem for entry in file if _fits(loaded, entry.problem))
-        return served_model(loaded.experiment, loaded.run).count(fitting)
 
     text_format, task = loaded.experiment.format, loaded.experiment.task
     count, errors, too_wide = Count(), collections.Counter[str](), 0

@@ -28,6 +28,15 @@ def forced_logits(
     return cast(jax.Array, model.apply({"params": params}, *inputs))
 
 
+def forced_batch_size(
+    model: Decoder, predictor: Predictor, prompts_NxP: np.ndarray, targets_NxT: np.ndarray
+) -> int:
+    """Returns how many of these texts one teacher-forced pass should take."""
+    (count, prompt), target = prompts_NxP.shape, targets_NxT.shape[1]
+    batch = predictor.policy.batch_size(count, prompt + target, 0)
+    return max(1, min(batch, tuning.MAX_LOGITS // (model.shape.vocabulary * target)))
+
+
 def token_losses(model: Decoder, predictor: Predictor, examples: Examples) -> np.ndarray:
     """Returns the cross-entropy (NxT) of each target token, without dropout."""
 
@@ -37,9 +46,8 @@ def token_losses(model: Decoder, predictor: Predictor, examples: Examples) -> np
                 forced_logits(model, params, prompts_PxB, targets_TxB), targets_TxB
             )
 
-    prompts, targets, mask = examples
-    batch = predictor.policy.batch_size(len(mask), prompts.shape[1] + targets.shape[1], 0)
-    batch = max(1, min(batch, tuning.MAX_LOGITS // (model.shape.vocabulary * targets.shape[1])))
+    prompts, targets, _ = examples
+    batch = forced_batch_size(model, predictor, prompts, targets)
     return predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
 
 

@@ -67,7 +67,11 @@ class Predictor:
         return [found[start : start + count] for start in range(0, len(found), count)]
 
     def _completions(self, job: DecodingJob) -> list[Completion]:
-        columns = ([None] * len(job.outlines) if x is None else x for x in self.roll_out(job))
+        return self.completions(job, self.roll_out(job))
+
+    def completions(self, job: DecodingJob, rollouts: Rollouts) -> list[Completion]:
+        """Reads and scores what `roll_out` returned for a job."""
+        columns = ([None] * len(job.outlines) if x is None else x for x in rollouts)
         return list(map(self._completion, job.outlines, *columns))
 
     def outputs(self, prompts_NxP: np.ndarray, budget: int) -> np.ndarray:

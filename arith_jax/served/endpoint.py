@@ -2,13 +2,13 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.completion import NO_ANSWER, Completion
+from arith_jax.inference.completion import FAILED, NO_ANSWER, Completion
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.served.client import Client, Replies, Request, RequestError, Response
@@ -79,15 +79,6 @@ class Served:
             pool.shutdown(wait=False, cancel_futures=True)
         return [done for problem in problems if (done := futures[problem].result())]
 
-    def count(self, problems: Iterable[Problem]) -> dict[str, Any]:
-        """Sends nothing. Where the environment replies, it assumes the reference's turns."""
-        distinct, stored, needed = dict.fromkeys(problems), 0, 0
-        for problem in distinct:
-            done, turns = self._follow(problem, self._replies.find)
-            stored += turns
-            needed += 0 if done else max(self._dialogues.turns_needed(problem) - turns, 1)
-        return {"dry_run": True, "problems": len(distinct), "requests": needed, "stored": stored}
-
     def _follow(
         self, problem: Problem, answer: Callable[[Request], Response | None]
     ) -> tuple[Completion | None, int]:
@@ -108,8 +99,22 @@ class Served:
             say(f"warning: A request failed. {cause}")
 
 
-def served_model(experiment: Experiment, run: RunDirectory) -> Served:
-    """Returns the served model for a dry run, which counts the requests that it would send."""
-    if experiment.source.has_weights:
-        raise InputError("A dry run counts an endpoint's requests, and endpoint.url is not set.")
-    return Served(experiment, run)
+class Counting(Served):
+    """An `Answerer` that sends nothing, and counts the requests that its problems would need.
+
+    Where the environment replies, it assumes that the model takes the reference's turns.
+    """
+
+    def __init__(self, experiment: Experiment, run: RunDirectory) -> None:
+        super().__init__(experiment, run)
+        self._counted = set[Problem]()
+        self.totals: dict[str, Any] = {"dry_run": True, "problems": 0, "requests": 0, "stored": 0}
+
+    def complete(self, problems: Sequence[Problem]) -> list[Completion]:
+        for problem in set(problems) - self._counted:
+            done, turns = self._follow(problem, self._replies.find)
+            needed = 0 if done else max(self._dialogues.turns_needed(problem) - turns, 1)
+            for key, count in (("problems", 1), ("requests", needed), ("stored", turns)):
+                self.totals[key] += count
+        self._counted.update(problems)
+        return [Completion((), FAILED, (), (), None)] * len(problems)

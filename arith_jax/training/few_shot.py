@@ -1,10 +1,10 @@
 """A run that trains nothing: its training problems stand in the prompt."""
 
-import itertools
 import time
 from typing import Any
 
 from arith_jax.errors import InputError
+from arith_jax.evals.dry_run import count_requests
 from arith_jax.evals.final import FinalTests
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.evals.splits import score_splits
@@ -12,7 +12,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.inference.completion import FAILED
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import backend, hosts
-from arith_jax.served.endpoint import Served, served_model
+from arith_jax.served.endpoint import Served
 from arith_jax.storage import checkpoints
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.types import Params
@@ -56,8 +56,9 @@ def count_requests_of_run(
     experiment: Experiment, run: RunDirectory, tests: FinalTests
 ) -> dict[str, Any]:
     """Counts the requests that an endpoint's run would send."""
-    answerer = served_model(experiment, run)
-    data, asked = experiment.data, experiment.data.validation * tests.validates
-    for plan in filter(None, (tests.lengths, tests.grid)):
-        asked += plan.for_run(experiment).problems(experiment.task, frozenset(data.splits.train))
-    return answerer.count([*data.splits.train, *itertools.chain(*data.tested), *asked])
+
+    def evaluate(loaded: LoadedModel) -> None:
+        score_splits(experiment, loaded.answerer, 0)
+        tests.run(loaded)
+
+    return count_requests(LoadedModel(experiment, Served(experiment, run), run, 0), evaluate)

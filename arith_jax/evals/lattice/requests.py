@@ -3,18 +3,28 @@
 from typing import Any
 
 from arith_jax.errors import InputError
+from arith_jax.evals.dry_run import count_requests
 from arith_jax.evals.lattice.numbers import lattice_task, problems_of
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.served.endpoint import served_model
+from arith_jax.tasks.base import Problem
 
 MAX_SERVED_PAIRS = 100_000
 
 
-def count_requests(
+def pair_requests(
     loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
 ) -> dict[str, Any]:
-    served, text_format = served_model(loaded.experiment, loaded.run), loaded.experiment.format
+    """Counts the requests for a window or a sample of it, and refuses too many."""
+    return count_requests(
+        loaded, lambda model: model.complete(_problems(model, a, b, sample, seed))
+    )
+
+
+def _problems(
+    loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
+) -> list[Problem]:
+    text_format = loaded.experiment.format
     window = Window.checked(a, b, text_format)
     if sample is not None:
         check_sample(sample, seed)
@@ -24,4 +34,4 @@ def count_requests(
             f"{MAX_SERVED_PAIRS:,}. Narrow --a and --b, or use --sample. --dry_run counts first."
         )
     a_N, b_N = next(window.samples(seed, sample, sample)) if sample else window.operands()
-    return served.count(problems_of(lattice_task(text_format), a_N, b_N))
+    return problems_of(lattice_task(text_format), a_N, b_N)
