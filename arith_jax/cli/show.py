@@ -18,6 +18,7 @@ _NAME_WIDTH = 10
 
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     from arith_jax.data.reading import read_problem
+    from arith_jax.evals.mistakes import how_scored
     from arith_jax.experiment import Experiment
     from arith_jax.formats.transcript import Transcript
 
@@ -28,9 +29,10 @@ def _run(values: flags.FlagValues, problems: list[str]) -> Report:
     if experiment.codec.running_text or not experiment.source.has_weights:
         text = "".join(map(Transcript(experiment.format).line, [*experiment.data.shots(), problem]))
         text = text.rstrip()
-    content = {"text": text, **rows, "prompt_length": length}
+    scoring = how_scored(experiment.format, problem)
+    content = {"text": text, **rows, "prompt_length": length, "scoring": scoring}
     tables = _tables(rows) if experiment.source.has_weights else []  # A server has its own tokens.
-    return Report(content, "\n\n".join([text, *tables]))
+    return Report(content, "\n\n".join([text, *tables, scoring]))
 
 
 def _rows(experiment: "Experiment", problem: "Problem") -> tuple[dict[str, list[Any]], int]:

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from arith_jax.formats.base import Format
+from arith_jax.formats.base import Format, without_end
+from arith_jax.formats.markers import Marked
 from arith_jax.inference.completion import Completion
-from arith_jax.tasks.base import Symbols
+from arith_jax.tasks.base import Problem, Symbols
 
 KINDS = (
     "out_of_positions",
@@ -14,6 +15,7 @@ KINDS = (
     "illegal_action",
     "malformed_call",
     "unknown_reference",
+    "other_working",
     "malformed",
     "wrong_digit",
     "skipped_run",
@@ -29,12 +31,39 @@ _LENGTHS_WITH_EXAMPLES = 50
 def kind_of_mistake(text_format: Format, done: Completion) -> str:
     if done.cut_off:
         return done.cut_off
+    if _has_other_working(text_format, done):
+        return "other_working"
     symbols = {*text_format.task.symbols, *text_format.task.answer_symbols}
     written, wanted = (
         tuple(x for x in text if x in symbols) for text in (done.scored, done.wanted)
     )
     # With the right items, the fault lies in a marker or a separator.
     return "malformed" if done.answer is None or written == wanted else compare(written, wanted)
+
+
+def _has_other_working(text_format: Format, done: Completion) -> bool:
+    """Tells whether a wrong output still has the right answer, after other working.
+
+    Markers are part of the answer, so a wrong one is no other working.
+    """
+    if done.answer is None or isinstance(text_format, Marked) or text_format.environment.has_tape:
+        return False
+    return done.answer == text_format.parse(done.wanted)
+
+
+def how_scored(text_format: Format, problem: Problem) -> str:
+    """Says in a sentence what an output must equal to count as correct, judged on this problem."""
+    worked, wanted = without_end(text_format.worked(problem)), text_format.outline(problem).wanted
+    if text_format.environment.has_tape:
+        return "Scoring: the environment's output tape must hold the answer. The actions are free."
+    if wanted != worked:
+        return (
+            "Scoring: only the format's `answer_part` of an output must match, token for token. "
+            "The working is not scored."
+        )
+    advice = " If it has working that should not be scored, define `answer_part` in the format."
+    is_users = ":" in text_format.options.name
+    return "Scoring: the whole output must match, token for token." + advice * is_users
 
 
 def compare(written: Symbols, wanted: Symbols) -> str:

@@ -111,7 +111,10 @@ class Format(abc.ABC):
         return sum(map(operator.eq, written, wanted)), len(wanted)
 
     def answer_part(self, output: Symbols) -> Symbols:
-        """Returns the part of an output that must match exactly. Written steps are not scored."""
+        """Returns the part of an output that must match exactly: by default, all of it.
+
+        A format that writes its working overrides this, so that the working is not scored.
+        """
         return output
 
     def outline(self, problem: Problem) -> Outline:

@@ -14,6 +14,7 @@ from arith_jax.conformance.checks import require_trainable, require_usable_loss
 from arith_jax.data.labels import IN_MEMORY, Labelled, Labels, require_writable
 from arith_jax.data.own_splits import describe_data
 from arith_jax.errors import InputError
+from arith_jax.evals.mistakes import how_scored
 from arith_jax.experiment import Experiment
 from arith_jax.pretrained.weights import load_weights
 from arith_jax.runtime import hosts
@@ -184,6 +185,7 @@ def _created(experiment: Experiment, run: RunDirectory) -> Iterator[Params | Non
             params = pretrained_params(experiment)
     if report := experiment.data.report:
         say(describe_data(report))
+    say(how_scored(experiment.format, experiment.data.splits.train[0]))
     # Added tokens are drawn by the seed, so the blocks alone say which weights these are.
     first = {"weights": weights_digest(params["block_0"])} if params else {}
     with run.writing(experiment.identity | first, experiment.parameter_count):

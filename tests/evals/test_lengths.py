@@ -28,6 +28,8 @@ from tests.helpers import (
     COPY,
     SMALL,
     TINY,
+    config_flags,
+    example,
     experiment_with,
     optimized,
     optimizing,
@@ -209,3 +211,22 @@ def test_long_cells_keep_examples_only_of_a_new_kind_of_mistake(tmp_path):
     run = arith_jax.from_function(stop_early_or_babble, "equivalence_add", tmp_path, keys)
     cells = run.score_lengths(range(5, 65), alphas=[0], examples=1)["cells"]
     assert [x["length"] for x in cells if x["error_examples"]] == [*range(5, 55), 58]
+
+
+def test_a_right_answer_after_other_working_is_a_kind_of_its_own(tmp_path, monkeypatch, cli):
+    source = example("extending.md", "class Scratchpad")
+    source += (
+        "\n\nclass Strict(Scratchpad):\n    answer_part = Format.answer_part\n\n"
+        "    def parse(self, output):\n        return output[-1:] if '=' in output else None\n"
+    )
+    (tmp_path / "working.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    keys = {"task": "parity", "format.name": "working:Strict"}
+    strict, wanted = experiment_with(keys).format, tuple("110=0")
+    for text, kind in [("000=0", "other_working"), ("110=1", "wrong_digit")]:
+        output = tuple(text)
+        done = Completion(output, None, output, wanted, strict.parse(output))
+        assert kind_of_mistake(strict, done) == kind
+    for name, rule in [("Strict", "define `answer_part`"), ("Scratchpad", "working is not scored")]:
+        flags = config_flags(keys | {"format.name": f"working:{name}"})
+        assert rule in cli("show", "--config=quickstart", *flags, "101")
