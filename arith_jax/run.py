@@ -15,8 +15,7 @@ from arith_jax.data.problem_files import Reading
 from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
 from arith_jax.evals.certify.prove import certify
-from arith_jax.evals.dry_run import count_requests
-from arith_jax.evals.lattice.requests import pair_requests
+from arith_jax.evals.dry_run import count_requests, pair_requests
 from arith_jax.evals.lattice.result import LatticeResult
 from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lattice.window import WHOLE

@@ -11,7 +11,6 @@ from ml_collections import ConfigDict
 from arith_jax.config.model_source import source_of
 from arith_jax.config.own_code import own_pieces
 from arith_jax.config.presets import resolve_config
-from arith_jax.conformance.loss import check_loss
 from arith_jax.conformance.model import check_model, require
 from arith_jax.data.encoding import encode, symbols_of
 from arith_jax.envs.base import Reply
@@ -146,3 +145,28 @@ def _check_environment(text_format: Format, problems: list[Problem], advise: Che
         tape = None if stored is None else symbols_of(text_format, output_tape(stored[:needed]))
         right = tape in (None, outline.wanted)
         require(right, "The worked text does not leave the answer on the tape.")
+
+
+_EXAMPLES = 3
+
+
+def check_loss(experiment: Experiment, tokens: int) -> list[str]:
+    """Returns the checks that held on targets of this length, and raises if one fails."""
+    if ":" not in experiment.config.loss:
+        return []
+    rng, vocabulary = np.random.default_rng(0), experiment.shape.vocabulary
+    logits_VxTxB = rng.normal(size=(vocabulary, tokens, _EXAMPLES)).astype(np.float32)
+    targets_TxB = rng.integers(vocabulary, size=(tokens, _EXAMPLES), dtype=np.int32)
+    mask_TxB = np.arange(tokens)[:, None] <= tokens * np.arange(1, _EXAMPLES + 1) // _EXAMPLES
+
+    def whole_and_part(*batch: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return experiment.loss(*batch), experiment.loss(*(x[..., 1:] for x in batch))
+
+    whole, part = devices.run_once(whole_and_part, logits_VxTxB, targets_TxB, mask_TxB)
+    whole, part = np.where(mask_TxB, whole, 0), np.where(mask_TxB[:, 1:], part, 0)
+    require(np.isfinite(whole).all(), "The loss is not finite.")
+    require(
+        np.allclose(whole[:, 1:], part, rtol=1e-3, atol=1e-5),
+        "One example's loss depends on the others in its batch, which training cuts into parts.",
+    )
+    return ["an example's loss is its own"]

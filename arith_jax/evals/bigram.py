@@ -12,7 +12,7 @@ from arith_jax.formats.base import Format
 from arith_jax.inference.answerer import Answerer
 from arith_jax.inference.batching import Weights
 from arith_jax.inference.predict import Predictor
-from arith_jax.runtime import batch_sizes
+from arith_jax.runtime import memory
 from arith_jax.tasks.base import Problem
 from arith_jax.types import Params
 
@@ -43,7 +43,7 @@ class _Bigram:
         return None, params["counts"][:, tokens_B], jnp.zeros(len(tokens_B), bool)
 
     def batch_size(self, problems: int, prompt: int, budget: int) -> int:
-        return batch_sizes.batch_size(problems, prompt + budget, 0)
+        return memory.batch_size(problems, prompt + budget, 0)
 
 
 def fit_bigram(text_format: Format, problems: Iterable[Problem]) -> Baseline:

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from arith_jax.errors import InputError
+from arith_jax.evals.lattice.numbers import lattice_task, problems_of
+from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.served.endpoint import Counting
 from arith_jax.storage import paths
+from arith_jax.tasks.base import Problem
 
 
 def count_requests(loaded: LoadedModel, evaluate: Callable[[LoadedModel], Any]) -> dict[str, Any]:
@@ -22,3 +25,31 @@ def count_requests(loaded: LoadedModel, evaluate: Callable[[LoadedModel], Any]) 
     with tempfile.TemporaryDirectory() as scratch:
         evaluate(dataclasses.replace(loaded, answerer=counting, scratch=paths.as_path(scratch)))
     return counting.totals
+
+
+MAX_SERVED_PAIRS = 100_000
+
+
+def pair_requests(
+    loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
+) -> dict[str, Any]:
+    """Counts the requests for a window or a sample of it, and refuses too many."""
+    return count_requests(
+        loaded, lambda model: model.complete(_problems(model, a, b, sample, seed))
+    )
+
+
+def _problems(
+    loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
+) -> list[Problem]:
+    text_format = loaded.experiment.format
+    window = Window.checked(a, b, text_format)
+    if sample is not None:
+        check_sample(sample, seed)
+    if (pairs := sample or window.pairs) > MAX_SERVED_PAIRS:
+        raise InputError(
+            f"{pairs:,} pairs take too many requests for an endpoint: the limit is "
+            f"{MAX_SERVED_PAIRS:,}. Narrow --a and --b, or use --sample. --dry_run counts first."
+        )
+    a_N, b_N = next(window.samples(seed, sample, sample)) if sample else window.operands()
+    return problems_of(lattice_task(text_format), a_N, b_N)

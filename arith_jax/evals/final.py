@@ -1,15 +1,17 @@
-"""The tests that a config asks for at the end of its run."""
+"""The scores that a config asks for at the end of its run: its tests, or its validation."""
 
+import math
 from typing import Any, NamedTuple
 
 from arith_jax.config.keys import TUNING
+from arith_jax.evals.counts import Count
 from arith_jax.evals.lattice.score import Lattice
 from arith_jax.evals.lattice.window import Window
 from arith_jax.evals.lengths import score_lengths
 from arith_jax.evals.lengths_plan import LengthsPlan
 from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.evals.validation import score_validation
 from arith_jax.experiment import Experiment
+from arith_jax.inference.inspection import mean_loss
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import say
 from arith_jax.storage import checkpoints, paths
@@ -81,3 +83,17 @@ def _sample_lattice(loaded: LoadedModel, window: Window) -> dict[str, Any]:
     for key in ("directory", "figure"):
         summary[key] = paths.Path(summary[key]).relative_to(loaded.run.path).as_posix()
     return summary
+
+
+def score_validation(loaded: LoadedModel) -> dict[str, Any]:
+    """Returns the count of exact matches, and the mean `loss` of the answers' tokens.
+
+    The loss is None for a served model, and where it is not finite.
+    """
+    experiment, count, loss = loaded.experiment, Count(), math.nan
+    problems = experiment.data.validation
+    for problem, done in zip(problems, loaded.complete(problems), strict=True):
+        count.add(done, loaded.seen.has(problem))
+    if loaded.has_weights:
+        loss = mean_loss(experiment.model(), loaded.predictor, experiment.codec.encode(problems))
+    return count.as_result() | {"loss": loss if math.isfinite(loss) else None}

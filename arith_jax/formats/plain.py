@@ -8,8 +8,7 @@ from arith_jax.formats.base import END, RESULT, Format, Span, Token, Writer, spa
 from arith_jax.formats.column_automata import ListColumns
 from arith_jax.positions.layout import Columns
 from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.tasks.copy import Copy
-from arith_jax.tasks.reverse import Reverse
+from arith_jax.tasks.lists import Copy, Reverse
 
 
 class Plain(Format):

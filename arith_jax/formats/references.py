@@ -12,8 +12,7 @@ from arith_jax.formats.worked import STEPS, Worked, after_result, columns_of
 from arith_jax.positions.layout import Role
 from arith_jax.tasks.add import Add
 from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.tasks.copy import Copy
-from arith_jax.tasks.reverse import Reverse
+from arith_jax.tasks.lists import Copy, Reverse
 
 
 class Referenced(Worked):

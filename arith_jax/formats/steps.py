@@ -7,7 +7,7 @@ from arith_jax.formats.base import END, RESULT, Span, Token, Writer, span_of
 from arith_jax.formats.worked import STEPS, Worked, after_result, columns_of
 from arith_jax.tasks.add import Add
 from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.tasks.reverse import Reverse
+from arith_jax.tasks.lists import Reverse
 
 LONGEST_FINE_SUM = 200
 

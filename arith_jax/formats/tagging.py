@@ -7,7 +7,7 @@ import itertools
 from ml_collections import ConfigDict
 
 from arith_jax.envs.base import Environment
-from arith_jax.envs.unlabelled import Unlabelled
+from arith_jax.envs.plain import Unlabelled
 from arith_jax.errors import InputError
 from arith_jax.formats.base import Format, Span, Writer
 from arith_jax.positions.layout import Layout

@@ -14,10 +14,9 @@ from arith_jax.formats.procedures.multiplication import Multiplication
 from arith_jax.formats.worked import Worked
 from arith_jax.tasks.add import Add
 from arith_jax.tasks.base import Problem, Symbols
-from arith_jax.tasks.copy import Copy
 from arith_jax.tasks.digits import number
+from arith_jax.tasks.lists import Copy, Reverse
 from arith_jax.tasks.multiply import Multiply
-from arith_jax.tasks.reverse import Reverse
 
 
 class _OnTape(Worked):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from arith_jax.models.cache import Cache
 from arith_jax.models.decoder import Decoder, Shared
-from arith_jax.runtime import backend, batch_sizes, memory, tuning
+from arith_jax.runtime import backend, memory, tuning
 from arith_jax.types import Params
 
 
@@ -88,8 +88,8 @@ class ModelPolicy:
         work = f"A text of {prompt + budget:,} tokens"
         memory.require_enough(work, bytes_each, memory.device_bytes(), "Use shorter problems")
         if self.pretrained:
-            return batch_sizes.pretrained_batch_size(problems, bytes_each)
-        return batch_sizes.batch_size(problems, prompt + budget, bytes_each)
+            return memory.pretrained_batch_size(problems, bytes_each)
+        return memory.batch_size(problems, prompt + budget, bytes_each)
 
     def locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
         """Returns the locator's state before the prompt's last token, and the ids up to there."""

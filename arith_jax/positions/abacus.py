@@ -5,8 +5,8 @@ Places count in writing order, so they are columns only if numbers are written u
 
 from flax import linen as nn
 
+from arith_jax.positions.absolute import LearnedTable
 from arith_jax.positions.counting import ItemCounter
-from arith_jax.positions.learned import LearnedTable
 
 
 class Abacus(LearnedTable):

@@ -1,4 +1,4 @@
-"""A learned vector for each position, added to the token's embedding (GPT-2)."""
+"""GPT-2's learned vector for each position, and the table that other learned schemes share."""
 
 import dataclasses
 from typing import ClassVar
@@ -7,9 +7,21 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
-from arith_jax.positions.base import Locator
+from arith_jax.nn.layers import Embedding
+from arith_jax.positions.base import Locator, PositionScheme
 from arith_jax.positions.layout import Layout
-from arith_jax.positions.learned import LearnedTable
+
+
+class LearnedTable(PositionScheme):
+    """The table has `capacity()` vectors, and serves both encoder and decoder."""
+
+    def setup(self) -> None:
+        shape, entries = self.shape, self.capacity()
+        assert entries is not None
+        self.embedding = Embedding(entries, shape.width, shape.dtype, shape.style.embedding_std)
+
+    def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
+        return x_DxLxB + self.embedding(positions_LxB)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from flax import linen as nn
 
+from arith_jax.positions.absolute import LearnedTable
 from arith_jax.positions.counting import NO_COLUMNS, ItemCounter
-from arith_jax.positions.learned import LearnedTable
 
 
 class Coupled(LearnedTable):

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
+from arith_jax.positions.absolute import LearnedTable
 from arith_jax.positions.base import Locator
 from arith_jax.positions.layout import Layout, Role
-from arith_jax.positions.learned import LearnedTable
 
 
 @dataclasses.dataclass(frozen=True)

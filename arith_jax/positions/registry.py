@@ -2,7 +2,7 @@
 
 from arith_jax.positions.abacus import Abacus
 from arith_jax.positions.absolute import Absolute
-from arith_jax.positions.alibi import Alibi
+from arith_jax.positions.alibi import Alibi, HardAlibi
 from arith_jax.positions.base import PositionScheme
 from arith_jax.positions.column import Column
 from arith_jax.positions.cope import Cope
@@ -10,7 +10,6 @@ from arith_jax.positions.coupled import Coupled
 from arith_jax.positions.deberta import Deberta
 from arith_jax.positions.fire import Fire
 from arith_jax.positions.forgetting import Forgetting
-from arith_jax.positions.hard_alibi import HardAlibi
 from arith_jax.positions.marker import Marker
 from arith_jax.positions.none import NoPositions
 from arith_jax.positions.path import Path

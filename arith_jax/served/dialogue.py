@@ -1,23 +1,61 @@
 """One problem's turns between a served model and the environment, which runs here."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from arith_jax.config.model_source import request_changes
 from arith_jax.data.encoding import encode_prompts, symbols_of
 from arith_jax.envs.base import STRAY
 from arith_jax.envs.output_tape import output_tape
 from arith_jax.experiment import Experiment
-from arith_jax.formats.base import END, Span, Writer
+from arith_jax.formats.base import END, Span, Writer, without_end
+from arith_jax.formats.transcript import Transcript
 from arith_jax.inference.completion import NO_ANSWER, TRUNCATED, Completion
 from arith_jax.inference.predict import bucketed
 from arith_jax.served.client import Request, Response
-from arith_jax.served.requests import Requests
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import NO_TOKEN
+
+
+class Requests:
+    """Builds a request's body, for the chat or the completions API."""
+
+    def __init__(self, experiment: Experiment, api: str) -> None:
+        self._options, self._api = experiment.config.endpoint, api
+        self._names, self._extra = request_changes(self._options)
+        self.transcript = transcript = Transcript(experiment.format)
+        shots = experiment.data.shots()
+        self._lines = "".join(map(transcript.line, shots))
+        self._messages = [self._message(turn) for x in shots for turn in transcript.turns(x)]
+
+    def text(self, turns: Sequence[Span]) -> str:
+        """Returns the prompt for completions: the very text that a model in process reads."""
+        return self._lines + self.transcript.write(x for _, turn, _ in turns for x in turn).lstrip()
+
+    def after(self, turns: Sequence[Span], tokens: int, stops: bool = True) -> Request:
+        own = {"temperature": 0, "max_tokens": tokens + self._options.spare_tokens}
+        own |= {"stop": self.transcript.stops} if stops else {}
+        sent = {self._names[key]: x for key, x in own.items() if self._names[key]}
+        request = {"model": self._options.model, **sent, **self._extra}
+        if self._api == "chat":
+            return request | {"messages": [*self._messages, *map(self._message, turns)]}
+        return request | {"prompt": self.text(turns)}
+
+    def _message(self, turn: Span) -> dict[str, str]:
+        """Returns a turn as a chat message.
+
+        The environment speaks as the user. Servers refuse a message that is empty.
+        """
+        role = "assistant" if turn.writer is Writer.MODEL else "user"
+        return {
+            "role": role,
+            "content": self.transcript.write(without_end(turn.symbols)).strip() or END,
+        }
+
 
 _LAST_WORD = 8
 

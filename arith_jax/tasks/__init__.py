@@ -1,16 +1,13 @@
 """What is asked."""
 
-from arith_jax.tasks.add import Add, AddMany, Modular
+from arith_jax.tasks.add import Add, AddMany, Modular, Subtract
 from arith_jax.tasks.base import Task
 from arith_jax.tasks.bits import Majority, Parity
-from arith_jax.tasks.copy import Copy
 from arith_jax.tasks.flip_flop import FlipFlop
 from arith_jax.tasks.group import Group
-from arith_jax.tasks.lists import Sort, UniqueCopy
+from arith_jax.tasks.lists import Copy, Reverse, Sort, UniqueCopy
 from arith_jax.tasks.multiply import Multiply
 from arith_jax.tasks.regular import Cycle, EvenPairs, ModularExpression
-from arith_jax.tasks.reverse import Reverse
-from arith_jax.tasks.subtract import Subtract
 
 TASKS: dict[str, type[Task]] = {
     "add": Add,

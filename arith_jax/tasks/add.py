@@ -1,4 +1,4 @@
-"""Addition."""
+"""Addition, with its variants, and subtraction."""
 
 import functools
 import operator
@@ -85,3 +85,14 @@ def _chain(rng: np.random.RandomState, length: int, start: int) -> np.ndarray:
 
 def _problem(columns: np.ndarray) -> Problem:
     return Problem(tuple(number(DIGITS[digit] for digit in x) for x in columns[::-1].T.tolist()))
+
+
+class Subtract(NumericTask):
+    """a - b, which may be negative."""
+
+    sign = "-"
+    other_signs = "\N{MINUS SIGN}", "minus"
+    works_on_arrays = True
+
+    def operate(self, *operands: Any) -> Any:
+        return functools.reduce(operator.sub, operands)

@@ -6,8 +6,7 @@ import numpy as np
 
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import NO_LABEL, Problem, Symbols
-from arith_jax.tasks.odd_lengths import OddLengths
-from arith_jax.tasks.tracking import StateTracking
+from arith_jax.tasks.tracking import OddLengths, StateTracking
 
 _BITS = "0", "1"
 _WRITE, _IGNORE, _READ = _INSTRUCTIONS = "w", "i", "r"

@@ -1,4 +1,4 @@
-"""Tasks on a list of small numbers, each of which is one token."""
+"""Tasks that repeat a list: as it is, reversed or sorted."""
 
 import functools
 import math
@@ -70,3 +70,32 @@ class UniqueCopy(_OnNumbers):
 
     def solve(self, problem: Problem) -> Symbols:
         return problem.operands[0]
+
+
+class Copy(Task):
+    """The answer is the question."""
+
+    instruction = "copy:"
+    alignment = "same"
+
+    def solve(self, problem: Problem) -> Symbols:
+        return problem.operands[0]
+
+
+# Stored runs depend on these words and their order.
+_NOUNS = """
+apple bag ball bed bell bike bird boat book box bus cake car cat chair coat cow cup desk dog
+door egg fish fox hat horse house key lamp map moon pen pig ring shoe star sun table train tree
+"""
+
+
+class Reverse(Task):
+    """The answer is the list, last item first."""
+
+    symbols = tuple(_NOUNS.split())
+    instruction = "reverse the list:"
+    separator = ","
+    alignment = "mirrored"
+
+    def solve(self, problem: Problem) -> Symbols:
+        return problem.operands[0][::-1]

@@ -7,8 +7,7 @@ import numpy as np
 
 from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import DIGITS, NO_LABEL, Problem, Symbols
-from arith_jax.tasks.odd_lengths import OddLengths
-from arith_jax.tasks.tracking import StateTracking
+from arith_jax.tasks.tracking import OddLengths, StateTracking
 
 _RESIDUES, _OPERATORS = DIGITS[:5], ("+", "-", "*")
 

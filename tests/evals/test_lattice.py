@@ -28,9 +28,8 @@ from arith_jax.inference.answerer import Model
 from arith_jax.inference.batching import Batcher
 from arith_jax.inference.predict import Predictor
 from arith_jax.positions.registry import POSITIONS
-from arith_jax.tasks.add import Add, Modular
+from arith_jax.tasks.add import Add, Modular, Subtract
 from arith_jax.tasks.multiply import Multiply
-from arith_jax.tasks.subtract import Subtract
 from tests.helpers import (
     ROOT,
     SMALL,

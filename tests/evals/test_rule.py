@@ -7,7 +7,6 @@ import pytest
 
 import arith_jax
 from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.evals.rule import counter_examples
 from arith_jax.evals.rule import find as rule
 from arith_jax.storage.rundir import RunDirectory
 from tests.helpers import experiment_with, optimized, slow
@@ -21,10 +20,9 @@ def find(tmp_path, monkeypatch):
         def answer(loaded, a, b):
             return np.array(list(map(model, a.tolist(), b.tolist())))
 
-        for module in (rule, counter_examples):
-            monkeypatch.setattr(module, "answer_pairs", answer)
+        monkeypatch.setattr(rule, "answer_pairs", answer)
         monkeypatch.setattr(rule, "_PROBES", 300)
-        monkeypatch.setattr(counter_examples, "EXHAUSTED_SUM", 20)
+        monkeypatch.setattr(rule, "EXHAUSTED_SUM", 20)
         experiment = experiment_with({"task": task, "format.operand_digits": 4})
         directory = RunDirectory(tmp_path, experiment.config, {})
         return rule.find_rule(LoadedModel(experiment, None, directory, 0), None, examples, 0)

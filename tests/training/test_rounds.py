@@ -19,7 +19,7 @@ from arith_jax.inference.filters import filter_of
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import devices
 from arith_jax.storage import files
-from arith_jax.tasks.copy import Copy
+from arith_jax.tasks.lists import Copy
 from arith_jax.training.feeds import feed_of
 from arith_jax.training.labelling import Labeller
 from arith_jax.training.plan import Plan

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from arith_jax.evals.certify.graph import Ids
-from arith_jax.evals.certify.progress import Progress
 from arith_jax.evals.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof, finite
 from arith_jax.evals.certify.receptive_field import ColumnField, receptive_field_of
 from arith_jax.evals.certify.refute import wrong_problem
@@ -18,6 +17,7 @@ from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.positions.column import OUT_OF_REACH
 from arith_jax.runtime import backend, devices
 from arith_jax.runtime.progress import progress_bar, say
+from arith_jax.storage import files
 
 _SAMPLED = 20_000
 _MAX_VIEWS = 10**12
@@ -98,3 +98,26 @@ class AnyLengthProof(Proof):
             doubts = [self.views.slots_of(np.array(view)) for view in found.doubts]
             self.counterexample = wrong_problem(self.loaded, self.field, doubts)
         return self.counterexample is not None
+
+
+_MAY_BE_INFINITE = "least_margin", "least_bound"
+"""JSON has no infinity, so these are stored as text."""
+
+
+class Progress:
+    """Stores how many jobs are done, for the same weights and the same list of jobs."""
+
+    def __init__(self, loaded: LoadedModel, plan: tuple[int, ...]) -> None:
+        self._path = loaded.result_path("certify/progress", loaded.identity, plan)
+
+    def read(self) -> tuple[int, Findings]:
+        if not (stored := files.read_if_whole(self._path)):
+            return 0, Findings()
+        found = stored["findings"]
+        found |= {key: float(found[key]) for key in _MAY_BE_INFINITE}
+        found["doubts"] = tuple(map(tuple, found["doubts"]))
+        return stored["jobs"], Findings(**found)
+
+    def write(self, jobs: int, found: Findings) -> None:
+        least = {key: repr(getattr(found, key)) for key in _MAY_BE_INFINITE}
+        files.write_json(self._path, {"jobs": jobs, "findings": found._asdict() | least})

@@ -16,7 +16,7 @@ from arith_jax.evals.lattice.window import Window
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.policy import ModelPolicy
 from arith_jax.models.decoder import Shared
-from arith_jax.runtime import batch_sizes, tuning
+from arith_jax.runtime import memory, tuning
 from arith_jax.types import Params
 
 
@@ -39,7 +39,7 @@ class Broadcasting(OnDevice):
         bytes_each = decoder.cache_bytes(len(prompt), budget) + decoder.score_bytes(
             len(prompt), budget
         )
-        self.prefixes = batch_sizes.prefix_count(self.siblings, bytes_each)
+        self.prefixes = memory.prefix_count(self.siblings, bytes_each)
 
         # No answer ends early. In stages of one token, the cache is neither empty nor updated.
         unrolls = budget * decoder.shape.depth <= tuning.MAX_UNROLLED_BLOCKS
