@@ -12,6 +12,7 @@ from arith_jax.models.attention import Attention
 from arith_jax.models.context import Context
 from arith_jax.models.mixer import Convolution, Mixer
 from arith_jax.models.transformer import Block
+from arith_jax.nn.chunked import chunked_recurrence
 from arith_jax.nn.layers import (
     Dense,
     Embedding,
@@ -53,6 +54,7 @@ __all__ = [
     "Task",
     "Writer",
     "check_conformance",
+    "chunked_recurrence",
     "sum_over_later_keys",
     "unit_length",
 ]

@@ -9,7 +9,8 @@ from flax import linen as nn
 
 from arith_jax.errors import InputError
 from arith_jax.models.attention import Attention
-from arith_jax.models.mixer import SequenceMixer
+from arith_jax.models.mixer import Mixer, SequenceMixer
+from arith_jax.runtime import backend
 
 
 class MixerCall(NamedTuple):
@@ -30,6 +31,13 @@ class MixerCall(NamedTuple):
     def attends(self) -> bool:
         """Tells whether the mixer is attention, whose state grows with the text."""
         return isinstance(self.mixer, Attention)
+
+    @property
+    def scans(self) -> bool:
+        """Tells whether training must take the mixer's tokens one at a time."""
+        return isinstance(self.mixer, Mixer) and (
+            backend.runs_plainly() or not self.mixer.has_all_steps
+        )
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 
 from arith_jax.models.context import Context
 from arith_jax.models.mixer import Convolution, Mixer
+from arith_jax.nn.chunked import chunked_recurrence
 from arith_jax.nn.layers import Dense, RmsNorm, first_taps, unit_length
 
 _TAPS = 4
@@ -43,22 +44,31 @@ class DeltaNet(Mixer):
 
     def before_steps(self, x_DxLxB: jax.Array, context: Context) -> _Arrays:  # type: ignore[override]
         interval = jax.nn.softplus(self.decay(x_DxLxB) + self.decay_bias[:, None, None])
-        decay_HxLxB = jnp.exp(-jnp.exp(self.log_speed)[:, None, None] * interval)
+        log_decay_HxLxB = -jnp.exp(self.log_speed)[:, None, None] * interval
         beta_HxLxB = jax.nn.sigmoid(self.rate(x_DxLxB)) * (2 if self.negative_eigenvalues else 1)
         convolved = self.convolution(self.query_key_value(x_DxLxB), context, self.taps)
         query, key, value = jax.nn.silu(convolved).reshape(
             3, self.shape.heads, -1, *x_DxLxB.shape[1:]
         )
-        return unit_length(query, axis=1), unit_length(key, axis=1), value, decay_HxLxB, beta_HxLxB
+        query = unit_length(query, axis=1) / math.sqrt(self.shape.head_width)
+        return query, unit_length(key, axis=1), value, log_decay_HxLxB, beta_HxLxB
 
     def step(self, memory_HxExE: jax.Array, x: _Arrays) -> tuple[jax.Array, jax.Array]:
-        query_HxE, key_HxE, value_HxE, decay_H, beta_H = x
+        query_HxE, key_HxE, value_HxE, log_decay_H, beta_H = x
         query_HxEx1, key_HxEx1 = query_HxE[..., None], key_HxE[..., None]
-        memory_HxExE *= decay_H[:, None, None]
+        memory_HxExE *= jnp.exp(log_decay_H)[:, None, None]
         change_HxE = beta_H[:, None] * (value_HxE - (memory_HxExE * key_HxEx1).sum(axis=1))
         memory_HxExE += key_HxEx1 * change_HxE[:, None]
-        found_HxE = (memory_HxExE * query_HxEx1).sum(axis=1) / math.sqrt(self.shape.head_width)
-        return memory_HxExE, found_HxE.ravel()
+        return memory_HxExE, (memory_HxExE * query_HxEx1).sum(axis=1).ravel()
+
+    def all_steps(
+        self, memory_HxExE: jax.Array, xs: _Arrays, is_token_L: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        queries, keys, values, log_decay, beta = xs
+        memory_HxExE, found_LxHxE = chunked_recurrence(
+            memory_HxExE, queries, keys, values, log_decay, is_token_L, beta
+        )
+        return memory_HxExE, found_LxHxE.reshape(len(is_token_L), -1)
 
     def after_steps(self, y: jax.Array, x_DxLxB: jax.Array) -> jax.Array:
         y_ExHxLxB = y.reshape(self.shape.heads, -1, *y.shape[1:]).swapaxes(0, 1)

@@ -6,6 +6,7 @@ training, has no such collection, so each mixer starts afresh and stores nothing
 """
 
 import abc
+import functools
 import inspect
 from typing import Any
 
@@ -17,7 +18,10 @@ from arith_jax.errors import InputError
 from arith_jax.models.context import Context
 from arith_jax.models.states import Recurrence
 from arith_jax.nn.layers import convolve, first_taps
+from arith_jax.nn.products import gradients_are_arranged
+from arith_jax.nn.scanning import lean_scan, plain_scan
 from arith_jax.nn.shapes import ModelShape
+from arith_jax.runtime import backend
 
 STATE = "state"
 
@@ -158,7 +162,8 @@ class Mixer(SequenceMixer, abc.ABC):
         inputs = jax.tree.map(lambda x: jnp.moveaxis(x, -2, 0), inputs)
         if self.is_initializing():
             self._check_step(jax.tree.map(lambda x: x[0, ..., 0], inputs))
-        read = self.at_once if self.has_all_steps and x.shape[-2] > 1 else self.one_by_one
+        is_fast = self.has_all_steps and x.shape[-2] > 1 and not backend.runs_plainly()
+        read = self.at_once if is_fast else self.one_by_one
         values, y = read(state.values, inputs, context.queries.attention_mask_LxB)
         prefix = "" if self.name == "attention" else f"{self.name}/"
         y_DxLxB = self.after_steps(context.hook(f"{prefix}mixer_hidden", jnp.moveaxis(y, 0, -2)), x)
@@ -172,20 +177,34 @@ class Mixer(SequenceMixer, abc.ABC):
     def one_by_one(self, state: Any, inputs: Any, is_token_LxB: jax.Array) -> tuple[Any, jax.Array]:
         """Scans `step` over a batch's tokens. Arrays have the tokens first and the batch last."""
         unbound, variables = self.unbind()  # Flax lets no bound module into a loop.
-        step: Any = jax.vmap(lambda *x: unbound.apply(variables, *x, method="step"), -1, -1)
+        floats = all(jnp.issubdtype(x.dtype, jnp.floating) for x in jax.tree.leaves(state))
+        lean = floats and gradients_are_arranged()
+        axis = 0 if lean else -1  # Training's batches are too small to fill vector registers.
+        step: Any = jax.vmap(
+            functools.partial(unbound.apply, method="step"), (None, axis, axis), axis
+        )
 
-        def read(old: Any, token: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+        def read(variables: Any, old: Any, token: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
             x, is_token_B = token
-            new, y = step(old, x)
-            return jax.tree.map(lambda a, b: jnp.where(is_token_B, a, b), new, old), y
+            new, y = step(variables, old, x)
+            unless_padding = jax.vmap(jnp.where, (0, axis, axis), axis)
+            return jax.tree.map(functools.partial(unless_padding, is_token_B), new, old), y
 
-        return jax.lax.scan(read, state, (inputs, is_token_LxB))
+        if not lean:
+            return plain_scan(read, variables, state, (inputs, is_token_LxB))
+        state = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), state)
+        inputs = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 1), inputs)
+        state, y = lean_scan(read, variables, state, (inputs, is_token_LxB))
+        return jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), state), jnp.moveaxis(y, 1, -1)
 
     def at_once(self, state: Any, inputs: Any, is_token_LxB: jax.Array) -> tuple[Any, jax.Array]:
         """Returns what `one_by_one` does, by `all_steps` on each example."""
         unbound, variables = self.unbind()
-        each: Any = jax.vmap(lambda *x: unbound.apply(variables, *x, method="all_steps"), -1, -1)
-        return each(state, inputs, is_token_LxB)
+        each: Any = jax.vmap(
+            lambda *x: unbound.apply(variables, *x, method="all_steps"), out_axes=-1
+        )
+        # Matrix products want each example's numbers together.
+        return each(*jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), (state, inputs, is_token_LxB)))
 
     def empty_state(
         self, like: jax.ShapeDtypeStruct, slots: int, batch: int, context: Context

@@ -85,4 +85,5 @@ class SchemeAtSite(NamedTuple):
             jnp.broadcast_to(visible, (len(ids[0]), *ids[1].shape)),
             queries.features,
             keys.features,
+            self.mask.causal and not self.mask.prefix,
         )

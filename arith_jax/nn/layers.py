@@ -16,7 +16,7 @@ import numpy as np
 from flax import linen as nn
 from flax import struct
 
-from arith_jax.nn.products import product, spread
+from arith_jax.nn.products import product, spread, sum_of_shifts
 from arith_jax.nn.shapes import INIT_STD, Style
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
@@ -51,7 +51,7 @@ class Dense(nn.Module):
         init = nn.initializers.normal(self.init_std)
         kernel = _weights(self, "kernel", init, (self.features, inputs))
         if x.ndim == 1:  # One token of one example, in a recurrent mixer's step.
-            y = kernel.astype(x.dtype) @ x
+            y = x @ kernel.astype(x.dtype).T
         else:
             y = product(kernel.astype(x.dtype), x.reshape(inputs, -1))
         if self.use_bias:
@@ -132,13 +132,11 @@ def convolve(
     *features, count, batch = x.shape
     if before is None:
         before = jnp.zeros((*features, len(taps) - 1, batch), x.dtype)
-    whole, taps = jnp.concatenate([before, x], axis=-2), taps.astype(x.dtype)
-    terms = (
-        spread(taps[n].ravel(), (math.prod(features), count, batch)).reshape(x.shape)
-        * whole[..., n : n + count, :]
-        for n in range(len(taps))
-    )
-    return functools.reduce(jnp.add, terms), whole[..., count:, :]
+    # With each feature's tokens in one row, a token's neighbour lies `batch` places further on.
+    rows = (y.reshape(math.prod(features), -1) for y in (before, x))
+    whole = jnp.concatenate(list(rows), axis=1)
+    y = sum_of_shifts(taps.astype(x.dtype).reshape(len(taps), -1), whole, batch)
+    return y.reshape(x.shape), whole[:, count * batch :].reshape(before.shape)
 
 
 def first_taps(key: jax.Array, shape: tuple[int, ...], dtype: Any = float) -> jax.Array:

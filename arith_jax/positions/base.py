@@ -4,6 +4,7 @@
 turns ids into embeddings, rotations, biases or attention weights, on a batch in the model's layout.
 """
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
@@ -15,6 +16,8 @@ from arith_jax.positions.layout import Layout
 from arith_jax.types import NO_TOKEN
 
 Kind = Literal["decoder", "encoder", "cross"]
+TABLES = "tables"
+"""The Flax collection in which a training step keeps what `PositionScheme.once` computes."""
 
 
 class Locator:
@@ -61,6 +64,8 @@ class Site(NamedTuple):
     query_features: Any = None
     key_features: Any = None
     """What the scheme's `features` returned for the queries' tokens, and for the keys'."""
+    looks_back: bool = False
+    """Whether the mask hides every key that comes after its query."""
 
 
 class PositionScheme(nn.Module):
@@ -85,6 +90,8 @@ class PositionScheme(nn.Module):
     and an encoder is refused."""
     counts_items: ClassVar[bool] = False
     """Whether its ids rest on the format's `role` of each token."""
+    has_tables: ClassVar[bool] = False
+    """Whether it calls `once`, for work that is the same for every example."""
     score_divisor: ClassVar[float] = 1.0
     """Wherever `score` acts, this divides the scores too."""
 
@@ -102,6 +109,26 @@ class PositionScheme(nn.Module):
     def capacity(self) -> int | None:
         """Returns the first id that the scheme cannot represent. Reading it ends the generation."""
         return None
+
+    @nn.nowrap
+    def once(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Returns `compute()`, which must depend on the weights alone. Set `has_tables` to use it.
+
+        A training step computes it once, when `score` is first called with all of a text's keys,
+        and gives the same result to each later call and to every microbatch.
+        """
+        if self.has_variable(TABLES, name):
+            return self.get_variable(TABLES, name)
+        table = compute()
+        if self.keeps(name):
+            self.put_variable(TABLES, name, table)
+        return table
+
+    @nn.nowrap
+    def keeps(self, name: str) -> bool:
+        """Tells whether `once` keeps its result under this name, as it does in a training step."""
+        is_filling = self.is_mutable_collection(TABLES) and not self.is_initializing()
+        return is_filling or self.has_variable(TABLES, name)
 
     def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
         """Returns the token embeddings with position added."""

@@ -4,11 +4,13 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import linen as nn
 
+from arith_jax.nn.chunked import inverse_of_identity_plus
 from arith_jax.nn.layers import Dense, convolve, first_taps, unit_length
 from arith_jax.positions.base import PositionScheme, Site
+from arith_jax.runtime import tuning
+from arith_jax.runtime.backend import cpu_barrier
 
 _TAPS, _BLOCK = 3, 32
 
@@ -34,7 +36,9 @@ class Path(PositionScheme):
         raw, beta = site.key_features
         size = _TAPS, *raw.shape[:2], 1, 1
         taps = self.param(f"{site.kind}_{site.layer}_taps", first_taps, size)
-        w = unit_length(jax.nn.silu(convolve(taps, raw)[0]), axis=1)
+        # With the tokens and the batch as one axis, a small batch still fills vector registers.
+        w = cpu_barrier(convolve(taps, raw)[0].reshape(*raw.shape[:2], -1))
+        w = cpu_barrier(unit_length(cpu_barrier(jax.nn.silu(w)), axis=1)).reshape(raw.shape)
         q, k = (x.astype(jnp.float32) for x in (queries_HxExQxB, keys_HxExKxB))
         added = _one_query if q.shape[2] == 1 else _many_queries
         return added(q, k, w, beta, site.visible_QxKxB) / math.sqrt(self.shape.head_width)
@@ -64,10 +68,11 @@ def _many_queries(
         padded = jnp.pad(x_KxHxFxB, ((0, extra), (0, 0), (0, 0), (0, 0)))
         return padded.reshape(-1, _BLOCK, *padded.shape[1:]).transpose(0, 4, 2, 1, 3)
 
-    arrays = k, w, w * beta[:, None], visible_QxKxB[None]
-    keys, ws, moves, visible = (in_blocks(jnp.moveaxis(x, 2, 0)) for x in arrays)
+    arrays = k, w, beta[:, None], visible_QxKxB[None]
+    keys, ws, betas, visible = cpu_barrier([in_blocks(jnp.moveaxis(x, 2, 0)) for x in arrays])
+    moves = ws * betas
     # How much of its move each token makes, for each unit of a query along each w.
-    amounts = _inverse_of_identity_plus(jnp.tril(moves @ ws.mT, -1))
+    amounts = inverse_of_identity_plus(jnp.tril(moves @ ws.mT, -1))
     to_keys, to_query = amounts @ jnp.tril(moves @ keys.mT, -1), amounts @ moves
     q_BxHxQxE = q.transpose(3, 0, 2, 1)
 
@@ -77,15 +82,7 @@ def _many_queries(
         return moved - along @ to_query, moved @ keys.mT - along @ to_keys
 
     blocks = keys, ws, visible, to_keys, to_query
-    added = jax.lax.scan(back, jnp.zeros_like(q_BxHxQxE), blocks, reverse=True)[1]
+    unroll = len(keys) <= tuning.MAX_UNROLLED_CHUNKS
+    added = jax.lax.scan(back, jnp.zeros_like(q_BxHxQxE), blocks, reverse=True, unroll=unroll)[1]
     added_HxQxKxB = added.transpose(2, 3, 0, 4, 1).reshape(len(q), q.shape[2], count + extra, -1)
     return added_HxQxKxB[:, :, :count]
-
-
-def _inverse_of_identity_plus(lower: jax.Array) -> jax.Array:
-    """Inverts I + lower by doubling the inverted diagonal blocks. LAPACK is slow on so many."""
-    rows, columns = np.indices((_BLOCK, _BLOCK))
-    inverse = jnp.eye(_BLOCK) - lower * (rows ^ columns == 1)
-    for level in range(1, _BLOCK.bit_length() - 1):
-        inverse -= inverse @ (lower * ((rows ^ columns) >> level == 1)) @ inverse
-    return inverse

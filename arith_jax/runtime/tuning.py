@@ -38,6 +38,8 @@ class Platform(NamedTuple):
     grows_cache: bool
     """Whether the key-value cache grows by segments, which several examples may share. If not, it
     is one array, whose empty slots the kernel skips, and the lattice rewinds it."""
+    steps_in_a_trip: int
+    """Tokens in one trip of a mixer's scan, in training. Each trip costs a GPU several launches."""
 
 
 def _accelerator(batch: int, check_every: int) -> Platform:
@@ -56,6 +58,7 @@ def _accelerator(batch: int, check_every: int) -> Platform:
         arranges_programs=False,
         loops_on_device=False,
         grows_cache=True,
+        steps_in_a_trip=8,
     )
 
 
@@ -75,6 +78,7 @@ PLATFORMS = {
         arranges_programs=True,
         loops_on_device=True,
         grows_cache=False,
+        steps_in_a_trip=1,
     ),
     # Accelerators get the least multiple of their vector width that holds a lattice column.
     "gpu": _accelerator(batch=313 * 32, check_every=16),
@@ -111,10 +115,17 @@ SUM_BLOCK = 16
 """On a CPU, XLA vectorises a sum only if it is short, so longer ones go in blocks of this size."""
 WIDE_HEAD = 64
 """Heads this wide outgrow a CPU's cache, and half blocks then read memory better."""
+MAX_KEYS_SUMMED_BY_PRODUCT = 512
+"""Up to this many keys, CoPE's running sums are fastest as a product with a triangle of ones."""
 MAX_STAGES = 4
 """The sizes of a filling cache for which a step of decoding is compiled."""
 SHORTEST_STAGE = 16
 """An accelerator's cache grows by a multiple of this many slots."""
+
+# Recurrences
+CHUNK, CHUNK_WITH_DECAYING_ROWS = 32, 16
+"""The tokens that `chunked_recurrence` takes at once. Each must be a power of two."""
+MAX_UNROLLED_CHUNKS = 4
 
 # Vocabularies
 MAX_ONE_HOT = 128
@@ -136,6 +147,8 @@ MICROBATCH_TOKENS = 768
 """On a CPU, the activations of this many tokens stay in the cache until their gradient is taken."""
 MIN_MICROBATCH_IN_LANES = 32
 """Attention across the batch needs this many examples to fill the vector registers."""
+MIN_MICROBATCH_OF_A_SCAN = 8
+"""A scan reads its weights once for each token, and this many examples share that cost."""
 MAX_RUNS_ON_A_DEVICE = 32
 GROUP_ACTIVATIONS = 2**25
 """Numbers in the residual streams of one device's runs. Their activations then take about 4 GB."""

@@ -5,7 +5,8 @@ import jax
 from arith_jax.data.space import Rng
 from arith_jax.experiment import Experiment
 from arith_jax.models.attention import Attention
-from arith_jax.runtime import backend, memory
+from arith_jax.models.mixer import Mixer
+from arith_jax.runtime import backend, memory, tuning
 from arith_jax.training.step import microbatch_count
 
 _BYTES_OF_A_PROBLEM = 150
@@ -36,8 +37,20 @@ def require_memory_to_train(experiment: Experiment) -> None:
     block = 6 * shape.width + shape.mlp_width + scores
     each = tokens * kept * block * jax.numpy.dtype(shape.dtype).itemsize
     each += 4 * targets.shape[1] * shape.vocabulary
+    each += _bytes_of_states(experiment, tokens)
     on_a_device = -(-config.batch_size // len(backend.all_devices()))
     at_once = on_a_device // microbatch_count(experiment, on_a_device, tokens - 1)
     texts = 4 * tokens * config.batch_size
     needed, remedy = 3 * weights + texts + at_once * each, "Lower batch_size"
     memory.require_enough(f"A batch of {config.batch_size:,}", needed, present, remedy)
+
+
+def _bytes_of_states(experiment: Experiment, tokens: int) -> int:
+    """Returns the size of the states that one example's gradient keeps: one a token, or a chunk.
+
+    A scan's gradient also holds the gradient of each of those states, for one mixer at a time.
+    """
+    calls = [x for x in experiment.model().census if isinstance(x.mixer, Mixer)]
+    kept = [x.state_bytes * (tokens if x.scans else -(-tokens // tuning.CHUNK)) for x in calls]
+    largest = max(kept, default=0)
+    return (largest if experiment.config.model.remat else sum(kept)) + largest

@@ -7,7 +7,7 @@ restart, the number of devices nor the other runs of a group change them.
 import dataclasses
 import functools
 import types
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
 from arith_jax.nn.layers import Dropout
 from arith_jax.nn.products import arranged_gradients
+from arith_jax.positions.base import TABLES
 from arith_jax.runtime import backend, mesh, tuning
 from arith_jax.runtime.keys import key_of
 from arith_jax.training.feeds import Feed
@@ -38,7 +39,7 @@ class Inputs(NamedTuple):
     dropout_threshold: Any
     """None if all runs have one rate."""
     options: dict[str, Any]
-    """The optimizer's keys in which the runs differ."""
+    """A built-in optimizer's numbers. As arguments, they let one program serve every rate."""
 
 
 class Counters(NamedTuple):
@@ -151,29 +152,45 @@ def loss_and_gradient(
     tokens = experiment.format.layout.text_length(prompt, target)
     model = experiment.model(tokens)
 
+    @arranged_gradients()
+    def forward(variables: Any, part: DeviceBatch, **more: Any) -> Any:
+        prompts_PxB, targets_TxB, _, seeds_B = (x.T for x in part)
+        text = model.inputs(prompts_PxB, targets_TxB, seeds_B)
+        return model.apply(variables, *text, dropout.replace(seeds_B=seeds_B), **more)
+
     @jax.value_and_grad
     @arranged_gradients()
-    def of_microbatch(params: Params, part: DeviceBatch) -> jax.Array:
-        prompts_PxB, targets_TxB, shares_TxB, seeds_B = (x.T for x in part)
-        text = model.inputs(prompts_PxB, targets_TxB, seeds_B)
-        logits = model.apply({"params": params}, *text, dropout.replace(seeds_B=seeds_B))
-        losses_TxB = experiment.loss(cast(jax.Array, logits), targets_TxB, shares_TxB > 0)
+    def of_microbatch(variables: Any, part: DeviceBatch) -> jax.Array:
+        shares_TxB = part.shares_BxT.T
+        losses_TxB = experiment.loss(forward(variables, part), part.targets_BxT.T, shares_TxB > 0)
         return jnp.where(shares_TxB > 0, shares_TxB * losses_TxB, 0).sum()
 
-    count = microbatch_count(experiment, examples, tokens)
-    if count == 1:
-        return of_microbatch(params, batch)
+    def of_batch(variables: Any) -> tuple[jax.Array, Any]:
+        count = microbatch_count(experiment, examples, tokens)
+        if count == 1:
+            return of_microbatch(variables, batch)
 
-    def add(
-        total: tuple[jax.Array, Params], part: DeviceBatch
-    ) -> tuple[tuple[jax.Array, Params], None]:
-        return optax.tree.add(total, of_microbatch(params, part)), None
+        def add(total: Any, part: DeviceBatch) -> tuple[Any, None]:
+            return optax.tree.add(total, of_microbatch(variables, part)), None
 
-    # The last microbatch is filled up with the first examples again, which there have no weight.
-    rows = np.arange(examples + -examples % count).reshape(count, -1)
-    parts = DeviceBatch(*(x[rows % examples] for x in batch))
-    parts = parts._replace(shares_BxT=parts.shares_BxT * (rows < examples)[..., None])
-    return jax.lax.scan(add, (jnp.float32(0), optax.tree.zeros_like(params)), parts)[0]
+        # The last microbatch is filled up with the first examples again, which have no weight.
+        rows = np.arange(examples + -examples % count).reshape(count, -1)
+        parts = DeviceBatch(*(x[rows % examples] for x in batch))
+        parts = parts._replace(shares_BxT=parts.shares_BxT * (rows < examples)[..., None])
+        return jax.lax.scan(add, (jnp.float32(0), optax.tree.zeros_like(variables)), parts)[0]
+
+    if not model.scheme.has_tables or backend.runs_plainly():
+        loss, gradient = of_batch({"params": params})
+        return loss, gradient["params"]
+
+    # The scheme's tables are computed once for the step. XLA drops the rest of this forward pass.
+    def tables_of(params: Params) -> Any:
+        return forward({"params": params}, batch, mutable=TABLES)[1]
+
+    tables, pull_back = jax.vjp(tables_of, params)
+    loss, gradient = of_batch({"params": params, **tables})
+    of_weights = gradient.pop("params")
+    return loss, optax.tree.add(of_weights, *pull_back(gradient))
 
 
 def microbatch_count(experiment: Experiment, examples: int, tokens: int) -> int:
@@ -187,4 +204,6 @@ def microbatch_count(experiment: Experiment, examples: int, tokens: int) -> int:
     fitting = max(tuning.MICROBATCH_TOKENS, 3 * experiment.shape.width) // tokens
     in_lanes = tokens <= tuning.LONGEST_TRAINED_IN_LANES
     size = max(1 << fitting.bit_length() >> 1, tuning.MIN_MICROBATCH_IN_LANES if in_lanes else 1)
+    if any(call.scans for call in experiment.model().census):
+        size = max(size, tuning.MIN_MICROBATCH_OF_A_SCAN)
     return -(-examples // size)
