@@ -4,7 +4,7 @@ import dataclasses
 import pathlib
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from absl import flags
@@ -38,6 +38,8 @@ class Command:
     optional: bool = False
     backend: Literal["none", "workers", "one host", "hosts"] = "one host"
     """Where it computes."""
+    listed: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    """Flags that `--help` only names, under a title. `--helpfull` explains them."""
 
 
 def define_run_flags(values: flags.FlagValues) -> None:

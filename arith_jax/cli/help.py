@@ -25,6 +25,7 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
     argument = command.argument + "..." * command.repeated
     usage = [name, *(f"--{flag}=..." for flag in command.required), "[flags]"]
     usage.append(f"[{argument}]" if command.optional else argument)
+    listed = {**command.listed, "Where it runs": machine.NAMES}
     rows = [
         # absl adds a second line to the help of a flag that may be repeated.
         (
@@ -32,7 +33,7 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
             values[flag].help.split(";\n")[0] + (f" Default: {default}." if default else ""),
         )
         for flag in values
-        if flag not in machine.NAMES
+        if not any(flag in names for names in listed.values())
         for default in [values[flag].default]
     ]
     if "config" in values:
@@ -42,15 +43,20 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
             f"usage: arith-jax {' '.join(usage).strip()}",
             f"\n{summary}\n",
             *(f"  {flag:<20}{text}" for flag, text in rows),
-            "  Where it runs: " + " ".join(f"--{x}" for x in machine.NAMES if x in values),
+            *(
+                f"  {title}: " + " ".join(f"--{x}" for x in names if x in values)
+                for title, names in listed.items()
+            ),
             "\nExample:",
             *(f"  {example}" for example in command.examples),
         ]
     )
 
 
-def full_help(values: flags.FlagValues) -> str:
+def full_help(command: Command, values: flags.FlagValues) -> str:
     lines = []
+    for title, names in command.listed.items():
+        lines += ["", f"{title}:", *(f"  --{x}: {values[x].help.splitlines()[0]}" for x in names)]
     if "config" in values:
         lines += ["", "Config keys, with their defaults. docs/configuration.md explains them."]
         for name, key in KEYS.items():

@@ -109,7 +109,7 @@ def _run(words: list[str]) -> Report:
         flags.DEFINE_bool("print_config", False, text, flag_values=values)
     if wants_help:
         text = command_help(name, summary, command, values)
-        return Report({}, text + full_help(values) if "--helpfull" in words else text)
+        return Report({}, text + full_help(command, values) if "--helpfull" in words else text)
     arguments = _parse(name, command, values, rest)
     if "print_config" in values and values.print_config:
         return _resolved_config(values)

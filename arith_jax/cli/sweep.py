@@ -103,10 +103,9 @@ COMMAND = Command(
     define_more_flags=define_config_keys,
     required=("config", "workdir"),
     backend="workers",
+    listed={"On a cluster": ("shard", "slurm", "shards", "sbatch")},
     examples=(
         "arith-jax sweep --config=compare_positions:size=standard --workdir=runs/compare",
-        "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1 "
-        "--workdir=runs/mine",
         "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1,2 "
         "--tune=optimizer.learning_rate=1e-3,3e-3,1e-2 --workdir=runs/tuned",
     ),

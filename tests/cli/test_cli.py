@@ -109,7 +109,7 @@ MISTAKES = {
     "train --config=quickstart": "needs --workdir",
     "train --config=quickstart --wrokdir=new": "Did you mean '--workdir'",
     NEW + "quickstrat": "Did you mean 'quickstart'",
-    NEW + "missing.py": "missing.py is not a Python file",
+    NEW + "missing.py": "missing.py is not a Python or JSON file",
     NEW + "broken.py": "ZeroDivisionError",
     NEW + "empty.py": "defines no get_config",
     NEW + "typo.py": "Did you mean 'steps'",

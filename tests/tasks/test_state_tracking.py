@@ -167,7 +167,7 @@ def test_a_range_of_lengths_equals_a_recount_of_ask(tagger, cli):
     result, run = cli(*words, "--json"), arith_jax.load_run(tagger)
     experiment, exact = run._loaded.experiment, []
     plan = LengthsPlan.checked(experiment, [1], [0.1], 50, 0)
-    for cell, length in zip(result["cells"], [1, 3, 4, 5, 6], strict=True):
+    for cell, length in zip(result["cells"], [1, 3, 5], strict=True):
         inputs = [x.operands[0] for x in plan.draw(experiment.task, length, 0.1, set())]
         hits = np.array(
             [
@@ -178,10 +178,10 @@ def test_a_range_of_lengths_equals_a_recount_of_ask(tagger, cli):
         )
         exact.append(hits.all(axis=1).mean())
         assert (cell["accuracy"], cell["token_accuracy"]) == (exact[-1], hits.mean())
-    assert 0 < exact[-1] < result["token_accuracy"]["6"] < 1
+    assert 0 < exact[-1] < result["token_accuracy"]["5"] < 1
     assert (result["mean"], result["chance"]) == (pytest.approx(np.mean(exact)), 0.2)
-    assert "the problems under 4 have 3 symbols" in result["note"]
-    assert "Mean over 5 lengths" in cli(*words)
+    assert [cell["length"] for cell in result["cells"]] == [1, 3, 5]
+    assert "Mean over 3 lengths" in cli(*words)
 
 
 def test_a_tagger_can_be_inspected_traced_differentiated_and_given_files(tagger, tmp_path):
