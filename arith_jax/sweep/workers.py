@@ -24,10 +24,13 @@ from arith_jax.runtime import interrupts
 from arith_jax.storage import files, locks, paths
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.sweep.shares import Share
+from arith_jax.training.programs import KeptPrograms
 from arith_jax.training.train import train_group
 
 T = TypeVar("T")
 _starting = threading.Lock()
+_kept = KeptPrograms()
+"""In a worker, the programs of its last job, which the next one uses if its shape is the same."""
 
 
 class Job(NamedTuple):
@@ -82,7 +85,7 @@ def train_all(
 
 
 class Worker:
-    """A process that serves many runs, so that only the first waits for imports."""
+    """A process that serves many runs, so that only the first waits for imports and compiling."""
 
     def __init__(self, share: Share) -> None:
         self._share = share
@@ -141,7 +144,7 @@ def _train(job: Job) -> dict[str, str]:
         files.append(log, f"This run trains in a group, whose output is in {first}.\n".encode())
     with _logging_to(first):
         try:
-            errors = train_group({name: make_config(x) for name, x in job.configs.items()})
+            errors = train_group({name: make_config(x) for name, x in job.configs.items()}, _kept)
         except Exception as error:  # Whatever one job raises, the others go on.
             errors = dict.fromkeys(job.configs, error)
         finally:

@@ -13,6 +13,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.nn.layers import Dropout
 from arith_jax.runtime import backend, devices, mesh, profiling
 from arith_jax.training.feeds import Feed
+from arith_jax.training.groups import optimizer_arguments
 from arith_jax.training.state import Optimizer, TrainState
 from arith_jax.training.step import Counters, Health, Inputs, Step
 
@@ -21,13 +22,18 @@ class Dispatcher:
     """Runs `Step` for one run, or for a group whose configs differ only in `groups.SCALAR_KEYS`."""
 
     def __init__(
-        self, optimizer: Optimizer, experiments: Sequence[Experiment], feeds: Sequence[Feed]
+        self,
+        optimizer: Optimizer,
+        experiments: Sequence[Experiment],
+        feeds: Sequence[Feed],
+        programs: dict[Any, Any] | None = None,
     ) -> None:
+        """`programs` may hold what was compiled for earlier runs of the same `group_key`."""
         self._optimizer, self._experiment, self._feeds = optimizer, experiments[0], feeds
         self._mesh = mesh.TrainingMesh(len(experiments), self._experiment.source.pretrained)
         self._configs = [experiment.config for experiment in experiments]
         self._rates = {config.model.dropout for config in self._configs}
-        self._programs: dict[Any, Future[Callable[..., Any]]] = {}
+        self._programs: dict[Any, Future[Callable[..., Any]]] = {} if programs is None else programs
         self._loaded = functools.lru_cache(1)(self._load)
 
     def place(self, states: Sequence[TrainState]) -> TrainState:
@@ -83,7 +89,8 @@ class Dispatcher:
 
     def _compiled(self, inputs: Inputs, bucket: int | None) -> Future[Callable[..., Any]]:
         # Fresh data may bring a longer text than any before.
-        key = bucket, *(array.shape for array in inputs.examples)
+        shapes = (np.shape(x) for x in jax.tree.leaves(inputs))
+        key = bucket, len(self._configs), *sorted(self._rates), *shapes
         if key not in self._programs:
             self._programs[key] = self._mesh.start_compiling(self.program(bucket, inputs))
         return self._programs[key]
@@ -95,9 +102,7 @@ class Dispatcher:
 
     def _inputs(self, blocks: Sequence[int]) -> list[Inputs]:
         configs = self._configs
-        varied = [
-            key for key in configs[0].optimizer if len({x.optimizer[key] for x in configs}) > 1
-        ]
+        arguments = optimizer_arguments(configs[0])
         examples = [feed.block(index) for feed, index in zip(self._feeds, blocks, strict=True)]
         count, prompt, target = np.max([(*x[0].shape, x[1].shape[1]) for x in examples], axis=0)
 
@@ -111,7 +116,7 @@ class Dispatcher:
                 feed.buckets(index),
                 np.int32(config.seed),
                 Dropout.threshold_of(config.model.dropout) if len(self._rates) > 1 else None,
-                {key: np.float32(config.optimizer[key]) for key in varied},
+                {key: np.float32(config.optimizer[key]) for key in arguments},
             )
             for config, own, feed, index in zip(configs, examples, self._feeds, blocks, strict=True)
         ]

@@ -16,14 +16,23 @@ SCALAR_KEYS = (
     "model.embedding_std",
     "model.init_std",
 )
-_OPTIMIZER_SCALARS = "learning_rate", "warmup_steps", "beta1", "beta2", "weight_decay", "clip_norm"
+_OPTIMIZER_NUMBERS = (
+    *("learning_rate", "final_share", "warmup_steps"),
+    *("beta1", "beta2", "weight_decay", "clip_norm"),
+)
+
+
+def optimizer_arguments(config: ConfigDict) -> tuple[str, ...]:
+    """Returns the optimizer's keys that are arguments of the compiled step, and not part of it."""
+    is_users = ":" in config.optimizer.name  # A user's function may need Python's own numbers.
+    return () if is_users else _OPTIMIZER_NUMBERS
 
 
 def group_key(config: ConfigDict) -> str:
     """Runs with the same key can train together."""
     scalars = set(SCALAR_KEYS if source_of(config).reads_symbols else ())
-    if scalars and ":" not in config.optimizer.name:  # A user's function may need plain numbers.
-        scalars |= {f"optimizer.{key}" for key in _OPTIMIZER_SCALARS}
+    if scalars:
+        scalars |= {f"optimizer.{key}" for key in optimizer_arguments(config)}
     return repr([item for item in flatten(config).items() if item[0] not in scalars])
 
 

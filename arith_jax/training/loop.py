@@ -1,5 +1,6 @@
 """The one training loop, on the host. A run that trains alone is a group of one."""
 
+import dataclasses
 import functools
 import time
 from collections.abc import Sequence
@@ -8,13 +9,14 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import hosts, interrupts, tuning
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.training.dispatch import Dispatcher
+from arith_jax.training.programs import Programs
 from arith_jax.training.run_state import RunState
 
 
-def train(runs: Sequence[RunState]) -> None:
+def train(runs: Sequence[RunState], programs: Programs) -> None:
     """Gives each run its `result`, or its `error`. One that fails does not stop the others."""
     started, optimizer = time.perf_counter(), runs[0].plan.optimizer
-    predictor = Predictor.of(runs[0].experiment, {})
+    predictor = dataclasses.replace(Predictor.of(runs[0].experiment, {}), batcher=programs.scoring)
     for run in runs:
         with run.keeping_errors():
             run.resume(optimizer)
@@ -24,7 +26,7 @@ def train(runs: Sequence[RunState]) -> None:
     members = [run for run in runs if run.is_training]
     if members:
         dispatcher = Dispatcher(
-            optimizer, [x.experiment for x in members], [x.feed for x in members]
+            optimizer, [x.experiment for x in members], [x.feed for x in members], programs.training
         )
         dispatcher.prepare([x.step for x in members], 1)  # It compiles while step 0 is measured.
     for run in runs:

@@ -31,6 +31,7 @@ from arith_jax.training.init_from import inherit
 from arith_jax.training.loop import train
 from arith_jax.training.memory_check import require_memory_for_data, require_memory_to_train
 from arith_jax.training.plan import Plan
+from arith_jax.training.programs import KeptPrograms, Programs
 from arith_jax.training.run_state import RunState
 from arith_jax.types import Params, PathLike
 
@@ -77,7 +78,9 @@ def train_run(
     return {**result, "resumed_from": resumed_from, "workdir": str(run.path)}
 
 
-def train_group(runs: Mapping[str, ConfigDict]) -> dict[str, Exception]:
+def train_group(
+    runs: Mapping[str, ConfigDict], kept: KeptPrograms | None = None
+) -> dict[str, Exception]:
     """Trains runs of one `group_key` together. Gives the errors, by work directory."""
     errors: dict[str, Exception] = {}
     by_shape: dict[Any, dict[str, RunState]] = collections.defaultdict(dict)
@@ -96,7 +99,8 @@ def train_group(runs: Mapping[str, ConfigDict]) -> dict[str, Exception]:
             except InputError as error:
                 errors[workdir] = error
         for states in by_shape.values():
-            train(list(states.values()))
+            group = list(states.values())
+            train(group, kept.of(group) if kept else Programs())
             errors |= {workdir: x.error for workdir, x in states.items() if x.error}
     return errors
 
@@ -136,7 +140,7 @@ def _prompt(opened: _Opened) -> dict[str, Any]:
 def _train_alone(opened: _Opened, on_metrics: Any) -> dict[str, Any]:
     with _begun(opened) as state:
         state.on_metrics = on_metrics
-        train([state])
+        train([state], Programs())
         if state.error:
             state.run.store_failure(state.error)
             raise state.error
