@@ -27,6 +27,15 @@ class Batcher:
         self._programs: dict[Hashable, Callable[..., Any]] = {}
         self._jitted: dict[Hashable, Any] = {}
         self._compiling: dict[Hashable, threading.Lock] = {}
+        self._checked: set[Hashable] = set()
+        self._checking = threading.RLock()
+
+    def check_once(self, kind: Hashable, check: Callable[[], Any]) -> None:
+        """Calls `check` unless it has passed for this kind of program. Other threads wait."""
+        with self._checking:
+            if kind not in self._checked:
+                check()
+                self._checked.add(kind)
 
     def map(
         self, name: Hashable, program: Callable[..., Any], batch: int, weights: Weights, *rows: Any

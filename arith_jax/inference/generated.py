@@ -11,7 +11,7 @@ from arith_jax.inference.answerer import Model
 from arith_jax.inference.function import Batch
 from arith_jax.inference.inspection import forced_batch_size, forced_logits
 from arith_jax.inference.sampling import Sampling
-from arith_jax.inference.trace import forced_tokens, replay
+from arith_jax.inference.trace import chosen_by_the_model
 from arith_jax.models.loss import cross_entropy
 from arith_jax.tasks.base import Problem
 from arith_jax.types import NO_TOKEN, Params
@@ -54,13 +54,7 @@ def generate(model: Model, problems: Sequence[Problem], sampling: Sampling) -> G
         questions_PxB: jax.Array,
         temperatures_B: jax.Array,
     ) -> tuple[jax.Array, jax.Array]:
-        def forced(question_P: jax.Array, tokens_T: jax.Array) -> jax.Array:
-            return forced_tokens(
-                environment, question_P, replay(environment, question_P, tokens_T)[0]
-            )
-
-        forced_TxB = jax.vmap(forced, 1, 1)(questions_PxB, targets_TxB)
-        chosen_TxB = (targets_TxB != NO_TOKEN) & (forced_TxB == NO_TOKEN)
+        chosen_TxB = chosen_by_the_model(environment, questions_PxB, targets_TxB)
         with jax.default_matmul_precision("highest"):
             logits_VxTxB = forced_logits(network, params, prompts_PxB, targets_TxB)
         losses_TxB = cross_entropy(logits_VxTxB / temperatures_B, targets_TxB)

@@ -11,11 +11,13 @@ from arith_jax.data.encoding import Codec, require_within_limit, symbols_of
 from arith_jax.envs.output_tape import output_tape
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import Outline, without_end
+from arith_jax.inference import spot_check
 from arith_jax.inference.batching import Batcher, Weights
 from arith_jax.inference.completion import Completion
 from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
 from arith_jax.inference.sampling import GREEDY, Sampling
+from arith_jax.inference.spot_check import SpotCheck
 from arith_jax.inference.tagging import TaggingPolicy
 from arith_jax.models.decoder import Shared
 from arith_jax.tasks.base import Problem
@@ -40,12 +42,15 @@ class Predictor:
     policy: Policy
     weights: Weights
     batcher: Batcher = dataclasses.field(default_factory=Batcher)
+    check: SpotCheck | None = None
 
     @classmethod
     def of(cls, experiment: Experiment, params: Params, precision: str = "highest") -> Self:
         policy = ModelPolicy(experiment.model(), experiment.source.pretrained, precision)
         tags = experiment.format.layout.tags
-        return cls(experiment.codec, TaggingPolicy(policy) if tags else policy, Weights(params))
+        check = SpotCheck(policy.model, experiment.codec.environment, precision)
+        chosen = TaggingPolicy(policy) if tags else policy
+        return cls(experiment.codec, chosen, Weights(params), check=check)
 
     def with_params(self, params: Params) -> Self:
         """Returns a predictor for other weights, which shares what has been compiled."""
@@ -112,7 +117,22 @@ class Predictor:
     def roll_out(self, job: DecodingJob) -> Rollouts:
         """Generates for one job, and returns arrays with the examples first."""
         name = job.generator.budget, job.generator.shared
-        return self.batcher.map(name, job.generator.roll_out, job.batch, self.weights, *job.rows)
+        rollouts = self.batcher.map(
+            name, job.generator.roll_out, job.batch, self.weights, *job.rows
+        )
+        if spot_check.is_wanted():
+            kind = name, job.batch, *(x.shape[1:] for x in jax.tree.leaves(job.rows))
+            whole, rows = (job.rows, rollouts.tokens_TxB), spot_check.spaced_rows(len(job.rows[0]))
+            self.batcher.check_once(
+                kind, lambda: self.verify(*jax.tree.map(lambda x: x[rows], whole))
+            )
+        return rollouts
+
+    def verify(self, rows: tuple[Any, ...], tokens_NxT: np.ndarray) -> np.ndarray:
+        """Holds these outputs to the plain forward pass, and tells which have met a near tie."""
+        if self.check is None:  # The policy is no neural network.
+            return np.zeros(len(tokens_NxT), bool)
+        return self.check.verify(self.batcher, self.weights, rows, tokens_NxT)
 
     def _completion(
         self,

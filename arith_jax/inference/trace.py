@@ -33,6 +33,18 @@ def forced_tokens(environment: Environment, prompt_P: jax.Array, replies: Reply)
     return jnp.append(environment.init(prompt_P)[1].forced, replies.forced)[:-1]
 
 
+def chosen_by_the_model(
+    environment: Environment, questions_PxB: jax.Array, tokens_TxB: jax.Array
+) -> jax.Array:
+    """Tells which of these generated tokens are neither padding nor written by the environment."""
+
+    def forced(question_P: jax.Array, tokens_T: jax.Array) -> jax.Array:
+        return forced_tokens(environment, question_P, replay(environment, question_P, tokens_T)[0])
+
+    forced_TxB = jax.vmap(forced, 1, 1)(questions_PxB, tokens_TxB)
+    return (tokens_TxB != NO_TOKEN) & (forced_TxB == NO_TOKEN)
+
+
 def trace_of(text_format: Format, problem: Problem, done: Completion) -> dict[str, Any]:
     """Returns what `ask --trace --json` prints for a problem."""
     environment, prompt = text_format.environment, text_format.outline(problem).prompt

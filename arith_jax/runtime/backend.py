@@ -1,6 +1,7 @@
 """Starts JAX, and says what it found."""
 
 import contextlib
+import contextvars
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ PLAIN = "ARITH_JAX_PLAIN"
 """The environment variable that turns the fast paths off."""
 before_compiling: list[Callable[[], None]] = []
 """Each is called once. By then the input has been checked."""
+_plainly = contextvars.ContextVar("plainly", default=False)
 _pretended: list[jax.Device] = []
 
 
@@ -78,7 +80,17 @@ def platform() -> str:
 
 def runs_plainly() -> bool:
     """Tells whether the user has asked for the plain equations in place of the fast paths."""
-    return os.environ.get(PLAIN, "0") not in ("", "0")
+    return _plainly.get() or os.environ.get(PLAIN, "0") not in ("", "0")
+
+
+@contextlib.contextmanager
+def plainly() -> Iterator[None]:
+    """Makes this thread trace the plain equations while the block runs."""
+    token = _plainly.set(True)
+    try:
+        yield
+    finally:
+        _plainly.reset(token)
 
 
 def wants() -> Platform:

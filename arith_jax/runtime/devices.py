@@ -13,6 +13,8 @@ from arith_jax.runtime.backend import cores, local_devices
 
 T = TypeVar("T")
 U = TypeVar("U")
+dropped_options: set[str] = set()
+"""Our options that this release of XLA does not know. One of them guards against wrong sums."""
 
 
 class Program(NamedTuple):
@@ -87,6 +89,7 @@ def _compile(lowered: jax.stages.Lowered, options: dict[str, Any]) -> jax.stages
         known = {key: value for key, value in options.items() if _known(key, value)}
         if known == options:
             raise
+        dropped_options.update(options.keys() - known)
         return lowered.compile(known)
 
 

@@ -1,7 +1,9 @@
 """Every kernel equals the plain `attend`, on both sides of each size at which it changes method."""
 
 import functools
+import os
 import types
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +18,9 @@ from arith_jax.models.kernels.matmul import Fused, Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
 from arith_jax.nn.products import arranged_gradients
-from arith_jax.runtime import backend, tuning
+from arith_jax.runtime import backend, devices, tuning
 from benchmarks.flash import MAX_QUERIES, MIN_QUERIES, Flash
+from tests.helpers import optimizing
 
 KERNELS = [Lanes(), Matmul(), Triangle(), Fused(), Flash("xla")]
 CAUSAL, BLOCK = Mask(causal=True), tuning.SUM_BLOCK
@@ -80,6 +83,14 @@ def bias_of(kind, slopes_H):
     return {None: None, "shared": shared, "each": each}[kind]
 
 
+def as_the_product_compiles(program, inputs):
+    """Runs a program with the product's own options, and undoes the tests' savings in LLVM."""
+    options = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
+    options |= {"xla_cpu_use_fusion_emitters": True} | devices._cpu_options(backend.cores())
+    with optimizing(), mock.patch.object(devices, "dropped_options", set()):
+        return devices._compile(jax.jit(program).lower(inputs), options)(inputs)
+
+
 @pytest.mark.parametrize(
     ("queries", "keys", "width", "mask", "bias", "newest", "on_weights", "weigh"), CASES
 )
@@ -108,15 +119,18 @@ def test_values_and_gradients(queries, keys, width, mask, bias, newest, on_weigh
         return jnp.sin(mixed).sum(), mixed
 
     @arranged_gradients()
-    def results(kernel):
+    def results(kernel, run=lambda program, inputs: jax.jit(program)(inputs)):
         program = jax.grad(functools.partial(loss, kernel), has_aux=True)
-        return jax.tree.leaves(jax.jit(program)(inputs))
+        return jax.tree.leaves(run(program, inputs))
 
     expected = results(attend)
     # In the other cases these two hand the work on to `Matmul`.
     own = {Fused: queries == 1 or keys <= tuning.MAX_FUSED_KEYS + 1, Flash: bias is None}
     for kernel in (x for x in KERNELS if own.get(type(x), True)):
-        for found, wanted in zip(results(kernel), expected, strict=True):
+        # In CI, the two kernels that a CPU runs are compiled as they are for users.
+        as_users = os.environ.get("ARITH_JAX_NO_SKIPS") and isinstance(kernel, Lanes | Triangle)
+        given = results(kernel, as_the_product_compiles) if as_users else results(kernel)
+        for found, wanted in zip(given, expected, strict=True):
             np.testing.assert_allclose(
                 found, wanted, atol=3e-5 * abs(wanted).max(), err_msg=str(kernel)
             )
