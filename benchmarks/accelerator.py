@@ -1,8 +1,9 @@
 """Measures a machine in one command: `python -m benchmarks.accelerator --out=FILE.json`.
 
-It first times our side alone on the lattice, training, a group of 32 seeds and rollouts, so that a
-short loan of a card gives a figure for each. Then it checks the device's answers against a CPU's,
-and times the same work in turns with compiled PyTorch. A TPU has no peer. A CPU gets less work.
+It first times our side alone on the lattice, training, a group of 32 seeds, rollouts and the
+recurrent mixers, so that a short loan of a card gives a figure for each. Then it checks the
+device's answers against a CPU's, and times the same work in turns with PyTorch. A TPU has no peer.
+A CPU gets less work.
 """
 
 import functools
@@ -28,6 +29,7 @@ from arith_jax.runtime import backend
 from arith_jax.storage import files
 from benchmarks import lattice, rollouts, timing, training
 from benchmarks.flash import Flash
+from benchmarks.torch_mixers import MIXERS
 from benchmarks.weights import peer_of
 
 _OUT = flags.DEFINE_string("out", None, "The JSON file to write.", required=True)
@@ -106,6 +108,8 @@ def main(arguments: list[str]) -> None:
         record("first_training", training.measure("nano", 1, (), training.SEEDS))
         tutor = rollouts.trained_tutor(Path(folder))
         record("first_rollouts", rollouts.against_pytorch(tutor, 1, ()))
+        for mixer in MIXERS:
+            record(f"first_{mixer}", training.measure(mixer, 1, ()))
 
         trained = arith_jax.train_run("equivalence_add", adder, _ADDER)
         record("adder", {key: trained[key] for key in ("id_accuracy", "rule_agreement")})
@@ -115,6 +119,8 @@ def main(arguments: list[str]) -> None:
         record("lattice", lattice.measure(loaded, peer_of(loaded), load, peak, repeats) | pairs)
         record("training", training.measure("nano", repeats, peers, training.SEEDS))
         record("rollouts", rollouts.against_pytorch(tutor, repeats, peers))
+        for mixer in MIXERS:  # Compiling the peer's unrolled chunks would outlast a short loan.
+            record(mixer, training.measure(mixer, repeats, ("torch",) * len(peers)))
         record("flash_against_attend", flash_against_attend())
     print(Path(_OUT.value).read_text())
 

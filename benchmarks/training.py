@@ -11,6 +11,7 @@ from arith_jax.experiment import Experiment
 from arith_jax.runtime import backend
 from benchmarks.stepping import Turns
 from benchmarks.timing import rate, take_turns
+from benchmarks.torch_mixers import MIXERS
 from benchmarks.torch_peer import Peer
 
 
@@ -20,6 +21,9 @@ class Recipe(NamedTuple):
     preset: str
     overrides: dict[str, Any]
     steps: int
+
+    def experiment(self, changes: dict[str, Any]) -> Experiment:
+        return Experiment.from_config(resolve_config(self.preset, self.overrides | changes))
 
 
 def _long_sums(layers: int, heads: int, width: int, digits: int, batch: int, steps: int) -> Recipe:
@@ -40,22 +44,21 @@ RECIPES = {
     "150_tokens": _long_sums(2, 2, 64, digits=50, batch=64, steps=16),
     "wide": _long_sums(4, 4, 256, digits=30, batch=32, steps=5),
 }
+PIECES = _long_sums(2, 2, 128, digits=40, batch=32, steps=8)
+"""The model and texts on which mixers and schemes are compared."""
 
 
 def measure(
     name: str, repeats: int, peers: tuple[str, ...] = ("compiled", "torch"), group: int = 0
 ) -> dict[str, Any]:
-    """Returns each side's steps a second on one of the `RECIPES`.
+    """Returns each side's steps a second on one of the `RECIPES`, or with a mixer of this name.
 
     With a `group`, two more sides of ours take turns: that many seeds in one program, where the
     steps of each count, and one run with `data.fresh`.
     """
-    preset, overrides, steps = RECIPES[name]
-
-    def experiment_with(changes: dict[str, Any]) -> Experiment:
-        return Experiment.from_config(resolve_config(preset, overrides | changes))
-
-    experiment, losses = experiment_with({}), {}
+    recipe, losses = RECIPES.get(name, PIECES), {}
+    experiment = recipe.experiment({"model.mixer": name} if name in MIXERS else {})
+    steps = recipe.steps
     config, shape = experiment.config, experiment.shape
     prompts, targets, _ = experiment.codec.encode(experiment.data.splits.train)
     text = torch.as_tensor(np.hstack([prompts, targets])).long()
@@ -63,6 +66,9 @@ def measure(
     def peer_turns(side: str) -> Any:
         torch.manual_seed(0)
         peer = Peer(shape.layers, shape.heads, shape.width, text.shape[1] - 1, config.model.dropout)
+        if name in MIXERS:
+            for block in peer.transformer.h:
+                block.attn = MIXERS[name](shape.width, shape.heads)
         optimizer = peer.optimizer()
         if side == "compiled":
             peer.compile(dynamic=False)
@@ -79,9 +85,9 @@ def measure(
     ours = Turns([experiment], steps)
     sides = {"ours": ours, **{side: peer_turns(side) for side in peers}}
     if group:
-        seeds = [experiment_with({"seed": seed}) for seed in range(group)]
+        seeds = [recipe.experiment({"seed": seed}) for seed in range(group)]
         sides["group"] = Turns(seeds, steps // 10 if backend.platform() == "cpu" else steps)
-        sides["fresh"] = Turns([experiment_with({"data.fresh": True})], steps)
+        sides["fresh"] = Turns([recipe.experiment({"data.fresh": True})], steps)
     rates = take_turns({side: functools.partial(rate, x) for side, x in sides.items()}, repeats)
     return {
         "steps_per_second": rates,
