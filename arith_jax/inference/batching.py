@@ -38,17 +38,26 @@ class Batcher:
                 self._checked.add(kind)
 
     def map(
-        self, name: Hashable, program: Callable[..., Any], batch: int, weights: Weights, *rows: Any
+        self,
+        name: Hashable,
+        program: Callable[..., Any],
+        batch: int,
+        weights: Weights,
+        *rows: Any,
+        is_light: bool = False,
     ) -> Any:
         """Runs a program in batches.
 
-        Examples are the first axis of `rows` and of the result, and the last in the program.
+        Examples are the first axis of `rows` and of the result, and the last in the program. One
+        that `is_light` is compiled in haste, as `devices.Program` says.
         """
         count = len(jax.tree.leaves(rows)[0])
 
         def one_batch(start: int, device: jax.Device) -> Any:
             columns = jax.tree.map(np.transpose, _filled_batch(rows, start, batch))
-            result = jax.device_get(self.run(name, program, device, weights.on(device), *columns))
+            result = jax.device_get(
+                self.run(name, program, device, weights.on(device), *columns, is_light=is_light)
+            )
             return jax.tree.map(lambda x: x.T[: count - start], result)
 
         starts = range(0, count, batch)
@@ -66,18 +75,23 @@ class Batcher:
         )
 
     def run(
-        self, name: Hashable, program: Callable[..., Any], device: jax.Device, *arguments: Any
+        self,
+        name: Hashable,
+        program: Callable[..., Any],
+        device: jax.Device,
+        *arguments: Any,
+        is_light: bool = False,
     ) -> Any:
         """Starts the program on one device, where its result stays."""
         leaves, form = jax.tree.flatten(arguments[1:])
-        kind = name, form, *(x.shape for x in leaves)
+        kind = name, is_light, form, *(x.shape for x in leaves)
         key = kind, device
         with self._compiling.setdefault(kind, threading.Lock()):  # Other kinds compile meanwhile.
             if key not in self._programs:
                 # A second device finds the first one's trace, and a GPU its cached program too.
                 jitted = self._jitted.setdefault(name, jax.jit(lambda *x: program(*x)))
                 self._programs[key] = devices.compile_program(
-                    devices.Program(jitted, jax.device_put(arguments, device)),
+                    devices.Program(jitted, jax.device_put(arguments, device), is_light),
                     devices.worker_count(),
                 )
         with profiling.traced("decoding") as tracing:

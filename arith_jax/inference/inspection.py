@@ -48,7 +48,11 @@ def token_losses(model: Decoder, predictor: Predictor, examples: Examples) -> np
 
     prompts, targets, _ = examples
     batch = forced_batch_size(model, predictor, prompts, targets)
-    return predictor.batcher.map("loss", losses, batch, predictor.weights, prompts, targets)
+    weights = sum(x.size for x in jax.tree.leaves(predictor.weights.params))
+    is_light = weights * (prompts.size + targets.size) <= tuning.LIGHT_WORK
+    return predictor.batcher.map(
+        "loss", losses, batch, predictor.weights, prompts, targets, is_light=is_light
+    )
 
 
 def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float:

@@ -13,6 +13,7 @@ from arith_jax.runtime.backend import cores, local_devices
 
 T = TypeVar("T")
 U = TypeVar("U")
+_UNOPTIMIZED = {"xla_backend_optimization_level": 0}
 dropped_options: set[str] = set()
 """Our options that this release of XLA does not know. One of them guards against wrong sums."""
 
@@ -22,6 +23,8 @@ class Program(NamedTuple):
 
     function: Any
     arguments: Sequence[Any]
+    is_light: bool = False
+    """Whether it does so little work that optimising it would take longer than running it."""
 
     def lower(self) -> jax.stages.Lowered:
         return self.function.lower(*self.arguments)
@@ -39,10 +42,9 @@ def start_compiling(program: Program, copies: int) -> Future[Callable[..., Any]]
     try:
         if any(jax.config.values[f"jax_{x}"] for x in ("debug_nans", "debug_infs", "disable_jit")):
             return thread.submit(lambda: program.function)  # JAX runs it one operation at a time.
+        options = _cpu_options(copies) | (_UNOPTIMIZED if program.is_light else {})
         return thread.submit(
-            _compile,
-            program.lower(),
-            _cpu_options(copies) if backend.wants().devices_are_cores else {},
+            _compile, program.lower(), options if backend.wants().devices_are_cores else {}
         )
     finally:
         thread.shutdown(wait=False)
@@ -64,7 +66,7 @@ def compile_once(function: Callable[..., Any], *arguments: Any) -> jax.stages.Co
     """Compiles a small program without optimising it, since it runs so seldom."""
     local_devices()
     _announce()
-    return _compile(jax.jit(function).lower(*arguments), {"xla_backend_optimization_level": 0})
+    return _compile(jax.jit(function).lower(*arguments), _UNOPTIMIZED)
 
 
 def run_once(function: Callable[..., Any], *arguments: Any) -> Any:

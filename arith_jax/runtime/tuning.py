@@ -134,6 +134,8 @@ LARGE_VOCABULARY = 4_096
 """From this size, two reductions find the likeliest token faster than `argmax`."""
 MAX_LOGITS = 2**26
 """In one batch of a teacher-forced pass."""
+LIGHT_WORK = 2**29
+"""Up to this many weights times tokens, a CPU computes the test loss without LLVM's optimizer."""
 
 # Training
 FIRST_DISPATCH, MAX_STEPS_PER_DISPATCH = 5, 100
