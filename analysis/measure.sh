@@ -201,7 +201,7 @@ explanation() {
 }
 
 prompted="t5_tutor fine_tune fine_tune_base fine_tune_long few_shot endpoint"
-first="benchmarks h100_counts quickstart equivalence_add our_lattice authors_lattice"
+first="benchmarks pieces h100_counts quickstart equivalence_add our_lattice authors_lattice"
 length="reproduced offsets self_training standard state compare_positions column_add locating locating_muon compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs adders"
 equivalence="equivalence_mul multiply_3 equivalence_scale equivalence_conditions early_stop variants instruments"
@@ -215,6 +215,15 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
   h100_counts)
     record h100_counts/nano compile --topology=h100 --config=equivalence_add --group=32
     record h100_counts/tutor compile --topology=h100 --config=tutor:task=add
+    for mixer in deltanet lstm; do
+      record h100_counts/$mixer compile --topology=h100 --config=equivalence_add --config.model.mixer=$mixer \
+        --config.batch_size=32 --config.data.digits=40 --config.data.ood_digits=0 --config.format.operand_digits=40 \
+        --config.model.layers=2 --config.model.heads=2 --config.model.width=128 --config.model.dropout=0
+    done
+    ;;
+  pieces)
+    python -m benchmarks.pieces --machine="${MACHINE:-unnamed}" --out="$results/pieces.json"
+    python -m benchmarks.reuse --machine="${MACHINE:-unnamed}" --out="$results/reuse.json"
     ;;
   quickstart) train quickstart "0 1 2 3 4 5 6 7 8 9" ;;
   equivalence_add) train equivalence_add "0 1 2 3 4" ;;

@@ -8,7 +8,10 @@ from analysis.common import LATTICES, markdown_table, read_result, read_seeds
 from arith_jax.comparison.settings import grouped
 
 Rates = dict[str, dict[str, float]]
-_HEADLINES = "The adder", "Training the paper's adder", "Training 4", "Tutor", "Fine-tuning"
+_HEADLINES = (
+    *("The adder", "Training the paper's adder", "Training 2 layers of width 128", "Training 4"),
+    *("Tutor", "Fine-tuning", "Training DeltaNet"),
+)
 """The README's rows, which include the best ratio and the worst."""
 _PEERS = {"compiled": "`torch.compile`", "torch": "eager PyTorch", "generate": "`generate`"}
 _TRAINING = {
@@ -51,10 +54,43 @@ def _kinds_of_work() -> Iterator[tuple[str, Rates]]:
     yield "Fine-tuning t5-small, steps", result["pretrained"]["fine_tuning"]["rates"]
 
 
+def _mixers() -> Iterator[tuple[str, Rates]]:
+    for name, title in {"deltanet": "DeltaNet", "lstm": "an LSTM"}.items():
+        yield f"Training {title}, steps", read_result("pieces")["mixers"][name]["steps_per_second"]
+
+
 def speed_in_full() -> str:
+    return _against_peers(_kinds_of_work())
+
+
+def speed_of_mixers() -> str:
+    return _against_peers(_mixers())
+
+
+def cost_of_pieces() -> str:
+    rates = read_result("pieces")["steps_per_second"]
+    titles = {x: f"`{x}`" for x in ("absolute", "fire", "deberta", "cope", "path")}
+    titles["canon"] = "`absolute` with `model.canon=ABCD`"
+    titles["without_triangle"] = "`absolute` with the plain `attend`"
+    rows = ([title, _spread(rates[x]), _ratio(rates, "absolute", x)] for x, title in titles.items())
+    return markdown_table(["Model", "Steps a second", "A step's time over `absolute`'s"], rows)
+
+
+def cost_of_compiling() -> str:
+    seconds = {k: statistics.median(x) for k, x in read_result("reuse")["cpu_seconds"].items()}
+    titles = {"first": "The first, with an empty cache", "new_seed": "At a new seed"}
+    titles["new_rate"] = "At a new learning rate"
+    rows = (
+        [title, f"{seconds[x]:.0f}", f"{seconds[x] / seconds['new_seed']:.2f}x"]
+        for x, title in titles.items()
+    )
+    return markdown_table(["Run", "CPU seconds", "Over a new seed"], rows)
+
+
+def _against_peers(kinds: Iterator[tuple[str, Rates]]) -> str:
     rows = (
         [work, _spread(x["ours"]), _PEERS[peer], _spread(x[peer]), _ratio(x, "ours", peer)]
-        for work, x in _kinds_of_work()
+        for work, x in kinds
         for peer in [_fastest_peer(x)]
     )
     header = ["Work", "Ours, a second", "Fastest peer", "Its rate", "Ours over its"]
@@ -64,7 +100,7 @@ def speed_in_full() -> str:
 def speed() -> str:
     rows = (
         [work.rpartition(", ")[0] or work, _ratio(x, "ours", peer), _PEERS[peer]]
-        for work, x in _kinds_of_work()
+        for work, x in (*_kinds_of_work(), *_mixers())
         for peer in [_fastest_peer(x)]
         if work.startswith(_HEADLINES)
     )
@@ -116,6 +152,8 @@ def h100_counts() -> str:
         "Training it": nano["training"],
         "Training a group": nano["grouped_training"],
         "Tutor rollouts": tutor["decoding"],
+        "Training DeltaNet": read_result("h100_counts/deltanet")["programs"]["training"],
+        "Training an LSTM": read_result("h100_counts/lstm")["programs"]["training"],
     }
     rows = (
         [
@@ -176,6 +214,9 @@ def costs() -> str:
 TABLES = [
     speed,
     speed_in_full,
+    speed_of_mixers,
+    cost_of_pieces,
+    cost_of_compiling,
     machine,
     other_feeds,
     fixed_costs,

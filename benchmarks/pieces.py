@@ -4,7 +4,6 @@ All have the same model and texts, those of `training.PIECES`. The mixers take t
 The schemes, Canon layers and the plain code take turns with our own absolute positions.
 """
 
-import contextlib
 import functools
 import importlib.metadata
 from typing import Any
@@ -16,7 +15,6 @@ from arith_jax.models import attention
 from arith_jax.models.kernels import choice
 from arith_jax.runtime import backend
 from arith_jax.storage import files
-from arith_jax.training import step
 from benchmarks import timing, training
 from benchmarks.stepping import Turns
 from benchmarks.torch_mixers import MIXERS
@@ -28,19 +26,16 @@ _CHANGES = {
     **{x: {"model.position": x} for x in ("absolute", "deberta", "path", "fire", "cope")},
     "canon": {"model.canon": "ABCD"},
 }
-_LEFT_OUT: dict[str, Any] = {
-    "without_triangle": mock.patch.object(choice, "Triangle", return_value=attention.attend),
-    "without_products": mock.patch.object(step, "arranged_gradients", return_value=lambda x: x),
-}
 
 
 def against_absolute(repeats: int) -> dict[str, Any]:
-    """Returns the steps a second of each scheme, of Canon, and without each of two fast paths."""
+    """Returns the steps a second of each scheme, of Canon, and of `attend` as the kernel."""
     sides, recipe = {}, training.PIECES
-    for name in [*_CHANGES, *_LEFT_OUT]:
-        with _LEFT_OUT.get(name, contextlib.nullcontext()):
-            sides[name] = Turns([recipe.experiment(_CHANGES.get(name, {}))], recipe.steps)
-            sides[name]()  # It compiles on its first turn.
+    for name, changes in _CHANGES.items():
+        sides[name] = Turns([recipe.experiment(changes)], recipe.steps)
+    with mock.patch.object(choice, "Triangle", return_value=attention.attend):
+        sides["without_triangle"] = Turns([recipe.experiment({})], recipe.steps)
+        sides["without_triangle"]()  # It compiles on its first turn.
     rates = {name: functools.partial(timing.rate, side) for name, side in sides.items()}
     return timing.take_turns(rates, repeats)
 

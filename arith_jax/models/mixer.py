@@ -17,8 +17,8 @@ from flax import linen as nn
 from arith_jax.errors import InputError
 from arith_jax.models.context import Context
 from arith_jax.models.states import Recurrence
+from arith_jax.nn.arranged import gradients_are_arranged
 from arith_jax.nn.layers import convolve, first_taps
-from arith_jax.nn.products import gradients_are_arranged
 from arith_jax.nn.scanning import lean_scan, plain_scan
 from arith_jax.nn.shapes import ModelShape
 from arith_jax.runtime import backend

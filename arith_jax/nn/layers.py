@@ -16,7 +16,7 @@ import numpy as np
 from flax import linen as nn
 from flax import struct
 
-from arith_jax.nn.products import product, spread, sum_of_shifts
+from arith_jax.nn.arranged import sum_of_shifts
 from arith_jax.nn.shapes import INIT_STD, Style
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
@@ -29,7 +29,7 @@ def _weights(module: nn.Module, name: str, init: Callable[..., Any], shape: tupl
 
 
 def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
-    return spread(values_D.astype(like.dtype), like.shape)
+    return jax.lax.broadcast_in_dim(values_D.astype(like.dtype), like.shape, (0,))
 
 
 class Dense(nn.Module):
@@ -53,7 +53,7 @@ class Dense(nn.Module):
         if x.ndim == 1:  # One token of one example, in a recurrent mixer's step.
             y = x @ kernel.astype(x.dtype).T
         else:
-            y = product(kernel.astype(x.dtype), x.reshape(inputs, -1))
+            y = kernel.astype(x.dtype) @ x.reshape(inputs, -1)
         if self.use_bias:
             y += _per_feature(_weights(self, "bias", nn.initializers.zeros, (self.features,)), y)
         return y.reshape(self.features, *x.shape[1:])

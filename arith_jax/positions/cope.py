@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.nn.layers import sum_over_later_keys
-from arith_jax.nn.products import product
 from arith_jax.positions.base import PositionScheme, Site
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
@@ -44,12 +43,12 @@ class Cope(PositionScheme):
         # The same, as BxHxKxQ. There each sum is a matrix product, and the kernel has the first.
         queries, keys = (jnp.moveaxis(x, -1, 0) for x in (queries, keys))
         visible_Bx1xKxQ = cpu_barrier(site.visible_QxKxB.T[:, None])
-        gates = jax.nn.sigmoid(product(keys.mT, queries) * scale) * visible_Bx1xKxQ
+        gates = jax.nn.sigmoid(keys.mT @ queries * scale) * visible_Bx1xKxQ
         later = jnp.tri(keys.shape[3]).T
         later, table = (jnp.broadcast_to(x, (*keys.shape[:2], *x.shape)) for x in (later, table.T))
         with jax.default_matmul_precision("highest"):
-            positions = product(later, gates)
-        return _interpolated(product(table, queries), positions).transpose(1, 3, 2, 0)
+            positions = later @ gates
+        return _interpolated(table @ queries, positions).transpose(1, 3, 2, 0)
 
 
 def _interpolated(at_rows: jax.Array, positions: jax.Array) -> jax.Array:

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.nn.layers import Dense
-from arith_jax.nn.products import product
 from arith_jax.nn.shapes import INIT_STD
 from arith_jax.positions.base import PositionScheme, Site
 from arith_jax.runtime.backend import cpu_barrier
@@ -55,7 +54,7 @@ def _against(
     them against all distances, and each pair of a query and a key then picks its own.
     """
     heads, width, count, batch = tokens_HxExLxB.shape
-    products = product(distances_HxRxE, tokens_HxExLxB.reshape(heads, width, -1))
+    products = distances_HxRxE @ tokens_HxExLxB.reshape(heads, width, -1)
     places_QxK = rows_QxK * count + jax.lax.broadcasted_iota(jnp.int32, rows_QxK.shape, axis)
     places_HxQxK = places_QxK + jnp.arange(heads)[:, None, None] * (products.shape[1] * count)
     return products.reshape(-1, batch).at[places_HxQxK].get(mode="promise_in_bounds")

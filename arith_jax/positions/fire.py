@@ -5,7 +5,6 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from arith_jax.nn.layers import Dense
-from arith_jax.nn.products import spread
 from arith_jax.positions.base import Locator, PositionScheme, Site
 
 _HIDDEN = 32
@@ -49,6 +48,6 @@ class Fire(PositionScheme):
 
         # At the usual small scale, an MLP of one input starts flat and stays so for long.
         up = self.param(f"{name}_up", nn.initializers.normal(1.0), (2, _HIDDEN))
-        weights, biases = (spread(x, (_HIDDEN, *inputs.shape)) for x in up)
+        weights, biases = up.reshape(2, _HIDDEN, *[1] * inputs.ndim)
         down = Dense(self.shape.heads, _HIDDEN**-0.5, use_bias=False, name=f"{name}_down")
         return down(nn.relu(weights * inputs + biases))

@@ -16,8 +16,8 @@ import optax
 
 from arith_jax.data.encoding import Examples
 from arith_jax.experiment import Experiment
+from arith_jax.nn.arranged import arranged_gradients
 from arith_jax.nn.layers import Dropout
-from arith_jax.nn.products import arranged_gradients
 from arith_jax.positions.base import TABLES
 from arith_jax.runtime import backend, mesh, tuning
 from arith_jax.runtime.keys import key_of

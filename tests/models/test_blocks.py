@@ -13,8 +13,8 @@ from arith_jax.config.schema import make_config
 from arith_jax.extend import Block, check_conformance
 from arith_jax.inference.inspection import forced_logits, logits_and_activations
 from arith_jax.models.attention import attend
+from arith_jax.nn.arranged import arranged_gradients
 from arith_jax.nn.layers import Dropout
-from arith_jax.nn.products import arranged_gradients
 from tests.helpers import COPY, SMALL, TINY, experiment_with, random_params, slow, train_words
 
 TOKENS = np.random.default_rng(0).integers(10, size=(13, 3), dtype=np.int32)

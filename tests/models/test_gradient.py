@@ -8,7 +8,6 @@ import pytest
 from arith_jax.models.attention import attend
 from arith_jax.models.loss import cross_entropy
 from arith_jax.nn.layers import Dropout
-from arith_jax.nn.products import arranged_gradients, product, spread
 from arith_jax.runtime import tuning
 from arith_jax.training.state import Optimizer
 from arith_jax.training.step import DeviceBatch, loss_and_gradient, microbatch_count
@@ -18,26 +17,6 @@ from tests.helpers import TINY, experiment_with, random_params
 def assert_close(found, wanted):
     largest = max(abs(x).max() for x in jax.tree.leaves(wanted))
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=2e-5 * largest), found, wanted)
-
-
-@pytest.mark.parametrize(
-    ("left", "right"),
-    [((5, 3), (3, 9)), ((3, 5), (5, 9)), ((5, 4), (4, 2)), ((2, 3, 5), (2, 5, 4))],
-)
-def test_the_rearranged_gradients_equal_those_of_jax(left, right):
-    rng = np.random.default_rng(0)
-    inputs = [rng.normal(size=shape).astype(np.float32) for shape in (left, right, left[:1])]
-
-    def gradients(multiply, broadcast):
-        def loss(inputs):
-            y = multiply(*inputs[:2])
-            return jnp.sin(y * broadcast(inputs[2], y.shape)).sum()
-
-        return jax.jit(jax.grad(loss))(inputs)
-
-    plain = gradients(jnp.matmul, lambda x, shape: x.reshape(-1, *[1] * (len(shape) - 1)))
-    with arranged_gradients():
-        assert_close(gradients(product, spread), plain)
 
 
 @pytest.mark.parametrize(("position", "rate"), [("randomized", 0.0), ("t5", 0.2)])

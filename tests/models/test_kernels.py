@@ -17,7 +17,7 @@ from arith_jax.models.kernels.lanes import Lanes
 from arith_jax.models.kernels.matmul import Fused, Matmul
 from arith_jax.models.kernels.triangle import Triangle
 from arith_jax.models.tokens import Heads, Mask, Tokens
-from arith_jax.nn.products import arranged_gradients
+from arith_jax.nn.arranged import arranged_gradients
 from arith_jax.runtime import backend, devices, tuning
 from benchmarks.flash import MAX_QUERIES, MIN_QUERIES, Flash
 from tests.helpers import optimizing

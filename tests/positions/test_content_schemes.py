@@ -16,7 +16,7 @@ from arith_jax.extend import Dense, PositionScheme, check_conformance
 from arith_jax.inference.inspection import forced_logits, logits_and_activations
 from arith_jax.inference.predict import Predictor
 from arith_jax.models.attention import attend
-from arith_jax.nn.products import arranged_gradients
+from arith_jax.nn.arranged import arranged_gradients
 from arith_jax.positions.registry import POSITIONS
 from tests.helpers import COPY, TINY, experiment_with, optimized, random_params, slow
 

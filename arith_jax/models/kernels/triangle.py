@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from arith_jax.models.attention import MASKED
 from arith_jax.models.kernels.base import Kernel, Operands
 from arith_jax.models.tokens import KEY_AXIS
-from arith_jax.nn.products import product
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
 
@@ -49,21 +48,21 @@ def _with_queries_last(operands: Operands) -> jax.Array:
         jnp.moveaxis(x, -1, 0)
         for x in (queries.vectors_HxExLxB, keys.vectors_HxExLxB, operands.values)
     )
-    scores = product(keys_BxHxExK.mT, queries_BxHxExQ).astype(jnp.float32) * operands.scale
+    scores = (keys_BxHxExK.mT @ queries_BxHxExQ).astype(jnp.float32) * operands.scale
     if operands.bias is not None:
         scores += _turned(operands.bias(queries, keys))
     visible = _turned(operands.mask(queries.tokens, keys.tokens))
     scores = cpu_barrier(jnp.where(visible, scores, MASKED))
     if operands.weigh is not None:
         weights_HxQxKxB = operands.weights(scores.transpose(1, 3, 2, 0))
-        return jnp.moveaxis(product(values_BxHxExK, _turned(weights_HxQxKxB)), 0, -1)
+        return jnp.moveaxis(values_BxHxExK @ _turned(weights_HxQxKxB), 0, -1)
     powers = jnp.exp(scores - jax.lax.stop_gradient(scores.max(KEY_AXIS, keepdims=True)))
     totals = powers.sum(KEY_AXIS, keepdims=True)
     if operands.on_weights is None:
-        mixed = product(values_BxHxExK, powers.astype(dtype)) / totals
+        mixed = values_BxHxExK @ powers.astype(dtype) / totals
     else:
         weights_HxQxKxB = (powers / totals).astype(dtype).transpose(1, 3, 2, 0)
-        mixed = product(values_BxHxExK, _turned(operands.on_weights(weights_HxQxKxB)))
+        mixed = values_BxHxExK @ _turned(operands.on_weights(weights_HxQxKxB))
     return jnp.moveaxis(mixed.astype(dtype), 0, -1)
 
 
