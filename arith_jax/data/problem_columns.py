@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.base import Task
+from arith_jax.tasks.base import NO_LABEL, Task
 
 _NAMES = {
     "a": "a x num1 number1 operand1 operanda first left",
@@ -19,6 +19,8 @@ _FIELDS, _SECOND_FIELDS = (
     {name: field for field, names in table.items() for name in names.split()}
     for table in (_NAMES, _SECOND_NAMES)
 )
+_OF_ONE_OPERAND = {k: x for k, x in _FIELDS.items() if x in ("problem", "answer")}
+_OF_ONE_OPERAND |= {"x": "problem", "y": "answer"}
 _LABELS = "gold", "label"
 """These hold the answer if they hold the task's symbols. Otherwise they name a category."""
 _IGNORED = "ignore"
@@ -45,6 +47,7 @@ class ColumnSorter:
                 f"{', '.join([*_NAMES, _IGNORED])}. It is {quoted(chosen)}."
             )
         self._chosen = {_plain(name): field for field, name in pairs}
+        self._of_answers = set[str]()
         self.used: dict[str, str] = {}
         """For each column's name, what it holds."""
         self.ignored: dict[str, None] = {}
@@ -82,11 +85,13 @@ class ColumnSorter:
         return found
 
     def way_out(self) -> str:
-        return f"Name the columns with {self._option}=a=NAME,b=NAME or {self._option}=problem=NAME."
+        operands = f"{self._option}=a=NAME,b=NAME or " * (self._task.operand_count > 1)
+        return f"Name the columns with {operands}{self._option}=problem=NAME."
 
     def _fields(self, names: Sequence[str]) -> list[str | None]:
         fields: list[str | None] = [None] * len(names)
-        for table in (self._chosen, _FIELDS, _SECOND_FIELDS):
+        usual = _FIELDS if self._task.operand_count > 1 else _OF_ONE_OPERAND
+        for table in (self._chosen, usual, _SECOND_FIELDS):
             taken = set(fields) | ({"problem"} if {"a", "b"} <= set(fields) else set())
             guesses = (table.get(_plain(name)) for name in names)
             fields = [
@@ -104,7 +109,7 @@ class ColumnSorter:
             )
         if plain in _SETTINGS:
             changes = cell != str(getattr(task, _SETTINGS[plain], cell))
-        elif plain in _LABELS and not has_answer and cell.lstrip("-").startswith(task.symbols):
+        elif plain in _LABELS and not has_answer and self._holds_answers(name, cell):
             return "answer"
         elif has_problem or not task.writes_numbers:
             changes = False
@@ -123,6 +128,13 @@ class ColumnSorter:
                 f"If it does not, pass {self._option}={_IGNORED}={quoted(name)}."
             )
         return None
+
+    def _holds_answers(self, name: str, cell: str) -> bool:
+        """Tells whether a column of labels has answers and not categories, by any cell."""
+        symbols = *self._task.symbols, *self._task.answer_symbols, NO_LABEL
+        if cell.lstrip("-").startswith(symbols):
+            self._of_answers.add(name)
+        return name in self._of_answers
 
 
 def _plain(name: str) -> str:

@@ -22,8 +22,8 @@ from arith_jax.data.problem_lines import (
     units_last,
 )
 from arith_jax.data.problem_pattern import Pattern
-from arith_jax.data.problem_records import Records
-from arith_jax.data.reading import read_problem
+from arith_jax.data.problem_records import Record, Records
+from arith_jax.data.reading import read_answer, read_problem
 from arith_jax.errors import InputError, unknown
 from arith_jax.storage import paths
 from arith_jax.tasks.base import Problem, Task
@@ -35,6 +35,11 @@ _LISTED = 20
 _SURVEYED, _TRIED, _MAX_COLUMNS = 2_000, 50, 6
 _FEW = 0.1
 _BARE_ANSWER = re.compile(r"\s*(?:A: ?)?(-?[0-9]+)\s*")
+_ON_TWO_LINES = r"{problem}\n{answer}"
+_WORDINGS = (
+    *("{problem},{answer}", "{problem};{answer}", "{problem}|{answer}", "{problem} _{answer}"),
+    *("{answer} {problem}", "{answer},{problem}", _ON_TWO_LINES),
+)
 _ON_PURPOSE = " To train on wrong answers on purpose, pass --config.data.labels=given."
 
 
@@ -80,9 +85,20 @@ class ProblemFile:
             raise InputError(f"{self.path} is past the limit of {MAX_LINES:,} lines. Split it.")
         option = f"{reading.prefix}pattern"
         self._pattern = Pattern(reading.pattern, task, option) if reading.pattern else None
+        self._needs_answers = False
+        """Whether a record without an answer is a fault, since its table has a column of them."""
         self._cut(reading.columns)
         if answers := self._column_of_answers():
             self._cut(answers)
+        if not task.writes_numbers:
+            self._sample(_SURVEYED)  # This shows which columns of labels hold answers.
+            if any(isinstance(x, tuple) and x[1] for x in self._sample(_SURVEYED)):
+                first = (x.content for x in itertools.islice(self._records, _SURVEYED))
+                self._needs_answers = any(
+                    not isinstance(x, str) or "\t" in x or x[:1] == "{" for x in first
+                )
+            else:
+                self._require_no_answer_lines()
         self.report: dict[str, Any] = {}
         """What the last whole reading found beside problems."""
 
@@ -135,12 +151,48 @@ class ProblemFile:
             for order in KEYS["data.units_first"].choices[: 3 if self._reversible else 1]
         }
 
-    def _reads_with(self, columns: str) -> bool:
-        """Tells whether, with these columns, nearly all first records are right in some order."""
+    def _reads_with(self, columns: str, pattern: str = "") -> bool:
+        """Tells whether, read so, nearly all first records are right in some order of digits."""
         trial = copy.copy(self)
         trial._cut(columns)
+        trial._pattern = Pattern(pattern, self._task, "") if pattern else self._pattern
         sample = trial._sample(_TRIED)
         return min(trial._faults(sample).values()) <= _FEW * len(sample) > 0
+
+    def _pattern_that_reads(self) -> str | None:
+        """Returns a `pattern` that reads the file, if it has a usual but unguessed wording."""
+        if self._pattern or self._records.header_line:
+            return None
+        trials = (x for x in _WORDINGS if self._reads_with(self._reading.columns, x))
+        return next(trials, None)
+
+    def _require_no_answer_lines(self) -> None:
+        """Refuses a file in which every second line may be an answer, or else a problem."""
+        task, first = self._task, [x.content for x in itertools.islice(self._records, _SURVEYED)]
+        if self._pattern or not all(isinstance(x, str) for x in first):
+            return
+
+        def answers(above: Any, line: Any) -> bool:
+            if not task.reads(above):
+                return False
+            problem, given = task.read_problem(above), read_answer(task, line) or ()
+            is_label = task.classifies and len(given) == 1 < problem.length
+            return is_label or given in task.right_answers(problem)
+
+        pairs = list(zip(first[::2], first[1::2], strict=False))
+        if task.operand_count > 1 or 2 * sum(itertools.starmap(answers, pairs)) <= len(pairs):
+            return
+        ways = {
+            _ON_TWO_LINES: "to read them as answers",
+            "{problem}": "to read each line as a problem",
+        }
+        option, columns = f"{self._reading.prefix}pattern", self._reading.columns
+        advice = [f"{option}='{x}' {y}" for x, y in ways.items() if self._reads_with(columns, x)]
+        wrong = "" if self._reads_with(columns, _ON_TWO_LINES) else " Some of those would be wrong."
+        raise InputError(
+            f"In {self.path}, every second line looks like the answer to the line above it.{wrong}"
+            + f" Pass {', or '.join(advice)}." * bool(advice)
+        )
 
     def _column_of_answers(self) -> str | None:
         """Returns `columns` with one more, if a column that no name gave away holds the answers.
@@ -174,7 +226,7 @@ class ProblemFile:
     def _stated(self) -> Iterator[tuple[int, Stated | InputError]]:
         """Yields what each line states. A lone number answers the problem above it."""
         waiting: tuple[int, Stated] | None = None
-        for number, content in self._records:
+        for number, content in self._joined_records():
             bare = isinstance(content, str) and _BARE_ANSWER.fullmatch(content)
             if waiting:
                 (line, (text, _)), waiting = waiting, None
@@ -195,6 +247,15 @@ class ProblemFile:
         if waiting:
             yield waiting
 
+    def _joined_records(self) -> Iterator[Record]:
+        """Yields the records. Under a pattern of several lines, it joins that many into each."""
+        records, count = iter(self._records), self._pattern.lines if self._pattern else 1
+        while some := list(itertools.islice(records, count)):
+            texts = [x.content for x in some if isinstance(x.content, str)]
+            yield from (
+                [Record(some[0].number, "\n".join(texts))] if len(texts) == len(some) else some
+            )
+
     def _problem(
         self, stated: Stated | InputError, units_first: str, labels: str = ""
     ) -> Problem | InputError:
@@ -203,6 +264,8 @@ class ProblemFile:
         try:
             text, answer = units_last(stated, units_first, self._task)
             problem = read_problem(self._task, text)
+            if self._needs_answers and not answer:
+                raise InputError("It has no answer, though other rows have one.")
             if labels == "given":
                 return labelled(self._task, problem, answer)
             if answer:
@@ -236,16 +299,14 @@ class ProblemFile:
             remedy = f"Its first line is a header: pass {prefix}columns={shlex.quote(columns)}."
         elif advice := self._better_order(bad):
             remedy = advice
+        elif bad[own] > _FEW * len(sample) and (pattern := self._pattern_that_reads()):
+            remedy = f"Its wording is read with {prefix}pattern={shlex.quote(pattern)}."
         elif self._reading.skip_bad_lines:
             return
         elif bad[own] <= _FEW * len(sample) or self._reading.labels == "given":
             remedy = f"To skip and count such lines, use {prefix}skip_bad_lines."
         else:
-            example = (
-                "'{a}+{b} _{answer}'" if self._task.operand_count == 2 else "'{problem},{answer}'"
-            )
             remedy = f"Of its first {len(sample):,} records, {bad[own]:,} cannot be used."
-            remedy += (
-                f" If they are worded otherwise, give that with {prefix}pattern, as in {example}."
-            )
+            if self._task.writes_numbers:  # Sums are often published within sentences.
+                remedy += f" A wording with more words can be described with {prefix}pattern."
         raise InputError(f"{self.path}, {cause} {remedy}")

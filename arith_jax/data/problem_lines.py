@@ -15,6 +15,7 @@ from arith_jax.tasks.digits import MINUS, NUMBER
 from arith_jax.tasks.numeric import as_numeric
 
 DELIMITERS = "\t;,|"
+_EMPTY = "Its problem is empty."
 _QUESTION = re.compile(
     r"(?:Q: ?)?(?:(?:what is|calculate|compute|evaluate) )?(.*?) ?(?:[?.] ?)?(?:A:(.*))?", re.I
 )
@@ -44,6 +45,8 @@ def read_record(
     else:
         cells = columns.sort([(name, _as_ascii(cell)) for name, cell in record])
         stated = _from_fields(cells, task, columns.way_out(), pattern)
+    if not stated[1]:
+        stated = task.split_off_answer(stated[0])
     if rounded := _ROUNDED.search(" ".join(stated)):
         raise InputError(
             f"{quoted(rounded[0])} is in scientific notation, in which a spreadsheet drops digits. "
@@ -74,6 +77,8 @@ def _as_ascii(text: str) -> str:
 
 
 def _from_line(line: str, task: Task) -> Stated:
+    if not task.writes_numbers and re.match(r' *(""|\[\])?[\t,]', line):
+        raise InputError(_EMPTY)
     for delimiter in DELIMITERS if task.writes_numbers else "\t":
         if delimiter in line and (stated := _from_bare_row(line, delimiter, task)):
             return stated
@@ -82,11 +87,15 @@ def _from_line(line: str, task: Task) -> Stated:
 
 def require_right(task: Task, problem: Problem, stated: str, advice: str = "") -> None:
     """Refuses a wrong answer, and ends the message with the advice."""
-    truth = task.solve(problem)
-    if read_answer(task, stated) != truth and (task.writes_numbers or stated != "".join(truth)):
+    given = read_answer(task, stated)
+    if not any(
+        given == truth or (not task.writes_numbers and stated == "".join(truth))
+        for truth in task.right_answers(problem)
+    ):
+        advice = task.other_convention(problem, given or ()) + advice
         raise InputError(
             f"It gives {quoted(stated)} as the answer to {quoted(task.write_problem(problem))}, "
-            f"which is {quoted(task.write_answer(truth))}.{advice}"
+            f"which is {quoted(task.write_answer(task.solve(problem)))}.{advice}"
         )
 
 
@@ -165,5 +174,7 @@ def _from_fields(
         sign = f" {cells.get('sign', task.sign)} "
         problem = sign.join(re.sub(r"\.00?$", "", x) for x in operands)
     else:
+        if task.operand_count == 1:
+            raise InputError(_EMPTY if cells else f"It has no problem. {way_out}")
         raise InputError(f"It has neither a problem, nor both a and b. {way_out}")
     return problem, cells.get("answer", "")

@@ -6,6 +6,8 @@ from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import Task
 from arith_jax.tasks.digits import NUMBER
 
+NEXT_LINE = r"\n"
+"""In a pattern, these two characters stand for a line break."""
 _FIELD = re.compile(r"\{(\w*)\}")
 _OPERANDS = "a", "b", "c", "d", "e", "f"
 _DECIMAL = rf"(?<![0-9])(?:{NUMBER}|[0-9](?: [0-9])+)(?![0-9])"
@@ -19,6 +21,8 @@ class Pattern:
     def __init__(self, text: str, task: Task, option: str) -> None:
         """Compiles the pattern. `option` is how the user gives the pattern, for messages."""
         self._text, self._task, self._option = text, task, option
+        self.lines = 1 + text.count(NEXT_LINE)
+        """How many lines of a file one problem takes."""
         self._decimal = getattr(task, "base", None) in range(2, 11)
         self._operands = _OPERANDS[: task.operand_count]
         fields = sorted(name for name in _FIELD.findall(text) if name)
@@ -30,14 +34,21 @@ class Pattern:
                 f"once. {{}} stands for any words. It is {quoted(text)}."
             )
         parts = (
-            [self._expression(part)] if index % 2 else list(map(re.escape, part.split()))
+            [self._expression(part)]
+            if index % 2
+            else [
+                "\n" if word == NEXT_LINE else re.escape(word)
+                for word in part.replace(NEXT_LINE, f" {NEXT_LINE} ").split()
+            ]
             for index, part in enumerate(_FIELD.split(text))
         )
         self._whole = re.compile(" ?".join(x for part in parts for x in part))
 
     def read(self, line: str) -> tuple[str, str]:
         """Returns the problem's text, and its answer's or an empty one."""
-        found = self._whole.fullmatch(" ".join(line.split()))
+        found = self._whole.fullmatch(
+            "\n".join(" ".join(x.split()) for x in line.split("\n", self.lines - 1))
+        )
         if found is None:
             raise InputError(f"{quoted(line)} does not fit {self._option}={quoted(self._text)}.")
         fields = {

@@ -31,6 +31,8 @@ def read_problem(task: Task, text: str) -> Problem:
 def read_answer(task: Task, text: str) -> Symbols | None:
     """Returns an answer's symbols, or None if the task writes numbers and this is none."""
     if not task.writes_numbers:
+        if not any("." in symbol for symbol in task.symbols):  # A spreadsheet writes 1 as 1.0.
+            text = re.sub(r"(?<=\d)\.00?\b", "", text)
         return tuple(task.split_symbols(text))
     text = re.sub(r"\.00?$", "", text.strip().replace("\N{MINUS SIGN}", MINUS))
     digits = as_numeric(task, "").read_operand(unspaced(text.removeprefix(MINUS).strip(), task))

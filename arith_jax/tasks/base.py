@@ -139,6 +139,21 @@ class Task(abc.ABC):
         run_together = len(words) == 1 and all(len(symbol) == 1 for symbol in self.symbols)
         return list(words[0]) if run_together else words
 
+    def split_off_answer(self, text: str) -> tuple[str, str]:
+        """Returns a file's text as a problem and its answer, if the two are published as one."""
+        return text, ""
+
+    def right_answers(self, problem: Problem) -> Iterator[Symbols]:
+        """Yields each way in which a file may state the truth: the answer, or all the labels."""
+        yield self.solve(problem)
+        if self.classifies and self.operand_count == 1:
+            yield (labels := self.labels(problem))
+            yield tuple(x for x in labels if x != NO_LABEL)
+
+    def other_convention(self, problem: Problem, answer: Symbols) -> str:
+        """Returns a sentence if a wrong answer is right under a convention that others use."""
+        return ""
+
     def reads(self, text: str) -> bool:
         """Tells whether `read_problem` accepts the text."""
         try:

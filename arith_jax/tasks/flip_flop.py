@@ -1,5 +1,6 @@
 """Flip-flop: one bit of memory, which must outlast any number of distractions."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,6 +37,11 @@ class FlipFlop(OddLengths, StateTracking):
 
     def draw_uniformly(self, rng: np.random.RandomState, length: int) -> Problem:
         return _draw(rng, length, 2 / 5, 2 / 5)  # A read has only one bit that can follow it.
+
+    def split_off_answer(self, text: str) -> tuple[str, str]:
+        """Takes the last bit of `w1i0r1` as the answer, since flip-flop is published so."""
+        whole = re.fullmatch(r"(.*r)[ ,]*([01])\s*", text)
+        return (whole[1], whole[2]) if whole else (text, "")
 
     def read_problem(self, text: str) -> Problem:
         (symbols,) = (problem := super().read_problem(text)).operands

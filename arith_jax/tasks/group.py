@@ -4,6 +4,7 @@ import functools
 import itertools
 from typing import ClassVar
 
+from arith_jax.errors import InputError, quoted
 from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
 
 _GROUPS = "S3", "A5", "S5"
@@ -38,6 +39,16 @@ class Group(Task):
 
     def labels(self, problem: Problem) -> Symbols:
         return self.solve(problem)
+
+    def read_problem(self, text: str) -> Problem:
+        words = self.split_symbols(text)
+        numbered = all(x.isdecimal() and len(x) < 4 and int(x) < len(self.symbols) for x in words)
+        if words and numbered and not set(words) <= set(self.symbols):
+            raise InputError(
+                f"{quoted(text)} numbers the group's elements, and no one order of them is usual. "
+                f"Write each as a permutation, such as {self.symbols[1]}."
+            )
+        return super().read_problem(text)
 
 
 def _is_even(permutation: str) -> bool:

@@ -64,6 +64,14 @@ class ModularExpression(OddLengths, StateTracking):
         )
         return Problem((tuple(itertools.chain(*zip(digits, operators, strict=True)))[:-1],))
 
+    def other_convention(self, problem: Problem, answer: Symbols) -> str:
+        value, *rest = problem.operands[0]
+        for operator, digit in zip(rest[::2], rest[1::2], strict=True):
+            (value,) = self.solve(Problem(((value, operator, digit),)))
+        if answer[-1:] != (value,) or (value,) == self.solve(problem):
+            return ""
+        return " That answer goes from left to right, and this task takes products first."
+
     def read_problem(self, text: str) -> Problem:
         (symbols,) = (problem := super().read_problem(text.strip().removesuffix("="))).operands
         in_turn = set(symbols[::2]) <= set(_RESIDUES) and set(symbols[1::2]) <= set(_OPERATORS)
