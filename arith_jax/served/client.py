@@ -46,6 +46,13 @@ class Response(NamedTuple):
 
     text: str
     whole: bool
+    prompt_tokens: int | None = None
+    """How many tokens of the prompt the server says that it read."""
+
+    @classmethod
+    def of(cls, text: str, finish_reason: str, usage: dict[str, Any] | None) -> "Response":
+        read = (usage or {}).get("prompt_tokens")
+        return cls(text, finish_reason in _WHOLE, read if isinstance(read, int) and read else None)
 
 
 class RequestError(Exception):
@@ -65,7 +72,7 @@ class Replies:
     def find(self, request: Request) -> Response | None:
         try:
             stored = files.read_json(self._path(request))
-            return Response(stored["text"], stored["finish_reason"] in _WHOLE)
+            return Response.of(stored["text"], stored["finish_reason"], stored.get("usage"))
         except files.NewerFormatError:
             raise
         except (FileNotFoundError, InputError, KeyError):
@@ -77,7 +84,7 @@ class Replies:
         """Stores a reply. `added` holds the parameters that were sent beside the request's."""
         content = {"request": request, "text": text, "finish_reason": finish_reason, "usage": usage}
         files.write_json(self._path(request), content | ({"added": added} if added else {}))
-        return Response(text, finish_reason in _WHOLE)
+        return Response.of(text, finish_reason, usage)
 
     def forget(self, request: Request) -> None:
         self._path(request).unlink(missing_ok=True)
@@ -183,8 +190,11 @@ class Client:
         if not isinstance(text, str | None) or choice.finish_reason not in _WHOLE + _CUT:
             raise ValueError
         message = getattr(choice, "message", None)
+        if not text and choice.finish_reason in _WHOLE:
+            text = ""  # A model that ends without a word has answered, and wrongly.
         only_reasoned = not text and any(getattr(message, x, None) for x in _REASONING)
-        if getattr(message, "refusal", None) or only_reasoned or choice.finish_reason == _CUT[1]:
+        cut_short = only_reasoned and choice.finish_reason in _CUT
+        if getattr(message, "refusal", None) or cut_short or choice.finish_reason == _CUT[1]:
             text = None
         return text, choice.finish_reason, reply.usage and reply.usage.to_dict(warnings=False)
 
@@ -226,13 +236,18 @@ def _unsupported(request: Request, said: str) -> str | None:
     return next(named, None) if _UNSUPPORTED.search(said) else None
 
 
+def words_in(request: Request) -> int:
+    """Counts the words of a request's prompt, each of which takes a token at least."""
+    texts = [x["content"] for x in request.get("messages", [])] or [request["prompt"]]
+    return sum(len(x.split()) for x in texts)
+
+
 def _require_whole_prompt(request: Request, usage: dict[str, Any] | None) -> None:
     """Raises an error if the server cut the prompt.
 
-    Ollama cuts a long prompt and says nothing. But each word takes a token at least.
+    Ollama cuts a long prompt and says nothing. `Dialogues` also checks how the count grows.
     """
-    texts = [x["content"] for x in request.get("messages", [])] or [request["prompt"]]
-    words, read = sum(len(x.split()) for x in texts), (usage or {}).get("prompt_tokens")
+    words, read = words_in(request), (usage or {}).get("prompt_tokens")
     if isinstance(read, int) and 0 < read < words:
         cause = (
             f"The server read {read:,} tokens of a prompt of {words:,} words. Raise its context."

@@ -14,9 +14,9 @@ from arith_jax.envs.output_tape import output_tape
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import END, Span, Writer, without_end
 from arith_jax.formats.transcript import Transcript
-from arith_jax.inference.completion import NO_ANSWER, TRUNCATED, Completion
+from arith_jax.inference.completion import PROMPT_CUT, TRUNCATED, Completion
 from arith_jax.inference.predict import bucketed
-from arith_jax.served.client import Request, Response
+from arith_jax.served.client import Request, Response, words_in
 from arith_jax.tasks.base import Problem, Symbols
 from arith_jax.types import NO_TOKEN
 
@@ -92,17 +92,22 @@ class Dialogues:
             stored = tape if text_format.environment.has_tape else None
             return Completion.of(text_format, outline, tuple(output), stored, cut_off)
 
+        unexplained = 0  # The server's count of prompt tokens, less one for each word.
         while True:
             allowance = (budget - len(output)) * characters
-            reply, thought = _after_thinking(
-                (yield self._requests.after(turns, allowance + _LAST_WORD))
-            )
+            request = self._requests.after(turns, allowance + _LAST_WORD)
+            reply, thought = _after_thinking((yield request))
+            # Each new word adds a token at least, unless the server has dropped the oldest ones.
+            if reply.prompt_tokens is not None:
+                before, unexplained = unexplained, reply.prompt_tokens - words_in(request)
+                if unexplained < before:
+                    return ended(PROMPT_CUT)
             # A line break may have ended it before its answer.
             if (self._chat or thought) and not reply.text.strip():
                 request = self._requests.after(turns, allowance + _LAST_WORD, stops=False)
                 reply, _ = _after_thinking((yield request))
-                if not reply.text.strip():
-                    return ended(NO_ANSWER if reply.whole else TRUNCATED)
+                if not (reply.text.strip() or reply.whole):
+                    return ended(TRUNCATED)
             words = iter(self._words(reply))
             said, replied, forced = list[str](), list[str](), None
             while forced or not replied:

@@ -8,7 +8,7 @@ from typing import Any
 
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
-from arith_jax.inference.completion import FAILED, NO_ANSWER, Completion
+from arith_jax.inference.completion import FAILED, PROMPT_CUT, Completion
 from arith_jax.runtime import hosts
 from arith_jax.runtime.progress import progress_bar, say
 from arith_jax.served.client import Client, Replies, Request, RequestError, Response
@@ -44,21 +44,19 @@ class Served:
         client, over = self.client, threading.Event()
 
         def complete_one(problem: Problem) -> Completion | None:
-            sent: list[Request] = []
+            asked: list[Request] = []
 
             def answer(request: Request) -> Response | None:
-                sent.clear()
-                if over.is_set():
-                    return None
-                if stored := self._replies.find(request):
-                    return stored
-                sent.append(request)
-                return client.send(request)
+                asked.append(request)
+                return (
+                    None if over.is_set() else self._replies.find(request) or client.send(request)
+                )
 
             try:
                 done = self._follow(problem, answer)[0]
-                if done and done.cut_off == NO_ANSWER and sent:  # The same command asks again.
-                    self._replies.forget(sent[0])
+                if done and done.cut_off == PROMPT_CUT:  # The same command asks again.
+                    self._replies.forget(asked[-1])
+                    self._warn("The server dropped part of a long dialogue. Raise its context.")
                 return done
             except RequestError as error:
                 self._warn(str(error))

@@ -12,7 +12,10 @@ import pytest
 
 import arith_jax
 from arith_jax.cli.main import main
-from tests.helpers import config_flags, slow, snapshot
+from arith_jax.formats.base import without_end
+from arith_jax.formats.transcript import Transcript
+from arith_jax.tasks.base import Problem
+from tests.helpers import config_flags, experiment_with, slow, snapshot
 from tests.servers import free_port, scripted
 
 KEY = "sk-made-up-for-this-test"
@@ -224,7 +227,7 @@ def test_the_key_goes_only_to_a_url_that_the_command_names(endpoint, cli, refuse
     assert "set OPENAI_BASE_URL to it" in refused("ask", endpoint.where, "7 7 7 7 7 7 7")
 
 
-def test_inline_thinking_is_left_out_and_an_empty_reply_is_no_answer(endpoint, cli):
+def test_inline_thinking_is_left_out_and_a_blank_reply_is_wrong(endpoint, cli):
     def respond(request):
         whole = {
             "1 1": "<think>\nTwo ones.\n</think>\n\n1 1",
@@ -237,9 +240,10 @@ def test_inline_thinking_is_left_out_and_an_empty_reply_is_no_answer(endpoint, c
     endpoint.fault = respond
     cli(*endpoint.train(**{"endpoint.api": "chat"}))
     run = arith_jax.load_run(endpoint.workdir)
-    assert run.ask("1 1", "2 2", "3 3") == ["1 1", "2 2", "(no answer: )"]
-    endpoint.fault = lambda request: chat(asked(request))
-    assert run.ask("3 3") == ["3 3"]
+    assert run.ask("1 1", "2 2", "3 3") == ["1 1", "2 2", "(unreadable: )"]
+    endpoint.fault = lambda request: chat(None)
+    (cell,) = run.score_lengths([7], examples=4)["cells"]
+    assert (cell["examples"], cell["accuracy"], cell["errors"]) == (4, 0, {"malformed": 4})
 
 
 @pytest.mark.parametrize("takes_it", [True, False])
@@ -290,11 +294,11 @@ def chat(content, usage=None, **more):
     return 200, {"choices": [choice], "usage": usage}, {}
 
 
-def test_no_content_a_refusal_and_a_cut_prompt_are_neither_wrong_nor_stored(endpoint, cli):
+def test_a_refusal_and_a_cut_prompt_are_neither_wrong_nor_stored(endpoint, cli):
     def respond(request):
         late = "" if "stop" in request.body else "\n\n4 4"  # The server applies the stop.
         return {
-            "1 1": chat(None, reasoning_content="Let me think."),
+            "1 1": chat(None, refusal="No."),
             "2 2": chat("", refusal="I will not."),
             "3 3": chat("\n\n3 3", {"prompt_tokens": 500}),
             "4 4": chat(late),
@@ -381,3 +385,30 @@ def test_bad_input(endpoint, refused, monkeypatch):
     assert KEY not in refused(*endpoint.train(**{"endpoint.url": f"{endpoint.url}?key={KEY}"}))
     for command in ("lattice", "rule"):
         assert "too many requests" in refused("eval", command, endpoint.where)
+
+
+def test_a_server_that_drops_the_oldest_messages_is_caught(endpoint, cli):
+    """The mock follows the tutor rightly, and counts three tokens for each word that it keeps."""
+    keys = {"endpoint.api": "chat", "format.name": "tutor", "data.train_size": 1}
+    keys |= {"data.test_size": 1, "data.digits": 1, "data.ood_digits": 0}
+    transcript, context = (
+        Transcript(experiment_with({"task": "copy", "format.name": "tutor"}).format),
+        [10**6],
+    )
+
+    def respond(request):
+        texts = [x["content"] for x in request.body["messages"]]
+        start = max(n for n, text in enumerate(texts) if "copy:" in text)
+        digits = tuple(x for x in texts[start].split() if x.isdecimal())
+        turn = transcript.turns(Problem((digits,)))[len(texts) - start]
+        counts = [3 * len(text.split()) for text in texts]
+        while sum(counts) > context[0]:
+            counts.pop(0)
+        return chat(transcript.write(without_end(turn.symbols)), {"prompt_tokens": sum(counts)})
+
+    endpoint.fault = respond
+    cli(*endpoint.train(**keys))
+    run, context[0] = arith_jax.load_run(endpoint.workdir), 120
+    assert run.ask("1 2 3 4 5 6")[0].startswith("(prompt cut off")
+    context[0] = 10**6
+    assert run.ask("1 2 3 4 5 6") == ["1 2 3 4 5 6"]
