@@ -1,7 +1,7 @@
 """Declares every config key once, with its default and the values that it may take.
 
 A stored run is read over these defaults. So a new key's default keeps the behaviour that there was
-before it.
+before it. `changed_defaults.py` has the way to change a default that is wrong.
 """
 
 import dataclasses
@@ -84,6 +84,8 @@ class StyleKeys:
     rope_base: float = _field(Key(10_000.0, float, lambda x: 1 < x < math.inf, "above 1"))
     offset_margin: int = _field(_whole(0, 0, 2**10))
     """Spare rows at each end of the table of `coupled` or `abacus`, which only training reads."""
+    stick_breaking: str | None = _field(Key(None, str, choices=("remainder", "with_self")))
+    """Whether a token's own value gets the weight that is left, or takes its share first."""
     norm: str = _field(_one_of("layer", "rms", "none"))
     norm_epsilon: float = _field(_positive(1e-5))
     norm_position: str = _field(_one_of("before", "after", "both"))
@@ -171,6 +173,7 @@ KEYS: dict[str, Key] = {
     "rounds.agreement": _share(0.8),
     "rounds.labels": _one_of("model", "true"),
     "rounds.new_share": _share(0.5),
+    "rounds.held_back": Key(None, str, choices=("sha256", "crc32")),
     "test.lengths": _text(),
     "test.alphas": _text("0.1"),
     "test.examples": _whole(200, 1, MAX_EXAMPLES),

@@ -12,6 +12,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from arith_jax.config.changed_defaults import stored_config
 from arith_jax.config.lookup import keep_imports_out_of
 from arith_jax.config.own_code import own_pieces
 from arith_jax.config.schema import make_config
@@ -91,7 +92,7 @@ def _read_json(path: Path) -> ConfigDict:
         content.get("config"), dict
     ):
         raise InputError(f"{path} is neither a run's run.json nor a JSON object of config keys.")
-    config = make_config(content.get("config", content))
+    config = stored_config(content["config"]) if "config" in content else make_config(content)
     if "config" in content:
         keep_imports_out_of(path.parent, own_pieces(config))
     if config.endpoint.url:  # Your key must not go to a server that only a stored file names.

@@ -157,7 +157,7 @@ def check(config: ConfigDict) -> None:
 
     for name, rule in KEYS.items():
         require(name, flat[name] is None or rule.allows(flat[name]), rule.wanted)
-        if rule.choices and flat[name] not in rule.choices:
+        if rule.choices and flat[name] not in (*rule.choices, rule.default):
             raise unknown(name, flat[name], rule.choices)
     if config.data.sampling == "uniform":
         for name in ("data.alpha", "data.carry_share"):
@@ -181,6 +181,8 @@ def check(config: ConfigDict) -> None:
     model = config.model
     if model.position != "absolute" and model.context is not None:
         raise _idle("model.context", flat, "positions are absolute")
+    if model.stick_breaking and model.position != "stick_breaking" and ":" not in model.position:
+        raise _idle("model.stick_breaking", flat, "positions are stick_breaking")
     takes_base = model.position == "rope" or ":" in model.position
     if not takes_base and model.rope_base != KEYS["model.rope_base"].default:
         raise _idle("model.rope_base", flat, "positions are rope")

@@ -1,5 +1,6 @@
 """The schedule of rounds in which a model labels new problems, and the problems of each round."""
 
+import hashlib
 import math
 import zlib
 from collections.abc import Set
@@ -60,5 +61,14 @@ class Rounds:
         else:
             drawn = [space.in_range(rng) for _ in range(count)]
         worst = {x for length in {x.length for x in drawn} for x in space.task.worst_cases(length)}
-        allowed = (x for x in drawn if zlib.crc32(repr(x.operands).encode()) % _KEPT_BACK)
+        allowed = (x for x in drawn if not self._is_held_back(x))
         return [x for x in dict.fromkeys(allowed) if x not in held_out and x not in worst]
+
+    def _is_held_back(self, problem: Problem) -> bool:
+        """Tells whether no round may draw a problem.
+
+        Runs of earlier releases chose by a CRC. That is linear, so on bits its choice is lopsided.
+        """
+        text = repr(problem.operands).encode()
+        by_crc = self._options.held_back == "crc32"
+        return (zlib.crc32(text) if by_crc else hashlib.sha256(text).digest()[0]) % _KEPT_BACK == 0

@@ -19,7 +19,7 @@ from arith_jax.storage import checkpoints, paths
 _OF_LENGTHS = (
     *("alphas", "accuracy", "scored", "in_training", "carries", "carries_in_training"),
     *("token_accuracy", "mean", "token_mean", "chance", "unanswered", "note", "self_trained"),
-    "distinct",
+    *("distinct", "frontier", "bias"),
 )
 _OF_A_GRID = "lengths", "b_lengths", "mean", "token_mean", "unanswered"
 

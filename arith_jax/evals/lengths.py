@@ -16,7 +16,8 @@ from arith_jax.evals.samples import Outcome, sample_outcomes, sample_scores
 from arith_jax.formats.base import Format, without_end
 from arith_jax.inference.answerer import Answerer, Model
 from arith_jax.inference.completion import Completion
-from arith_jax.runtime.progress import progress_bar
+from arith_jax.runtime.progress import progress_bar, say
+from arith_jax.storage.legacy import biased_by_rounds
 from arith_jax.storage.scores import EXTRA, TEST, TEST_SEED, store_score
 from arith_jax.tasks.base import Problem
 
@@ -70,6 +71,10 @@ def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
             longest = max(cell["length"], cell.get("b_length", 0))
             cell["self_trained"] = rounds.labelled_length < longest <= frontier
         result["self_trained"] = by_length(plan.alphas[0], "self_trained")
+        if experiment.config.rounds.held_back == "crc32":
+            result |= biased_by_rounds(experiment.config, frontier, cells)
+            if "bias" in result:
+                say(f"warning: {result['bias']}")
     left_out = sum((Counter(x.get("unanswered")) for x in cells), Counter[str]())
     result |= {"unanswered": dict(left_out)} if left_out else {}
     if data.b_digits not in (None, data.digits) and not plan.b_lengths:

@@ -13,11 +13,12 @@ from typing import Any, cast
 
 from ml_collections import ConfigDict
 
+from arith_jax.config.changed_defaults import stored_config
 from arith_jax.config.lookup import find_piece, keep_imports_out_of
 from arith_jax.config.model_source import source_of
 from arith_jax.config.options import Options
 from arith_jax.config.own_modules import Import
-from arith_jax.config.schema import changed_keys, make_config
+from arith_jax.config.schema import changed_keys
 from arith_jax.config.sources import (
     EVERYTHING,
     Sources,
@@ -106,6 +107,24 @@ def init_record(record: Stored, task: Task) -> Stored:
     }
 
 
+def biased_by_rounds(config: ConfigDict, frontier: int, cells: list[Stored]) -> Stored:
+    """Marks the cells at the lengths that rounds drew from, in a run that held back by CRC-32.
+
+    Tests avoid what the rounds trained on. Where that is most problems of a length, the held-back
+    ones remain, and a CRC is linear, so they are no fair sample. Returns the result's new keys.
+    """
+    lowest = max(config.data.digits, config.data.b_digits or 0) if config.rounds.growth else 0
+    warning = (
+        "This run held problems back by CRC-32. In the cells marked `biased`, the test problems "
+        "are no fair sample wherever the rounds used up much of that length's problems."
+    )
+    marked = [
+        x | {"biased": True} if lowest < max(x["length"], x.get("b_length", 0)) <= frontier else x
+        for x in cells
+    ]
+    return {"cells": marked, "bias": warning} if any("biased" in x for x in marked) else {}
+
+
 def declared_runs(record: Stored, folder: Path) -> list[Stored]:
     """Returns the runs of a `sweep.json`, each with its `config`.
 
@@ -120,7 +139,7 @@ def declared_runs(record: Stored, folder: Path) -> list[Stored]:
         for setting in paths.children(folder)
         for run in paths.children(setting)
         if run.is_dir() and (stored := files.read_if_whole(run / "run.json"))
-        for name, config in [(f"{setting.name}/{run.name}", make_config(stored["config"]))]
+        for name, config in [(f"{setting.name}/{run.name}", stored_config(stored["config"]))]
     ]
 
 
@@ -180,6 +199,8 @@ class EarlierFiles:
 
     def score(self, stored: Stored) -> Stored | None:
         """Returns a result of `eval lengths` in today's form, or None if it cannot be known."""
+        if self.config.rounds.held_back == "crc32" and "frontier" in stored:
+            stored = stored | biased_by_rounds(self.config, stored["frontier"], stored["cells"])
         if "role" in stored:
             return stored
         if "lacks some of these lengths" in stored.get("note", "") and self._task is None:

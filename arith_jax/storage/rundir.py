@@ -13,9 +13,10 @@ from typing import Any, Self
 from ml_collections import ConfigDict
 
 from arith_jax import __version__
+from arith_jax.config.changed_defaults import settled, stored_config
 from arith_jax.config.lookup import keep_imports_out_of
 from arith_jax.config.own_code import own_pieces
-from arith_jax.config.schema import flatten, make_config
+from arith_jax.config.schema import flatten
 from arith_jax.errors import DivergedError, InputError, cause_of
 from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.progress import say
@@ -61,7 +62,7 @@ class RunDirectory:
         record = files.read_json(path / _RECORD)
         if not all(isinstance(record.get(key), dict) for key in ("config", "origin")):
             raise InputError(f"{path / _RECORD} is damaged: it lacks the run's config or origin.")
-        return cls(path, make_config(record["config"]), record["origin"])
+        return cls(path, stored_config(record["config"]), record["origin"])
 
     @classmethod
     def open_or_failed(cls, path: Path) -> Self:
@@ -69,7 +70,7 @@ class RunDirectory:
         if cls.is_run(path):
             return cls.open(path)
         config = files.read_json(path / FAILURE).get("config", {})
-        return cls(path, make_config(config))
+        return cls(path, stored_config(config))
 
     def outcome(self) -> tuple[str, dict[str, Any]]:
         """Returns the run's status, with its result or the record of its failure if it has one."""
@@ -118,7 +119,7 @@ class RunDirectory:
                 f"{self.path} holds another run, with weights from another source "
                 f"({self.origin.get('kind')}). Choose another work directory."
             )
-        stored, given = flatten(self.config), flatten(wanted.config)
+        stored, given = flatten(self.config), flatten(settled(wanted.config, [self.config]))
         longer = given["steps"] > stored["steps"] and self.trained_here
         if longer and stored["optimizer.schedule"] == "constant":
             stored["steps"] = given["steps"]
@@ -155,7 +156,7 @@ class RunDirectory:
     ) -> None:
         self.failure.unlink(missing_ok=True)  # An earlier attempt may have had another config.
         record = {
-            "config": self.config.to_dict(),
+            "config": settled(self.config).to_dict(),
             "origin": self.origin,
             "identity": identity,
             "earlier_hashes": {k: x.earlier for k, x in identity.items() if isinstance(x, Digest)},
@@ -263,7 +264,7 @@ class RunDirectory:
         It holds the config too, since a sweep's run may fail before it has been created.
         """
         record = {"error": cause_of(error), "diverged": isinstance(error, DivergedError)}
-        files.write_json(self.failure, record | {"config": self.config.to_dict()})
+        files.write_json(self.failure, record | {"config": settled(self.config).to_dict()})
 
     def read_scores(self) -> Iterator[dict[str, Any]]:
         """Yields each stored result of `eval lengths`, those over both operands included."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
+from arith_jax.config.changed_defaults import settled
 from arith_jax.config.model_source import source_of
 from arith_jax.config.presets import resolve_config
 from arith_jax.conformance.checks import require_trainable, require_usable_loss
@@ -117,6 +118,8 @@ def _open(config: ConfigDict, workdir: PathLike, labels: Labels | None = None) -
     source_of(config).check()  # Before any message could quote a URL that holds a key.
     run = RunDirectory(paths.path_of(workdir), config)
     is_new = not hosts.on_lead(run.exists)
+    config = settled(config, [] if is_new else [RunDirectory.open(run.path).config])
+    run = RunDirectory(run.path, config)
     experiment = Experiment.from_config(config, None if is_new else run, labels)
     return _Opened(experiment, run, Plan(experiment), is_new)
 

@@ -58,7 +58,8 @@ def forgetting(own, head, x, q, keys):
 
 def stick_breaking(own, head, x, q, keys):
     shares = sigmoid(keys @ q / WIDTH**0.5)
-    return [shares[j] * np.prod(1 - shares[j + 1 :]) for j in range(len(keys))]
+    earlier = [shares[j] * np.prod(1 - shares[j + 1 : -1]) for j in range(len(keys) - 1)]
+    return [*earlier, 1 - sum(earlier)]
 
 
 def path(own, head, x, q, keys):
