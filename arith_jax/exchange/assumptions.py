@@ -1,5 +1,6 @@
 """The config of an imported model: what its files state, the user gives, or is assumed."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ from ml_collections import ConfigDict
 
 from arith_jax.config.keys import SHAPE_KEYS, SIZES
 from arith_jax.config.schema import changed_keys, dimensions, flatten, make_config
-from arith_jax.errors import InputError
+from arith_jax.errors import InputError, quoted
 from arith_jax.exchange.found import Found
 from arith_jax.exchange.gpt2 import FoundGpt2
 from arith_jax.experiment import Experiment
@@ -37,7 +38,20 @@ def imported_config(
 
     Without a `base`, the text is minGPT's adder's. A `given` key that cannot hold is refused.
     """
+    if found.own_class and "model.position" not in given:
+        raise found.refusal(
+            f"its config.json names {quoted(found.own_class, 80)}, which is code of its author's "
+            "own. Such a subclass may have other positions than its parent, or none, and its files "
+            "do not say. State the scheme, as in --config.model.position=none"
+        )
+    if found.own_class and "position" in found.stated:
+        scheme = {"position": given["model.position"]}
+        scheme |= {"rope_base": found.stated["rope_base"]} if scheme["position"] == "rope" else {}
+        rest = {key: x for key, x in found.stated.items() if key != "rope_base"}
+        found = dataclasses.replace(found, stated=rest | scheme)
     config, assumed = _config(found, base, given)
+    if found.own_class:
+        assumed.append(f"{quoted(found.own_class, 80)} changes nothing but the positions.")
     held = flatten(config) | {f"model.{name}": x for name, x in dimensions(config.model).items()}
     held |= {f"model.{name}": x for name, x in found.shape().items()}
     held["model.mlp_width"] = held["model.mlp_width"] or 4 * held["model.width"]
@@ -93,8 +107,15 @@ def _gpt2_config(
         cause = f"it is a decoder with absolute positions, and {key} is {keys[key]}"
         if key in given:
             raise found.refusal(cause)
-        assumed.append(f"The config's model is another, and its keys are left out: {cause}.")
-        keys = _without_configs_model(keys, given)
+        kept = _without_configs_model(keys, given)
+        applied = ", ".join(x for x in kept if x.startswith("model."))
+        assumed.append(
+            f"The config describes another model: {cause}. So these keys of the config are left "
+            f"out: {', '.join(x for x in keys if x not in kept)}."
+            + f" Those that you gave are applied: {applied}."
+            * bool(applied)
+        )
+        keys = kept
         named = False
     sizes = dimensions(make_config(keys).model) if named else {}
     keys = {k: x for k, x in keys.items() if k.removeprefix("model.") not in _FROM_THE_WEIGHTS}

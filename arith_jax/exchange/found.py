@@ -30,7 +30,10 @@ class Found(TensorMap):
     """The keys under `model` that its files state."""
     tokens: list[str] | None = None
     """The tokenizer's, in the order of their ids."""
-    end: int | None = None
+    ends: tuple[int, ...] = ()
+    """The ids that its files name as the end of an output, the most trusted first."""
+    own_class: str | None = None
+    """The name of its class or code, if that is not one of transformers' own."""
     config: dict[str, Any] | None = None
     """The run's, if `export` wrote it."""
 

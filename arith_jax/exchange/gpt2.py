@@ -41,10 +41,8 @@ class FoundGpt2(Gpt2Map, Found):
             "activation": activation_of(config.get("activation_function", "gelu_new")),
             "norm_epsilon": config.get("layer_norm_epsilon", 1e-5),
         }
-        if config.get("tie_word_embeddings", True):
-            if any(name.endswith("wte.weight") for name in tensors):  # transformers reads no head.
-                tensors = {name: x for name, x in tensors.items() if name != HEAD}
-        elif HEAD not in tensors:
+        # A stored head that differs from the embeddings counts, whatever the config says.
+        if not config.get("tie_word_embeddings", True) and HEAD not in tensors:
             raise InputError(f"its head is not tied, and it lacks the tensor {HEAD}")
         return dataclasses.replace(cls.of(path, tensors, sha256, stated), from_transformers=True)
 

@@ -1,23 +1,26 @@
 """Turns other people's weights into a run directory."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
+from arith_jax.config.changed_defaults import stored_config
 from arith_jax.config.presets import resolve_config
-from arith_jax.config.schema import dimensions, flatten, make_config
+from arith_jax.config.schema import dimensions, flatten
 from arith_jax.exchange.assumptions import imported_config
 from arith_jax.exchange.found import Found
-from arith_jax.exchange.probe import probe
+from arith_jax.exchange.probe import Origin, probe
 from arith_jax.exchange.sources import read_source
 from arith_jax.exchange.vocabulary import as_symbols, token_names
 from arith_jax.experiment import Experiment
+from arith_jax.formats.base import END
 from arith_jax.run import Run, load_run
 from arith_jax.runtime.progress import say
 from arith_jax.storage import checkpoints, files, paths
 from arith_jax.storage.rundir import RunDirectory
-from arith_jax.types import PathLike
+from arith_jax.types import Params, PathLike
 
 
 def import_model(
@@ -55,24 +58,60 @@ def import_weights(
     """Gives what `import --json` prints. All is checked before anything is written."""
     found = read_source(paths.path_of(source))
     if base is None and found.config:
-        base = make_config(found.config)
-    config, assumed = imported_config(found, base, flatten(overrides))
-    ids = None if found.has_our_names else _match_tokens(found, config, vocabulary, assumed)
-    experiment = Experiment.from_config(config)
-    params = found.params(experiment.abstract_params(), ids)
+        base = stored_config(found.config)
+    experiment, params, ids, assumed, probed = _best_reading(found, base, overrides, vocabulary)
+    config = experiment.config
     origin: dict[str, Any] = {"kind": "mingpt" if found.path.is_file() else "folder"}
     origin |= {"sha256": found.sha256} | ({"ids": ids} if ids and ids != sorted(ids) else {})
     run = RunDirectory(paths.path_of(workdir), config, origin)
     run.exists()
-    report = {"task": config.task, **dimensions(config.model), "assumed": assumed}
-    stated = "heads" in found.stated or found.has_our_names
-    given = "model.heads" in flatten(overrides)
-    report |= probe(experiment, params, "stated" if stated else "given" if given else "assumed")
+    report = {"task": config.task, **dimensions(config.model), "assumed": assumed, **probed}
     with run.writing(experiment.identity, experiment.parameter_count):
         if not checkpoints.saved_steps(run.checkpoints):
             checkpoints.save(run.checkpoints, 0, params=params)
         files.write_json(run.path / "import.json", report)
     return {"workdir": str(run.path), **report}
+
+
+class _Reading(NamedTuple):
+    """Holds the model that one choice of an end token gives, and what `probe` found of it."""
+
+    experiment: Experiment
+    params: Params
+    ids: list[int] | None
+    assumed: list[str]
+    probed: dict[str, Any]
+
+
+def _best_reading(
+    found: Found,
+    base: ConfigDict | None,
+    overrides: Mapping[str, Any],
+    vocabulary: str | Sequence[str] | None,
+) -> _Reading:
+    """Reads the model. Where its files name several end tokens, it finds the one that it writes."""
+    given, readings = flatten(overrides), list[_Reading]()
+    stated = "heads" in found.stated or found.has_our_names
+    heads: Origin = "stated" if stated else "given" if "model.heads" in given else "assumed"
+    for first in range(max(len(found.ends), 1)):
+        tried = dataclasses.replace(found, ends=found.ends[first:] + found.ends[:first])
+        config, assumed = imported_config(tried, base, given)
+        ids = None if found.has_our_names else _match_tokens(tried, config, vocabulary, assumed)
+        if any(x.ids == ids for x in readings):
+            continue
+        experiment = Experiment.from_config(config)
+        params = found.params(experiment.abstract_params(), ids)
+        readings.append(
+            _Reading(experiment, params, ids, assumed, probe(experiment, params, heads))
+        )
+    best = max(readings, key=lambda x: x.probed["correct"])
+    if len(readings) > 1 and best.ids:
+        end = best.ids[best.experiment.format.ids[END]]
+        best.assumed.append(
+            f"Its files name several end tokens. Only id {end} ends an output here, since it gave "
+            "the most right answers."
+        )
+    return best
 
 
 def describe_import(report: Mapping[str, Any]) -> str:

@@ -56,9 +56,12 @@ class FoundLlama(Found):
             raise InputError(f"its {stated['heads']} heads cannot share {key_heads} keys evenly")
         named = {k: x for k, x in tensors.items() if not k.endswith("rotary_emb.inv_freq")}
         if stated["tied_head"] and HEAD in named:  # Of two tied tensors, safetensors keeps either.
-            head = named.pop(HEAD)
-            if not np.array_equal(named.setdefault(_TOKENS, head), head):
-                raise InputError(f"its head is tied, but {HEAD} differs from {_TOKENS}")
+            # A stored head that differs counts, as in transformers, whatever the config says.
+            stated["tied_head"] = np.array_equal(
+                named.setdefault(_TOKENS, named[HEAD]), named[HEAD]
+            )
+            if stated["tied_head"]:
+                del named[HEAD]
         if np.ndim(named.get(_TOKENS, 0)) != 2:
             raise InputError(f"it lacks the matrix {_TOKENS}")
         # Our layers all have biases or all have none, so those that it has switched off are zeros.

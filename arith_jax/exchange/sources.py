@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +14,8 @@ from arith_jax.exchange.llama import FoundLlama, has_llama_names
 from arith_jax.pretrained.checkpoint import FAMILIES, read_config, read_tokenizer
 from arith_jax.pretrained.gpt2 import HEAD
 from arith_jax.pretrained.hub import Source
+from arith_jax.pretrained.tensor_files import read_safetensors, read_tensors
 from arith_jax.pretrained.torch_files import NoStateDictError, read_torch_file
-from arith_jax.pretrained.weights import read_safetensors, read_tensors
 from arith_jax.storage import files, paths
 from arith_jax.storage.paths import Path
 
@@ -25,6 +26,9 @@ _FOLDERS: dict[str, type[FoundGpt2 | FoundLlama]] = {
     "llama": FoundLlama,
     "qwen3": FoundLlama,
 }
+_CLASSES = (
+    *("GPT2LMHeadModel", "GPT2Model", "LlamaForCausalLM", "LLaMAForCausalLM", "Qwen3ForCausalLM"),
+)
 
 
 def read_source(path: Path) -> Found:
@@ -76,9 +80,34 @@ def _read_folder(path: Path) -> Found:
         return Found(path, tensors, digest, config=own)
     with _refusing(path):
         found = _FOLDERS[kind].of_folder(path, tensors, digest, config)
-    end = config.get("eos_token_id")
-    end = next(iter(end), None) if isinstance(end, list) else end
-    return dataclasses.replace(found, tokens=_tokens(source), end=end, config=own)
+    tokens = _tokens(source)
+    ends, own_class = _ends(source, config, tokens or []), _own_class(config)
+    return dataclasses.replace(found, tokens=tokens, ends=ends, own_class=own_class, config=own)
+
+
+def _own_class(config: dict[str, Any]) -> str | None:
+    """Names a class of the author's own, which keeps its parent's `model_type` in the config."""
+    named = config.get("architectures") or []
+    unknown = [str(x) for x in (named if isinstance(named, list) else [named]) if x not in _CLASSES]
+    return next(iter(unknown), "auto_map" if config.get("auto_map") else None)
+
+
+def _ends(source: Source, config: dict[str, Any], tokens: list[str]) -> tuple[int, ...]:
+    """Returns each id that the tokenizer or one of the two configs names as the end token."""
+
+    def setting(name: str, key: str) -> Any:
+        path = source.file(name)
+        try:
+            return json.loads(path.read_bytes()).get(key) if path else None
+        except (ValueError, AttributeError) as error:
+            raise InputError(f"{path} is damaged.") from error
+
+    names = (setting(f"{x}.json", "eos_token") for x in ("tokenizer_config", "special_tokens_map"))
+    texts = (x.get("content") if isinstance(x, dict) else x for x in names)
+    ends: list[Any] = [tokens.index(x) for x in texts if x in tokens]
+    for stated in (setting("generation_config.json", "eos_token_id"), config.get("eos_token_id")):
+        ends += stated if isinstance(stated, list) else [stated]
+    return tuple(dict.fromkeys(x for x in ends if isinstance(x, int)))
 
 
 def _tokens(source: Source) -> list[str] | None:

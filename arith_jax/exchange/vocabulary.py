@@ -31,7 +31,7 @@ def token_names(found: Found, given: str | Sequence[str] | None) -> list[str] | 
 def as_symbols(found: Found, names: list[str], text_format: Format) -> list[str]:
     """Returns the names, with the format's own for its end token. The format may lack some."""
     if END in text_format.ids:
-        stated = [names[found.end]] if found.end in range(len(names)) else []  # type: ignore[index]
+        stated = [names[x] for x in found.ends if x in range(len(names))]
         fitting = [x for x in (*stated, "<newline>") if x not in text_format.ids]
         end = next((x for x in (text_format.written(END), *fitting) if x in names), None)
         names = [END if x == end else x for x in names]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import pathlib
 from typing import TYPE_CHECKING, Any
 
 from ml_collections import ConfigDict
@@ -14,6 +15,7 @@ from arith_jax.pretrained.gpt2 import Gpt2
 from arith_jax.pretrained.hub import Source
 from arith_jax.pretrained.spelling import by_characters
 from arith_jax.pretrained.t5 import T5
+from arith_jax.pretrained.tensor_files import has_own_head, read_tensors
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path
 
@@ -83,7 +85,21 @@ def _read(source: Source) -> Checkpoint:
             f"{source.name} has the architecture {kind!r}, and only {', '.join(FAMILIES)} run in "
             "process. To prompt any other, serve it and set endpoint.url."
         )
+    if kind == "gpt2" and source.is_folder:
+        written = tuple(
+            x.stat().st_mtime_ns for x in pathlib.Path(source.name).expanduser().glob("*.*")
+        )
+        config |= {"tie_word_embeddings": False} if _stores_own_head(source, written) else {}
     return _checked(source, config, read_tokenizer(source))
+
+
+@functools.lru_cache(4)
+def _stores_own_head(source: Source, written: tuple[int, ...]) -> bool:
+    """Reads a folder's weights, but only once while its files keep their times."""
+    try:
+        return has_own_head(read_tensors(source))
+    except InputError:  # Loading the weights will say what is wrong with them.
+        return False
 
 
 _read_once = functools.lru_cache(4)(_read)  # A sweep asks for each of its runs.

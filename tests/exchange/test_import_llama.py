@@ -5,14 +5,18 @@ import gzip
 import io
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save, save_file
 
 import arith_jax
+from arith_jax.training.train import pretrained_params
 from tests import numpy_checker
-from tests.helpers import require, slow
+from tests.helpers import ROOT, experiment_with, require, slow
+from tests.tiny_models import on_model
 
 KEYS = {"format.operand_digits": 3, "data.digits": 3, "data.test_size": 10}
 SIZES = {"vocab_size": 10, "hidden_size": 12, "intermediate_size": 7, "num_hidden_layers": 2}
@@ -77,7 +81,6 @@ def qwen(torch, tmp_path_factory):
         ({"num_key_value_heads": 1}, "k_proj.weight has the shape"),
         ({"num_hidden_layers": 1}, "unknown tensor 'model.layers.1"),
         ({"attention_bias": True}, "lacks the tensor"),
-        ({"tie_word_embeddings": True}, "differs from"),
     ],
 )
 def test_a_config_that_we_cannot_follow_is_refused(qwen, refused, tmp_path, changes, cause):
@@ -131,3 +134,69 @@ def test_a_file_of_another_kind_is_refused_by_its_cause(torch, refused, tmp_path
     }.items():
         (tmp_path / "model.pt").write_bytes(content)
         assert cause in refused("import", tmp_path / "model.pt", f"--workdir={tmp_path / 'run'}")
+
+
+def change_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_a_stored_head_counts_though_the_config_ties_it(torch, tmp_path, kind):
+    folder, sizes = tmp_path / "model", {"n_positions": 20} if kind == "gpt2" else {}
+    model = saved_model(torch, folder, kind, tie_word_embeddings=False, **sizes)
+    change_json(folder / "config.json", tie_word_embeddings=True)
+    run = arith_jax.import_model(
+        folder, tmp_path / "run", "equivalence_add", KEYS | {"data.ood_digits": 0}
+    )
+    batch = run.encode("123+456")
+    with torch.no_grad():
+        tokens = torch.tensor(np.hstack([batch.prompts, batch.targets])).long()
+        logits = type(model).from_pretrained(folder).eval()(tokens).logits[:, -5:-1]
+    np.testing.assert_allclose(run.apply(run.params, batch), logits, atol=2e-4)
+
+
+def test_fine_tuning_starts_from_the_stored_head(tiny_gpt2, tmp_path):
+    folder = shutil.copytree(tiny_gpt2, tmp_path / "model")
+    tensors = load_file(folder / "model.safetensors")
+    head = tensors["wte.weight"][::-1].copy()
+    save_file(tensors | {"lm_head.weight": head}, folder / "model.safetensors")
+    params = pretrained_params(experiment_with(on_model(folder)))
+    np.testing.assert_array_equal(params["head"]["kernel"][: len(head)], head)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"architectures": ["NoPE"]}, {"auto_map": {"AutoModel": "m.M"}}]
+)
+def test_a_subclass_is_refused_until_its_positions_are_stated(torch, qwen, tmp_path, changes):
+    folder = shutil.copytree(qwen, tmp_path / "model")
+    change_json(folder / "config.json", **changes)
+    with pytest.raises(arith_jax.InputError, match="State the scheme"):
+        arith_jax.import_model(folder, tmp_path / "run", "ten_digits", KEYS)
+    run = arith_jax.import_model(
+        folder, tmp_path / "run", "ten_digits", KEYS | {"model.position": "none"}
+    )
+    assert run.config.model.position == "none"
+
+
+@slow
+def test_the_end_token_is_found_wherever_it_is_stated(torch, tmp_path):
+    script = ROOT.parent / "shared" / "data" / "awkward_models" / "end_token.py"
+    require(script.exists(), "needs ../shared/data/awkward_models")
+    subprocess.run([sys.executable, script, tmp_path], check=True, capture_output=True)
+    bare = shutil.copytree(tmp_path / "llama_eos_list", tmp_path / "llama_list_alone")
+    change_json(bare / "tokenizer_config.json", eos_token=None)
+    keys = {"task": "copy", "format.name": "plain", "data.digits": 1, "data.ood_digits": 0}
+    keys |= {"data.train_size": 5, "data.test_size": 5}
+    for name in ("llama_eos_list", "llama_eos_generation", "llama_list_alone"):
+        run = arith_jax.import_model(tmp_path / name, tmp_path / "runs" / name, None, keys)
+        assert run.ask(*"0123456789") == [*"0123456789"], name
+
+
+def test_an_import_says_which_of_the_models_keys_it_applied(torch, tmp_path, capsys):
+    saved_model(torch, tmp_path / "model", "gpt2", n_positions=20)
+    config = arith_jax.load_config("equivalence_add")
+    config.model.position = "rope"
+    keys = KEYS | {"data.ood_digits": 0, "model.dropout": 0.3}
+    arith_jax.import_model(tmp_path / "model", tmp_path / "run", config, keys)
+    said = capsys.readouterr().err
+    assert "left out: model.position. Those that you gave are applied: model.dropout." in said
