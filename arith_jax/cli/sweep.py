@@ -9,7 +9,7 @@ from arith_jax.cli.config_flags import define_config, define_config_keys, given_
 from arith_jax.config.schema import comma_list, flatten
 from arith_jax.plots.percent import percent
 
-_PASSED_ON = "dry_run report group runs_per_gpu require_platform shard slurm shards"
+_PASSED_ON = "dry_run report group runs_per_gpu require_platform shard slurm shards throttle"
 """The flags that `run_sweep` takes under the same names."""
 
 
@@ -36,6 +36,8 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("slurm", False, text, flag_values=values)
     text = "How many shards --slurm makes. Default: one for each group, up to 100."
     flags.DEFINE_integer("shards", None, text, 1, flag_values=values)
+    text = "The most shards that Slurm may run at once."
+    flags.DEFINE_integer("throttle", None, text, 1, flag_values=values)
     text = "Options for sbatch, as in --sbatch='--gpus=1 --time=30'. It may be repeated."
     flags.DEFINE_multi_string("sbatch", [], text, flag_values=values)
 
@@ -103,7 +105,7 @@ COMMAND = Command(
     define_more_flags=define_config_keys,
     required=("config", "workdir"),
     backend="workers",
-    listed={"On a cluster": ("shard", "slurm", "shards", "sbatch")},
+    listed={"On a cluster": ("shard", "slurm", "shards", "throttle", "sbatch")},
     examples=(
         "arith-jax sweep --config=compare_positions:size=standard --workdir=runs/compare",
         "arith-jax sweep --config=column_add --grid=model.position=rope,coupled --seeds=0,1,2 "

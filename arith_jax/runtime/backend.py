@@ -23,8 +23,17 @@ _plainly = contextvars.ContextVar("plainly", default=False)
 _pretended: list[jax.Device] = []
 
 
+def allowed_cores() -> list[int]:
+    """Returns the cores on which the system lets this process run."""
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Returns how many cores to use. Slurm may give a job fewer than it lets the job run on."""
+    given = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return min(len(allowed_cores()), int(given)) if given.isdecimal() else len(allowed_cores())
 
 
 @functools.cache

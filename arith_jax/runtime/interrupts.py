@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM. Training puts them off until it has saved."""
+"""Ctrl-C, SIGTERM and the SIGUSR1 of a pre-emption. Training puts them off until it has saved."""
 
 import contextlib
 import signal
@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-SIGNALS = signal.SIGINT, signal.SIGTERM
+SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
 _pending: list[int] = []
 _unsaved = threading.Lock()
 
@@ -21,7 +21,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def raising() -> Iterator[None]:
-    """Turns either signal into an exception, so that locks and partial files go."""
+    """Turns each of the signals into an exception, so that locks and partial files go."""
 
     def stop(number: int, frame: Any) -> None:
         raise Interrupted(number)

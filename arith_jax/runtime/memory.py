@@ -9,14 +9,20 @@ from arith_jax.errors import InputError
 from arith_jax.runtime import backend, tuning
 from arith_jax.runtime.devices import worker_count
 
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_OWN_GROUPS, _CGROUPS = pathlib.Path("/proc/self/cgroup"), pathlib.Path("/sys/fs/cgroup")
 
 
 def host_bytes() -> int:
+    """Returns the machine's memory, or less if a container or a cluster's job has a limit."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(pathlib.Path(path).read_text()))
+    lines = _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []
+    for _, controllers, own in (line.split(":", 2) for line in lines):
+        # Version 2 of cgroups names no controller. The limit may be set on any parent group.
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        group = pathlib.PurePath(own.lstrip("/"))
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int((_CGROUPS / controllers / folder / name).read_text()))
     return min(limits)
 
 

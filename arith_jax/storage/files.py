@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 PARTIAL_SUFFIX = ".partial"
 LOCK = ".lock"
 lost_leases: set[paths.Path] = set()
-"""Directories in a bucket that another command has taken over."""
+"""Directories under a lease that another command has taken over."""
 
 
 def require_vacant(path: paths.Path, kind: str, *allowed: str) -> None:
@@ -81,7 +81,7 @@ def replacing(target: PathLike) -> Iterator[IO[bytes]]:
 def _require_held(path: paths.Path) -> None:
     if lost := lost_leases.intersection(path.parents):
         raise InputError(
-            f"Another command took over {lost.pop()} while the bucket was out of reach."
+            f"Another command took over {lost.pop()} while its storage was out of reach."
         )
 
 

@@ -1,6 +1,8 @@
 """Keeps two commands from writing one directory, and checks that all hosts see the same one."""
 
 import contextlib
+import errno
+import fcntl
 import threading
 import time
 import uuid
@@ -26,9 +28,8 @@ class InUseError(InputError):
 @contextlib.contextmanager
 def writing(directory: Path) -> Iterator[None]:
     """Locks a directory while the block runs. The first host holds the lock for all."""
-    hold = _lease if paths.is_remote(directory) else _lock
     with contextlib.ExitStack() as stack:
-        hosts.on_lead(lambda: stack.enter_context(hold(directory / files.LOCK)))
+        hosts.on_lead(lambda: stack.enter_context(_held(directory / files.LOCK)))
         yield
 
 
@@ -65,10 +66,23 @@ def _in_use(path: Path) -> InUseError:
     )
 
 
+def _held(path: Path) -> contextlib.AbstractContextManager[None]:
+    """Holds a lock where the file system has them, and else a lease, as in a bucket."""
+    if paths.is_remote(path):
+        return _lease(path)
+    paths.make_directory(path.parent)
+    with paths.local(path).open("a+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                return _lease(path)
+    return _lock(path)
+
+
 @contextlib.contextmanager
 def _lock(path: Path) -> Iterator[None]:
     """Holds a file's lock. The system releases it when its process dies."""
-    paths.make_directory(path.parent)
     try:
         held = filelock.FileLock(path).acquire(_PATIENCE_SECONDS)
     except filelock.Timeout as error:
@@ -81,7 +95,8 @@ def _lock(path: Path) -> Iterator[None]:
 def _lease(path: Path) -> Iterator[None]:
     """Holds a lease.
 
-    A bucket has no locks. So the holder keeps changing a file, and one that rests is dead.
+    A bucket has no locks, nor have some clusters' file systems. So the holder keeps changing a
+    file, and a file that rests was left by a dead process.
     """
 
     def read() -> bytes | None:

@@ -6,7 +6,7 @@ The plan holds every config in full, so a job does not see edits made while it w
 import sys
 from typing import Any
 
-from arith_jax.config.schema import make_config
+from arith_jax.config.changed_defaults import stored_config
 from arith_jax.runtime import interrupts
 from arith_jax.storage import files, paths
 from arith_jax.storage.sweep_record import Tuning
@@ -28,7 +28,7 @@ def plan_of(sweep: Sweep, shards: int) -> dict[str, Any]:
 def main(plan_file: str, index: str) -> int:
     """Returns the exit status, which is that of `arith-jax sweep`."""
     plan = files.read_json(plan_file)
-    runs = [PlannedRun(name, settings, make_config(x)) for name, settings, x in plan["runs"]]
+    runs = [PlannedRun(name, settings, stored_config(x)) for name, settings, x in plan["runs"]]
     options = {name: plan[name] for name in _OPTIONS}
     tuning = {folder: Tuning(*x) for folder, x in plan["tuning"].items()}
     sweep = Sweep(runs, paths.path_of(plan_file).parent.parent, tuning=tuning, **options)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from arith_jax.config.changed_defaults import settled
 from arith_jax.config.keys import KEYS
 from arith_jax.config.presets import load_sweep, load_tuning, resolve_config
 from arith_jax.config.schema import flatten
@@ -41,6 +42,7 @@ def run_sweep(
     slurm: bool = False,
     shards: int | None = None,
     sbatch: str | Sequence[str] = (),
+    throttle: int | None = None,
 ) -> dict[str, Any]:
     """Trains a grid of settings and seeds, and returns what `arith-jax sweep --json` prints.
 
@@ -64,17 +66,19 @@ def run_sweep(
         slurm: Submits the missing shards as a job array, and returns at once.
         shards: How many shards `slurm` makes. Default: one for each group.
         sbatch: Options for `sbatch`, as in "--gpus=1 --time=30".
+        throttle: The most shards that Slurm may run at once.
     """
-    for name, count in {"group": group, "runs_per_gpu": runs_per_gpu, "shards": shards}.items():
+    counts = {"group": group, "runs_per_gpu": runs_per_gpu, "shards": shards, "throttle": throttle}
+    for name, count in counts.items():
         if count is not None and not (isinstance(count, int) and 1 <= count <= MAX_RUNS):
             raise InputError(
                 f"{name} must be a whole number from 1 to {MAX_RUNS:,}, not {count!r}."
             )
     if shard is not None and slurm:
         raise InputError("Give shard or slurm, not both: slurm submits every shard.")
-    if (shards or sbatch) and not slurm:
+    if (shards or sbatch or throttle) and not slurm:
         raise InputError(
-            "shards and sbatch are for slurm. To train one shard here, give shard=I/N."
+            "throttle, shards and sbatch are for slurm. To train one shard here, give shard=I/N."
         )
     chosen = None if shard is None else read_shard(shard)
     if seeds is not None and "seed" in (grid or {}):
@@ -86,7 +90,9 @@ def run_sweep(
     tune_seeds = None if tune_seeds is None else _seeds(tune_seeds)
     overrides, folder = flatten(overrides or {}), paths.path_of(workdir)
     record = SweepRecord.read(folder)
-    runs = placed(_planned(config, axes["grid"], axes["tune"], overrides), record)
+    planned = _planned(config, axes["grid"], axes["tune"], overrides)
+    stored = list({run.folder: run.config for run in record.runs.values()}.values())
+    runs = placed([run._replace(config=settled(run.config, stored)) for run in planned], record)
     tuning = tuning_of(runs, tune_seeds, record, folder)
     if tune_seeds and not tuning:
         raise InputError("tune_seeds is for a sweep that tunes. Name candidates with --tune.")
@@ -95,7 +101,7 @@ def run_sweep(
     provenance = provenance_of(config, workdir, overrides, axes, tune_seeds, configs)
     sweep = dataclasses.replace(sweep, provenance=provenance)
     if slurm:
-        return submit(sweep, shards, _words(sbatch), dry_run)
+        return submit(sweep, shards, _words(sbatch), throttle, dry_run)
     if dry_run:
         rows = sweep.listing(shards_of(sweep, chosen[1])[chosen[0]] if chosen else runs)
         checked = {"platform": sweep.machine_for([]).platform} if require_platform else {}

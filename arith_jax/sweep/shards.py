@@ -10,6 +10,7 @@ from arith_jax.storage import files, locks
 from arith_jax.storage.paths import Path
 from arith_jax.sweep.plan import MAX_RUNS, PlannedRun, alike_runs
 from arith_jax.sweep.runner import Sweep
+from arith_jax.sweep.shares import keep_to_this_host
 
 FOLDER = "shards"
 
@@ -50,6 +51,7 @@ def shards_of(sweep: Sweep, count: int) -> list[list[PlannedRun]]:
 
 def train_shard(sweep: Sweep, index: int, count: int) -> dict[str, Any]:
     """Trains one shard. The one that ends last writes the whole sweep's report."""
+    keep_to_this_host()
     runs = shards_of(sweep, count)[index]
     prepared, outcome = sweep.prepare(runs), outcome_file(sweep, index, count)
     sweep.record(locked=False)

@@ -127,3 +127,26 @@ def test_a_script_needs_no_main_guard(tmp_path):
     )
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, stdout=-1, text=True)
     assert done.stdout.split() == ["once", "finished"]
+
+
+def test_a_greeting_hides_no_job_and_the_job_gets_what_decides_its_results(slurm, cli, monkeypatch):
+    script = (
+        (slurm / "sbatch").read_text().replace("\n", "\nprint('Welcome to node 12\\nfine')\n", 1)
+    )
+    (slurm / "sbatch").write_text(script)
+    monkeypatch.setenv("XLA_FLAGS", os.environ["XLA_FLAGS"])  # The command changes it.
+    words = *words_for(slurm), "--deterministic", "--throttle=1"
+    assert cli(*words)["job"] == "7"
+    (slurm / "queue").write_text("7 0\n7 1\n")
+    assert cli(*words)["submitted"] == []
+    ((options, script),) = json.loads((slurm / "calls").read_text())
+    assert "--array=0,1%1" in options
+    assert "--xla_gpu_deterministic_ops=true" in script
+
+
+def test_what_would_hide_the_job_is_refused_before_it_is_submitted(slurm, refused, monkeypatch):
+    for option in ("--quiet", "-Q", "--test-only", "--cluster=x", "-Mx"):
+        assert f"Leave out {option}" in refused(*words_for(slurm), f"--sbatch={option}")
+    monkeypatch.setenv("SBATCH_CLUSTERS", "x")
+    assert "Unset SBATCH_CLUSTERS" in refused(*words_for(slurm))
+    assert json.loads((slurm / "calls").read_text()) == []
