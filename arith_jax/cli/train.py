@@ -121,7 +121,7 @@ def _in_brackets(count: dict[str, Any] | None) -> str:
 
 def _by_round(result: dict[str, Any]) -> list[str]:
     lines = [f"{'round':>7}{'frontier':>10}{'kept':>10}{'right':>10}"]
-    for row in result["rounds"][1:]:
+    for row in (x for x in result["rounds"] if x["round"]):
         shares = (f"{percent(row[key]):>10}" for key in ("kept_share", "right_share"))
         lines.append(f"{row['round']:>7}{row['frontier']:>10}{''.join(shares)}")
     truth = result["uses_truth"]

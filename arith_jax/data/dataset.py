@@ -229,10 +229,13 @@ class Dataset:
             return []
         return (self._stored or self._from_files)[0].train if self._files else self.splits.train
 
-    def rule(self) -> Rule:
-        """Returns the rule that Xu et al. predict for a model that was trained on this data."""
+    def rule(self, step: int = 0) -> Rule:
+        """Returns the rule that Xu et al. predict for a model that has had this many steps."""
         need = f"There is a rule only for tasks on two numbers, not {self._config.task}"
         task = as_numeric(self._task, need, operands=2)
+        if self._config.rounds.growth and (begun := self.rounds.begun_by(step)):
+            # The rounds have shown every digit up to their frontier.
+            return Rule(task, *[OperandRule(self.rounds.frontier(begun), {}, task.base)] * 2)
         if self._config.data.train_file and not (self.lost or self._config.few_shot):
             return self._rule_of_the_file
         return self.space.rule(task)

@@ -45,13 +45,13 @@ def record_of(
 def seen_in(record: Mapping[str, Any], task: Task, name: str) -> Seen:
     """Reads what the earlier runs have seen of this task."""
     problems = frozenset(_read(record["problems"], task))
-    unrecorded = (
-        Unrecorded(x["longest"], frozenset(_read(x["held_out"], task)))
-        if x["task"]
-        else Unrecorded()
-        for x in record["unrecorded"]
-        if x["task"] in (name, None)
-    )
+    unrecorded = []
+    for source in record["unrecorded"]:
+        if source["task"] not in (name, None) and ":" not in source["task"] + name:
+            continue  # Two built-in tasks. A user's task may be any other under a new name.
+        held_out = frozenset(_read(source.get("held_out", []), task))
+        comparable = source["task"] == name or held_out
+        unrecorded.append(Unrecorded(source["longest"], held_out) if comparable else Unrecorded())
     return Seen(problems, tuple(unrecorded))
 
 

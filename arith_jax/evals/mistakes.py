@@ -10,6 +10,7 @@ from arith_jax.inference.completion import Completion
 from arith_jax.tasks.base import Problem, Symbols
 
 KINDS = (
+    "not_finite",
     "out_of_positions",
     "out_of_tokens",
     "illegal_action",

@@ -14,7 +14,6 @@ from arith_jax.errors import InputError
 from arith_jax.evals.lattice.numbers import problems_of
 from arith_jax.evals.lattice.window import Window, check_sample
 from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.inference.answerer import Model
 from arith_jax.inference.inspection import watch
 from arith_jax.runtime.progress import progress_bar
 from arith_jax.tasks.base import Problem, Symbols
@@ -27,9 +26,9 @@ _CHUNK = 20_000
 _CELLS_PER_SIDE = 40
 
 
-def papers_problems(model: Model) -> list[Problem]:
+def papers_problems(model: LoadedModel) -> list[Problem]:
     """Returns the problems of Xu et al.'s Figure 3, at the lowest digit that the rule replaces."""
-    rule = model.experiment.data.rule()
+    rule = model.experiment.data.rule(model.step)
     papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
         reading.of_numbers(number) + np.array([0, digit % reading.base * reading.base**power])
@@ -63,7 +62,7 @@ def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, 
     result = {"vocabulary": text_format.vocabulary, "problems": shown, "rule": None}
     if not task.has_lattice:
         return result | {"distances": []}
-    rule, distances = loaded.experiment.data.rule(), []
+    rule, distances = loaded.experiment.data.rule(loaded.step), []
     classes = list(map(rule.representative, problems))
     texts = _greedy(loaded, classes)
     along_NxTxV = _probabilities(loaded, problems, texts)
@@ -75,9 +74,14 @@ def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, 
     return result | {"rule": str(rule), "distances": distances}
 
 
-def over_window(model: Model, a: range, b: range, sample: int | None, seed: int) -> dict[str, Any]:
+def over_window(
+    model: LoadedModel, a: range, b: range, sample: int | None, seed: int
+) -> dict[str, Any]:
     """Measures each pair's distance to its representative, where they differ most."""
-    window, rule = Window.checked(a, b, model.experiment.format), model.experiment.data.rule()
+    window, rule = (
+        Window.checked(a, b, model.experiment.format),
+        model.experiment.data.rule(model.step),
+    )
     a, b = window.a, window.b
     if sample is None and window.pairs > MAX_ENUMERATED:
         sample = SAMPLE_OF_A_LARGE_WINDOW
@@ -121,12 +125,12 @@ def over_window(model: Model, a: range, b: range, sample: int | None, seed: int)
     }
 
 
-def _greedy(model: Model, problems: Sequence[Problem]) -> list[Symbols]:
+def _greedy(model: LoadedModel, problems: Sequence[Problem]) -> list[Symbols]:
     return [done.text(model.experiment.format) for done in model.complete(problems)]
 
 
 def _probabilities(
-    model: Model, problems: Sequence[Problem], texts: Sequence[Symbols]
+    model: LoadedModel, problems: Sequence[Problem], texts: Sequence[Symbols]
 ) -> np.ndarray:
     """Returns the next-token probabilities (NxTxV), with zeros after each text's end."""
     lengths_N = np.array(list(map(len, texts)))

@@ -40,7 +40,7 @@ def score_splits(
             count.add(done, seen.has(problem))
     scores: dict[str, Any] = {ACCURACIES[name]: x.share(x.correct) for name, x in counts.items()}
     if isinstance(experiment.format, Padded) and experiment.task.has_lattice:
-        rule, pairs = data.rule(), zip(found[2], ood, strict=True)
+        rule, pairs = data.rule(step), zip(found[2], ood, strict=True)
         ruled = sum(done.answer == rule.solve(problem) for done, problem in pairs)
         scores["rule_agreement"] = counts["ood"].share(ruled)
     if limit:

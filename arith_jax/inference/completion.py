@@ -21,8 +21,8 @@ class Completion(NamedTuple):
     output: Symbols
     """Without its `END`."""
     cut_off: str | None
-    """Why it did not end by itself: `out_of_tokens`, `out_of_positions`, the rule it broke, or
-    one of `UNANSWERED`."""
+    """Why it did not end by itself: `out_of_tokens`, `out_of_positions`, `not_finite`, the rule
+    that it broke, or one of `UNANSWERED`."""
     scored: Symbols
     """The output's `answer_part`, or the environment's output tape."""
     wanted: Symbols

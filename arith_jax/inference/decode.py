@@ -16,6 +16,8 @@ from arith_jax.types import NO_TOKEN, Params
 
 OUT_OF_POSITIONS = -2
 """Ends an output at the point where the position scheme had no id left."""
+NOT_FINITE = -3
+"""Ends an output at the point where the model's logits overflowed, and so chose no token."""
 
 
 class Rollouts(NamedTuple):
@@ -96,18 +98,21 @@ class Generator(NamedTuple):
             policy_state, logits_VxB, out_of_positions_B = self.policy.step(
                 params, state.policy_state, state.unread_B
             )
+            forced, done = state.reply.forced, state.reply.done
+            overflowed_B = ~jnp.isfinite(logits_VxB.max(axis=0)) & (forced == NO_TOKEN)
+            failed_B = out_of_positions_B | overflowed_B
             if draws is not None:
                 logits_VxB = draws.perturb(logits_VxB, state.step)
-            forced, done = state.reply.forced, state.reply.done
             token = jnp.where(forced == NO_TOKEN, _likeliest(logits_VxB), forced)
             environment_state, reply = jax.vmap(self.environment.step)(
                 state.environment_state, token
             )
-            stopped = done | reply.done | out_of_positions_B | (state.step + 1 >= limits_B)
-            written = jnp.where(out_of_positions_B, OUT_OF_POSITIONS, token)
+            stopped = done | reply.done | failed_B | (state.step + 1 >= limits_B)
+            written = jnp.where(overflowed_B, NOT_FINITE, token)
+            written = jnp.where(out_of_positions_B, OUT_OF_POSITIONS, written)
             tokens, stored, faulted = state.outputs
             tokens = tokens.at[state.step].set(jnp.where(done, NO_TOKEN, written))
-            idle = done | out_of_positions_B
+            idle = done | failed_B
             if reply.stored is not None:
                 stored = stored.at[state.step].set(jnp.where(idle, NO_TOKEN, reply.stored))
             if reply.faulted is not None:

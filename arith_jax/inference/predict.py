@@ -14,7 +14,7 @@ from arith_jax.formats.base import Outline, without_end
 from arith_jax.inference import spot_check
 from arith_jax.inference.batching import Batcher, Weights
 from arith_jax.inference.completion import Completion
-from arith_jax.inference.decode import OUT_OF_POSITIONS, Generator, Rollouts
+from arith_jax.inference.decode import NOT_FINITE, OUT_OF_POSITIONS, Generator, Rollouts
 from arith_jax.inference.policy import ModelPolicy, Policy
 from arith_jax.inference.sampling import GREEDY, Sampling
 from arith_jax.inference.spot_check import SpotCheck
@@ -148,6 +148,8 @@ class Predictor:
             output, cut_off = written, text_format.environment.name_of(int(faulted))
         elif OUT_OF_POSITIONS in tokens_T.tolist():
             cut_off = "out_of_positions"
+        elif NOT_FINITE in tokens_T.tolist():
+            cut_off = "not_finite"
         elif self.codec.ends and len(output) == len(written):
             cut_off = "out_of_tokens"
         tape = None if stored_T is None else symbols_of(text_format, output_tape(stored_T))

@@ -18,6 +18,8 @@ from arith_jax.tasks.base import Problem
 
 T = TypeVar("T", bound=Hashable)
 _BYTES_OF_A_SAMPLE, _BYTES_OF_A_TOKEN = 200, 8
+_HOTTEST = 1e30
+"""At this temperature all tokens are equally likely. A higher one would overflow float32."""
 
 
 class Draws(NamedTuple):
@@ -53,7 +55,7 @@ class Sampling:
             raise InputError(f"The temperature must be finite and at least 0, not {temperature!r}.")
         if not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32):
             raise InputError(f"The seed must be from 0 to {2**32 - 1:,}, not {seed!r}.")
-        return cls(int(count), float(temperature), int(seed))
+        return cls(int(count), min(float(temperature), _HOTTEST), int(seed))
 
     def require_memory(self, problems: int, length: int) -> None:
         """Refuses samples that the host could not hold, for problems of this length."""
@@ -67,7 +69,9 @@ class Sampling:
         """Returns `count` rows for each problem in turn, with the rollouts as the first axis."""
         hashes = (hashlib.shake_128(repr((self.seed, x.operands)).encode()) for x in problems)
         seeds_Nx2 = np.frombuffer(b"".join(x.digest(8 * self.count) for x in hashes), "<u4")
-        temperatures_N = np.full(len(problems) * self.count, self.temperature, np.float32)
+        temperatures_N = np.full(
+            len(problems) * self.count, min(self.temperature, _HOTTEST), np.float32
+        )
         return Draws(seeds_Nx2.reshape(-1, 2), temperatures_N)
 
 

@@ -64,10 +64,12 @@ class Teacher:
         """Draws the figure, and returns the rounds' part of the run's result."""
         from arith_jax.plots.rounds import draw_rounds  # matplotlib is slow to import.
 
-        rows = [row for row in hosts.on_lead(self._run.read_metrics) if "round" in row]
+        # A run that was made longer has measured one round twice. The later row stands.
+        measured = hosts.on_lead(self._run.read_metrics)
+        rows = list({row["round"]: row for row in measured if "round" in row}.values())
         for row in rows:
             del row["format_version"]
-        if self._tested:
+        if self._tested and rows:  # The metrics may have been lost.
             draw_rounds(rows, self._run.rounds / "rounds.png")
         return {"rounds": rows, "uses_truth": self._uses_truth}
 

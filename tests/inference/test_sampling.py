@@ -178,3 +178,17 @@ def test_bad_input_is_refused_at_once(run, workdir, refused, tmp_path):
     assert "GB of memory" in refused(*words, f"--samples={10**12}")
     with pytest.raises(InputError, match="no weights"):
         arith_jax.from_function(list, "quickstart", tmp_path / "function").sample("1+2")
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_logits_that_are_not_finite_are_a_mistake_and_no_zero(run, value):
+    broken = run.edited({"final": lambda x: x * value})
+    assert broken.ask("0+0") == ["(not finite: )"]
+    assert broken.score_lengths([1], examples=5)["cells"][0]["errors"] == {"not_finite": 5}
+    assert broken.score_lattice(range(3), range(3)).correct == 0
+
+
+def test_a_vast_temperature_draws_all_tokens_alike():
+    model = untrained({"task": "parity", "format.name": "tagging"})
+    counts = collections.Counter(model.sample("1", n=3_000, temperature=1e39)[0])
+    assert 0.8 < counts["0"] / counts["1"] < 1.25

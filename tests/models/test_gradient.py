@@ -1,7 +1,6 @@
 """The training gradient equals plain autodiff, however the batch is cut."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 

@@ -13,6 +13,7 @@ import arith_jax
 from arith_jax import InputError
 from arith_jax.config.schema import make_config
 from arith_jax.data.encoding import symbols_of
+from arith_jax.data.inherited import record_of, seen_in
 from arith_jax.extend import Problem, Sample
 from arith_jax.formats.blind import BlindOutlines
 from arith_jax.inference.filters import filter_of
@@ -321,3 +322,39 @@ def test_running_texts_mix_long_and_short_and_score_the_last_symbol():
 def test_impossible_rounds_are_refused_before_training(keys, cause):
     with pytest.raises(InputError, match=cause):
         Plan(experiment_with(ROUNDS | keys))
+
+
+def test_a_longer_run_lists_each_round_once_and_a_stored_crc_marks_its_cells(tmp_path, cli):
+    keys = {"steps": 110, "eval_every": 10, "rounds.held_back": "crc32"}
+    train(tmp_path, keys)
+    result = train(tmp_path, keys | {"steps": 120})
+    assert [(x["round"], x["step"]) for x in result["rounds"]] == [(0, 100), (1, 120)]
+    assert result["lengths"]["frontier"] == 5
+    cells = arith_jax.load_run(tmp_path).score_lengths([4, 5, 7], examples=5)["cells"]
+    assert [x.get("biased") for x in cells] == [None, True, None]
+    for name in ("metrics.jsonl", "result.json"):
+        (tmp_path / name).unlink()
+    assert train(tmp_path, keys | {"steps": 120})["rounds"] == []
+
+
+def test_the_rule_keeps_the_digits_that_rounds_trained_on():
+    keys = {"steps": 30, "rounds.first_step": 10, "rounds.every": 10, "data.digits": 3}
+    data = experiment_with(keys | {"data.ood_digits": 0}).data
+    assert [data.rule(step).a.kept for step in (10, 11, 30)] == [3, 4, 5]
+
+
+class Renamed(Copy):
+    """The same task under another name."""
+
+
+def test_fresh_data_of_the_first_weights_counts_under_any_name_of_its_task():
+    source = experiment_with(COPY | {"data.fresh": True, "data.digits": 5, "data.ood_digits": 6})
+    record = record_of(source.data.seen_by(9), source.data.splits, source.task, "copy", None)
+    seen = seen_in(record, Renamed(), f"{__name__}:Renamed")
+    trained = next(
+        x
+        for x in (Problem((tuple(str(n)),)) for n in range(10_000, 10_009))
+        if x not in source.data.held_out
+    )
+    assert seen.has(trained) is None
+    assert seen.has(source.data.splits.test[0]) is False

@@ -139,7 +139,7 @@ class Lattice:
 
     @property
     def _rule(self) -> Rule:
-        return self.found or self.loaded.experiment.data.rule()
+        return self.found or self.loaded.experiment.data.rule(self.loaded.step)
 
     def _results(self, directory: Path) -> Path:
         """Returns the folder of the results. Each rule has its own, from the same tiles."""
