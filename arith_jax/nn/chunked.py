@@ -93,15 +93,14 @@ def _decays(logs_NxHxCxF: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     and from each token to each later one (NxHxCxCxF). Each is a sum of its own terms. A difference
     of two running sums would lose a weak decay that follows a strong one.
     """
-    size = logs_NxHxCxF.shape[2]
-    later, earlier, term = np.indices((size,) * 3)
-
-    def decay_over(chosen: np.ndarray) -> jax.Array:
-        sums = jnp.tensordot(logs_NxHxCxF, np.float32(chosen), (2, -1), precision="highest")
-        return jnp.exp(jnp.moveaxis(sums, 2, -1))
-
-    between = decay_over((earlier < term) & (term <= later)) * np.tri(size, dtype=bool)[..., None]
-    return decay_over(np.tri(size)), between[:, :, -1], between
+    *chunks, size, _ = logs_NxHxCxF.shape
+    # Row t and column j hold token t's term if it comes after j. The product sums the rows to i.
+    terms = logs_NxHxCxF[..., None, :] * np.tri(size, k=-1, dtype=np.float32)[..., None]
+    up_to = jnp.broadcast_to(jnp.tri(size), (*chunks, size, size))
+    sums = jnp.matmul(up_to, terms.reshape(*chunks, size, -1), precision="highest")
+    between = jnp.exp(sums.reshape(terms.shape)) * np.tri(size, dtype=bool)[..., None]
+    since_start = jnp.exp(logs_NxHxCxF[:, :, :1]) * between[:, :, :, 0]
+    return since_start, between[:, :, -1], between
 
 
 @jax.custom_jvp
