@@ -6,6 +6,7 @@
 import csv
 import functools
 import itertools
+import shutil
 
 import jax
 import jax.numpy as jnp
@@ -352,3 +353,21 @@ def test_the_published_adders_are_decided(torch, cli, tmp_path, monkeypatch, nam
 def test_other_runs_are_refused_with_the_reason(keys, cause):
     with pytest.raises(arith_jax.InputError, match=cause):
         FixedText.of(experiment_with({"model.layers": 1} | keys))
+
+
+@slow
+@optimized
+@pytest.mark.parametrize("name", ["underflow", "window_mask"])
+def test_a_wrong_model_with_extreme_scores_is_not_proved(name, tmp_path, capsys):
+    source = ROOT.parent / "shared" / "data" / "false_proofs" / name
+    require(source.is_dir(), "needs ../shared/data/false_proofs")
+    run = arith_jax.load_run(shutil.copytree(source, tmp_path / name))
+    assert ("does not stand" in capsys.readouterr().err) == (name == "underflow")
+    result = run.certify(seconds=120)
+    assert result["verdict"] == "refuted" or "masked" in result["reason"]
+
+
+def test_a_template_with_a_digit_is_refused_where_ids_follow_the_digits():
+    keys = {"format.name": "template", "format.template": "pad(a)+pad(b)=0pad(c)"}
+    with pytest.raises(arith_jax.InputError, match="digit of its own"):
+        FixedText.of(experiment_with(keys | {"model.layers": 1, "model.position": "abacus"}))

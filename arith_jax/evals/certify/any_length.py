@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from arith_jax.evals.certify.graph import Ids
+from arith_jax.evals.certify.masks import doubt_about_the_mask
 from arith_jax.evals.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof, finite
 from arith_jax.evals.certify.receptive_field import ColumnField, receptive_field_of
 from arith_jax.evals.certify.refute import wrong_problem
@@ -41,6 +42,8 @@ class AnyLengthProof(Proof):
         self.sampled = search.run(views.sample(np.random.RandomState(0), _SAMPLED), device)
         if self._refuted_by(self.sampled):
             return None
+        if reason := doubt_about_the_mask(self.loaded):
+            return reason
         if isinstance(self.field, ColumnField):
             score = search.tabulator.max_score(self.loaded.experiment.shape.vocabulary, device)
             self.mask_gap = -OUT_OF_REACH - 2 * score

@@ -9,7 +9,7 @@ from arith_jax.evals.certify.search import ALLOWANCE, Findings
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.tasks.base import Problem
 
-CHECKER = 2
+CHECKER = 3
 """The version of `certify`'s checks, which each verdict records. The first recorded none."""
 SECONDS_BETWEEN_SAVES = 10
 UNCONFIRMED = (

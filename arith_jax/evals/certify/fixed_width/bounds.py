@@ -18,6 +18,8 @@ from arith_jax.evals.certify.fixed_width.tail import Tail
 
 _RIVALS = 3
 """How many wrong tokens get a bound from the set itself. The others' comes from a box round it."""
+_UNDERFLOW = 1e-250
+"""More than the pulls of all the weights that float64 rounds to 0."""
 
 
 class Bound(NamedTuple):
@@ -45,6 +47,9 @@ def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:
     max_weight_Hx1, min_weight_Hx1 = high[:, -1:], -low[:, -1:]
 
     def largest_move(largest_pull: jax.Array) -> jax.Array:
+        # Where all of a sum's weights underflow, its pull reads 0 though its head may be anywhere.
+        # With this slack the move is then infinite, and the set is cut.
+        largest_pull += _UNDERFLOW
         return largest_pull / jnp.where(largest_pull > 0, min_weight_Hx1, max_weight_Hx1)
 
     # A box along the axes holds the heads' outputs. Its coordinates are the unknowns.

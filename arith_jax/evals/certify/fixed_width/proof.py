@@ -12,6 +12,7 @@ from arith_jax.evals.certify.fixed_width.search import SearchState, SetSearch
 from arith_jax.evals.certify.fixed_width.sets import first_sets
 from arith_jax.evals.certify.fixed_width.tables import tables_of
 from arith_jax.evals.certify.fixed_width.text import FixedText, random_sums
+from arith_jax.evals.certify.masks import doubt_about_the_mask
 from arith_jax.evals.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof
 from arith_jax.evals.certify.refute import shortened, shortest_wrong
 from arith_jax.evals.certify.search import Findings
@@ -22,7 +23,7 @@ _SAMPLED, _MEASURED, _GENERATED = 20_000, 2_000, 64
 """Sums that the model is run on; those on which rounding is measured; doubts tried at once."""
 _MAX_UNCONFIRMED = 200
 """After so many rounds whose doubts the model answers rightly, the search gives up."""
-_METHOD = 1
+_METHOD = 2
 """Raise it with any change to the sets or the bounds, so that no proof resumes across it."""
 
 
@@ -49,6 +50,8 @@ class FixedWidthProof(Proof):
         if self.sampled.least_margin <= 0 and self._refuted_by(sums[closest[:_GENERATED]]):
             return None
 
+        if reason := doubt_about_the_mask(self.loaded):
+            return reason
         tables = tables_of(self.loaded, text)
         measured = closest[:_MEASURED]
         places = np.tile(np.arange(text.places), len(measured))

@@ -131,6 +131,9 @@ def _refusal(experiment: Experiment) -> str | None:
         )
     if config.model.position == "randomized":
         return "the ids of the scheme randomized depend on the problem"
+    has_digit = any(x.isdigit() for x in config.format.template)
+    if has_digit and experiment.scheme.counts_items:
+        return f"its template has a digit of its own, so the ids of {config.model.position} vary"
     if task.base > _MAX_BASE or config.format.operand_digits > _MAX_DIGITS:
         return f"the limits at a fixed width are base {_MAX_BASE} and {_MAX_DIGITS} digits"
     return None
