@@ -6,7 +6,7 @@ import re
 from arith_jax.data.encoding import require_within_limit
 from arith_jax.errors import InputError
 from arith_jax.tasks import TASKS
-from arith_jax.tasks.base import Problem, Symbols, Task
+from arith_jax.tasks.base import NotationError, Problem, Symbols, Task
 from arith_jax.tasks.digits import MINUS
 from arith_jax.tasks.numeric import as_numeric
 
@@ -17,6 +17,8 @@ def read_problem(task: Task, text: str) -> Problem:
     """Reads a problem as the task does. An error names any other task that the text fits."""
     try:
         problem = task.read_problem(text)
+    except NotationError:
+        raise
     except InputError as error:
         for name, other in TASKS.items():
             if name != _name(task) and other().reads(text):

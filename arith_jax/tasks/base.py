@@ -28,6 +28,10 @@ class Problem(NamedTuple):
         return max(map(len, self.operands))
 
 
+class NotationError(InputError):
+    """A text is meant as a problem of this task, but in a notation that the task cannot read."""
+
+
 class Task(abc.ABC):
     """Draws problems, solves them, and reads and writes them as a person does.
 

@@ -4,8 +4,8 @@ import functools
 import itertools
 from typing import ClassVar
 
-from arith_jax.errors import InputError, quoted
-from arith_jax.tasks.base import DIGITS, Problem, Symbols, Task
+from arith_jax.errors import quoted
+from arith_jax.tasks.base import DIGITS, NotationError, Problem, Symbols, Task
 
 _GROUPS = "S3", "A5", "S5"
 
@@ -44,7 +44,7 @@ class Group(Task):
         words = self.split_symbols(text)
         numbered = all(x.isdecimal() and len(x) < 4 and int(x) < len(self.symbols) for x in words)
         if words and numbered and not set(words) <= set(self.symbols):
-            raise InputError(
+            raise NotationError(
                 f"{quoted(text)} numbers the group's elements, and no one order of them is usual. "
                 f"Write each as a permutation, such as {self.symbols[1]}."
             )

@@ -78,4 +78,4 @@ def test_flip_flop_is_read_as_it_is_published(tmp_path):
 def test_a_refusal_names_the_cause_and_no_flag_that_fails(tmp_path, task, text, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         read(tmp_path, text, task)
-    assert "--pattern" not in str(refusal.value)
+    assert not re.search("--pattern|problem of copy", str(refusal.value))
