@@ -1,4 +1,4 @@
-"""The switch for gradients that are arranged for speed, and the convolution's such gradient."""
+"""A convolution and a broadcast with gradients arranged for a CPU, and the switch for those."""
 
 import contextlib
 import contextvars
@@ -16,7 +16,7 @@ _arranged = contextvars.ContextVar("arranged", default=False)
 
 @contextlib.contextmanager
 def arranged_gradients() -> Iterator[None]:
-    """Gives the convolutions and scans that are traced within it their faster gradients.
+    """Gives each convolution, broadcast and scan that is traced within it its faster gradient.
 
     Only training asks for them, since they take longer to trace and have no forward mode.
     """
@@ -61,11 +61,34 @@ def _shifts_gradients(
     """Pads the gradient once. XLA would test the bounds for each tap, and so not vectorise."""
     (taps_TxF, rows_FxN), gradient = operands, cpu_barrier(gradient)
     padded = cpu_barrier(jnp.pad(gradient, ((0, 0), ((len(taps_TxF) - 1) * stride,) * 2)))
-    # XLA does not vectorise a long sum along the last axis, but it does a product with ones.
-    ones = cpu_barrier(jnp.ones(gradient.shape[1], gradient.dtype))
-    of_taps = [cpu_barrier(gradient * x) @ ones for x in _windows(rows_FxN, len(taps_TxF), stride)]
+    of_taps = [
+        _row_sums(cpu_barrier(gradient * x)) for x in _windows(rows_FxN, len(taps_TxF), stride)
+    ]
     return jnp.stack(of_taps), cpu_barrier(_shifts(taps_TxF[::-1], padded, stride))
 
 
 _arranged_shifts = jax.custom_vjp(_shifts, nondiff_argnums=(2,))
 _arranged_shifts.defvjp(_shifts_forward, _shifts_gradients)
+
+
+def spread(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """Broadcasts one value for each feature to an array whose first axis is the features."""
+    arranged = _arranged.get() and backend.wants().arranges_programs
+    return (_arranged_broadcast if arranged else _broadcast)(values_D, shape)
+
+
+def _broadcast(values_D: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    return jax.lax.broadcast_in_dim(values_D, shape, (0,))
+
+
+def _broadcast_gradient(shape: tuple[int, ...], _: None, gradient: jax.Array) -> tuple[jax.Array]:
+    return (_row_sums(gradient.reshape(shape[0], -1)),)
+
+
+_arranged_broadcast = jax.custom_vjp(_broadcast, nondiff_argnums=(1,))
+_arranged_broadcast.defvjp(lambda x, shape: (_broadcast(x, shape), None), _broadcast_gradient)
+
+
+def _row_sums(rows: jax.Array) -> jax.Array:
+    """Sums by a product with ones, since XLA does not vectorise a long sum along the last axis."""
+    return rows @ cpu_barrier(jnp.ones(rows.shape[1], rows.dtype))

@@ -16,7 +16,7 @@ import numpy as np
 from flax import linen as nn
 from flax import struct
 
-from arith_jax.nn.arranged import sum_of_shifts
+from arith_jax.nn.arranged import spread, sum_of_shifts
 from arith_jax.nn.shapes import INIT_STD, Style
 from arith_jax.runtime import tuning
 from arith_jax.runtime.backend import cpu_barrier
@@ -29,7 +29,7 @@ def _weights(module: nn.Module, name: str, init: Callable[..., Any], shape: tupl
 
 
 def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
-    return jax.lax.broadcast_in_dim(values_D.astype(like.dtype), like.shape, (0,))
+    return spread(values_D.astype(like.dtype), like.shape)
 
 
 class Dense(nn.Module):
