@@ -105,6 +105,13 @@ class Template(Format):
         flips = (task.alignment == "mirrored") + ways.pop() + self._answer.reversed
         return task.alignment and Columns(operands_descend=flips % 2 == 1)
 
+    def _longest_texts(self, length: int) -> list[list[Span]]:
+        """Measures at most at the width of a padded operand, since no longer one can be written."""
+        is_padded = any(isinstance(part, _Field) and part.padded for part in self._prompt)
+        return super()._longest_texts(
+            min(length, self.options.operand_digits) if is_padded else length
+        )
+
     def render(self, problem: Problem) -> list[Span]:
         width, prompt = self.options.operand_digits, list[Token]()
         for part in self._prompt:

@@ -57,7 +57,7 @@ def test_each_program_lowers_in_32_bits_and_evaluation_pins_precision(
     else:
         experiment = Experiment.from_config(resolve_config(model, FEW))
     names = []
-    for name, (function, arguments), *_ in programs_of(experiment, 32 if "equi" in model else 1):
+    for name, (function, arguments, _), *_ in programs_of(experiment, 32 if "equi" in model else 1):
         names.append(name)
         check_lowered(name, jax.export.export(function, platforms=[platform])(*arguments))
     assert {"training", "decoding"} <= set(names)
