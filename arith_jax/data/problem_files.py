@@ -169,7 +169,7 @@ class ProblemFile:
     def _require_no_answer_lines(self) -> None:
         """Refuses a file in which every second line may be an answer, or else a problem."""
         task, first = self._task, [x.content for x in itertools.islice(self._records, _SURVEYED)]
-        if self._pattern or not all(isinstance(x, str) for x in first):
+        if self._pattern or task.operand_count > 1 or not all(isinstance(x, str) for x in first):
             return
 
         def answers(above: Any, line: Any) -> bool:
@@ -180,15 +180,16 @@ class ProblemFile:
             return is_label or given in task.right_answers(problem)
 
         pairs = list(zip(first[::2], first[1::2], strict=False))
-        if task.operand_count > 1 or 2 * sum(itertools.starmap(answers, pairs)) <= len(pairs):
+        if 2 * sum(itertools.starmap(answers, pairs)) <= len(pairs):
             return
         ways = {
             _ON_TWO_LINES: "to read them as answers",
             "{problem}": "to read each line as a problem",
         }
         option, columns = f"{self._reading.prefix}pattern", self._reading.columns
-        advice = [f"{option}='{x}' {y}" for x, y in ways.items() if self._reads_with(columns, x)]
-        wrong = "" if self._reads_with(columns, _ON_TWO_LINES) else " Some of those would be wrong."
+        reading = [x for x in ways if self._reads_with(columns, x)]
+        advice = [f"{option}='{x}' {ways[x]}" for x in reading]
+        wrong = "" if _ON_TWO_LINES in reading else " Some of those would be wrong."
         raise InputError(
             f"In {self.path}, every second line looks like the answer to the line above it.{wrong}"
             + f" Pass {', or '.join(advice)}." * bool(advice)
@@ -250,6 +251,9 @@ class ProblemFile:
     def _joined_records(self) -> Iterator[Record]:
         """Yields the records. Under a pattern of several lines, it joins that many into each."""
         records, count = iter(self._records), self._pattern.lines if self._pattern else 1
+        if count == 1:
+            yield from records
+            return
         while some := list(itertools.islice(records, count)):
             texts = [x.content for x in some if isinstance(x.content, str)]
             yield from (

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from arith_jax.data.encoding import Examples, examples_of, ids_of
@@ -18,10 +17,9 @@ from arith_jax.inference.completion import Completion
 from arith_jax.inference.filters import Sample, filter_of
 from arith_jax.inference.predict import Predictor
 from arith_jax.inference.sampling import Sampling
-from arith_jax.inference.trace import forced_tokens, replay
+from arith_jax.inference.trace import chosen_by_the_model
 from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem
-from arith_jax.types import NO_TOKEN
 
 
 class Lesson(NamedTuple):
@@ -108,13 +106,9 @@ def _by_model(environment: Environment, examples: Examples) -> np.ndarray:
     """Tells for each target token (NxT) whether the model wrote it, and not its environment."""
     if not environment.writes:
         return examples.loss_mask_NxT
-
-    @jax.vmap
-    def forced(prompt_P: jax.Array, tokens_T: jax.Array) -> jax.Array:
-        return forced_tokens(environment, prompt_P, replay(environment, prompt_P, tokens_T)[0])
-
-    forced_NxT = np.asarray(devices.run_once(forced, *examples[:2]))
-    return examples.loss_mask_NxT & (forced_NxT == NO_TOKEN)
+    chosen = functools.partial(chosen_by_the_model, environment)
+    chosen_TxN = devices.run_once(chosen, examples.prompts_NxP.T, examples.targets_NxT.T)
+    return examples.loss_mask_NxT & np.asarray(chosen_TxN).T
 
 
 def _require_possible(experiment: Experiment) -> None:
