@@ -57,10 +57,10 @@ class Dispatcher:
         """
         size = self._feeds[0].block_steps
         inputs = self._loaded(tuple(start // size for start in starts))[0]
-        if backend.wants().loops_on_device or len(starts) > 1:
-            return [self._compiled(inputs, None)] * (
-                1 if backend.wants().loops_on_device else count
-            )
+        if backend.wants().loops_on_device:
+            return [self._compiled(inputs, None)]
+        if len(starts) > 1:
+            return [self._compiled(inputs, None)] * count
         buckets = inputs.buckets.take(starts[0] % size + np.arange(count), mode="wrap")
         return [self._compiled(inputs, bucket) for bucket in buckets.tolist()]
 
