@@ -104,7 +104,8 @@ class Choice(NamedTuple):
 
     candidates: Sequence[Candidate]
     chosen: Candidate | None
-    """None while tuning goes on, and if every candidate diverged."""
+    """The candidate that won. It is None until all candidates have ended, and if every one
+    diverged."""
     lengths: str = ""
     """The value of `validation.lengths`. It is empty if validation was in the training range."""
 

@@ -18,7 +18,8 @@ THIN = 20
 """A sample is thin if it has fewer problems than this."""
 _NONE: Mapping[str, int] = {}
 _UNLIKE_A_CELL = "data.b_digits", "data.zero_digits", "data.train_file"
-"""With one of these keys, no cell's problems are drawn as the longest training problems are."""
+"""The config keys under which training draws its longest problems otherwise than a test by length
+does. In a run that sets one, no cell stands for the training range."""
 
 
 class Score(NamedTuple):
@@ -135,7 +136,8 @@ class RunRow:
     last_step: int = 0
     """The step at which it ended, or is to end."""
     checkpoints: Mapping[int, Checkpoint] = dataclasses.field(default_factory=dict)
-    """By step: the last checkpoint, and each one that has a standing score."""
+    """Maps a step to its scores. It has the last checkpoint, and each earlier one that has a score
+    which may enter a table."""
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)
     """Labels for what the config names but does not fix: code, files, first weights, a server."""
     workdir: str = ""

@@ -29,7 +29,7 @@ _BOOKKEEPING = (
     "test.",
     "data.tfds_dir",
 )
-"""These change what is recorded about a model, but not the model."""
+"""The config keys that change what is recorded about a model, but not the model itself."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

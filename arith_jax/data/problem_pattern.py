@@ -7,7 +7,7 @@ from arith_jax.tasks.base import Task
 from arith_jax.tasks.digits import NUMBER
 
 NEXT_LINE = r"\n"
-"""In a pattern, these two characters stand for a line break."""
+"""What a user types in a pattern for a line break: a backslash and the letter n."""
 _FIELD = re.compile(r"\{(\w*)\}")
 _OPERANDS = "a", "b", "c", "d", "e", "f"
 _DECIMAL = rf"(?<![0-9])(?:{NUMBER}|[0-9](?: [0-9])+)(?![0-9])"

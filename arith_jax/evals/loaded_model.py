@@ -40,7 +40,8 @@ class LoadedModel(Model):
     edits: tuple[str, ...] = ()
     """The names of the activations that are edited, and `params` if weights are."""
     scratch: Path | None = None
-    """In a dry run, the temporary folder that takes the results in place of the run."""
+    """The temporary folder to which a dry run writes its results, so that the run's own directory
+    stays unchanged. It is None outside a dry run."""
 
     @classmethod
     def load(cls, workdir: PathLike, step: int | None = None, precision: str = "highest") -> Self:

@@ -19,7 +19,8 @@ from arith_jax.tasks.base import Problem
 T = TypeVar("T", bound=Hashable)
 _BYTES_OF_A_SAMPLE, _BYTES_OF_A_TOKEN = 200, 8
 _HOTTEST = 1e30
-"""At this temperature all tokens are equally likely. A higher one would overflow float32."""
+"""The highest temperature that sampling uses. All tokens are equally likely there, and a higher
+temperature would overflow float32."""
 
 
 class Draws(NamedTuple):

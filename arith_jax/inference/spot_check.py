@@ -26,7 +26,7 @@ from arith_jax.types import NO_TOKEN, Params
 
 CHECKED_ROWS = 4
 _CHECKED_TOKENS = 4_096
-"""Of a longer output, only the beginning is checked."""
+"""The most tokens of one output that are checked, counted from its beginning."""
 _LONGEST_AT_ONCE = 1_024
 """A longer text is checked alone, with the same products for a chunk of queries at a time."""
 _NEAR_TIE, _NEAR_TIE_WHEN_ROUNDED = 2e-3, 0.1

@@ -19,7 +19,8 @@ class Cache(struct.PyTreeNode):
     """
 
     states: tuple[Any, ...]
-    """For each application of a block, its mixers' states, nested by their names."""
+    """The mixers' states, with one entry for each application of a block. An entry is a Flax
+    collection, in which each mixer's state lies under that mixer's name."""
     positions_KxB: jax.Array
     attention_mask_KxB: jax.Array
     """False for padding, and for slots that are still empty."""

@@ -59,7 +59,8 @@ class Context(NamedTuple):
     """Where the stream's own keys and values go in the cache."""
     encoded: Encoded | None = None
     last: int | None = None
-    """If set, only this many last tokens need an output from the block's `attention` on."""
+    """How many tokens at the end of the stream need an output. The block skips the others, from its
+    `attention` on. With None, every token needs an output."""
 
     @property
     def layer(self) -> int:

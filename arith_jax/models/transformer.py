@@ -118,7 +118,7 @@ class Transformer(nn.Module):
     """The layers take these in turn."""
     hooks: Hooks = no_hooks
     remat: bool = False
-    """If so, the gradient computes each block's activations again, so they need no memory."""
+    """Whether the gradient computes each block's activations again, in place of storing them."""
     census: Sequence[MixerCall] = ()
     """The mixers that the decoder's blocks call, which `census.py` has found."""
 

@@ -14,7 +14,8 @@ import jax.numpy as jnp
 from arith_jax.runtime.backend import cpu_barrier, wants
 
 Step = Callable[[Any, Any, Any], tuple[Any, Any]]
-"""From the weights, a state and one token's inputs, the next state and the token's output."""
+"""The type of one step of a recurrence. It takes the weights, a state and one token's inputs, and
+returns the next state and that token's output."""
 
 
 def plain_scan(step: Step, weights: Any, state: Any, inputs: Any) -> tuple[Any, Any]:

@@ -41,7 +41,7 @@ PAGE = "index.html"
 _SUMMARY = "summary.json"
 _ATTENDED_LENGTH = 4
 _OPTIONAL_DATA = "grids", "tuning"
-"""These CSV files are written only if they have rows."""
+"""The names of the CSV files that a report writes only if they have rows."""
 
 
 def write_report(

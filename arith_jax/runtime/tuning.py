@@ -26,7 +26,8 @@ class Platform(NamedTuple):
     pairs_at_once: int
     """About this many pairs of the lattice are decoded side by side, if they fit in `max_bytes`."""
     batches_in_flight: int
-    """On each worker. With several, it decodes one batch or tile while the host handles another."""
+    """How many batches or tiles each worker has under way at once. With several, the device decodes
+    one while the host handles another."""
     devices_are_cores: bool
     """Whether the devices are a processor's cores, and so share the host's memory."""
     works_in_cache: bool

@@ -21,7 +21,7 @@ class Declared(NamedTuple):
     """Describes one reported run: a setting with one seed."""
 
     name: str
-    """Its directory within the sweep, as `FOLDER/seedN`. A tuned run's lies one level deeper,
+    """The run's directory within the sweep, as `FOLDER/seedN`. A tuned run lies one level deeper,
     under the candidate that won: see `reported_name`."""
     settings: Keys
     """The keys that the grid set."""
@@ -53,9 +53,9 @@ class SweepRecord:
     """Holds all that the commands on one directory have declared. A command only adds to it."""
 
     runs: dict[str, Declared] = dataclasses.field(default_factory=dict)
-    """By name."""
+    """Maps the name of each reported run to its declaration."""
     tuning: dict[str, Tuning] = dataclasses.field(default_factory=dict)
-    """By the folder of each tuned setting."""
+    """Maps the folder of each tuned setting to its candidates and tuning seeds."""
     commands: list[dict[str, str]] = dataclasses.field(default_factory=list)
     """Each `command` as text, and the folder that holds a copy of its `sources`."""
 

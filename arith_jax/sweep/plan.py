@@ -29,11 +29,12 @@ class PlannedRun(NamedTuple):
     """One run of a sweep, with the keys that the grid set and its whole config."""
 
     name: str
-    """Its directory within the sweep, as `FOLDER/seedN`."""
+    """The run's directory within the sweep, as `FOLDER/seedN`."""
     settings: Keys
     config: ConfigDict
     candidates: Sequence[Keys] = ()
-    """If its setting is tuned: the keys of each candidate, none of which `config` has yet."""
+    """The keys that each tuning candidate changes. No candidate is applied to `config` yet. A
+    setting that is not tuned has no candidates."""
 
     @property
     def folder(self) -> str:

@@ -53,7 +53,7 @@ class Sweep:
     platform: str | None = None
     """The one that is required, if any."""
     tuning: Mapping[str, Tuning] = dataclasses.field(default_factory=dict)
-    """By the folder of each tuned setting."""
+    """Maps the folder of each tuned setting to its candidates and tuning seeds."""
     provenance: Provenance | None = None
     """The command. A Slurm job has none, since the command that submitted it is recorded."""
 

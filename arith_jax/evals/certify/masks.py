@@ -11,7 +11,7 @@ from arith_jax.types import Params
 
 _LARGEST_SCORE = -MASKED / 10
 _LARGEST_OFFSET = 1e10
-"""More than any fixed scheme adds to a visible score, as ALiBi does, or to an embedding."""
+"""An upper bound on what a scheme without weights, such as ALiBi, adds to a visible score."""
 
 
 def doubt_about_the_mask(model: Model) -> str | None:

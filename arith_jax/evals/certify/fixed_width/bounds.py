@@ -19,7 +19,7 @@ from arith_jax.evals.certify.fixed_width.tail import Tail
 _RIVALS = 3
 """How many wrong tokens get a bound from the set itself. The others' comes from a box round it."""
 _UNDERFLOW = 1e-250
-"""More than the pulls of all the weights that float64 rounds to 0."""
+"""An upper bound on Σ w·(v - centre) over the attention weights w that float64 rounds to 0."""
 
 
 class Bound(NamedTuple):
