@@ -50,8 +50,8 @@ def test_rewards_follow_pythons_sums_and_greedy_outputs_are_certain(trained):
         run.generate()
 
 
-def test_saved_weights_are_a_run_whose_training_is_unknown(trained, tmp_path, cli):
-    run = arith_jax.load_run(trained[0])
+def test_saved_weights_are_a_run_whose_training_is_unknown(workdir, tmp_path, cli):
+    run = arith_jax.load_run(workdir)
     edited = run.edited(params=jax.tree.map(lambda x: 0.8 * x, run.params))
     saved = edited.save(tmp_path / "saved")
     jax.tree.map(np.testing.assert_array_equal, saved.params, edited.params)

@@ -38,9 +38,10 @@ def test_a_wrong_lattice_is_caught_on_an_accelerator(workdir, as_gpu, monkeypatc
     as_gpu()
     numbers = OnDevice.numbers
     monkeypatch.setattr(OnDevice, "numbers", lambda *x: numbers(*x) + 1)
+    stored = set(workdir.rglob("*.npz"))
     with pytest.raises(InputError, match="the lattice has another answer"):
         arith_jax.load_run(workdir).score_lattice(range(20), range(20), sample=sample)
-    assert not list(workdir.glob("lattice/*/tiles/*"))
+    assert set(workdir.rglob("*.npz")) == stored
 
 
 @slow
