@@ -9,12 +9,12 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from arith_jax.certify.prove import certify
 from arith_jax.config.schema import make_config
 from arith_jax.data.labels import labelled, require_writable
 from arith_jax.data.problem_files import Reading
 from arith_jax.data.reading import read_problem
 from arith_jax.errors import InputError, unknown
-from arith_jax.evals.certify.prove import certify
 from arith_jax.evals.dry_run import count_requests, pair_requests
 from arith_jax.evals.lattice.result import LatticeResult
 from arith_jax.evals.lattice.score import Lattice

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from arith_jax.evals.certify.bounds import TURNING_POINTS
-from arith_jax.evals.certify.fixed_width.affine import Affine
+from arith_jax.certify.affine import Affine
+from arith_jax.certify.any_length.bounds import TURNING_POINTS
 from arith_jax.nn.layers import ACTIVATIONS
 from arith_jax.nn.shapes import ModelShape
 from arith_jax.types import Params

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.checker import Checker, SumViews
-from arith_jax.evals.certify.fixed_width.sets import Sets, first_sets
-from arith_jax.evals.certify.fixed_width.text import FixedText
-from arith_jax.evals.certify.search import MIN_BOUND, Findings
+from arith_jax.certify.any_length.search import MIN_BOUND, Findings
+from arith_jax.certify.fixed_width.checker import Checker, SumViews
+from arith_jax.certify.fixed_width.sets import Sets, first_sets
+from arith_jax.certify.fixed_width.text import FixedText
 from arith_jax.runtime import devices, tuning
 from arith_jax.storage import files
 from arith_jax.storage.paths import Path

@@ -11,10 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.affine import Affine
-from arith_jax.evals.certify.fixed_width.sets import Sets, choices_of
-from arith_jax.evals.certify.fixed_width.tables import KeyTables
-from arith_jax.evals.certify.fixed_width.tail import Tail
+from arith_jax.certify.affine import Affine
+from arith_jax.certify.fixed_width.sets import Sets, choices_of
+from arith_jax.certify.fixed_width.tables import KeyTables
+from arith_jax.certify.fixed_width.tail import Tail
 
 _RIVALS = 3
 """How many wrong tokens get a bound from the set itself. The others' comes from a box round it."""

@@ -8,10 +8,10 @@ import jax
 import numpy as np
 import pytest
 
-from arith_jax.evals.certify import search
-from arith_jax.evals.certify.probe import Probe
-from arith_jax.evals.certify.receptive_field import receptive_field_of
-from arith_jax.evals.certify.views import Views, all_views, size_of, split
+from arith_jax.certify.any_length import search
+from arith_jax.certify.any_length.probe import Probe
+from arith_jax.certify.any_length.receptive_field import receptive_field_of
+from arith_jax.certify.any_length.views import Views, all_views, size_of, split
 from arith_jax.formats.base import Writer
 from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import tuning

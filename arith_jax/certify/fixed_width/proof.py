@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.checker import Checker, SumViews
-from arith_jax.evals.certify.fixed_width.rounding import allowance_for, model_margins
-from arith_jax.evals.certify.fixed_width.search import SearchState, SetSearch
-from arith_jax.evals.certify.fixed_width.sets import first_sets
-from arith_jax.evals.certify.fixed_width.tables import tables_of
-from arith_jax.evals.certify.fixed_width.text import FixedText, random_sums
-from arith_jax.evals.certify.masks import doubt_about_the_mask
-from arith_jax.evals.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof
-from arith_jax.evals.certify.refute import shortened, shortest_wrong
-from arith_jax.evals.certify.search import Findings
+from arith_jax.certify.any_length.search import Findings
+from arith_jax.certify.fixed_width.checker import Checker, SumViews
+from arith_jax.certify.fixed_width.rounding import allowance_for, model_margins
+from arith_jax.certify.fixed_width.search import SearchState, SetSearch
+from arith_jax.certify.fixed_width.sets import first_sets
+from arith_jax.certify.fixed_width.tables import tables_of
+from arith_jax.certify.fixed_width.text import FixedText, random_sums
+from arith_jax.certify.magnitudes import doubt_about_the_mask
+from arith_jax.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof
+from arith_jax.certify.refute import shortened, shortest_wrong
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.runtime.progress import progress_bar, say
 

@@ -4,9 +4,9 @@ import abc
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from arith_jax.certify.any_length.graph import AFTER, BEFORE, Graph, Ids, Move
+from arith_jax.certify.coverage import refusal_of_model
 from arith_jax.errors import InputError
-from arith_jax.evals.certify.coverage import refusal_of_model
-from arith_jax.evals.certify.graph import AFTER, BEFORE, Graph, Ids, Move
 from arith_jax.experiment import Experiment
 from arith_jax.formats.automaton import Step
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.bounds import Bound, bound
-from arith_jax.evals.certify.fixed_width.sets import Sets
-from arith_jax.evals.certify.fixed_width.tables import KeyTables
-from arith_jax.evals.certify.fixed_width.tail import Tail
-from arith_jax.evals.certify.fixed_width.text import CONSTANT, FixedText
+from arith_jax.certify.fixed_width.bounds import Bound, bound
+from arith_jax.certify.fixed_width.sets import Sets
+from arith_jax.certify.fixed_width.tables import KeyTables
+from arith_jax.certify.fixed_width.tail import Tail
+from arith_jax.certify.fixed_width.text import CONSTANT, FixedText
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.batching import in_batches
 from arith_jax.runtime import backend, tuning

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from arith_jax.evals.certify.graph import Ids
-from arith_jax.evals.certify.masks import doubt_about_the_mask
-from arith_jax.evals.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof, finite
-from arith_jax.evals.certify.receptive_field import ColumnField, receptive_field_of
-from arith_jax.evals.certify.refute import wrong_problem
-from arith_jax.evals.certify.search import Findings, Search
-from arith_jax.evals.certify.views import Views
+from arith_jax.certify.any_length.graph import Ids
+from arith_jax.certify.any_length.receptive_field import ColumnField, receptive_field_of
+from arith_jax.certify.any_length.search import Findings, Search
+from arith_jax.certify.any_length.views import Views
+from arith_jax.certify.magnitudes import doubt_about_the_mask
+from arith_jax.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof, finite
+from arith_jax.certify.refute import wrong_problem
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.positions.column import OUT_OF_REACH
 from arith_jax.runtime import backend, devices

@@ -14,15 +14,15 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.certify.affine import Affine
+from arith_jax.certify.any_length.bounds import TURNING_POINTS
+from arith_jax.certify.fixed_width import proof
+from arith_jax.certify.fixed_width.checker import Checker, SumViews
+from arith_jax.certify.fixed_width.rounding import model_margins
+from arith_jax.certify.fixed_width.sets import Sets, first_sets
+from arith_jax.certify.fixed_width.tables import tables_of
+from arith_jax.certify.fixed_width.text import FixedText, random_sums
 from arith_jax.config.presets import resolve_config
-from arith_jax.evals.certify.bounds import TURNING_POINTS
-from arith_jax.evals.certify.fixed_width import proof
-from arith_jax.evals.certify.fixed_width.affine import Affine
-from arith_jax.evals.certify.fixed_width.checker import Checker, SumViews
-from arith_jax.evals.certify.fixed_width.rounding import model_margins
-from arith_jax.evals.certify.fixed_width.sets import Sets, first_sets
-from arith_jax.evals.certify.fixed_width.tables import tables_of
-from arith_jax.evals.certify.fixed_width.text import FixedText, random_sums
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
 from arith_jax.nn.layers import ACTIVATIONS

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from arith_jax.evals.certify.graph import Ids
-from arith_jax.evals.certify.receptive_field import Place, ReceptiveField
+from arith_jax.certify.any_length.graph import Ids
+from arith_jax.certify.any_length.receptive_field import Place, ReceptiveField
 from arith_jax.types import NO_TOKEN
 
 Product = tuple[np.ndarray, ...]

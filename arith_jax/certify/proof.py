@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from arith_jax.evals.certify.search import ALLOWANCE, Findings
+from arith_jax.certify.any_length.search import ALLOWANCE, Findings
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.tasks.base import Problem
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from arith_jax.evals.certify.bounds import Ranges, has_bounds, margin_bounds
-from arith_jax.evals.certify.probe import Probe
-from arith_jax.evals.certify.tables import Tabulator
-from arith_jax.evals.certify.views import Product, Views, all_views, size_of, split, views_at
+from arith_jax.certify.any_length.bounds import Ranges, has_bounds, margin_bounds
+from arith_jax.certify.any_length.probe import Probe
+from arith_jax.certify.any_length.tables import Tabulator
+from arith_jax.certify.any_length.views import Product, Views, all_views, size_of, split, views_at
 from arith_jax.inference.answerer import Model
 from arith_jax.runtime import tuning
 from arith_jax.types import Params

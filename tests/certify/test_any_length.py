@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.certify import prove
+from arith_jax.certify.any_length import proof as any_length
+from arith_jax.certify.any_length.probe import Probe
+from arith_jax.certify.any_length.receptive_field import receptive_field_of
+from arith_jax.certify.any_length.views import Views, all_views
 from arith_jax.config.presets import resolve_config
-from arith_jax.evals.certify import any_length, prove
-from arith_jax.evals.certify.probe import Probe
-from arith_jax.evals.certify.receptive_field import receptive_field_of
-from arith_jax.evals.certify.views import Views, all_views
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.experiment import Experiment
 from arith_jax.inference.answerer import Model
@@ -23,7 +24,7 @@ from arith_jax.inference.predict import Predictor
 from arith_jax.runtime import tuning
 from arith_jax.storage import files
 from tests import numpy_checker
-from tests.evals.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
+from tests.certify.test_views import LISTS, OPEN, SUMS, TUTOR, same_order, views_in
 from tests.helpers import (
     ROOT,
     adder_params,

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from arith_jax.evals.certify.bounds import Ranges
-from arith_jax.evals.certify.probe import Probe
-from arith_jax.evals.certify.views import Product, all_views, size_of
+from arith_jax.certify.any_length.bounds import Ranges
+from arith_jax.certify.any_length.probe import Probe
+from arith_jax.certify.any_length.views import Product, all_views, size_of
 from arith_jax.models.attention import MASKED
 from arith_jax.nn.shapes import ModelShape
 from arith_jax.types import NO_TOKEN

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.checker import Checker, SumViews
-from arith_jax.evals.certify.fixed_width.tables import KeyTables
-from arith_jax.evals.certify.fixed_width.text import FixedText
-from arith_jax.evals.certify.probe import margins_of
-from arith_jax.evals.certify.search import ALLOWANCE
+from arith_jax.certify.any_length.probe import margins_of
+from arith_jax.certify.any_length.search import ALLOWANCE
+from arith_jax.certify.fixed_width.checker import Checker, SumViews
+from arith_jax.certify.fixed_width.tables import KeyTables
+from arith_jax.certify.fixed_width.text import FixedText
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.inspection import forced_logits
 from arith_jax.runtime import tuning

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from arith_jax.evals.certify.graph import Ids
-from arith_jax.evals.certify.receptive_field import ReceptiveField
+from arith_jax.certify.any_length.graph import Ids
+from arith_jax.certify.any_length.receptive_field import ReceptiveField
 from arith_jax.inference.answerer import Model
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import number

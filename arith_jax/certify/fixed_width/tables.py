@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.text import CONSTANT, FixedText
+from arith_jax.certify.fixed_width.text import CONSTANT, FixedText
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.inspection import forced_logits
 from arith_jax.models.attention import MASKED, attend

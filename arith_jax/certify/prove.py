@@ -5,10 +5,10 @@ import numbers
 import time
 from typing import Any
 
+from arith_jax.certify.any_length.proof import AnyLengthProof
+from arith_jax.certify.fixed_width.proof import FixedWidthProof
+from arith_jax.certify.fixed_width.text import has_fixed_width
 from arith_jax.errors import InputError
-from arith_jax.evals.certify.any_length import AnyLengthProof
-from arith_jax.evals.certify.fixed_width.proof import FixedWidthProof
-from arith_jax.evals.certify.fixed_width.text import has_fixed_width
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.runtime import hosts
 from arith_jax.storage import files

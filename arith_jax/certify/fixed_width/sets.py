@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arith_jax.evals.certify.fixed_width.text import CONSTANT, FixedText
+from arith_jax.certify.fixed_width.text import CONSTANT, FixedText
 
 
 @functools.cache

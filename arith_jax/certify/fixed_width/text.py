@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
+from arith_jax.certify.coverage import refusal_of_model
 from arith_jax.errors import InputError
-from arith_jax.evals.certify.coverage import refusal_of_model
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import text_of
 from arith_jax.formats.template import pads_numbers
