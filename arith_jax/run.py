@@ -10,6 +10,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from arith_jax.certify.prove import certify
+from arith_jax.certify.repair import repair
 from arith_jax.config.schema import make_config
 from arith_jax.data.labels import labelled, require_writable
 from arith_jax.data.problem_files import Reading
@@ -343,6 +344,23 @@ class Run:
             seconds: After this long, the verdict is "undecided". Another call goes on from there.
         """
         return certify(self._loaded, seconds)
+
+    def repair(self, out: PathLike, *, seconds: float | None = None) -> dict[str, Any]:
+        """Trains a copy of this fixed-width adder on its hardest sums until `certify` proves it.
+
+        Args:
+            out: The directory of the new run. If it holds a repair of these weights, that goes on.
+            seconds: After this long, the verdict is "undecided". Another call goes on from there.
+
+        Returns:
+            What `repair --json` prints: the keys of `certify`, the new run's directory as `out`,
+            and the number of `rounds` of training.
+
+        Example:
+            >>> if run.repair("runs/mended", seconds=600)["verdict"] == "proved":
+            ...     mended = arith_jax.load_run("runs/mended")
+        """
+        return repair(self._loaded, out, seconds)
 
     def _evaluate(self, evaluate: Callable[[LoadedModel], Any], dry_run: bool) -> dict[str, Any]:
         return count_requests(self._loaded, evaluate) if dry_run else evaluate(self._loaded)

@@ -115,6 +115,12 @@ def random_params(experiment, seed=0, scale=0.3):
     )
 
 
+def wild_params(experiment, seed, decades):
+    """Random weights. Each array has a size of its own, and these span so many powers of ten."""
+    rng, params = np.random.default_rng(seed), random_params(experiment, seed, scale=0.5)
+    return jax.tree.map(lambda x: np.float32(x * 10 ** (decades * rng.uniform(-0.4, 0.6))), params)
+
+
 def lively_params(experiment):
     """Random weights with plain biases and norms. Random ones would make answers all alike."""
     return jax.tree.map_with_path(

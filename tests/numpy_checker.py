@@ -162,6 +162,7 @@ def _scores(model, own, layer, q, k, columns, linear):
     distance = distance * seen
     if model.position == "rope":
         speeds = model.rope_base ** -np.arange(0, 1, 2 / size)
+        speeds = np.round(speeds * 2**31 / np.pi) * np.pi / 2**31  # In whole 2³²ths of a turn.
         turn = np.exp(1j * np.arange(length)[:, None, None] * speeds)
         pairs = ((x[..., : size // 2] + 1j * x[..., size // 2 :]) * turn for x in (q, k))
         q, k = (np.concatenate([x.real, x.imag], -1) for x in pairs)

@@ -60,6 +60,7 @@ RELEASED = [
     ("Run.score_lengths", ["self", "lengths"], ["alphas", "examples", "seed"]),
     ("Run.trace", ["self", "problem"], []),
     ("Run.certify", ["self"], ["seconds"]),
+    ("Run.repair", ["self", "out"], ["seconds"]),
     ("Run.score_lattice", ["self"], ["rule"]),
     ("Run.find_rule", ["self"], ["digits", "examples", "seed"]),
     ("Run.score_file", ["self", "problems"], ["out", "skip_bad_lines"]),

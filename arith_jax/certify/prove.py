@@ -16,23 +16,33 @@ from arith_jax.storage import files
 
 def certify(loaded: LoadedModel, seconds: float | None = None) -> dict[str, Any]:
     """Proves the model right or refutes it, within `seconds`. Stores and returns the result."""
+    started, deadline = time.monotonic(), deadline_after(seconds)
+    require_provable(loaded)
+    kind = FixedWidthProof if has_fixed_width(loaded.experiment) else AnyLengthProof
+    return store_verdict(loaded, kind(loaded, deadline).attempt(), started)
+
+
+def deadline_after(seconds: float | None) -> float:
+    """Returns the reading of `time.monotonic()` at which so many seconds will have passed."""
     if seconds is not None and not (isinstance(seconds, numbers.Real) and seconds > 0):
-        raise InputError(f"The seconds for certify must be a number above 0, not {seconds!r}.")
+        raise InputError(f"The seconds must be a number above 0, not {seconds!r}.")
+    return time.monotonic() + (seconds or math.inf)
+
+
+def require_provable(loaded: LoadedModel) -> None:
+    """Refuses a model that was loaded or edited in a way that no proof covers."""
     if hosts.count() > 1:
-        raise InputError("certify runs on one host.")
+        raise InputError("A proof runs on one host.")
     if set(loaded.edits) - {"params"}:
         raise InputError(
             "This run cannot be certified: an edit of activations may depend on more than the view."
         )
     if loaded.precision != "highest":
-        raise InputError(f"certify needs the precision highest, not {loaded.precision}.")
-    started = time.monotonic()
-    kind = FixedWidthProof if has_fixed_width(loaded.experiment) else AnyLengthProof
-    proof = kind(loaded, started + (seconds or math.inf))
-    try:
-        reason = proof.attempt()
-    except TimeoutError:
-        reason = "The time ran out. The same command goes on from here."
-    result = proof.result(reason) | {"seconds": time.monotonic() - started}
-    path = loaded.result_path("certify")
-    return files.write_json(path, result | loaded.provenance()) | {"file": str(path)}
+        raise InputError(f"A proof needs the precision highest, not {loaded.precision}.")
+
+
+def store_verdict(loaded: LoadedModel, result: dict[str, Any], started: float) -> dict[str, Any]:
+    """Stores a proof's result with its run, and returns it with the file's path."""
+    path, seconds = loaded.result_path("certify"), time.monotonic() - started
+    stored = files.write_json(path, result | {"seconds": seconds} | loaded.provenance())
+    return stored | {"file": str(path)}

@@ -1,4 +1,4 @@
-"""From a doubtful view to a short problem on which free generation goes wrong."""
+"""Finds by free generation which problems go wrong, and shortens them."""
 
 import itertools
 import math
@@ -6,27 +6,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from arith_jax.certify.any_length.graph import Ids
-from arith_jax.certify.any_length.receptive_field import ReceptiveField
 from arith_jax.inference.answerer import Model
 from arith_jax.tasks.base import Problem, Task
 from arith_jax.tasks.digits import number
 
-_FIRST_GUESSES, _MAX_GUESSES = 4, 2_048
 _MAX_TRIED_IN_ORDER = 30_000
-
-
-def wrong_problem(
-    model: Model, field: ReceptiveField, views: list[tuple[Ids, ...]]
-) -> Problem | None:
-    """Returns a wrongly answered problem that has these views, or None if none is found."""
-    automaton, rng = field.graph.automaton, np.random.RandomState(0)
-    guesses = [automaton.problems(field.path_through(view), rng) for view in views]
-    for count in (_FIRST_GUESSES, _MAX_GUESSES // len(views)):
-        problems = (x for own in guesses for x in itertools.islice(own, count))
-        if found := shortest_wrong(model, problems):
-            return shortened(model, found)
-    return None
 
 
 def shortened(model: Model, problem: Problem, longest: float = math.inf) -> Problem:

@@ -30,6 +30,7 @@ COMMANDS = {
     "eval repr": ("representations", "Plot hidden states across checkpoints or runs."),
     "eval rule": ("rule", "Find the rule that a model follows, from its answers alone."),
     "certify": ("certify", "Prove a model right on every problem, or find one that it fails."),
+    "repair": ("repair", "Train a fixed-width adder on its hardest sums until it is proved."),
     "report": ("report", "Compare runs on one page, with tables and figures."),
     "runs": ("runs", "List runs with their status, the keys that differ and their scores."),
     "ask": ("ask", "Put problems to a model."),

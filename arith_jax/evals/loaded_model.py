@@ -20,9 +20,10 @@ from arith_jax.runtime import backend, hosts
 from arith_jax.runtime.compile_cache import cache_home
 from arith_jax.runtime.progress import say
 from arith_jax.served.endpoint import Served
-from arith_jax.storage import checkpoints, files, legacy, locks, paths
+from arith_jax.storage import checkpoints, files, locks, paths
 from arith_jax.storage.identity import Identity, answering, changes, own_code, weights_digest
 from arith_jax.storage.paths import Path
+from arith_jax.storage.proofs import warn_of_stale_proofs
 from arith_jax.storage.rundir import RunDirectory
 from arith_jax.storage.scores import Exposure
 from arith_jax.types import PRECISIONS, Params, PathLike
@@ -52,7 +53,7 @@ class LoadedModel(Model):
         run = RunDirectory.open(workdir)
         run.require_code_outside()
         experiment = Experiment.from_config(run.config, run)
-        legacy.warn_of_unsound_proofs(run.path, run.config)
+        warn_of_stale_proofs(run.path)
         subfolder, code = "", answering(own_code(run.config))
         if changed := changes(run.identity, code):
             subfolder = f"changed_code/{hashed(sorted(code.values()))}"

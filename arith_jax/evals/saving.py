@@ -1,7 +1,12 @@
 """Stores a loaded model's weights, edited or not, as a run of its own."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
 from arith_jax.errors import InputError
 from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.inference.answerer import Model
 from arith_jax.models.context import no_hooks
 from arith_jax.runtime import hosts
 from arith_jax.storage import checkpoints, files, paths
@@ -18,22 +23,38 @@ def save_as_run(loaded: LoadedModel, workdir: PathLike) -> None:
     Like an imported run, it has no record of what the weights were trained on. Some problems of
     the test split are scored, from which a report tells whether the model fit.
     """
-    experiment, source = loaded.experiment, loaded.run
+    with run_from(loaded, workdir, kind="saved"):
+        pass
+
+
+@contextlib.contextmanager
+def run_from(source: LoadedModel, workdir: PathLike, **origin: Any) -> Iterator[RunDirectory]:
+    """Makes a run that starts with the source's weights, or opens it, and holds its lock.
+
+    `origin` is recorded in `run.json`, and must have a `kind`.
+    """
+    experiment, earlier = source.experiment, source.run
     if experiment.hooks is not no_hooks:
         raise InputError(
             "Only weights can be saved, and this model has edited activations. Make the change in "
             "the weights, or save a model from `edited(params=...)` alone."
         )
-    origin = {"kind": "saved", "sha256": weights_digest(loaded.params)}
+    origin["sha256"] = weights_digest(source.params)
     run = RunDirectory(paths.path_of(workdir), experiment.config, origin)
     hosts.on_lead(run.exists)  # It refuses a directory that holds anything else.
-    done = loaded.complete(experiment.data.splits.test[:_MAX_PROBED])
-    record = {"workdir": str(paths.absolute(source.path)), "step": loaded.step}
-    record |= {"probed": len(done), "correct": sum(x.correct for x in done)}
     with run.writing(experiment.identity, experiment.parameter_count):
-        for path in (source.problems, source.validation, source.earlier, source.pretrained):
-            if path.exists():  # The config rests on these.
-                files.write_bytes(run.path / path.name, path.read_bytes())
-        files.write_json(run.path / "import.json", record)
         if not hosts.on_lead(lambda: checkpoints.saved_steps(run.checkpoints)):
-            hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=loaded.params))
+            for path in (earlier.problems, earlier.validation, earlier.earlier, earlier.pretrained):
+                if path.exists():  # The config rests on these.
+                    files.write_bytes(run.path / path.name, path.read_bytes())
+            store_probe(run, source, source)
+            hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=source.params))
+        yield run
+
+
+def store_probe(run: RunDirectory, source: LoadedModel, model: Model) -> None:
+    """Records a run's source, and how its newest `model` scores on some test problems."""
+    done = model.complete(model.experiment.data.splits.test[:_MAX_PROBED])
+    record = {"workdir": str(paths.absolute(source.run.path)), "step": source.step}
+    record |= {"probed": len(done), "correct": sum(x.correct for x in done)}
+    files.write_json(run.path / "import.json", record)

@@ -8,8 +8,9 @@ from arith_jax.nn.layers import Dense
 from arith_jax.positions.base import Locator, PositionScheme, Site
 
 _HIDDEN = 32
+EPSILON = 1e-6
 _FIRST_C = 0.1
-_FIRST_L = 32.0  # The authors' 512 suits text. Here no training sequence would reach it.
+FIRST_L = 32.0  # The authors' 512 suits text. Here no training sequence would reach it.
 
 
 class Fire(PositionScheme):
@@ -38,12 +39,12 @@ class Fire(PositionScheme):
     def _bias(self, name: str, i: jax.Array, distances: jax.Array) -> jax.Array:
         """Returns each head's bias, along a new first axis. A distance keeps its sign."""
         c = self.param(f"{name}_c", nn.initializers.constant(_FIRST_C), ())
-        threshold = abs(_FIRST_L * self.param(f"{name}_l", nn.initializers.ones, ()))
+        threshold = abs(FIRST_L * self.param(f"{name}_l", nn.initializers.ones, ()))
 
         def psi(x: jax.Array) -> jax.Array:
             return jnp.log1p(abs(c * x))
 
-        reach = psi(jnp.maximum(i.astype(jnp.float32), threshold)) + 1e-6
+        reach = psi(jnp.maximum(i.astype(jnp.float32), threshold)) + EPSILON
         inputs = jnp.sign(distances) * psi(distances.astype(jnp.float32)) / reach
 
         # At the usual small scale, an MLP of one input starts flat and stays so for long.

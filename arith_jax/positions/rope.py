@@ -8,6 +8,9 @@ from flax import linen as nn
 from arith_jax.positions.base import PositionScheme
 from arith_jax.runtime.backend import cpu_barrier
 
+PART = 2 * np.pi / 2**32
+"""The angle in whose multiples the rotations are counted."""
+
 
 class Rope(PositionScheme):
     """Rotates queries and keys, so that their product depends on their distance."""
@@ -33,7 +36,11 @@ def _angles(positions_LxB: jax.Array, pairs: int, base: float) -> jax.Array:
     A float32 product of position and speed would lose more digits the farther the position. So
     angles are counted in 2³² parts of a turn, where whole turns drop out as an integer overflows.
     """
-    part = 2 * np.pi / 2**32
-    speeds = base ** -(np.arange(pairs)[:, None, None] / pairs)
-    parts = positions_LxB.astype(jnp.int32) * np.round(speeds / part).astype(np.int32)
-    return parts.astype(jnp.float32) * np.float32(part)
+    speeds = whole_speeds(pairs, base)[:, None, None].astype(np.int32)
+    return (positions_LxB.astype(jnp.int32) * speeds).astype(jnp.float32) * np.float32(PART)
+
+
+def whole_speeds(pairs: int, base: float) -> np.ndarray:
+    """Returns by how many `PART`s each pair of features turns from one position to the next."""
+    speeds: np.ndarray = np.round(base ** -(np.arange(pairs) / pairs) / PART)
+    return speeds

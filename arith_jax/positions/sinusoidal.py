@@ -14,7 +14,12 @@ class Sinusoidal(PositionScheme):
 
     def embed(self, x_DxLxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
         width = self.shape.width
-        feature = np.arange(width)[:, None, None]
-        angles = positions_LxB.astype(jnp.float32) * 10_000.0 ** -(feature // 2 * 2 / width)
-        waves = jnp.sin(angles + feature % 2 * math.pi / 2)
-        return x_DxLxB * math.sqrt(width) + waves.astype(x_DxLxB.dtype)
+        speeds, phases = (x[:, None, None] for x in waves(width))
+        added = jnp.sin(positions_LxB.astype(jnp.float32) * speeds + phases)
+        return x_DxLxB * math.sqrt(width) + added.astype(x_DxLxB.dtype)
+
+
+def waves(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the speed and the phase of each feature's sine."""
+    feature = np.arange(width)
+    return 10_000.0 ** -(feature // 2 * 2 / width), feature % 2 * math.pi / 2

@@ -143,23 +143,6 @@ def declared_runs(record: Stored, folder: Path) -> list[Stored]:
     ]
 
 
-def warn_of_unsound_proofs(folder: Path, config: ConfigDict) -> None:
-    """Warns of each stored proof that rests on a check which did not hold for its model."""
-    for path in paths.children(folder / "certify"):
-        stored = files.read_if_whole(path) if path.suffix == ".json" else None
-        if not stored or stored.get("verdict") != "proved" or stored.get("checker", 0) >= 3:
-            continue
-        if "checker" in stored:
-            reason = "Its checker missed weights that underflow, and scores below the mask's."
-        elif config.model.position == "column" and config.model.norm_position == "after":
-            reason = "Its check of the column mask applied a norm that this model does not."
-        elif (stored.get("least_margin_seen") or 0) <= stored.get("allowance", 0):
-            reason = "In a sampled view, the right token did not lead by more than the allowance."
-        else:
-            continue
-        say(f"warning: The proof in {path} does not stand. {reason} Run `certify` again.")
-
-
 @dataclasses.dataclass
 class EarlierFiles:
     """Completes one run's results and scores, where they do not record all that they rest on."""

@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.certify import prove
+from arith_jax.certify import proof, prove
 from arith_jax.certify.any_length import proof as any_length
 from arith_jax.certify.any_length.probe import Probe
 from arith_jax.certify.any_length.receptive_field import receptive_field_of
 from arith_jax.certify.any_length.views import Views, all_views
+from arith_jax.certify.rounding import EXACT
 from arith_jax.config.presets import resolve_config
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.experiment import Experiment
@@ -80,7 +81,9 @@ def test_a_short_tutor_is_proved_with_the_margin_that_numpy_finds(tutor, cli):
     assert (result["verdict"], result["counterexample"]) == ("proved", None)
     assert result["views"] == result["views_settled"] == result["views_run"]
     margins = numpy_margins(LoadedModel.load(tutor), numpy_checker.tutor_copies(4))
-    assert result["least_margin"] == pytest.approx(min(margins.values()), abs=1e-3)
+    assert result["least_margin_seen"] == pytest.approx(min(margins.values()), abs=1e-4)
+    assert result["least_margin"] == pytest.approx(result["closest_margin"] - result["allowance"])
+    assert 1e-5 < result["allowance"] < 0.1
     with open(result["file"]) as file:
         assert json.load(file)["verdict"] == "proved"
     assert "right at every length" in cli("certify", f"--workdir={tutor}")
@@ -89,7 +92,8 @@ def test_a_short_tutor_is_proved_with_the_margin_that_numpy_finds(tutor, cli):
 def test_its_untrained_checkpoint_is_refuted_by_a_shortest_problem(tutor, cli):
     result = cli("certify", f"--workdir={tutor}", "--step=0", "--json")
     problem = result["counterexample"]
-    assert (result["verdict"], len(problem)) == ("refuted", 1)
+    assert (result["verdict"], result["in_exact_arithmetic"]) == ("refuted", "refuted")
+    assert len(problem) == 1
     assert arith_jax.load_run(tutor, step=0).ask(problem) == [result["answer"]] != [problem]
     assert f"gets {problem} wrong" in cli("certify", f"--workdir={tutor}", "--step=0")
 
@@ -110,11 +114,12 @@ def test_numpy_agrees_on_every_checkpoint_of_a_binary_adder(tmp_path):
         wrong = [problem for problem, margin in margins.items() if margin < 0]
         verdicts.append(result["verdict"])
         assert result["verdict"] == ("refuted" if wrong else "proved")
+        assert result["in_exact_arithmetic"] == result["verdict"]
         if wrong:
             assert result["counterexample"] in wrong
             assert len(result["counterexample"]) == min(map(len, wrong))
         else:
-            assert result["least_margin"] == pytest.approx(min(margins.values()), abs=1e-3)
+            assert result["least_margin_seen"] == pytest.approx(min(margins.values()), abs=1e-4)
             assert result["mask_gap"] > 9e8
     assert (verdicts[0], verdicts[-1]) == ("refuted", "proved")
 
@@ -125,6 +130,7 @@ BLOCKS = [
     {"norm": "none", "activation": "relu", "biases": False},
     {"activation": "geglu", "tied_head": True},
     {"activation": "exact_gelu", "loops": 2, "input_injection": True},
+    {"qk_norm": True, "head_width": 6},
 ]
 
 
@@ -134,39 +140,24 @@ BLOCKS = [
 def test_the_proof_reads_what_numpy_computes_under_every_block_option(block):
     model = {"layers": 1, "heads": 2, "width": 8, "position": "alibi", "window": 2} | block
     experiment = Experiment.from_config(resolve_config("tutor:view=short", {"model": model}))
-    params, device = random_params(experiment, scale=0.6), jax.devices()[0]
+    params = random_params(experiment, scale=0.6)
     loaded = Model(experiment, Predictor.of(experiment, params))
     views = Views(receptive_field_of(experiment))
     probe = Probe(loaded, views.positions_L)
-    margins = probe.margins(np.concatenate(list(map(all_views, views.products()))), device)
+    margins = probe.margins(np.concatenate(list(map(all_views, views.products()))), EXACT)
     expected = min(numpy_margins(loaded, numpy_checker.tutor_copies(3)).values())
-    assert margins.min() == pytest.approx(expected, abs=1e-3)
-    if "loops" not in block:  # These vectors bound the scores that `column`'s mask must outweigh.
-        tokens = np.arange(experiment.shape.vocabulary, dtype=np.int32)
-        wanted = numpy_checker.projections(experiment.config.model, params, tokens)
-        found = probe.vectors(tokens[:, None], device)[:, 1:]
-        np.testing.assert_allclose(found, np.stack(wanted, axis=1), atol=1e-4)
+    assert margins.min() == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_doubt_that_only_the_sample_finds_forbids_a_proof(tutor, monkeypatch):
-    run, calls = any_length.Search.run, itertools.count()
-
-    def doubting(search, views, device):
-        found, is_sample = run(search, views, device), next(calls) == 0
-        return found._replace(doubts=(tuple(views[0]),)) if is_sample else found
-
-    monkeypatch.setattr(any_length.Search, "run", doubting)
-    assert arith_jax.load_run(tutor).certify()["verdict"] == "undecided"
-
-
-@pytest.mark.parametrize("place", ["after", "before"])
-def test_opening_a_run_warns_of_an_unsound_proof_and_writes_nothing(tmp_path, capsys, place):
-    stored_run(tmp_path, resolve_config("column_add", {"model.norm_position": place}))
-    stored = {"verdict": "proved", "least_margin_seen": 3.0, "allowance": 0.01, "views": 7}
-    files.write_json(tmp_path / "certify" / "step0_0.json", stored)
+@pytest.mark.parametrize(("verdict", "checker"), [("proved", {}), ("refuted", {"checker": 3})])
+def test_opening_a_run_warns_of_a_stale_proof_and_writes_nothing(
+    tmp_path, capsys, verdict, checker
+):
+    stored_run(tmp_path, resolve_config("column_add", {}))
+    files.write_json(tmp_path / "certify" / "step0_0.json", {"verdict": verdict} | checker)
     before = snapshot(tmp_path)
     arith_jax.load_run(tmp_path)
-    assert ("does not stand" in capsys.readouterr().err) == (place == "after")
+    assert ("does not stand" in capsys.readouterr().err) == (verdict == "proved")
     assert snapshot(tmp_path) == before
 
 
@@ -177,7 +168,7 @@ def test_bounds_settle_many_views_and_stay_below_the_true_margin(adder, request)
     bounded = arith_jax.load_run(adder).certify()
     assert exact["verdict"] == bounded["verdict"] == "proved"
     assert bounded["views_run"] < 0.8 * bounded["views"]
-    assert exact["allowance"] < bounded["least_margin"] <= exact["least_margin"]
+    assert 0 < bounded["least_margin"] <= exact["least_margin_seen"]
 
 
 @pytest.fixture(scope="module")
@@ -194,7 +185,7 @@ def mlp_inputs(adder):
         loaded.experiment.model().clone(hooks=hooks).apply({"params": params}, rows, positions, 1)
         return kept[0]
 
-    x = Probe(loaded, views.positions_L).map(stream, 512, jax.devices()[0], listed[:, :-1])
+    x = np.array(jax.jit(stream)(loaded.params, listed[:, :-1].T)).T
     x = x.astype(float) - x.mean(1, keepdims=True)
     return loaded, views, listed, x / np.sqrt(x.var(1, keepdims=True) + 1e-5)
 
@@ -244,14 +235,14 @@ def test_a_fault_in_one_view_is_refuted_though_samples_miss_it(
     drawn = np.random.RandomState(0).permutation(there)[:100]
     candidates = [x for x in drawn if views.slots_of(listed[x]) not in sampled_views]
     params = with_fault(loaded.params, inputs, candidates, loaded.experiment.format.ids["+"])
-    margins = Probe(loaded.edited({}, params), views.positions_L).margins(listed, jax.devices()[0])
+    margins = Probe(loaded.edited({}, params), views.positions_L).model_margins(listed)
     (wrong,) = listed[margins <= 0]
 
     sound = arith_jax.load_run(adder)
     faulty = sound.edited(params=params)
     assert {cell["accuracy"] for cell in faulty.score_lengths(**SAMPLE)["cells"]} == {1}
     result = faulty.certify()
-    assert result["verdict"] == "refuted"
+    assert result["verdict"] == result["in_exact_arithmetic"] == "refuted"
     text, experiment = result["counterexample"], loaded.experiment
     total = np.base_repr(sum(int(x, 3) for x in text.split("+")), 3)
     assert faulty.ask(text) != [total] == sound.ask(text)
@@ -281,12 +272,13 @@ def test_a_wrong_view_that_no_problem_reaches_refutes_nothing(tutor, monkeypatch
     assert result["doubtful_view"][-2:] == [["7"], ["3"]]
 
 
-def test_a_right_token_that_leads_by_less_than_the_allowance_proves_nothing(tutor):
+def test_a_right_token_that_leads_by_less_than_rounding_is_proved_only_without_it(tutor):
+    """The same large vector is added to every row of the head, which changes no lead."""
     run = arith_jax.load_run(tutor)
-    faint = run.edited(params={"head/kernel": np.array(run.params["head"]["kernel"]) * 1e-4})
-    result = faint.certify()
-    assert result["verdict"] == "undecided"
-    assert 0 < result["least_margin"] < result["allowance"]
+    result = run.edited(params={"head/kernel": run.params["head"]["kernel"] + 2.0**17}).certify()
+    assert (result["verdict"], result["in_exact_arithmetic"]) == ("undecided", "proved")
+    assert 0 < result["closest_margin"] < result["allowance"]
+    assert f"by {result['allowance']:.3g}" in result["reason"]
 
 
 @optimized
@@ -311,7 +303,7 @@ def test_a_proof_that_runs_out_of_time_goes_on_from_there(adder, monkeypatch, cl
     with monkeypatch.context() as patch:  # A clock that takes a second for each look at it.
         clock = types.SimpleNamespace(monotonic=itertools.count(1e9).__next__)
         patch.setattr(prove, "time", clock)
-        patch.setattr(any_length, "time", clock)
+        patch.setattr(proof, "time", clock)
         while not results or results[-1]["verdict"] == "undecided":
             results.append(arith_jax.load_run(adder).certify(seconds=20))
     settled = [result["views_settled"] for result in results]

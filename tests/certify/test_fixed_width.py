@@ -14,17 +14,18 @@ import numpy as np
 import pytest
 
 import arith_jax
-from arith_jax.certify.affine import Affine
-from arith_jax.certify.any_length.bounds import TURNING_POINTS
+from arith_jax.certify.affine import TURNING_POINTS, Affine, Box, Slopes
 from arith_jax.certify.fixed_width import proof
-from arith_jax.certify.fixed_width.checker import Checker, SumViews
-from arith_jax.certify.fixed_width.rounding import model_margins
+from arith_jax.certify.fixed_width.checker import Checker
+from arith_jax.certify.fixed_width.proof import model_margins
 from arith_jax.certify.fixed_width.sets import Sets, first_sets
-from arith_jax.certify.fixed_width.tables import tables_of
 from arith_jax.certify.fixed_width.text import FixedText, random_sums
+from arith_jax.certify.rounding import EXACT, FLOAT32
 from arith_jax.config.presets import resolve_config
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
+from arith_jax.models.decoder import Decoder
+from arith_jax.nn import layers
 from arith_jax.nn.layers import ACTIVATIONS
 from arith_jax.runtime import tuning
 from tests import numpy_checker
@@ -37,6 +38,7 @@ from tests.helpers import (
     require,
     slow,
     stored_run,
+    wild_params,
 )
 
 PUBLISHED = ROOT.parent / "shared" / "data" / "adders"
@@ -116,13 +118,14 @@ def test_the_verdict_is_the_lattices_on_both_sides_of_the_line(tmp_path, by_boun
             counts.append(wrong := len(whole) ** 2 - lattice.correct)
             assert wrong == (margins < 0).sum()
             assert result["verdict"] == ("refuted" if wrong else "proved")
+            assert result["in_exact_arithmetic"] == result["verdict"]
             if wrong:
                 a, b = (int(x, base) for x in result["counterexample"].split("+"))
                 assert margins[a, b] < 0
             else:
                 assert result["views_settled"] == margins.size * (width + 1)
                 assert result["views_run"] < result["views"] / 4
-                assert result["allowance"] < result["least_margin"] < margins.min() + 1e-3
+                assert 0 < result["least_margin"] < margins.min()
     assert counts.count(0) == len(seeds)
     assert counts.count(1) >= len(seeds) / 2
 
@@ -151,63 +154,83 @@ def random_model(keys, scale=0.5):
     experiment = experiment_with({f"model.{name}": x for name, x in sizes.items()} | keys)
     model = Model(experiment, Predictor.of(experiment, random_params(experiment, scale=scale)))
     text = FixedText.of(experiment)
-    return model, text, Checker(model, text, tables_of(model, text))
+    return model, text, Checker(model, text)
 
 
 @pytest.mark.parametrize(
-    ("block", "scale"),
+    "block",
     [
-        ({"position": "absolute", "norm_position": "both", "activation": "geglu"}, 0.5),
+        {"position": "absolute", "norm_position": "both", "activation": "geglu"},
         *(
-            pytest.param(*case, marks=slow)
+            pytest.param(case, marks=slow)
             for case in [
-                ({"position": "rope", "norm": "rms", "activation": "swiglu", "qk_norm": True}, 2),
-                ({"position": "alibi", "norm": "none", "activation": "relu", "window": 6}, 3),
-                ({"position": "deberta", "norm_position": "after", "activation": "exact_gelu"}, 1),
+                {"position": "rope", "norm": "rms", "activation": "swiglu", "qk_norm": True},
+                {"position": "alibi", "norm": "none", "activation": "relu", "window": 6},
+                {"position": "deberta", "norm_position": "after", "activation": "exact_gelu"},
             ]
         ),
     ],
     ids=str,
 )
-def test_no_bound_exceeds_a_margin_that_numpy_finds_in_its_set(block, scale):
-    keys = {f"model.{name}": x for name, x in block.items()} | {"format.signs": True}
-    model, text, checker = random_model(keys, scale)
-    settings, gaps = model.experiment.config.model, []
-    sets, seen = functools.reduce(Sets.joined, first_sets(text)), 0
-    while sets.size:  # Every set is cut, down to single sums.
-        owners, digits = sets.sums(text.base)
-        margins = numpy_checker.margins_of(settings, model.params, text.tokens(digits))
-        margins = margins[np.arange(len(owners)), text.prompt - 1 + sets.place_N[owners]]
-        found, many = checker.bounds(sets), sets.counts() > 1
-        assert np.bincount(owners).tolist() == sets.counts().tolist()
-        assert not (found.margin[owners] > margins + 1e-3 * scale**3).any()
-        gaps += (margins - found.margin[owners])[~many[owners]].tolist()
-        seen += (~many).sum()
-        sets = functools.reduce(
-            Sets.joined, sets.pick(many).cut(found.column[many], found.half_2x2xK[many])
+@optimized
+def test_no_bound_exceeds_a_margin_in_its_set_however_large_the_weights(block):
+    """NumPy gives the exact margins, and the model itself the rounded ones."""
+    keys = {f"model.{name}": x for name, x in block.items()} | keys_for(2, 3)
+    first, text, _ = random_model(keys | {"format.signs": True})
+    experiment, informative, used = first.experiment, 0, 0.0
+    for seed in range(12):
+        params = wild_params(experiment, seed, decades=seed // 2)
+        model = Model(experiment, first.predictor.with_params(params))
+        checker, sets, seen = (
+            Checker(model, text),
+            functools.reduce(Sets.joined, first_sets(text)),
+            0,
         )
-    assert seen == 27**2 * 4
-    assert max(gaps) < 1e-3 * scale**3
+        while sets.size:  # Every set is cut, down to single sums.
+            owners, digits = sets.sums(text.base)
+            rows, places = np.arange(len(owners)), sets.place_N[owners]
+            exact = numpy_checker.margins_of(experiment.config.model, params, text.tokens(digits))
+            exact = exact[rows, text.prompt - 1 + places]
+            rounded = model_margins(model, text, digits).reshape(len(rows), -1)[rows, places]
+            found, low = checker.bounds(sets, FLOAT32), checker.bounds(sets, EXACT).margin[owners]
+            assert np.bincount(owners).tolist() == sets.counts().tolist()
+            assert (low <= exact).all()
+            assert (found.margin[owners] <= np.minimum(exact, rounded)).all()
+            many = sets.counts() > 1
+            lone, gaps = ~many[owners], exact - found.margin[owners]
+            if seed < 2:  # With ordinary weights, a lone view's bounds are close.
+                np.testing.assert_allclose(low[lone], exact[lone], atol=1e-8)
+                assert (gaps[lone] < 0.01).all()
+            informative += np.isfinite(gaps).sum() * (seed >= 6)
+            used, seen = max(used, ((exact - rounded) / gaps).max()), seen + (~many).sum()
+            halves = sets.pick(many).cut(found.column[many], found.half_2x2xK[many])
+            sets = functools.reduce(Sets.joined, halves)
+        assert seen == 8**2 * 4
+    assert informative > 500
+    assert used > 0.005  # The model's real rounding is a visible part of its bound.
 
 
 @pytest.mark.parametrize("name", [*ACTIVATIONS, "norm"])
 def test_affine_arithmetic_encloses_every_result(name):
     rng = np.random.RandomState(0)
     centres, sizes = rng.normal(0, 3, (300, 3)), 10 ** rng.uniform(-2, 1, (300, 1, 1))
-    slopes, remainders = sizes * rng.normal(size=(300, 3, 2)), sizes[:, 0] * rng.rand(300, 3) / 9
+    slopes, remainders = sizes * rng.normal(size=(300, 2, 3)), sizes[:, 0] * rng.rand(300, 3) / 9
     unknowns, rests = (np.clip(rng.normal(size=(200, n)), -1, 1) for n in (2, 3))
+    kernel = rng.normal(size=(3, 3))
 
     def function(x):
         if name == "norm":
-            return x * x.inverse_size(1e-3)
+            squares, floor = x.mean_square()
+            return x * squares.through(lambda y: (y + 1e-3) ** -0.5, floor=floor)
         return x.through(ACTIVATIONS[name], TURNING_POINTS[name])
 
-    def misses(*given):
-        y, (centre, slopes, remainder) = function(Affine(*given)), given
-        x = centre + unknowns @ slopes.T + rests * remainder
+    def misses(centre, slopes, remainder):
+        y = function(Affine(centre, Box(remainder), Slopes(slopes)).linear(kernel))
+        x = (centre + unknowns @ slopes + rests * remainder) @ kernel.T
         size = jnp.sqrt((x * x).mean(axis=1, keepdims=True) + 1e-3)
         truth = x / size if name == "norm" else ACTIVATIONS[name](x)
-        return abs(truth - y.centre_F - unknowns @ y.slopes_FxK.T) / (y.remainder_F + 1e-12)
+        missed = abs(truth - y.centre_F - unknowns @ y.slopes.matrix_KxF)
+        return missed / (y.remainder.radius_F + 1e-12)
 
     with jax.enable_x64():
         assert 0.9 < float(jax.jit(jax.vmap(misses))(centres, slopes, remainders).max()) <= 1 + 1e-9
@@ -239,9 +262,10 @@ def test_the_tables_give_the_models_margins_in_every_scheme_and_text(keys):
     sums = random_sums(np.random.RandomState(1), text.base, text.columns, 50)
     worked = model.experiment.codec.encode([text.problem(x) for x in sums])
     assert np.array_equal(text.tokens(sums), np.hstack(worked[:2]))
-    views = SumViews(np.repeat(sums, text.places, axis=0), np.tile(np.arange(text.places), 50))
-    expected = model_margins(model, text, sums).ravel()
-    np.testing.assert_allclose(checker.margins(views), expected, atol=1e-5)
+    views, expected = text.views(sums), model_margins(model, text, sums)
+    np.testing.assert_allclose(checker.margins(views, EXACT), expected, atol=1e-5)
+    assert (checker.margins(views, FLOAT32) < expected).all()
+    assert np.array_equal(text.digits_of(text.problem(sums[0])), sums[0])
     assert sum(x.counts().sum() for x in first_sets(text)) == text.pairs * text.places
 
 
@@ -261,16 +285,71 @@ def test_a_proof_goes_on_from_where_it_stopped(tmp_path, cli, by_bounds):
     assert "right on all 4,096 pairs of up to 3 digits" in cli("certify", f"--workdir={tmp_path}")
 
 
-def test_the_allowance_grows_with_the_logits_and_a_smaller_lead_proves_nothing(tmp_path):
+@optimized
+def test_the_bound_on_rounding_follows_the_logits_and_a_smaller_lead_is_undecided(tmp_path, cli):
+    run = stored_adder(tmp_path / "run", "4_3")
+    scale = run.params["final_norm"]["scale"]
+    faint, loud = (
+        run.edited(params={"final_norm/scale": scale * x}).certify() for x in (1e-4, 1e4)
+    )
+    assert faint["verdict"] == loud["verdict"] == "proved"
+    assert loud["allowance"] == pytest.approx(1e8 * faint["allowance"], rel=0.05)
+
+    # The output's bias takes a constant out of the values again, but float32 keeps fewer digits.
+    params = jax.tree.map(np.array, run.params)
+    params["block_0"]["attention"]["value"]["bias"] += 2**15
+    output = params["block_0"]["attention"]["output"]
+    output["bias"] -= 2**15 * output["kernel"].sum(axis=1)
+    saved = run.edited(params=params).save(tmp_path / "saved")
+    result = saved.certify()
+    assert (result["verdict"], result["in_exact_arithmetic"]) == ("undecided", "proved")
+    assert 0 < result["least_margin"] <= result["closest_margin"]
+    assert f"leads by {result['closest_margin']:.3g}" in result["reason"]
+    assert len(result["doubtful_view"][0]) == 10
+    text = cli("certify", f"--workdir={tmp_path / 'saved'}")  # This call resumes a finished search.
+    assert text.startswith("Undecided")
+    assert "without rounding, the verdict is proved" in text
+
+    huge = run.edited(params={"final_norm/scale": scale * 1e30}).certify()
+    assert (huge["verdict"], huge["in_exact_arithmetic"]) == ("undecided", "proved")
+    assert "overflow" in huge["reason"]
+
+
+@optimized
+def test_a_model_that_differs_from_the_proofs_equations_is_not_proved(tmp_path, monkeypatch):
     run = stored_adder(tmp_path, "4_3")
-    scale = np.array(run.params["final_norm"]["scale"])
-    faint = run.edited(params={"final_norm/scale": scale * 1e-4}).certify()
-    assert faint["verdict"] == "undecided"
-    assert 0 < faint["least_margin"] < faint["allowance"] == 0.01
-    assert len(faint["doubtful_view"][0]) == 10
-    loud = run.edited(params={"final_norm/scale": scale * 1e4}).certify()
-    assert loud["verdict"] == "proved"
-    assert loud["allowance"] > 1
+    call = layers.RmsNorm.__call__
+    monkeypatch.setattr(layers.RmsNorm, "__call__", lambda *x: 1.01 * call(*x))
+    result = run.certify()
+    assert (result["verdict"], result["least_margin"]) == ("undecided", None)
+    assert "differ from the proof's" in result["reason"]
+
+
+@optimized
+def test_a_fault_that_only_free_generation_shows_refutes_the_model(tmp_path, monkeypatch):
+    run, extend = stored_adder(tmp_path, "4_3"), Decoder.extend
+
+    def faulty(*arguments, **named):
+        logits, cache = extend(*arguments, **named)
+        return -logits, cache
+
+    monkeypatch.setattr(Decoder, "extend", faulty)
+    result = run.certify()
+    assert result["views_settled"] == result["views"]
+    assert (result["verdict"], result["in_exact_arithmetic"]) == ("refuted", "undecided")
+
+
+@optimized
+def test_progress_of_an_earlier_checker_is_not_resumed(tmp_path, monkeypatch, by_bounds, capsys):
+    run = stored_adder(tmp_path, "4_3")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("arith_jax.certify.proof.CHECKER", 3)
+        assert run.certify()["verdict"] == "proved"
+    arith_jax.load_run(tmp_path)
+    assert "stale" in capsys.readouterr().err
+    result = run.certify(seconds=1e-6)
+    assert (result["verdict"], result["least_margin"]) == ("undecided", None)
+    assert "time ran out" in result["reason"]
 
 
 def check_ten_digits(run, result, text="zeros"):
@@ -286,7 +365,7 @@ def check_ten_digits(run, result, text="zeros"):
     if problem:
         assert margins[problem] < 0
     else:
-        assert result["allowance"] < result["least_margin"] <= min(margins.values())
+        assert 0 < result["least_margin"] <= min(margins.values())
 
 
 @slow
@@ -307,11 +386,12 @@ def test_our_adder_is_proved_on_all_pairs_of_ten_digits(tmp_path):
         ("rezabyt_311.pt", None),
         ("staghado_122_lbfgs", 2.4),
         ("dimopep_140", 1.5),
+        ("vijec_52", 0.3),
     ],
 )
 @optimized
 def test_the_published_adders_are_decided(torch, cli, tmp_path, monkeypatch, name, margin):
-    """The margins are the least that a separate search found at the attention's extremes."""
+    """The first two margins are the least that a separate search found at attention's extremes."""
     require(PUBLISHED.is_dir(), "needs ../shared/data/adders")
     text = "signs" if name.endswith(".pt") else "zeros"
     flags = SIGNS if text == "signs" else ["--config=ten_digits"]
@@ -338,6 +418,7 @@ def test_the_published_adders_are_decided(torch, cli, tmp_path, monkeypatch, nam
         ({"model.mixer": "lstm", "model.position": "none", "model.qk_norm": False}, "its mixer"),
         ({"model.position": "randomized"}, "depend on the problem"),
         ({"model.position": "forgetting"}, "depends on the other tokens"),
+        ({"model.canon": "A"}, "Canon"),
         ({"model.architecture": "encoder_decoder"}, "whole prompt"),
         ({"model.dtype": "bfloat16"}, "float32"),
         ({"task": "subtract"}, "plain sum"),
@@ -357,14 +438,16 @@ def test_other_runs_are_refused_with_the_reason(keys, cause):
 
 @slow
 @optimized
-@pytest.mark.parametrize("name", ["underflow", "window_mask"])
-def test_a_wrong_model_with_extreme_scores_is_not_proved(name, tmp_path, capsys):
+@pytest.mark.parametrize("name", ["underflow", "window_mask", "rounding"])
+def test_a_wrong_model_with_extreme_weights_is_not_proved(name, tmp_path, capsys):
     source = ROOT.parent / "shared" / "data" / "false_proofs" / name
     require(source.is_dir(), "needs ../shared/data/false_proofs")
     run = arith_jax.load_run(shutil.copytree(source, tmp_path / name))
     assert ("does not stand" in capsys.readouterr().err) == (name == "underflow")
-    result = run.certify(seconds=120)
-    assert result["verdict"] == "refuted" or "masked" in result["reason"]
+    result = run.certify()
+    assert result["verdict"] == ("refuted" if name == "underflow" else "undecided")
+    exact = {"underflow": "refuted", "window_mask": "undecided", "rounding": "proved"}
+    assert result["in_exact_arithmetic"] == exact[name]
 
 
 def test_a_template_with_a_digit_is_refused_where_ids_follow_the_digits():

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import types
 
 import jax
 import numpy as np
@@ -12,12 +11,13 @@ from arith_jax.certify.any_length import search
 from arith_jax.certify.any_length.probe import Probe
 from arith_jax.certify.any_length.receptive_field import receptive_field_of
 from arith_jax.certify.any_length.views import Views, all_views, size_of, split
+from arith_jax.certify.rounding import EXACT, FLOAT32
 from arith_jax.formats.base import Writer
+from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
-from arith_jax.runtime import tuning
 from arith_jax.types import NO_TOKEN
 from tests import numpy_checker
-from tests.helpers import experiment_with, random_params, slow
+from tests.helpers import experiment_with, optimized, random_params, slow, wild_params
 
 BASE = {"data.sampling": "lengths", "model.layers": 1, "model.heads": 2, "model.width": 16}
 TUTOR = BASE | {"format.name": "tutor", "model.position": "alibi", "model.window": 4}
@@ -98,6 +98,8 @@ def test_every_view_of_random_and_worst_case_traces_is_in_the_set(name):
     seen = {same_order(experiment, x) for one in problems for x in views_in(experiment, one)}
     assert len(seen) > 50
     assert [view for view in seen if view not in views] == []
+    along = receptive_field_of(experiment).views_along(experiment, problems[-1])
+    assert along == list(views_in(experiment, problems[-1]))
     # The set is no catch-all: a view has one right token.
     *read, (right,) = next(iter(seen))
     assert (*read, ((right + 1) % experiment.shape.vocabulary,)) not in views
@@ -129,14 +131,14 @@ def stand_in(overrides, scale=0.3):
     """A model with random weights, and its views."""
     experiment = experiment_with(overrides)
     predictor = Predictor.of(experiment, random_params(experiment, scale=scale), "highest")
-    loaded = types.SimpleNamespace(experiment=experiment, predictor=predictor)
-    return loaded, Views(receptive_field_of(experiment))
+    return Model(experiment, predictor), Views(receptive_field_of(experiment))
 
 
 def checker_cases():
     two_layers = TUTOR | {"task": "copy", "model.layers": 2, "model.window": 2}
     for scheme in SCHEMES:
-        yield pytest.param(two_layers | {"model.position": scheme}, id=scheme)
+        marks = [slow] * (scheme != "rope")
+        yield pytest.param(two_layers | {"model.position": scheme}, id=scheme, marks=marks)
     yield pytest.param(SUMS | {"options.base": 2}, id="column")
 
 
@@ -145,7 +147,7 @@ def test_the_margins_of_the_views_are_those_that_numpy_finds_in_whole_texts(over
     loaded, views = stand_in(overrides)
     experiment = loaded.experiment
     listed = np.concatenate(list(map(all_views, views.products())))
-    margins = Probe(loaded, views.positions_L).margins(listed, jax.devices()[0])
+    margins = Probe(loaded, views.positions_L).margins(listed, EXACT)
     by_view = dict(zip(map(views.slots_of, listed), margins, strict=True))
     sums = experiment.config.task == "add"
     texts = numpy_checker.column_sums(2, 6) if sums else numpy_checker.tutor_copies(3)
@@ -160,45 +162,39 @@ def test_the_margins_of_the_views_are_those_that_numpy_finds_in_whole_texts(over
 
 def bounded_cases():
     deep = OPEN | {"model.layers": 2, "model.window": 4}
-    for scheme in SCHEMES:
-        marks = [] if scheme == "rope" else [slow]
-        yield pytest.param(deep | {"model.position": scheme}, id=scheme, marks=marks)
     yield pytest.param(SUMS | {"options.base": 5}, id="column")
-    other = {"model.norm": "rms", "model.activation": "relu", "model.biases": False}
-    yield pytest.param(deep | other | {"model.tied_head": True}, id="rms, relu and tied")
+    other = {"model.norm": "rms", "model.activation": "swiglu", "model.tied_head": True}
     looped = {"model.layers": 1, "model.loops": 2, "model.input_injection": True}
-    yield pytest.param(deep | looped | {"model.activation": "exact_gelu"}, id="looped", marks=slow)
+    cases = {"rope": {}, "deberta": other, "hard_alibi": looped | {"model.norm_position": "after"}}
+    for scheme, keys in cases.items():
+        yield pytest.param(deep | keys | {"model.position": scheme}, id=scheme, marks=slow)
 
 
 @pytest.mark.parametrize("overrides", list(bounded_cases()))
-def test_a_bound_is_never_above_the_margins_and_equals_a_lone_one(overrides, monkeypatch):
-    monkeypatch.setattr(tuning, "BOUNDS_AT_ONCE", 256)
-    loaded, views = stand_in(overrides, scale=0.15)
-    searcher, device = search.Search(loaded, views), jax.devices()[0]
-    probe, rng = Probe(loaded, views.positions_L), np.random.RandomState(0)
-    parts = [x for product in views.products() for x in split(product, 600) if size_of(x) > 60]
-    lone = together = 0
-    for index in rng.permutation(len(parts))[:6]:
-        *read, _ = parts[index]
-        query = len(read) - searcher.tabulator.reach
-        read[query:] = [slot[:1] for slot in read[query:]]
-        # Random weights are wrong, and a wrong token has no bound. So take the one that leads.
-        first = all_views((*(slot[:1] for slot in read), np.zeros((1, 1), np.int32)))
-        tried = np.repeat(first, loaded.experiment.shape.vocabulary, axis=0)
-        tried[:, -1] = np.arange(len(tried))
-        product = (*read, tried[[probe.margins(tried, device).argmax()], -1:])
-        sizes, tables = list(map(len, product)), searcher.tabulator.of(product, device)
-        margins = probe.margins(all_views(product), device).reshape(sizes)
-        for free in (range(count) for count in range(query + 1)):
-            least = margins.min(tuple(free), keepdims=True)
-            choices = np.indices(least.shape).reshape(len(sizes), -1)
-            bounds = searcher.bounds(tables.over(free).ranges(choices), product, device)
-            assert (bounds <= least.ravel() + 1e-4).all()
-            finite = np.isfinite(bounds)
-            if least.size == margins.size:
-                np.testing.assert_allclose(bounds[finite], least.ravel()[finite], atol=1e-4)
-                lone += finite.sum()
-            else:
-                together += finite.sum()
-    assert lone > 20
-    assert together > 0
+@optimized
+def test_a_bound_is_never_above_the_margins_however_large_the_weights(overrides):
+    """The margins are the model's own in float32, and those of single views without rounding."""
+    first, views = stand_in(overrides, scale=0.15)
+    experiment, rng = first.experiment, np.random.RandomState(0)
+    parts = [x for product in views.products() for x in split(product, 300) if size_of(x) > 60]
+    informative = 0
+    for seed in range(10):
+        params = wild_params(experiment, seed, seed / 2) if seed else first.params
+        searcher = search.Search(Model(experiment, first.predictor.with_params(params)), views)
+        *read, right = parts[rng.randint(len(parts))]
+        query, probe = len(read) - searcher.tabulator.reach, searcher.probe
+        product = (*read[:query], *(slot[:1] for slot in read[query:]), right[:1])
+        sizes, listed = list(map(len, product)), all_views(product)
+        rounded, exact = probe.model_margins(listed), probe.margins(listed, 0.0)
+        assert (probe.margins(listed, FLOAT32) <= np.minimum(rounded, exact)).all()
+        for unit, margins in ((FLOAT32, np.minimum(rounded, exact)), (EXACT, exact)):
+            tables = searcher.tabulator.of(product, unit)
+            for free in (range(count) for count in range(query + 1)):
+                least = margins.reshape(sizes).min(tuple(free), keepdims=True)
+                choices = np.indices(least.shape).reshape(len(sizes), -1)
+                bounds = probe.bounds(tables.over(free).ranges(choices), right[0, 0], unit)
+                assert (bounds <= least.ravel()).all()
+                informative += np.isfinite(bounds).sum() * (seed > 3)
+                if not seed and not free:  # With ordinary weights, a lone view's bound is close.
+                    np.testing.assert_allclose(bounds, least.ravel(), atol=0.01)
+    assert informative > 200

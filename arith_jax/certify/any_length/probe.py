@@ -1,109 +1,122 @@
-"""Runs the run's own model on views, in batches of one size."""
+"""Computes what the search needs of single views: their vectors and their margins."""
 
-import functools
-import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from arith_jax.certify.affine import Affine
+from arith_jax.certify.any_length.bounds import Ranges, margin_bound
+from arith_jax.certify.findings import finite_or_lowest, margins_of
+from arith_jax.certify.layers import Layers
+from arith_jax.certify.programs import Programs
+from arith_jax.certify.rounding import Rounded, merged, softmax_values
+from arith_jax.certify.schemes import Forms, embedded, score_forms
 from arith_jax.inference.answerer import Model
-from arith_jax.inference.batching import in_batches
-from arith_jax.positions.base import Site
-from arith_jax.runtime import devices, tuning
-from arith_jax.types import Params
-
-_VECTORS = "resid_pre", "attention/queries", "attention/keys", "attention/values"
-
-
-def margins_of(logits: jax.Array, right: jax.Array) -> jax.Array:
-    """Returns the right token's logit less the largest other, or -inf if any is not finite."""
-    is_right = jax.nn.one_hot(right, len(logits), dtype=bool, axis=0)
-    others = jnp.where(is_right, -jnp.inf, logits).max(axis=0)
-    margins = jnp.where(is_right, logits, 0).sum(axis=0) - others
-    return jnp.where(jnp.isfinite(logits).all(axis=0), margins, -jnp.inf)
+from arith_jax.runtime import tuning
+from arith_jax.types import NO_TOKEN, Params
 
 
 class Probe:
-    """Reads a model's internals for the proof, from any worker. Examples are on the first axis."""
+    """Runs a model on views, from any thread. In each method, one rounding errs by up to `unit`."""
 
     def __init__(self, model: Model, positions_L: np.ndarray) -> None:
-        self._experiment, self._predictor = model.experiment, model.predictor
+        self._model, self._experiment, self._programs = model, model.experiment, Programs(model)
         self._positions_L = positions_L
+        self.key_count = model.experiment.shape.window or len(positions_L)
+        """How many rows of a view one query sees."""
 
-    def margins(self, views: np.ndarray, device: jax.Device) -> np.ndarray:
-        """Returns the right token's logit, less the largest of the others."""
-        return self.map(self._margins, tuning.VIEWS_AT_ONCE, device, views)
+    def model_margins(self, views_NxS: np.ndarray) -> np.ndarray:
+        """Returns the margins that the model's own code computes, in float32."""
 
-    def vectors(self, tokens_NxL: np.ndarray, device: jax.Device) -> np.ndarray:
-        """Returns the last token's stream, query, key and value in the last block (Nx4xD).
+        def margins(params: Params, views_SxB: jax.Array) -> jax.Array:
+            positions_LxB = jnp.broadcast_to(self._positions_L[:, None], views_SxB[:-1].shape)
+            given = {"params": params}, views_SxB[:-1], positions_LxB, 1
+            with jax.default_matmul_precision("highest"):
+                logits_Vx1xB: Any = self._experiment.model().apply(*given)
+            return margins_of(logits_Vx1xB[:, 0], views_SxB[-1])
 
-        The position scheme has not yet turned the query or the key.
-        """
-        return self.map(self._vectors, tuning.VIEWS_AT_ONCE // 4, device, tokens_NxL)
+        predictor = self._model.predictor
+        given = tuning.VIEWS_AT_ONCE, predictor.weights, views_NxS
+        return np.asarray(predictor.batcher.map("margins", margins, *given))
 
-    def score_forms(self) -> np.ndarray:
-        """Returns for each row and head the M with which the last block scores [q 1] M [k 1].
+    def margins(self, views_NxS: np.ndarray, unit: float) -> np.ndarray:
+        """Returns a bound below each view's margin."""
+        margins_N, views_NxS = np.zeros(len(views_NxS)), views_NxS.astype(np.int32)
+        for right in np.unique(views_NxS[:, -1]):  # A batch with one right token shares more work.
+            own = views_NxS[:, -1] == right
+            given = unit, right, tuning.BOUNDS_AT_ONCE, views_NxS[own, :-1]
+            margins_N[own] = self._programs.map(self._margin, *given)
+        return finite_or_lowest(margins_N)
 
-        Every covered scheme is of that form, so M can be read off from unit vectors and zeros.
-        """
-        shape = self._experiment.shape
-        units_ExF = np.eye(shape.head_width, shape.head_width + 1, dtype=np.float32)
-        pairs = np.indices(2 * [len(units_ExF) + 1]).reshape(2, -1)
-        queries, keys = (
-            np.broadcast_to(units_ExF[:, None, x], (shape.heads, len(units_ExF), rows, len(x)))
-            for x, rows in zip(pairs, (1, len(self._positions_L)), strict=True)
+    def bounds(self, ranges: Ranges, right: int, unit: float) -> np.ndarray:
+        """Returns a bound below the margins in each set, whose ranges lie along the first axis."""
+        given = unit, np.int32(right), tuning.BOUNDS_AT_ONCE, *ranges
+        return finite_or_lowest(self._programs.map(self._bound, *given))
+
+    def vectors(self, tokens_NxL: np.ndarray, unit: float) -> tuple[Rounded, ...]:
+        """Returns the last token's stream, query, key and value in the last block."""
+        batch = min(tuning.VIEWS_AT_ONCE // 4, 16 ** tokens_NxL.shape[1])
+        return tuple(self._programs.map(self._vectors, unit, (), batch, tokens_NxL))
+
+    def score_forms(self) -> Forms:
+        """Returns the last block's form for each row that the query sees."""
+        return Forms(*map(np.asarray, self._programs.run(self._last_forms, 0)))
+
+    def _margin(self, layers: Layers, right: jax.Array, tokens_L: jax.Array) -> jax.Array:
+        x, projections = self._before_the_last_block(layers, tokens_L)
+        heads = self._heads(layers, layers.shape.depth - 1, projections, tokens_L)
+        stream = Rounded(x.centre_F, x.radius_F)
+        return margin_bound(layers, stream.at(-1), heads.at(-1), right)
+
+    def _bound(self, layers: Layers, right: jax.Array, *given: jax.Array) -> jax.Array:
+        ranges = Ranges(*given)
+        return margin_bound(layers, ranges.stream, ranges.heads, right)
+
+    def _vectors(self, layers: Layers, _: Any, tokens_L: jax.Array) -> list[Rounded]:
+        x, (queries, keys, values) = self._before_the_last_block(layers, tokens_L)
+        values = softmax_values(values, self.key_count, layers.unit)
+        return [y.at(-1) for y in (Rounded(x.centre_F, x.radius_F), queries, keys, values)]
+
+    def _before_the_last_block(
+        self, layers: Layers, tokens_L: jax.Array
+    ) -> tuple[Affine, tuple[Rounded, ...]]:
+        """Returns the stream and its projections, for the tokens whose windows lie in these."""
+        shape, known_L = layers.shape, jnp.maximum(tokens_L, 0)  # No query reads padding's rows.
+        # The covered schemes add nothing to an embedding, so the first block starts from a table.
+        table = embedded(
+            self._experiment, layers.params, np.arange(shape.vocabulary), 0, layers.unit
         )
-        with jax.default_matmul_precision("highest"):
-            apply = functools.partial(self._experiment.model().apply, method=self._scores)
-            variables = {"params": self._predictor.weights.params}
-            scores_HxLxB = np.array(devices.run_once(apply, variables, queries, keys), float)
-        forms = scores_HxLxB.swapaxes(0, 1).reshape(-1, shape.heads, *pairs[:, -1] + 1)
-        forms[..., :-1] -= forms[..., -1:]
-        forms[..., :-1, :] -= forms[..., -1:, :]
-        return forms.astype(np.float32)
+        projections = tuple(y.at(known_L) for y in layers.projections(0, Affine.around(*table)))
+        x = first = Affine.around(*table.at(known_L))
+        for depth in range(1, shape.depth):
+            heads = self._heads(layers, depth - 1, projections, tokens_L)
+            count = len(heads.value)
+            joined = Affine.around(*(y.reshape(count, -1) for y in heads))
+            x = layers.after_heads(depth - 1, x.last(count), joined)
+            if shape.style.input_injection and depth % shape.layers == 0:
+                x = layers.summed(x, first.last(count))
+            projections = layers.projections(depth, x)
+        return x, projections
 
-    def map(
-        self, program: Callable[..., Any], batch: int, device: jax.Device, *rows: np.ndarray
-    ) -> np.ndarray:
-        """Runs a program on the weights and the examples, which it gets on the last axis."""
-        run, weights = self._predictor.batcher.run, self._predictor.weights.on(device)
+    def _heads(
+        self, layers: Layers, depth: int, projections: tuple[Rounded, ...], tokens_L: jax.Array
+    ) -> Rounded:
+        """Returns attention's outputs (QxHxE) for the Q last rows, which see a whole window."""
+        queries, keys, values = projections
+        rows = len(queries.value)
+        seen_KxQ = np.arange(self.key_count)[:, None] + np.arange(rows + 1 - self.key_count)
+        forms = self._forms(layers, depth).at(np.s_[:, None])
+        scores = forms.scores(queries.at(seen_KxQ[-1]), keys.at(seen_KxQ), layers.unit)
+        scores = scores.hidden_unless(tokens_L[-rows:][seen_KxQ, None] != NO_TOKEN)
+        return merged(scores, softmax_values(values.at(seen_KxQ), self.key_count, layers.unit))[1]
 
-        def one_batch(*rows: np.ndarray) -> np.ndarray:
-            return np.asarray(run(program, program, device, weights, *(x.T for x in rows))).T
+    def _last_forms(self, layers: Layers) -> Forms:
+        return self._forms(layers, layers.shape.depth - 1)
 
-        with jax.default_matmul_precision("highest"):
-            return in_batches(one_batch, batch, *rows)
-
-    def _margins(self, params: Params, views: jax.Array) -> jax.Array:
-        logits_VxB = self._apply(self._experiment.model(), params, views[:-1])[:, 0]
-        return margins_of(logits_VxB, views[-1])
-
-    def _vectors(self, params: Params, tokens_LxB: jax.Array) -> jax.Array:
-        block, found = f"block_{self._experiment.shape.depth - 1}", {}
-
-        def keep(name: str, x: jax.Array, *_: Any) -> jax.Array:
-            found[name] = x[..., -1, :].reshape(-1, x.shape[-1])
-            return x
-
-        hooks = {f"{block}/{name}": functools.partial(keep, name) for name in _VECTORS}
-        self._apply(self._experiment.model().clone(hooks=hooks.get), params, tokens_LxB)
-        return jnp.stack([found[name] for name in _VECTORS], axis=1)
-
-    def _scores(self, model: Any, queries_HxEx1xB: jax.Array, keys_HxExLxB: jax.Array) -> jax.Array:
-        scheme, rows = model.positions, len(self._positions_L)
-        ids_LxB = jnp.broadcast_to(self._positions_L[:, None], keys_HxExLxB.shape[2:])
-        queries = scheme.rotate(queries_HxEx1xB, ids_LxB[-1:])
-        keys = scheme.rotate(keys_HxExLxB, ids_LxB)
-        scores_HxLxB = (queries * keys).sum(axis=1) / math.sqrt(model.shape.head_width)
-        distances_1xL = jnp.arange(rows)[None, ::-1]
-        site = Site("decoder", model.shape.layers - 1, ids_LxB[-1:], ids_LxB, distances_1xL)
-        bias = scheme.score(site, queries, keys)
-        return scores_HxLxB if bias is None else (scores_HxLxB + bias[:, 0]) / scheme.score_divisor
-
-    def _apply(self, model: Any, params: Params, tokens_LxB: jax.Array) -> Any:
-        positions_L = self._positions_L[-len(tokens_LxB) :]
-        positions_LxB = jnp.broadcast_to(positions_L[:, None], tokens_LxB.shape)
-        return model.apply({"params": params}, tokens_LxB, positions_LxB, 1)
+    def _forms(self, layers: Layers, depth: int) -> Forms:
+        """Returns the last query's forms. Under a window, every query has the same."""
+        ids_K, layer = self._positions_L[-self.key_count :], depth % layers.shape.layers
+        places = ids_K[-1:], ids_K, np.arange(self.key_count)[None, ::-1]
+        return score_forms(self._experiment, layers.params, layer, *places).at(0)

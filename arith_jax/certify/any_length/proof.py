@@ -2,125 +2,88 @@
 
 import contextlib
 import itertools
-import time
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
 
 from arith_jax.certify.any_length.graph import Ids
 from arith_jax.certify.any_length.receptive_field import ColumnField, receptive_field_of
-from arith_jax.certify.any_length.search import Findings, Search
-from arith_jax.certify.any_length.views import Views
-from arith_jax.certify.magnitudes import doubt_about_the_mask
-from arith_jax.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof, finite
-from arith_jax.certify.refute import wrong_problem
+from arith_jax.certify.any_length.search import Search
+from arith_jax.certify.any_length.views import Product, Views
+from arith_jax.certify.findings import Findings, View
+from arith_jax.certify.proof import Position, Proof, UndecidedError, finite
+from arith_jax.certify.refute import shortened, shortest_wrong
 from arith_jax.evals.loaded_model import LoadedModel
 from arith_jax.positions.column import OUT_OF_REACH
-from arith_jax.runtime import backend, devices
-from arith_jax.runtime.progress import progress_bar, say
-from arith_jax.storage import files
+from arith_jax.runtime import devices
+from arith_jax.tasks.base import Problem
 
 _SAMPLED = 20_000
 _MAX_VIEWS = 10**12
 _SMALLEST_GAP = 1_000
 """Between a masked score and a visible one. The exponential of its negative is 0 in float64 too."""
+_FIRST_GUESSES, _MAX_GUESSES = 4, 2_048
+"""The problems that are first tried for each doubtful view, and then for all of them together."""
 
 
 class AnyLengthProof(Proof):
     """Covers problems of every length, since they have finitely many views between them."""
 
     def __init__(self, loaded: LoadedModel, deadline: float) -> None:
+        self._field = receptive_field_of(loaded.experiment)
         super().__init__(loaded, deadline)
-        self.field = receptive_field_of(loaded.experiment)
-        self.mask_gap: float | None = None
+        self.longest = self._field.graph.automaton.longest
+        self._mask_gap = -OUT_OF_REACH - 2 * self.magnitudes.score
 
-    def attempt(self) -> str | None:
-        self.views = views = Views(self.field, self.deadline)
-        self.view_count = views.count
-        search, device = Search(self.loaded, views), backend.local_devices()[0]
-        # A sample proves nothing, but it finds most faults at once.
-        self.sampled = search.run(views.sample(np.random.RandomState(0), _SAMPLED), device)
-        if self._refuted_by(self.sampled):
-            return None
-        if reason := doubt_about_the_mask(self.loaded):
-            return reason
-        if isinstance(self.field, ColumnField):
-            score = search.tabulator.max_score(self.loaded.experiment.shape.vocabulary, device)
-            self.mask_gap = -OUT_OF_REACH - 2 * score
-            if not self.mask_gap > _SMALLEST_GAP:
-                return "Its attention scores may be large enough to overcome the column mask."
-        if views.count > _MAX_VIEWS:
-            return (
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
+        self._views = Views(self._field, self.deadline)
+        self._search, self.view_count = Search(self.loaded, self._views), self._views.count
+        views = self._views.sample(np.random.RandomState(0), _SAMPLED)
+        return views, self._search.probe.model_margins(views)
+
+    def margins(self, views_NxS: np.ndarray, unit: float) -> np.ndarray:
+        return self._search.probe.margins(views_NxS, unit)
+
+    def plan(self) -> tuple[Any, ...]:
+        if isinstance(self._field, ColumnField) and not self._mask_gap > _SMALLEST_GAP:
+            raise UndecidedError(
+                "Its attention scores may be large enough to overcome the column mask."
+            )
+        if self._views.count > _MAX_VIEWS:
+            raise UndecidedError(
                 f"It has more than {_MAX_VIEWS:,} views. Train with fewer layers, or a shorter "
                 "window."
             )
-        self._settle_all(search, views.count)
-        return UNCONFIRMED if self.counterexample is None and self.doubts else None
+        return self._search.plan
+
+    def search(self, position: Position) -> Generator[tuple[Position, Findings], None, None]:
+        def settle(job: list[Product], _: Any) -> Findings:
+            found = self.found
+            return self._search.settle(job, found.unit, found.enough)
+
+        done = int(position.get("jobs", 0))
+        results = devices.spread(settle, itertools.islice(self._search.jobs(), done, None))
+        with contextlib.closing(results):
+            for jobs, found in enumerate(results, done + 1):
+                yield {"jobs": np.array(jobs)}, found
+
+    def wrong_problem(self, views: Sequence[View]) -> Problem | None:
+        automaton, rng = self._field.graph.automaton, np.random.RandomState(0)
+        paths = (self._field.path_through(self.tokens_of(view)) for view in views)
+        guesses = [automaton.problems(path, rng) for path in paths]
+        for count in (_FIRST_GUESSES, _MAX_GUESSES // len(views)):
+            problems = (x for own in guesses for x in itertools.islice(own, count))
+            if found := shortest_wrong(self.loaded, problems):
+                return shortened(self.loaded, found)
+        return None
+
+    def views_of(self, problem: Problem) -> np.ndarray:
+        views = self._field.views_along(self.loaded.experiment, problem)
+        return np.array(list(map(self._views.row_of, views)))
+
+    def tokens_of(self, view: View) -> tuple[Ids, ...]:
+        return self._views.slots_of(np.array(view))
 
     def own_keys(self) -> dict[str, Any]:
-        longest = self.field.graph.automaton.longest
-        return {"mask_gap": self.mask_gap and finite(self.mask_gap), "longest_as_run": longest}
-
-    def doubtful_view(self) -> tuple[Ids, ...]:
-        return self.views.slots_of(np.array(self.doubts[0]))
-
-    def _settle_all(self, search: Search, count: int) -> None:
-        """Settles the views from any stored progress on, and stops at a counterexample."""
-        progress = Progress(self.loaded, search.plan)
-        jobs, self.found = progress.read()
-        if jobs:
-            say(f"Resuming, with {self.found.views:,} of {count:,} views settled.")
-        results = devices.spread(
-            search.settle,
-            itertools.islice(search.jobs(), jobs, None),
-        )
-        bar = progress_bar("certifying", count, "views", self.found.views)
-        saved, state, doubtful_jobs = time.monotonic(), (jobs, self.found), 0
-        try:
-            with bar, contextlib.closing(results):
-                for found in results:
-                    doubtful_jobs += bool(found.doubts)
-                    # Generating is slow, so after 16 failures it is tried more and more seldom.
-                    due = doubtful_jobs < 16 or doubtful_jobs.bit_count() == 1
-                    self.found = self.found.joined(found)
-                    if due and self._refuted_by(found):
-                        return
-                    state = state[0] + 1, self.found
-                    bar.update(found.views)
-                    if time.monotonic() > self.deadline and self.found.views < count:
-                        raise TimeoutError
-                    if time.monotonic() > saved + SECONDS_BETWEEN_SAVES:
-                        progress.write(*state)
-                        saved = time.monotonic()
-        finally:
-            progress.write(*state)
-        assert self.found.views == count
-
-    def _refuted_by(self, found: Findings) -> bool:
-        if found.doubts:
-            doubts = [self.views.slots_of(np.array(view)) for view in found.doubts]
-            self.counterexample = wrong_problem(self.loaded, self.field, doubts)
-        return self.counterexample is not None
-
-
-_MAY_BE_INFINITE = "least_margin", "least_bound"
-"""JSON has no infinity, so these are stored as text."""
-
-
-class Progress:
-    """Stores how many jobs are done, for the same weights and the same list of jobs."""
-
-    def __init__(self, loaded: LoadedModel, plan: tuple[int, ...]) -> None:
-        self._path = loaded.result_path("certify/progress", loaded.identity, plan)
-
-    def read(self) -> tuple[int, Findings]:
-        if not (stored := files.read_if_whole(self._path)):
-            return 0, Findings()
-        found = stored["findings"]
-        found |= {key: float(found[key]) for key in _MAY_BE_INFINITE}
-        found["doubts"] = tuple(map(tuple, found["doubts"]))
-        return stored["jobs"], Findings(**found)
-
-    def write(self, jobs: int, found: Findings) -> None:
-        least = {key: repr(getattr(found, key)) for key in _MAY_BE_INFINITE}
-        files.write_json(self._path, {"jobs": jobs, "findings": found._asdict() | least})
+        return {"mask_gap": finite(self._mask_gap)} if isinstance(self._field, ColumnField) else {}

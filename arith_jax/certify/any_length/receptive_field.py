@@ -4,13 +4,17 @@ import abc
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from arith_jax.certify.any_length.graph import AFTER, BEFORE, Graph, Ids, Move
 from arith_jax.certify.coverage import refusal_of_model
 from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.formats.automaton import Step
+from arith_jax.tasks.base import Problem
+from arith_jax.types import NO_TOKEN
 
-_BY_DISTANCE = "none", "alibi", "rope", "t5", "deberta"
+_BY_DISTANCE = "none", "alibi", "hard_alibi", "rope", "t5", "deberta"
 _MAX_TOKENS = 64
 
 
@@ -39,6 +43,19 @@ class ReceptiveField(abc.ABC):
     def fillings(self, slot: int, place: Place) -> Iterator[tuple[Ids, Place, Move | None]]:
         """Yields what the slot may hold, where that leads, and by which move."""
 
+    @abc.abstractmethod
+    def view_at(self, tokens: Ids, ids: Ids, place: int) -> tuple[Ids, ...]:
+        """Returns the view in which the model writes a text's token, given the position ids."""
+
+    def views_along(self, experiment: Experiment, problem: Problem) -> list[tuple[Ids, ...]]:
+        """Returns the view for each token that the model writes in a problem's true text."""
+        (prompt,), (targets,), (is_written,), *_ = experiment.codec.encode([problem])
+        text = np.concatenate([prompt, targets])
+        ids = experiment.model().position_ids(prompt[:, None], text[:, None])
+        real, before = text != NO_TOKEN, (prompt != NO_TOKEN).sum()
+        tokens, own = (tuple(np.ravel(x)[real].tolist()) for x in (text, ids))
+        return [self.view_at(tokens, own, before + x) for x in np.flatnonzero(is_written)]
+
     def path_through(self, view: tuple[Ids, ...]) -> list[Step]:
         """Returns the shortest whole path that has this view."""
         paths = {Place(state): way for state, way in self.graph.way_in.items()}
@@ -65,6 +82,10 @@ class WindowField(ReceptiveField):
             if move.written or slot < len(self.positions):
                 yield move.given + move.written, Place(move.to), move
 
+    def view_at(self, tokens: Ids, ids: Ids, place: int) -> tuple[Ids, ...]:
+        seen = range(place - len(self.positions), place + 1)
+        return tuple((tokens[x],) if x >= 0 else () for x in seen)
+
 
 class ColumnField(ReceptiveField):
     """Covers five columns around the query's own, as far as they have been written."""
@@ -88,9 +109,17 @@ class ColumnField(ReceptiveField):
                 for query in range(len(written)):
                     yield given + written[:query], Place(to, written[query : query + 2]), move
 
+    def view_at(self, tokens: Ids, ids: Ids, place: int) -> tuple[Ids, ...]:
+        own, earlier = ids[place - 1], list(zip(tokens[: place - 1], ids, strict=False))
+        columns = (
+            tuple(token for token, at in earlier if at == column and (column or own < 2))
+            for column in range(own - 2, own + 3)
+        )
+        return *columns, (tokens[place - 1],), (tokens[place],)
+
 
 def receptive_field_of(experiment: Experiment) -> ReceptiveField:
-    if reason := refusal_of_model(experiment) or _refusal(experiment):
+    if reason := refusal_of_model(experiment.config) or _refusal(experiment):
         raise InputError(f"This run cannot be certified: {reason}.")
     automaton = experiment.format.automaton
     assert automaton is not None
@@ -106,17 +135,12 @@ def _seen(experiment: Experiment) -> int:
 def _refusal(experiment: Experiment) -> str | None:
     config, shape, automaton = experiment.config, experiment.shape, experiment.format.automaton
     model = config.model
-    if model.qk_norm or shape.heads * shape.head_width != shape.width:
-        return "the bounds cover neither model.qk_norm nor heads that do not add up to the width"
     if model.position == "column":
         if shape.depth > 1 or shape.window:
             return "a `column` model must have one layer, no loops and no window"
     elif model.position not in _BY_DISTANCE:
-        cause = "what it sees depends on where it is in the text"
-        if model.position == "hard_alibi":
-            cause = "some scores are infinite, and the allowance for rounding needs finite ones"
         return (
-            f"with the scheme {model.position}, {cause}. "
+            f"with the scheme {model.position}, what it sees depends on where it is in the text. "
             f"Covered are `column`, and with a window {', '.join(_BY_DISTANCE)}"
         )
     elif not shape.window:

@@ -97,6 +97,10 @@ class Views:
         parts = np.split(view, np.cumsum(self._widths)[:-1])
         return tuple(tuple(part[part != NO_TOKEN].tolist()) for part in parts)
 
+    def row_of(self, view: tuple[Ids, ...]) -> np.ndarray:
+        """Returns a view as an array. This is the inverse of `slots_of`."""
+        return np.concatenate([self._padded(slot, (x,))[0] for slot, x in enumerate(view)])
+
     def __contains__(self, view: tuple[Ids, ...]) -> bool:
         nodes = [self._root]
         for tokens in view[::-1]:

@@ -5,16 +5,18 @@ these sums belongs to one column, so their extremes are found exactly, over the 
 Arrays whose name ends in `_by_choice` begin with a set's axes, Cx2x2xK.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.certify.affine import Affine
+from arith_jax.certify.affine import Affine, Slopes
 from arith_jax.certify.fixed_width.sets import Sets, choices_of
 from arith_jax.certify.fixed_width.tables import KeyTables
-from arith_jax.certify.fixed_width.tail import Tail
+from arith_jax.certify.layers import Layers
+from arith_jax.certify.rounding import Rounded
 
 _RIVALS = 3
 """How many wrong tokens get a bound from the set itself. The others' comes from a box round it."""
@@ -35,14 +37,18 @@ class Bound(NamedTuple):
     """True for that column's choices that go into one half when the set is cut in two."""
 
 
-def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:
+def bound(layers: Layers, tables: KeyTables, one: Sets) -> Bound:
     """Bounds one set, whose arrays lack the first axis."""
     allowed, place, query, right = map(jnp.asarray, one)
-    centre_HxE, weights_by_choice, pulls_by_choice = _terms(tables, allowed, place, query)
-    axes_HxExE = _principal_axes(pulls_by_choice, allowed)
-    pulls_by_choice = jnp.einsum("...he,hea->...ha", pulls_by_choice, axes_HxExE)
-    terms_by_choice = jnp.concatenate([pulls_by_choice, weights_by_choice[..., None]], axis=-1)
-    highs, lows = _best(terms_by_choice, allowed), _best(-terms_by_choice, allowed)
+    keys, by_choice = (
+        _keys(tables, allowed, place, query),
+        functools.partial(_by_choice, tables.base),
+    )
+    axes_HxExE = _principal_axes(by_choice(keys.pulls), allowed)
+    pulls, slack = keys.along(axes_HxExE)
+    rising_by_choice = by_choice(jnp.concatenate([pulls + slack, keys.most_weights], axis=-1))
+    falling_by_choice = by_choice(jnp.concatenate([slack - pulls, -keys.least_weights], axis=-1))
+    highs, lows = _best(rising_by_choice, allowed), _best(falling_by_choice, allowed)
     high, low = _largest_sum(highs), _largest_sum(lows)
     max_weight_Hx1, min_weight_Hx1 = high[:, -1:], -low[:, -1:]
 
@@ -50,55 +56,83 @@ def bound(tail: Tail, tables: KeyTables, one: Sets) -> Bound:
         # Where all of a sum's weights underflow, its pull reads 0 though its head may be anywhere.
         # With this slack the move is then infinite, and the set is cut.
         largest_pull += _UNDERFLOW
-        return largest_pull / jnp.where(largest_pull > 0, min_weight_Hx1, max_weight_Hx1)
+        return largest_pull / jnp.where(largest_pull > 0, abs(min_weight_Hx1), max_weight_Hx1)
 
     # A box along the axes holds the heads' outputs. Its coordinates are the unknowns.
     up_HxE, down_HxE = largest_move(high[:, :-1]), largest_move(low[:, :-1])
-    middle_HxE, radius_HxE = (up_HxE - down_HxE) / 2, (up_HxE + down_HxE) / 2 + 1e-12
-    heads_F = (centre_HxE + jnp.einsum("hea,ha->he", axes_HxExE, middle_HxE)).reshape(-1)
-    edges_FxF = jax.scipy.linalg.block_diag(*(axes_HxExE * radius_HxE[:, None]))
-    box = Affine(heads_F, edges_FxF, jnp.zeros_like(heads_F))
-    leads = tail.leads(tables.stream_TxXxD[place, query], box, right)
-    in_box_V = (leads.centre_F - leads.radius_F).at[right].set(jnp.inf)
+    middle_HxE, radius_HxE = (up_HxE - down_HxE) / 2, abs(up_HxE + down_HxE) / 2 + 1e-100
+    heads_F = (keys.centre_HxE + jnp.einsum("hea,ha->he", axes_HxExE, middle_HxE)).reshape(-1)
+    edges_FxK = jax.scipy.linalg.block_diag(*(axes_HxExE * radius_HxE[:, None]))
+    box = Affine(heads_F, slopes=Slopes(edges_FxK.T))
+    leads = layers.leads(tables.stream(place, query), box, right)
+    lead = leads.undivided
+    in_box_V = (lead.centre_F - lead.radius_F).at[right].set(jnp.inf)
 
     # The set fills few of the box's corners, so the linear part of a lead is bounded on the set.
+    assert lead.slopes is not None
     rivals_R = jnp.argsort(in_box_V)[: min(_RIVALS, len(in_box_V) - 1)]
-    slopes_RxHxE = leads.slopes_FxK[rivals_R].reshape(-1, *radius_HxE.shape) / radius_HxE
-    harms_by_choice = -jnp.einsum("...he,rhe->...hr", pulls_by_choice, slopes_RxHxE)
+    slopes_RxHxE = lead.slopes.matrix_KxF.T[rivals_R].reshape(-1, *radius_HxE.shape) / radius_HxE
+    harms, slack = keys.along(-jnp.einsum("hea,rha->her", axes_HxExE, slopes_RxHxE))
+    harms_by_choice = by_choice(harms + slack)
     harm_R = largest_move(_largest_sum(_best(harms_by_choice, allowed))).sum(axis=0)
-    at_centre_R = leads.centre_F[rivals_R] - (slopes_RxHxE * middle_HxE).sum(axis=(1, 2))
-    on_set_R = at_centre_R - harm_R - leads.remainder_F[rivals_R]
+    at_centre_R = lead.centre_F[rivals_R] - (slopes_RxHxE * middle_HxE).sum(axis=(1, 2))
+    on_set_R = at_centre_R - harm_R - lead.remainder.radius_F[rivals_R]
     worst_by_choice = (harms_by_choice[..., on_set_R.argmin()] / max_weight_Hx1[:, 0]).sum(axis=-1)
 
     # A column's spread is how far it moves the stream: by its pulls, or by changing the weight.
-    gains_HxE = jnp.linalg.norm(jnp.einsum("dhe,hea->dha", tail.output(), axes_HxExE), axis=0)
+    output_DxHxE = layers.block(0)["attention"]["output"]["kernel"].reshape(-1, *radius_HxE.shape)
+    gains_HxE = jnp.linalg.norm(jnp.einsum("dhe,hea->dha", output_DxHxE, axes_HxExE), axis=0)
     reach_Hx1 = (gains_HxE * jnp.maximum(abs(up_HxE), abs(down_HxE))).sum(axis=1, keepdims=True)
     gains = jnp.concatenate([gains_HxE, jnp.nan_to_num(reach_Hx1, nan=1e100, posinf=1e100)], axis=1)
     return Bound(
-        in_box_V.at[rivals_R].max(on_set_R).min(),
+        leads.lows(in_box_V.at[rivals_R].max(on_set_R)).min(),
         _best_sum(worst_by_choice, allowed, tables.base),
-        *_cut(terms_by_choice, allowed, highs, lows, gains / max_weight_Hx1),
+        *_cut(rising_by_choice, allowed, highs, lows, gains / max_weight_Hx1),
     )
 
 
-def _terms(
-    tables: KeyTables, allowed: jax.Array, place: jax.Array, query: jax.Array
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Returns a typical output of each head, and for each choice Σ w and Σ w·(v - that output)."""
-    digits_2x2xKx3 = choices_of(tables.base)[0]
-    scores, values = tables.keys(place, query)
-    has_digit = digits_2x2xKx3[..., None] == np.arange(tables.base)
+class _Keys(NamedTuple):
+    """Holds one query's terms for each key. Each array but the first begins with 3xCxXxH."""
+
+    centre_HxE: jax.Array
+    """A typical output of each head in the set."""
+    weights: jax.Array
+    most_weights: jax.Array
+    least_weights: jax.Array
+    """The ends of the range within which rounding can put a weight."""
+    offsets: Rounded
+    """Each value less the centre."""
+
+    @property
+    def pulls(self) -> jax.Array:
+        """Returns w·(v - centre)."""
+        return self.weights * self.offsets.value
+
+    def along(self, directions_HxExR: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns each key's pull along R directions, and the most that rounding adds to it."""
+        offsets = jnp.einsum("...he,her->...hr", self.offsets.value, directions_HxExR)
+        errors = jnp.einsum("...he,her->...hr", self.offsets.error, abs(directions_HxExR))
+        slack = (self.most_weights - self.weights) * abs(offsets) + self.most_weights * errors
+        return self.weights * offsets, slack
+
+
+def _keys(tables: KeyTables, allowed: jax.Array, place: jax.Array, query: jax.Array) -> _Keys:
+    """Returns the terms of the keys that occur in a set. The others weigh 0."""
+    (scores, slack), values = tables.keys(place, query)
+    has_digit = choices_of(tables.base)[0][..., None] == np.arange(tables.base)
     shares_3xCxXx1 = jnp.einsum("ciok,ioknx->ncx", _shares(allowed), has_digit * 1.0)[..., None]
     scores = jnp.where(shares_3xCxXx1 > 0, scores, -jnp.inf)
-    weights = jnp.exp(scores - scores.max(axis=(0, 1, 2)))
-    typical = (shares_3xCxXx1 * weights)[..., None]
-    centre_HxE = (typical * values).sum(axis=(0, 1, 2)) / typical.sum(axis=(0, 1, 2))
+    scores -= scores.max(axis=(0, 1, 2))
+    weights, most, least = (jnp.exp(scores + x)[..., None] for x in (0, slack, -slack))
+    typical = shares_3xCxXx1[..., None] * weights
+    centre_HxE = (typical * values.value).sum(axis=(0, 1, 2)) / typical.sum(axis=(0, 1, 2))
+    return _Keys(centre_HxE, weights, most, least, Rounded(values.value - centre_HxE, values.error))
 
-    def by_choice(x_3xCxX: jax.Array) -> jax.Array:
-        a, b, answer = (x_3xCxX[n][:, digits_2x2xKx3[..., n]] for n in range(3))
-        return a + b + answer
 
-    return centre_HxE, by_choice(weights), by_choice(weights[..., None] * (values - centre_HxE))
+def _by_choice(base: int, x_3xCxX: jax.Array) -> jax.Array:
+    """Adds up the terms of each choice's three digits."""
+    a, b, answer = (x_3xCxX[n][:, choices_of(base)[0][..., n]] for n in range(3))
+    return a + b + answer
 
 
 def _shares(allowed: jax.Array) -> jax.Array:

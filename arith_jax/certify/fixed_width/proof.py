@@ -1,108 +1,85 @@
 """Decides whether an adder is right on every pair of its width."""
 
-import time
-import zipfile
+import functools
+from collections.abc import Generator, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from arith_jax.certify.any_length.search import Findings
-from arith_jax.certify.fixed_width.checker import Checker, SumViews
-from arith_jax.certify.fixed_width.rounding import allowance_for, model_margins
-from arith_jax.certify.fixed_width.search import SearchState, SetSearch
-from arith_jax.certify.fixed_width.sets import first_sets
-from arith_jax.certify.fixed_width.tables import tables_of
+from arith_jax.certify.findings import Findings, View, margins_of
+from arith_jax.certify.fixed_width.checker import Checker
+from arith_jax.certify.fixed_width.search import SetSearch
 from arith_jax.certify.fixed_width.text import FixedText, random_sums
-from arith_jax.certify.magnitudes import doubt_about_the_mask
-from arith_jax.certify.proof import SECONDS_BETWEEN_SAVES, UNCONFIRMED, Proof
+from arith_jax.certify.proof import Position, Proof
 from arith_jax.certify.refute import shortened, shortest_wrong
 from arith_jax.evals.loaded_model import LoadedModel
-from arith_jax.runtime.progress import progress_bar, say
+from arith_jax.inference.answerer import Model
+from arith_jax.inference.inspection import forced_logits
+from arith_jax.runtime import tuning
+from arith_jax.tasks.base import Problem
+from arith_jax.types import Params
 
-_SAMPLED, _MEASURED, _GENERATED = 20_000, 2_000, 64
-"""Sums that the model is run on; those on which rounding is measured; doubts tried at once."""
-_MAX_UNCONFIRMED = 200
-"""After so many rounds whose doubts the model answers rightly, the search gives up."""
-_METHOD = 2
-"""Raise it with any change to the sets or the bounds, so that no proof resumes across it."""
+_SAMPLED = 20_000
 
 
 class FixedWidthProof(Proof):
-    """Proves an adder on all pairs of its width. A view is a sum and a place in its answer."""
+    """Proves an adder on all pairs of its width. A view is a place in the answer, and a sum."""
 
     def __init__(self, loaded: LoadedModel, deadline: float) -> None:
+        self._text = text = FixedText.of(loaded.experiment)
         super().__init__(loaded, deadline)
-        self._text = FixedText.of(loaded.experiment)
-        self.view_count: int = self._text.pairs * self._text.places
+        self.view_count, self.longest = text.pairs * text.places, text.columns - 1
 
-    @property
-    def _percent(self) -> int:
-        """Returns the share of the views that is settled."""
-        return 100 * self.found.views // self.view_count
+    @functools.cached_property
+    def _checker(self) -> Checker:
+        return Checker(self.loaded, self._text)
 
-    def attempt(self) -> str | None:
+    def sample(self) -> tuple[np.ndarray, np.ndarray]:
         text = self._text
-        # A sample proves nothing, but it finds most faults at once.
         sums = random_sums(np.random.RandomState(0), text.base, text.columns, _SAMPLED)
-        margins_NxT = model_margins(self.loaded, text, sums)
-        self.sampled = Findings(least_margin=float(margins_NxT.min()))
-        closest = np.argsort(margins_NxT.min(axis=1))
-        if self.sampled.least_margin <= 0 and self._refuted_by(sums[closest[:_GENERATED]]):
-            return None
+        return text.views(sums), model_margins(self.loaded, text, sums)
 
-        if reason := doubt_about_the_mask(self.loaded):
-            return reason
-        tables = tables_of(self.loaded, text)
-        measured = closest[:_MEASURED]
-        places = np.tile(np.arange(text.places), len(measured))
-        views = SumViews(np.repeat(sums[measured], text.places, axis=0), places)
-        margins_N = margins_NxT[measured].ravel()
-        self.allowance = allowance_for(self.loaded, text, tables, views, margins_N)
-        self._settle_all(Checker(self.loaded, text, tables))
-        doubted = self.found.doubts or self.sampled.least_margin <= self.allowance
-        return UNCONFIRMED if doubted and self.counterexample is None else None
+    def margins(self, views_NxS: np.ndarray, unit: float) -> np.ndarray:
+        return self._checker.margins(views_NxS, unit)
 
-    def own_keys(self) -> dict[str, Any]:
-        return {"pairs": self._text.pairs, "longest_as_run": self._text.columns - 1}
+    def plan(self) -> tuple[Any, ...]:
+        return ()  # The stored position holds the sets themselves.
 
-    def doubtful_view(self) -> list[list[int]]:
-        text, (place, *digits) = self._text, self.found.doubts[0]
+    def search(self, position: Position) -> Generator[tuple[Position, Findings], None, None]:
+        search = SetSearch(self._text, self._checker, position)
+        while True:
+            new = search.step(self.found.unit, self.found.enough)
+            yield search.position, new
+
+    def wrong_problem(self, views: Sequence[View]) -> Problem | None:
+        problems = (self._text.problem(np.reshape(view[1:], (3, -1))) for view in views)
+        wrong = shortest_wrong(self.loaded, problems)
+        return wrong and shortened(self.loaded, wrong, self.longest)
+
+    def views_of(self, problem: Problem) -> np.ndarray:
+        return self._text.views(self._text.digits_of(problem)[None])
+
+    def tokens_of(self, view: View) -> list[list[int]]:
+        text, (place, *digits) = self._text, view
         tokens = text.tokens(np.reshape(digits, (1, 3, -1)))[0].tolist()
         end = text.prompt + place
         return [tokens[: text.prompt], tokens[text.prompt : end], [tokens[end]]]
 
-    def _settle_all(self, checker: Checker) -> None:
-        """Settles the views from any stored progress on, and stops at a counterexample."""
-        settings = self.loaded.identity, _METHOD, f"{self.allowance:.2g}"
-        path = self.loaded.result_path("certify/progress", *settings).with_suffix(".npz")
-        try:
-            state = SearchState.read(path)
-            say(f"Resuming, with {state.found.views / self.view_count:.1%} of the views settled.")
-        except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
-            state = SearchState(next(first_sets(self._text)), taken=1)
-        search, self.found = SetSearch(self._text, checker, self.allowance, state), state.found
-        saved, unconfirmed = time.monotonic(), 0
-        try:
-            with progress_bar("certifying", 100, "%", self._percent) as bar:
-                while self.found.views < self.view_count and unconfirmed < _MAX_UNCONFIRMED:
-                    state, doubts = search.next_round()
-                    self.found, unconfirmed = state.found, unconfirmed + bool(doubts)
-                    bar.update(self._percent - bar.n)
-                    if doubts and self._refuted_by(np.array(doubts)[:, 1:]):
-                        return
-                    search.state = state
-                    if time.monotonic() > self.deadline and self.found.views < self.view_count:
-                        raise TimeoutError
-                    if time.monotonic() > saved + SECONDS_BETWEEN_SAVES:
-                        state.write(path)
-                        saved = time.monotonic()
-        finally:
-            search.state.write(path)
-        assert self.found.doubts or (self.found.views, state.waiting.size) == (self.view_count, 0)
+    def own_keys(self) -> dict[str, Any]:
+        return {"pairs": self._text.pairs}
 
-    def _refuted_by(self, sums: np.ndarray) -> bool:
-        """Generates the answers to these sums, and keeps a short problem if any is wrong."""
-        problems = (self._text.problem(digits.reshape(3, -1)) for digits in sums)
-        if wrong := shortest_wrong(self.loaded, problems):
-            self.counterexample = shortened(self.loaded, wrong, self._text.columns - 1)
-        return wrong is not None
+
+def model_margins(model: Model, text: FixedText, digits_Nx3xC: np.ndarray) -> np.ndarray:
+    """Returns the margins that the model itself computes in `text.views` of these sums."""
+
+    def margins(params: Params, tokens_LxB: jax.Array) -> jax.Array:
+        prompts, targets = jnp.split(tokens_LxB, [text.prompt])
+        with jax.default_matmul_precision("highest"):
+            logits_VxTxB = forced_logits(model.experiment.model(), params, prompts, targets)
+        return margins_of(logits_VxTxB, targets)
+
+    predictor, tokens_NxL = model.predictor, text.tokens(digits_Nx3xC)
+    batch, weights = tuning.VIEWS_AT_ONCE // 2, predictor.weights
+    return np.ravel(predictor.batcher.map("margins", margins, batch, weights, tokens_NxL))

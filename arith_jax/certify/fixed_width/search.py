@@ -1,93 +1,82 @@
-"""Branch and bound over sets of views, in rounds between which the search can be stored."""
+"""Branch and bound over sets of views, in steps between which the search can be stored."""
 
 import functools
 import itertools
-import json
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from arith_jax.certify.any_length.search import MIN_BOUND, Findings
-from arith_jax.certify.fixed_width.checker import Checker, SumViews
+from arith_jax.certify.findings import Findings, in_bulk, one_by_one
+from arith_jax.certify.fixed_width.checker import Checker
 from arith_jax.certify.fixed_width.sets import Sets, first_sets
-from arith_jax.certify.fixed_width.text import FixedText
+from arith_jax.certify.fixed_width.text import FixedText, views_at
+from arith_jax.certify.proof import Position
+from arith_jax.certify.rounding import FLOAT32
 from arith_jax.runtime import devices, tuning
-from arith_jax.storage import files
-from arith_jax.storage.paths import Path
-
-_KEPT_DOUBTS = 16
-
-
-class SearchState(NamedTuple):
-    """Holds all that a search has done. Each view is settled, waiting, or not yet taken up."""
-
-    waiting: Sets
-    taken: int = 0
-    """How many of `first_sets` have been taken up."""
-    found: Findings = Findings()
-    """A doubt is a view's place, and then its sum's flattened digits."""
-
-    def write(self, path: Path) -> None:
-        summary = np.array(json.dumps([self.taken, self.found]))
-        files.write_arrays(path, self.waiting._asdict() | {"summary": summary})
-
-    @classmethod
-    def read(cls, path: Path) -> "SearchState":
-        stored = files.read_arrays(path)
-        taken, (*counts, doubts) = json.loads(stored["summary"].item())
-        found = Findings(*counts)._replace(doubts=tuple(map(tuple, doubts)))
-        return cls(Sets(*(stored[name] for name in Sets._fields)), taken, found)
 
 
 class SetSearch:
-    """Settles each set by a bound, runs its views if they are few, or else cuts it in two."""
+    """Settles each set by a bound, runs its views if they are few, or else cuts it in two.
 
-    def __init__(
-        self, text: FixedText, checker: Checker, allowance: float, state: SearchState
-    ) -> None:
-        self._text, self._checker, self._allowance = text, checker, allowance
-        self._first = itertools.islice(first_sets(text), state.taken, None)
-        self.state = state
+    Each view is settled, or in a set that is waiting, or in one of `first_sets` not yet taken up.
+    """
 
-    def next_round(self) -> tuple[SearchState, tuple[tuple[int, ...], ...]]:
-        """Returns the state after one batch on each worker, and the doubts that came up in it."""
-        (waiting, taken, found), batch = self.state, self._checker.sets_at_once
+    def __init__(self, text: FixedText, checker: Checker, position: Position) -> None:
+        self._text, self._checker = text, checker
+        if not position:
+            position = next(first_sets(text))._asdict() | {"taken": np.array(1)}
+        self._waiting = Sets(*(position[name] for name in Sets._fields))
+        self._taken = int(position["taken"])
+        self._first = itertools.islice(first_sets(text), self._taken, None)
+
+    @property
+    def position(self) -> Position:
+        """Returns what a new search needs to go on from here."""
+        return self._waiting._asdict() | {"taken": np.array(self._taken)}
+
+    def step(self, unit: float, enough: float) -> Findings:
+        """Takes one batch of sets on each worker. A bound above `enough` settles its set."""
+        waiting, batch = self._waiting, self._checker.sets_at_once
         wanted = batch * devices.worker_count()
         while waiting.size < wanted and (more := next(self._first, None)):
-            waiting, taken = more.joined(waiting), taken + 1
+            waiting, self._taken = more.joined(waiting), self._taken + 1
+        assert waiting.size, "Every view is settled, but their count falls short."
         # The newest sets come first, which keeps the waiting ones few.
         waiting, chosen = waiting.pick(slice(-wanted)), waiting.pick(slice(-wanted, None))
         parts = (chosen.pick(slice(x, x + batch)) for x in range(0, chosen.size, batch))
-        # A bound just above the allowance would do, but would say little of the true margin.
-        enough = max(self._allowance, min(MIN_BOUND, found.least_margin / 2))
         new = Findings()
-        for halves, one in devices.spread(functools.partial(self._settle, enough), parts):
+        for halves, one in devices.spread(functools.partial(self._settle, unit, enough), parts):
             waiting, new = functools.reduce(Sets.joined, halves, waiting), new.joined(one)
-        return SearchState(waiting, taken, found.joined(new)), new.doubts
+        self._waiting = waiting
+        return new
 
-    def _settle(self, enough: float, sets: Sets, _: Any) -> tuple[list[Sets], Findings]:
+    def _settle(
+        self, unit: float, enough: float, sets: Sets, _: Any
+    ) -> tuple[list[Sets], Findings]:
         counts_N, found = sets.counts(), Findings()
         few_N = counts_N <= tuning.MAX_SUMS_RUN
         if few_N.any():
             owners_M, digits_Mx3xC = sets.pick(few_N).sums(self._text.base)
-            found = self._run(SumViews(digits_Mx3xC, sets.place_N[few_N][owners_M]))
-            found = found._replace(views=len(owners_M), run=len(owners_M))
+            views = views_at(sets.place_N[few_N][owners_M], digits_Mx3xC)
+            found = one_by_one(self._checker.margins, views, unit)
         if few_N.all():
             return [], found
         sets, counts_N = sets.pick(~few_N), counts_N[~few_N]
-        margins_N, suspects, columns_N, halves = map(np.asarray, self._checker.bounds(sets))
-        open_N = ~(np.isfinite(margins_N) & (margins_N > enough))
-        bounded = self._run(SumViews(suspects, sets.place_N))._replace(
-            views=int(counts_N[~open_N].sum()),
-            least_bound=float(margins_N.min(where=~open_N, initial=math.inf)),
-        )
-        return sets.pick(open_N).cut(columns_N[open_N], halves[open_N]), found.joined(bounded)
+        margins_N, suspects, columns_N, halves = map(np.asarray, self._checker.bounds(sets, unit))
+        settled_N = margins_N > enough
+        suspected = one_by_one(self._checker.margins, views_at(sets.place_N, suspects), unit)
+        found = found.joined(suspected._replace(views=0, run=0))
+        found = found.joined(in_bulk(int(counts_N[settled_N].sum()), margins_N[settled_N], unit))
+        return sets.pick(~settled_N).cut(columns_N[~settled_N], halves[~settled_N]), found
 
-    def _run(self, views: SumViews) -> Findings:
-        """Returns the smallest margin of these views, and the worst of any that are in doubt."""
-        margins_N = self._checker.margins(views)
-        doubted = np.flatnonzero(margins_N <= self._allowance)
-        worst = doubted[np.argsort(margins_N[doubted])[:_KEPT_DOUBTS]]
-        doubts = ((int(views.place_N[n]), *views.digits_Nx3xC[n].ravel().tolist()) for n in worst)
-        return Findings(least_margin=float(margins_N.min()), doubts=tuple(doubts))
+
+def suspects(text: FixedText, checker: Checker, count: int) -> np.ndarray:
+    """Returns the view that looks worst in each of up to `count` sets, from the largest sets on."""
+    waiting, found = functools.reduce(Sets.joined, first_sets(text)), []
+    while waiting.size and count > 0:
+        sets, count = waiting.pick(slice(count)), count - waiting.size
+        margins_N, digits, columns_N, halves = map(np.asarray, checker.bounds(sets, FLOAT32))
+        found.append(views_at(sets.place_N, digits))
+        open_N = (margins_N <= 0) & (sets.counts() > 1)
+        waiting = Sets.joined(*sets.pick(open_N).cut(columns_N[open_N], halves[open_N]))
+    return np.concatenate(found)

@@ -14,8 +14,9 @@ from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.formats.base import text_of
 from arith_jax.formats.template import pads_numbers
+from arith_jax.runtime import devices
 from arith_jax.tasks.base import Problem
-from arith_jax.tasks.digits import number
+from arith_jax.tasks.digits import number, zero_padded
 from arith_jax.tasks.numeric import as_numeric
 
 CONSTANT = -1
@@ -42,11 +43,13 @@ class FixedText:
     """Each token's index in a sum's flattened digits, or `CONSTANT`."""
     constants_L: np.ndarray
     """The tokens of 0 + 0."""
+    positions_L: np.ndarray
+    """The position id of each token but the last, which the model does not read."""
 
     @classmethod
     def of(cls, experiment: Experiment) -> Self:
         """Finds each digit's place by rendering sums. Raises `InputError` if none is fixed."""
-        if reason := refusal_of_model(experiment) or _refusal(experiment):
+        if reason := refusal_of_model(experiment.config) or _refusal(experiment):
             raise InputError(f"This run cannot be certified: {reason}.")
         task, text_format = as_numeric(experiment.task, ""), experiment.format
         columns = experiment.config.format.operand_digits + 1
@@ -72,7 +75,12 @@ class FixedText:
         if sources_L[sources_L >= 2 * columns].tolist() != list(range(2 * columns, 3 * columns)):
             raise InputError("This run cannot be certified: its answer is not written units first.")
         prompt = text_of(text_format.render(_problem(task.symbols, sums_Nx3xC[0])), prompt=True)
-        return cls(task.symbols, ids_X, columns, len(prompt), sources_L, texts_NxL[0])
+        tokens_Lx1 = texts_NxL[0, :-1, None]
+        positions_Lx1 = devices.run_once(
+            experiment.model().position_ids, tokens_Lx1[: len(prompt)], tokens_Lx1
+        )
+        text = len(prompt), sources_L, texts_NxL[0], np.ravel(positions_Lx1)
+        return cls(task.symbols, ids_X, columns, *text)
 
     @property
     def base(self) -> int:
@@ -93,7 +101,24 @@ class FixedText:
         return np.where(self.sources_L == CONSTANT, self.constants_L, self.ids_X[digits_NxL])
 
     def problem(self, digits_3xC: np.ndarray) -> Problem:
+        """Returns the problem whose sum has these digits."""
         return _problem(self.symbols, digits_3xC)
+
+    def digits_of(self, problem: Problem) -> np.ndarray:
+        """Returns the digits of a problem's sum, 3xC."""
+        padded = (zero_padded(x, self.columns) for x in problem.operands)
+        operands = [[self.symbols.index(x) for x in reversed(y)] for y in padded]
+        return np.asarray(with_answers(np.array([operands]), self.base)[0])
+
+    def views(self, digits_Nx3xC: np.ndarray) -> np.ndarray:
+        """Returns all views of each of these sums in turn."""
+        places = np.tile(np.arange(self.places), len(digits_Nx3xC))
+        return views_at(places, np.repeat(digits_Nx3xC, self.places, axis=0))
+
+
+def views_at(places_N: np.ndarray, digits_Nx3xC: np.ndarray) -> np.ndarray:
+    """Returns views as rows: a place in the answer, and then the sum's flattened digits."""
+    return np.column_stack([places_N, digits_Nx3xC.reshape(len(places_N), -1)]).astype(np.int16)
 
 
 def with_answers(operands_Nx2xC: np.ndarray, base: int) -> np.ndarray:
@@ -129,8 +154,6 @@ def _refusal(experiment: Experiment) -> str | None:
             f"at a fixed width, attention may be applied once, and model.layers times model.loops "
             f"is {shape.depth}"
         )
-    if config.model.position == "randomized":
-        return "the ids of the scheme randomized depend on the problem"
     has_digit = any(x.isdigit() for x in config.format.template)
     if has_digit and experiment.scheme.counts_items:
         return f"its template has a digit of its own, so the ids of {config.model.position} vary"

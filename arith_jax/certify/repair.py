@@ -1,0 +1,105 @@
+"""Trains a fixed-width adder on its closest sums and on the prover's doubts, until it is proved."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from arith_jax.certify.findings import View
+from arith_jax.certify.fixed_width.checker import Checker
+from arith_jax.certify.fixed_width.fitting import improved
+from arith_jax.certify.fixed_width.proof import FixedWidthProof, model_margins
+from arith_jax.certify.fixed_width.search import suspects
+from arith_jax.certify.fixed_width.text import FixedText, has_fixed_width, random_sums
+from arith_jax.certify.proof import OUT_OF_TIME, UndecidedError
+from arith_jax.certify.prove import deadline_after, require_provable, store_verdict
+from arith_jax.certify.rounding import FLOAT32
+from arith_jax.errors import InputError
+from arith_jax.evals.loaded_model import LoadedModel
+from arith_jax.evals.saving import run_from, store_probe
+from arith_jax.runtime.progress import say
+from arith_jax.storage import checkpoints, files
+from arith_jax.types import PathLike
+
+_FRESH_SUMS, _CLOSEST = 20_000, 4_096
+"""Each round draws this many hard sums, and looks closely at so many of their views."""
+_SETS_SEARCHED = 4_096
+"""Each round also takes the suspect of this many of the prover's largest sets."""
+_POOL, _VERY_CLOSEST = 16_384, 512
+_READY = 0.3
+"""The prover runs once every view that a round has met leads by this much, after rounding."""
+
+
+class _Doubting(FixedWidthProof):
+    """Stops at its first doubtful views, and keeps them for training."""
+
+    doubted: Sequence[View] = ()
+
+    def confirm(self, views: Sequence[View]) -> None:
+        if views:
+            self.doubted = views
+            raise UndecidedError("Some views are in doubt.")
+
+
+def repair(source: LoadedModel, out: PathLike, seconds: float | None = None) -> dict[str, Any]:
+    """Repairs the model into the run `out`, or goes on there. Returns what `repair --json` prints.
+
+    The new run's step 0 has the source's weights, and each later step is one round of training.
+    """
+    started, deadline = time.monotonic(), deadline_after(seconds)
+    require_provable(source)
+    if not has_fixed_width(source.experiment):
+        raise InputError("repair takes only adders whose numbers are padded to a fixed width.")
+    text = FixedText.of(source.experiment)
+    with run_from(source, out, kind="repaired", seen_counterexamples=True) as run:
+        loaded, pool_file = LoadedModel.of(run, source.experiment), run.path / "repair.npz"
+        pool = files.read_arrays(pool_file)["views"] if pool_file.exists() else None
+        first_round = loaded.step
+        while True:
+            pool, least = _hardest(loaded, text, pool)
+            say(f"After {loaded.step} rounds, the least margin found is {least:.3g} with rounding.")
+            proof = _Doubting(loaded, deadline)
+            if least > _READY:
+                result = proof.attempt()
+                if not proof.doubted:
+                    result = store_verdict(loaded, result, started)
+                    break
+                pool = np.concatenate([np.array(proof.doubted, pool.dtype), pool])
+            if time.monotonic() > deadline and loaded.step > first_round:
+                result = proof.result(OUT_OF_TIME) | {"seconds": time.monotonic() - started}
+                break
+            files.write_arrays(pool_file, {"views": pool})
+            checkpoints.save(run.checkpoints, loaded.step + 1, params=improved(loaded, text, pool))
+            loaded = loaded.at(loaded.step + 1)
+            store_probe(run, source, loaded)
+    return result | {"out": str(run.path), "rounds": loaded.step}
+
+
+def _hardest(
+    loaded: LoadedModel, text: FixedText, pool: np.ndarray | None
+) -> tuple[np.ndarray, float]:
+    """Adds new hard views to the pool. Returns it in `_by_need`'s order, and the least bound."""
+    checker, rng = Checker(loaded, text), np.random.RandomState(1 + loaded.step)
+    sums = random_sums(rng, text.base, text.columns, _FRESH_SUMS)
+    fresh = _by_need(text.views(sums), model_margins(loaded, text, sums))[:_CLOSEST]
+    parts = [fresh, suspects(text, checker, _SETS_SEARCHED), *([] if pool is None else [pool])]
+    views = np.unique(np.concatenate(parts), axis=0)
+    bounds = checker.margins(views, FLOAT32)
+    return _by_need(views, bounds)[:_POOL], float(bounds.min())
+
+
+def _by_need(views_NxS: np.ndarray, margins_N: np.ndarray) -> np.ndarray:
+    """Orders views for training: the very closest, and then the closest of each kind in turn.
+
+    A kind is a place with the three digits of its column. The closest views are mostly of a few
+    kinds, and training on those alone mends them by breaking the others.
+    """
+    views_NxS, rows_N = views_NxS[np.argsort(margins_N)], np.arange(len(views_NxS))
+    places_N, digits_Nx3xC = views_NxS[:, 0], views_NxS[:, 1:].reshape(len(rows_N), 3, -1)
+    own_Nx3 = digits_Nx3xC[rows_N, :, np.minimum(places_N, digits_Nx3xC.shape[2] - 1)]
+    kinds_N = np.unique(np.column_stack([places_N, own_Nx3]), axis=0, return_inverse=True)[1]
+    by_kind = np.argsort(kinds_N, kind="stable")
+    turns_N = np.empty_like(rows_N)
+    turns_N[by_kind] = rows_N - np.searchsorted(kinds_N[by_kind], kinds_N[by_kind])
+    return views_NxS[np.argsort(np.where(rows_N < _VERY_CLOSEST, 0, turns_N), kind="stable")]
