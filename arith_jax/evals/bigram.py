@@ -22,11 +22,17 @@ class Baseline(NamedTuple):
 
     answerer: Answerer
     table: dict[str, str]
-    """The token that it writes after each one that it has seen the model's turn follow."""
+    """Maps each token to the token that the baseline writes after it.
+
+    Only tokens that precede a model-written token in the training texts have an entry.
+    """
 
 
 class _Bigram:
-    """A `Policy` with no state. Its `counts` are indexed by the next token and then by the last."""
+    """A stateless `Policy` whose logits are the bigram counts that follow the last token.
+
+    Its only weights, `counts`, are indexed as `[next token, last token]`.
+    """
 
     def start(self, *_: Any) -> None:
         return None
@@ -47,9 +53,10 @@ class _Bigram:
 
 
 def fit_bigram(text_format: Format, problems: Iterable[Problem]) -> Baseline:
-    """Fits a bigram table to the worked texts.
+    """Fits a bigram table to the worked texts of these problems.
 
-    It has a token for each symbol, whatever the run's own model has.
+    The table has one token for each of the format's symbols, even if the run's own model has
+    another vocabulary.
     """
     vocabulary = text_format.vocabulary
     prompts, targets, mask = encode(text_format, list(problems))

@@ -1,4 +1,4 @@
-"""An exact-match count, with all that it covers. Every evaluator counts through it."""
+"""Counts exact matches for the evaluators, and gives confidence intervals for their shares."""
 
 import collections
 import dataclasses
@@ -13,10 +13,10 @@ _Z = 1.959963984540054
 
 @dataclasses.dataclass
 class Count:
-    """Counts correct outputs, the problems that were left out, and those that training had.
+    """Counts scored problems, correct outputs, unanswered problems and problems seen in training.
 
-    A problem may be left out for what it is, or for a request that got no reply. It is never left
-    out for what the model wrote.
+    A problem may be left out of the score because of the problem itself, or because its request to
+    an endpoint got no reply. It is never left out because of what the model wrote.
     """
 
     scored: int = 0
@@ -26,7 +26,7 @@ class Count:
     known_in_training: int = 0
     correct_in_training: int = 0
     maybe_in_training: int = 0
-    """The scored problems of which it is unknown whether training had them."""
+    """The number of scored problems for which it is unknown whether the model trained on them."""
 
     def add(self, done: Completion, in_training: bool | None) -> None:
         if not done.answered:
@@ -39,7 +39,7 @@ class Count:
         self.maybe_in_training += in_training is None
 
     def share(self, count: int) -> float | None:
-        """Returns `count` over the scored problems, or None if there are none."""
+        """Returns `count` divided by the number of scored problems, or None if none was scored."""
         return count / self.scored if self.scored else None
 
     @property
@@ -48,7 +48,10 @@ class Count:
         return None if self.maybe_in_training else self.known_in_training
 
     def as_result(self, scored: str = "scored") -> dict[str, Any]:
-        """Returns the keys that results hold. `scored` names that of the denominator."""
+        """Returns the counts and the accuracy as a dict, under the keys that results use.
+
+        `scored` is the key under which to put the number of scored problems.
+        """
         return {
             scored: self.scored,
             "correct": self.correct,
@@ -60,7 +63,11 @@ class Count:
 
 
 def wilson_interval(hits: int, trials: int, distinct: int | None = None) -> tuple[float, float]:
-    """Returns the 95% Wilson score interval. A problem that came up again adds no evidence."""
+    """Returns the 95% Wilson score interval for `hits` successes in `trials` trials.
+
+    A repeated problem adds no evidence, so the sample size is capped at `distinct`, the number of
+    different problems, if that is given.
+    """
     share, n = hits / trials, min(distinct or trials, trials)
     scale = 2 * (n + _Z**2)
     centre = (2 * n * share + _Z**2) / scale

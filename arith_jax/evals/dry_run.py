@@ -1,4 +1,4 @@
-"""Counts the requests that an evaluation would send to an endpoint, by running it without any."""
+"""Counts the requests that an evaluation would send to an endpoint, without sending any."""
 
 import dataclasses
 import tempfile
@@ -15,9 +15,10 @@ from arith_jax.tasks.base import Problem
 
 
 def count_requests(loaded: LoadedModel, evaluate: Callable[[LoadedModel], Any]) -> dict[str, Any]:
-    """Runs an evaluation on a model that only counts, and returns what `--dry_run` prints.
+    """Runs `evaluate` on a stand-in model that counts requests, and returns the counts.
 
-    Whatever the evaluation stores goes to a temporary folder.
+    The counts are what `--dry_run` prints. Whatever the evaluation stores goes to a temporary
+    folder.
     """
     if loaded.experiment.source.has_weights:
         raise InputError("A dry run counts an endpoint's requests, and endpoint.url is not set.")
@@ -33,7 +34,10 @@ MAX_SERVED_PAIRS = 100_000
 def pair_requests(
     loaded: LoadedModel, a: range, b: range, sample: int | None, seed: int
 ) -> dict[str, Any]:
-    """Counts the requests for a window or a sample of it, and refuses too many."""
+    """Counts the requests needed to score a window of the lattice, or a sample of the window.
+
+    Raises `InputError` for more than `MAX_SERVED_PAIRS` pairs.
+    """
     return count_requests(
         loaded, lambda model: model.complete(_problems(model, a, b, sample, seed))
     )

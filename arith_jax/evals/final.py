@@ -28,16 +28,19 @@ class FinalTests(NamedTuple):
     """Holds what a config asks to score at the end of its run, beside the splits."""
 
     window: Window | None = None
-    """The lattice's window, from which a sample is scored."""
+    """The window of the lattice from which a sample is scored, if `lattice_sample` is set."""
     lengths: LengthsPlan | None = None
     grid: LengthsPlan | None = None
-    """The test over both operands' lengths."""
+    """The test of each length of a with each length of b, if `test.b_lengths` is set."""
     validates: bool = False
     """Whether this is a tuning run, which is scored on its validation problems and on no test."""
 
     @classmethod
     def of(cls, experiment: Experiment) -> "FinalTests":
-        """Raises `InputError` if the config asks for a test that its model cannot take."""
+        """Returns the final tests that the experiment's config asks for.
+
+        Raises `InputError` if the config asks for a test that its model cannot take.
+        """
         lengths, grid = (LengthsPlan.from_config(experiment, grid) for grid in (False, True))
         window = None
         if experiment.config.lattice_sample:
@@ -48,7 +51,7 @@ class FinalTests(NamedTuple):
         return cls(window, lengths, grid)
 
     def run(self, loaded: LoadedModel) -> dict[str, Any]:
-        """Returns the tests' part of the run's result."""
+        """Runs the tests on a model, and returns their part of the run's result."""
         result = {"validation": score_validation(loaded)} if self.validates else {}
         if self.window is not None:
             result["lattice"] = _sample_lattice(loaded, self.window)
@@ -66,7 +69,10 @@ class FinalTests(NamedTuple):
 
 
 def _score_earlier_checkpoints(loaded: LoadedModel, plan: LengthsPlan) -> None:
-    """Scores each checkpoint before this one. A damaged one is passed over, with a warning."""
+    """Scores each checkpoint before `loaded.step` by length, and stores the scores in the run.
+
+    A damaged checkpoint is skipped, with a warning.
+    """
     saved = hosts.on_lead(lambda: checkpoints.saved_steps(loaded.run.checkpoints))
     for step in (x for x in saved if x < loaded.step):
         try:
@@ -86,9 +92,10 @@ def _sample_lattice(loaded: LoadedModel, window: Window) -> dict[str, Any]:
 
 
 def score_validation(loaded: LoadedModel) -> dict[str, Any]:
-    """Returns the count of exact matches, and the mean `loss` of the answers' tokens.
+    """Scores a model on its run's validation problems.
 
-    The loss is None for a served model, and where it is not finite.
+    Returns the count of exact matches, and the mean `loss` of the answers' tokens. The loss is None
+    if the model is served by an endpoint, or if the loss is not finite.
     """
     experiment, count, loss = loaded.experiment, Count(), math.nan
     problems = experiment.data.validation

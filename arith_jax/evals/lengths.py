@@ -25,7 +25,7 @@ _SHOWN_PER_KIND = 2
 
 
 def score_lengths(loaded: LoadedModel, plan: LengthsPlan) -> dict[str, Any]:
-    """Scores the plan and stores the result in the run."""
+    """Scores a model on the plan's problems, stores the result in the run and returns it."""
     started, experiment = time.perf_counter(), loaded.experiment
     on_tape = experiment.format.environment.has_tape
     data, exposure, plan = experiment.config.data, loaded.exposure, plan.for_run(experiment)
@@ -98,7 +98,10 @@ def score_cells(
     seen: Seen,
     bigram: Baseline | None = None,
 ) -> list[dict[str, Any]]:
-    """Returns a cell for each length and alpha. The worst-case carries have the alpha None."""
+    """Scores the plan's problems, and returns a cell (a dict of scores) for each length and alpha.
+
+    The worst-case carries of a length get a cell of their own, whose alpha is None.
+    """
     task, text_format, cells = model.experiment.task, model.experiment.format, []
     with progress_bar("lengths", len(plan.sizes()), "lengths") as bar:
         for length, b_length in plan.sizes():
@@ -127,7 +130,7 @@ def score_cells(
 
 
 def _mean(shares: Collection[float | None]) -> float | None:
-    """Returns the mean, or None if there is no share or one is missing."""
+    """Returns the mean of the shares, or None if there are no shares or any share is None."""
     known = [x for x in shares if x is not None]
     return statistics.fmean(known) if known and len(known) == len(shares) else None
 

@@ -1,4 +1,4 @@
-"""Which problems `eval lengths` scores."""
+"""Chooses and draws the problems that `eval lengths` scores."""
 
 import dataclasses
 import itertools
@@ -24,20 +24,20 @@ _MAX_SYMBOLS_IN_ALL = 10**9
 
 @dataclasses.dataclass(frozen=True)
 class LengthsPlan:
-    """The problems of a test by length: `examples` for each length and alpha."""
+    """Describes a test by length, which draws `examples` problems for each length and alpha."""
 
     lengths: tuple[int, ...]
     alphas: tuple[float, ...]
     examples: int
     seed: int
     b_lengths: tuple[int, ...] = ()
-    """Of the second operand. Without any, it is as long as the first."""
+    """The lengths of the second operand. If this is empty, both operands have the same length."""
     sampling: Sampling | None = None
-    """Set if each problem is also sampled, beside its greedy answer."""
+    """How to sample answers in addition to the greedy one, or None for the greedy answer alone."""
     withheld: frozenset[Problem] = frozenset()
     """A tuned run's validation problems, which no test may draw. `for_run` sets them."""
     note: str = ""
-    """Says so if the task lacks a length that was asked for."""
+    """A message for the user if the task has no problems of a requested length, or else empty."""
 
     @classmethod
     def checked(
@@ -82,9 +82,9 @@ class LengthsPlan:
 
     @classmethod
     def from_config(cls, experiment: Experiment, grid: bool = False) -> Self | None:
-        """Returns the test that follows training, if the config asks for one.
+        """Returns the plan of the test that follows training, or None if the config has none.
 
-        With `grid`, it returns the test over both operands' lengths.
+        With `grid`, it returns the test of each of `test.lengths` with each of `test.b_lengths`.
         """
         test = experiment.config.test
         if not (test.b_lengths if grid else test.lengths):
@@ -97,7 +97,10 @@ class LengthsPlan:
     def with_samples(
         self, experiment: Experiment, samples: int | None, temperature: float | None
     ) -> Self:
-        """Returns the plan that also draws this many samples of each problem, if any."""
+        """Returns a copy of the plan that also samples `samples` answers to each problem.
+
+        The temperature is 1 by default. If `samples` is None, the plan is returned unchanged.
+        """
         if samples is None:
             if temperature is not None:
                 raise InputError("A temperature needs a number of samples, as in --samples=8.")
@@ -109,11 +112,14 @@ class LengthsPlan:
         return dataclasses.replace(self, sampling=sampling)
 
     def for_run(self, experiment: Experiment) -> Self:
-        """Returns the plan that avoids the run's validation problems. This may read its files."""
+        """Returns a copy of the plan that avoids the run's validation problems.
+
+        Finding those problems may read the run's files.
+        """
         return dataclasses.replace(self, withheld=experiment.data.withheld)
 
     def settings(self) -> dict[str, Any]:
-        """Returns what a result records of the plan."""
+        """Returns the plan's settings, under the keys that a result records them by."""
         names = "lengths", "alphas", "examples", "seed", "b_lengths"
         found = {name: getattr(self, name) for name in names}
         if self.sampling:
@@ -121,15 +127,15 @@ class LengthsPlan:
         return found
 
     def sizes(self) -> list[tuple[int, int]]:
-        """Returns the lengths of the first operand, and of any other."""
+        """Returns the pairs of lengths to test, as (first operand, every other operand)."""
         return [(a, b) for a in self.lengths for b in self.b_lengths or (a,)]
 
     def pieces(
         self, task: Task, length: int, trained: Set[Problem], b_length: int
     ) -> Iterator[dict[float | None, list[Problem]]]:
-        """Yields a few problems at a time for each alpha.
+        """Yields the problems of one pair of lengths in chunks, each a dict from alpha to problems.
 
-        The worst-case carries have the alpha None.
+        The first chunk also has any worst-case carries, under the key None.
         """
         draws = {
             alpha: self._draws(task, length, alpha, trained, b_length) for alpha in self.alphas
@@ -149,7 +155,10 @@ class LengthsPlan:
     def _draws(
         self, task: Task, length: int, alpha: float, trained: Set[Problem], b_length: int
     ) -> Iterator[Problem]:
-        """Draws independent problems, and skips training problems unless no other comes up."""
+        """Draws up to `examples` independent problems, and skips the `withheld` ones.
+
+        Problems in `trained` are skipped too, unless the draws yield nothing else.
+        """
         lengths = [length, *[b_length] * (task.operand_count - 1)]
 
         def drawn() -> Iterator[Problem]:

@@ -31,22 +31,26 @@ from arith_jax.types import PRECISIONS, Params, PathLike
 
 @dataclasses.dataclass(frozen=True)
 class LoadedModel(Model):
-    """Adds to a model its run and step: what it has seen, and where its results are stored."""
+    """A `Model` that knows its run and step, and so its training data and its results' folder."""
 
     run: RunDirectory
     step: int
     precision: str = "highest"
     subfolder: str = ""
-    """If it is not the run's own model: a folder for its results, which nothing else has."""
+    """The subfolder of the run that keeps this model's results apart from the run's own.
+
+    It is empty for the run's own model, and is set if, say, the model was edited or its code has
+    changed.
+    """
     edits: tuple[str, ...] = ()
-    """The names of the activations that are edited, and `params` if weights are."""
+    """The names of the edited activations, and `params` if any weights are edited."""
     scratch: Path | None = None
     """The temporary folder to which a dry run writes its results, so that the run's own directory
     stays unchanged. It is None outside a dry run."""
 
     @classmethod
     def load(cls, workdir: PathLike, step: int | None = None, precision: str = "highest") -> Self:
-        """Opens a run at this step, or else at its newest checkpoint."""
+        """Opens the run in `workdir`, and loads its checkpoint at `step`, by default the newest."""
         if precision not in PRECISIONS:
             raise unknown("precision", str(precision), PRECISIONS)
         locks.require_shared(paths.path_of(workdir))
@@ -81,7 +85,7 @@ class LoadedModel(Model):
         return cls(experiment, Predictor.of(experiment, params, precision), run, step, precision)
 
     def at(self, step: int) -> Self:
-        """Returns another checkpoint, which shares what has been compiled."""
+        """Returns the model at another step of the same run. Both share their compiled programs."""
         predictor = self.predictor
         step, params = _restore(self.run, self.experiment, step)
         return dataclasses.replace(self, answerer=predictor.with_params(params), step=step)
@@ -113,13 +117,16 @@ class LoadedModel(Model):
 
     @property
     def exposure(self) -> Exposure:
-        """Returns how long the problems were that this checkpoint has met."""
+        """Returns the lengths of the problems that this checkpoint was trained on."""
         found = self.experiment.data.exposure(self.step)
         return found if self._has_record else found._replace(trained_elsewhere=True)
 
     @property
     def _has_record(self) -> bool:
-        """Tells whether the run made these weights. Edited ones may have had any training."""
+        """Tells whether this run trained these weights, and so knows what they were trained on.
+
+        Edited weights do not count, since they may have had any training.
+        """
         return self.run.trained_here and "params" not in self.edits
 
     @property
@@ -129,13 +136,16 @@ class LoadedModel(Model):
 
     @functools.cached_property
     def identity(self) -> Identity:
-        """Returns the hashes that its results belong to. No other identity's result is reused."""
+        """Returns the hashes of the weights, data files and user's code behind the model's results.
+
+        A stored result is reused only if it has the same identity.
+        """
         weights = {"weights": weights_digest(self.params)} if self.has_weights else {}
         return weights | answering(self.experiment.identity)
 
     @functools.cached_property
     def folder(self) -> Path:
-        """Returns where its results go. Those at a lower precision have a folder of their own."""
+        """Returns the folder for the model's results. Each lower precision has its own folder."""
         lowered = f"precision_{self.precision}" * (self.precision != "highest")
         return (self.scratch or _writable(self.run.path)) / self.subfolder / lowered
 
@@ -152,18 +162,26 @@ class LoadedModel(Model):
 
     @property
     def confounds(self) -> dict[str, list[str]]:
-        """Returns the result's key for what an endpoint's server does unasked, if it does any."""
+        """Returns a result's `confounds` key, which lists what an endpoint's server does unasked.
+
+        An example is a server that cuts long prompts. The dict is empty if the model has weights,
+        or if the run has no record of its server.
+        """
         server = None if self.has_weights else files.read_if_whole(self.run.server)
         return {"confounds": server["confounds"]} if server else {}
 
     def result_path(self, kind: str, *settings: Any) -> Path:
-        """Returns a result's file, which is the same for the same settings."""
+        """Returns the path of a result's JSON file, named by the step and a hash of `settings`."""
         name = hashlib.sha256(repr(settings).encode()).hexdigest()[:12]
         return self.folder / kind / f"step{self.step}_{name}.json"
 
 
 def new_folder(kind: str) -> str:
-    """Returns a new name for the results of a user's function, which has no hash."""
+    """Returns a unique subfolder name for the results of an edited model or a user's function.
+
+    A user's function has no hash to name the folder by, so the name has the time and a random
+    suffix.
+    """
     return hosts.on_lead(lambda: f"{kind}/{time.strftime('%Y%m%d_%H%M%S')}_{uuid.uuid4().hex[:8]}")
 
 

@@ -25,7 +25,7 @@ KINDS = (
     "sublist",
     "other",
 )
-"""An output gets the first that applies."""
+"""The kinds of mistake. A wrong output gets the first kind that applies to it."""
 _LENGTHS_WITH_EXAMPLES = 50
 
 
@@ -43,9 +43,9 @@ def kind_of_mistake(text_format: Format, done: Completion) -> str:
 
 
 def _has_other_working(text_format: Format, done: Completion) -> bool:
-    """Tells whether a wrong output still has the right answer, after other working.
+    """Tells whether a wrong output has the right answer, and differs only in its written steps.
 
-    Markers are part of the answer, so a wrong one is no other working.
+    Markers are part of the answer, so an output with a wrong marker does not qualify.
     """
     if done.answer is None or isinstance(text_format, Marked) or text_format.environment.has_tape:
         return False
@@ -53,7 +53,10 @@ def _has_other_working(text_format: Format, done: Completion) -> bool:
 
 
 def how_scored(text_format: Format, problem: Problem) -> str:
-    """Says in a sentence what an output must equal to count as correct, judged on this problem."""
+    """Returns a message that says what an output must equal to count as correct.
+
+    `problem` serves as a sample, to find out whether the format scores its written steps.
+    """
     worked, wanted = without_end(text_format.worked(problem)), text_format.outline(problem).wanted
     if text_format.environment.has_tape:
         return "Scoring: the environment's output tape must hold the answer. The actions are free."
@@ -68,7 +71,10 @@ def how_scored(text_format: Format, problem: Problem) -> str:
 
 
 def compare(written: Symbols, wanted: Symbols) -> str:
-    """Names the kind of mistake, given two different sequences of items in the order of writing."""
+    """Returns the kind of mistake that turns the `wanted` symbols into the `written` ones.
+
+    The two sequences must differ, and both must be in the order in which the model writes.
+    """
     if len(written) == len(wanted):
         return "wrong_digit"
     if _without_repeats(written) == _without_repeats(wanted):
@@ -86,9 +92,11 @@ def shortest_examples(cells: Iterable[Mapping[str, Any]]) -> dict[str, dict[str,
 
 
 def thin_out_examples(cells: Sequence[dict[str, Any]]) -> None:
-    """Past the shortest lengths, keeps a cell's examples only of kinds that no shorter cell has.
+    """Removes repetitive `error_examples` from the cells of long problems, in place.
 
-    Otherwise the examples of a test on 1,000 lengths would take tens of megabytes.
+    The cells of the `_LENGTHS_WITH_EXAMPLES` shortest lengths keep all their examples. Any other
+    cell keeps only examples of the kinds of mistake that no cell before it, in order of length,
+    has. Otherwise the examples of a test on 1,000 lengths would take tens of megabytes.
     """
     ample, shown = set(sorted({x["length"] for x in cells})[:_LENGTHS_WITH_EXAMPLES]), set[str]()
     for cell in sorted(cells, key=lambda x: x["length"]):

@@ -91,7 +91,10 @@ def _chunks(file: ProblemFile) -> Iterator[list[Entry]]:
 
 
 def _complete(model: Model, problems: Sequence[Problem]) -> dict[Problem, Completion]:
-    """Answers the problems whose worked text the model can hold, in groups of similar length."""
+    """Answers the problems in groups of similar length, and returns each one's completion.
+
+    A problem is left out if its worked text is too long for the model.
+    """
     done: dict[Problem, Completion] = {}
     ordered = sorted(dict.fromkeys(problems), key=lambda problem: problem.length)
     # Problems of one length may differ in their subwords.

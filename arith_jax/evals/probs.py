@@ -27,7 +27,11 @@ _CELLS_PER_SIDE = 40
 
 
 def papers_problems(model: LoadedModel) -> list[Problem]:
-    """Returns the problems of Xu et al.'s Figure 3, at the lowest digit that the rule replaces."""
+    """Returns the problems of Xu et al.'s Figure 3, adapted to the model's rule.
+
+    Each of the paper's two operands appears with and without an extra digit, which goes at the
+    lowest place that the rule replaces. Operands that are too wide for the model are left out.
+    """
     rule = model.experiment.data.rule(model.step)
     papers = [(128, 3), (256, 4)] if rule.task.sign == "*" else [(349, 1), (705, 2)]
     a, b = (
@@ -42,7 +46,11 @@ def papers_problems(model: LoadedModel) -> list[Problem]:
 
 
 def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, Any]:
-    """Returns each problem's probabilities along its own greedy output."""
+    """Returns each problem's next-token probabilities along its own greedy output.
+
+    If the task has a rule, the result also has the distance between every two of the problems that
+    the rule makes equivalent.
+    """
     text_format, task = loaded.experiment.format, loaded.experiment.task
     longest = max(text_format.outline(problem).length for problem in problems)
     if len(problems) > MAX_PROBLEMS or longest > LONGEST_TEXT:
@@ -77,7 +85,13 @@ def side_by_side(loaded: LoadedModel, problems: Sequence[Problem]) -> dict[str, 
 def over_window(
     model: LoadedModel, a: range, b: range, sample: int | None, seed: int
 ) -> dict[str, Any]:
-    """Measures each pair's distance to its representative, where they differ most."""
+    """Measures the distance between each pair in a window and its representative under the rule.
+
+    A pair's distance is taken at the output position where the two distributions differ most. Pairs
+    that are their own representatives are skipped. If `sample` is given, or the window has more
+    than `MAX_ENUMERATED` pairs, only a sample is measured. Returns the mean distance, the farthest
+    pair and a coarse grid of means.
+    """
     window, rule = (
         Window.checked(a, b, model.experiment.format),
         model.experiment.data.rule(model.step),

@@ -1,4 +1,7 @@
-"""Figure 4 of Xu et al.: the prompt's last hidden state, by the true answer's units digit."""
+"""Projects the hidden state at the prompt's last token, as in Figure 4 of Xu et al.
+
+A problem's class is the units digit of its true answer, or the first symbol if that is no number.
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -18,7 +21,11 @@ _DRAWS_PER_EXAMPLE = 50
 
 
 def representations(models: Sequence[LoadedModel], examples: int, seed: int) -> dict[str, Any]:
-    """Projects the runs' hidden states on shared problems, half beyond the first run's range."""
+    """Projects each model's hidden states on three principal components, for one set of problems.
+
+    The problems avoid every run's known training set. Half are drawn in the first run's training
+    range and half beyond it. If that run's `data.ood_digits` is 0, only the half in range is drawn.
+    """
     first = models[0].experiment
     for loaded in models:
         loaded.experiment.source.require_symbols("`eval repr`")
@@ -58,7 +65,10 @@ def representations(models: Sequence[LoadedModel], examples: int, seed: int) -> 
 
 
 def principal_components(states_NxD: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Projects points on three components, and returns each one's share of the variance too."""
+    """Returns the points on their first three principal components, and the components' shares.
+
+    A component's share is the fraction of the total variance that it explains.
+    """
     centred = states_NxD - states_NxD.mean(axis=0, dtype=np.float64)
     centred = np.pad(centred, ((0, 0), (0, max(3 - centred.shape[1], 0))))
     left, sizes, _ = np.linalg.svd(centred, full_matrices=False)

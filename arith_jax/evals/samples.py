@@ -14,7 +14,7 @@ _SAMPLES_AT_ONCE = 50_000
 
 
 class Outcome(NamedTuple):
-    """Holds how one problem's samples did."""
+    """Holds how many of one problem's samples were correct, and whether their majority vote was."""
 
     correct: int
     vote_is_correct: bool
@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 def sample_outcomes(
     predictor: Predictor, problems: Sequence[Problem], sampling: Sampling
 ) -> dict[Problem, Outcome]:
-    """Samples the problems a few at a time, and keeps only the outcomes."""
+    """Samples answers to the problems, a chunk at a time, and returns each problem's `Outcome`."""
     size, outcomes = max(1, _SAMPLES_AT_ONCE // sampling.count), dict[Problem, Outcome]()
     for start in range(0, len(problems), size):
         some = problems[start : start + size]
@@ -51,8 +51,9 @@ def sample_scores(outcomes: collections.Counter[Outcome], samples: int) -> dict[
 
 
 def pass_at_k(samples: int, correct: int, k: int) -> float:
-    """Returns the chance that k of these samples hold a correct one (Chen et al. 2021).
+    """Returns the chance that k of a problem's samples include a correct one (Chen et al. 2021).
 
-    That is an unbiased estimate for k new samples, which 1 - (1 - correct / samples)^k is not.
+    The k are drawn without replacement from `samples` samples, of which `correct` are correct. The
+    result is an unbiased estimate for k new samples, which 1 - (1 - correct / samples)^k is not.
     """
     return 1 - math.comb(samples - correct, k) / math.comb(samples, k)

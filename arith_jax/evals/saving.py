@@ -18,10 +18,11 @@ _MAX_PROBED = 1_000
 
 
 def save_as_run(loaded: LoadedModel, workdir: PathLike) -> None:
-    """Writes a run that has the model's config, and its weights as step 0.
+    """Writes a run that has the model's config, and the model's weights as step 0.
 
-    Like an imported run, it has no record of what the weights were trained on. Some problems of
-    the test split are scored, from which a report tells whether the model fit.
+    Like an imported run, the new run has no record of what the weights were trained on. Some
+    problems of the test split are scored, so that a report can tell whether the model learned its
+    training range.
     """
     with run_from(loaded, workdir, kind="saved"):
         pass
@@ -29,9 +30,10 @@ def save_as_run(loaded: LoadedModel, workdir: PathLike) -> None:
 
 @contextlib.contextmanager
 def run_from(source: LoadedModel, workdir: PathLike, **origin: Any) -> Iterator[RunDirectory]:
-    """Makes a run that starts with the source's weights, or opens it, and holds its lock.
+    """Creates a run whose step 0 has the source's weights, and yields it while holding its lock.
 
-    `origin` is recorded in `run.json`, and must have a `kind`.
+    If `workdir` already holds that run, it is opened instead. `origin` is recorded in `run.json`,
+    and must have a `kind`.
     """
     experiment, earlier = source.experiment, source.run
     if experiment.hooks is not no_hooks:
@@ -53,7 +55,11 @@ def run_from(source: LoadedModel, workdir: PathLike, **origin: Any) -> Iterator[
 
 
 def store_probe(run: RunDirectory, source: LoadedModel, model: Model) -> None:
-    """Records a run's source, and how its newest `model` scores on some test problems."""
+    """Scores `model` on the first problems of the test split, and writes the run's `import.json`.
+
+    `model` has the run's newest weights. The file also records the work directory and step of
+    `source`, from which the run started.
+    """
     done = model.complete(model.experiment.data.splits.test[:_MAX_PROBED])
     record = {"workdir": str(paths.absolute(source.run.path)), "step": source.step}
     record |= {"probed": len(done), "correct": sum(x.correct for x in done)}

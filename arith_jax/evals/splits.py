@@ -19,11 +19,12 @@ _MAX_POSITIONS = 64
 def score_splits(
     experiment: Experiment, answerer: Answerer, step: int, limit: int | None = None
 ) -> dict[str, Any]:
-    """Scores the weights of this step on each split, and gives the `counts` behind each accuracy.
+    """Scores a model on each split, and returns the accuracies and the `counts` behind them.
 
-    With a `limit`, it scores that many first problems, which are a random sample, and gives the
-    accuracy by position in place of the counts. An empty split's accuracy is None, and so is that
-    of the train split under fresh data.
+    `step` is the model's step, which decides what it has been trained on. With a `limit`, only the
+    first `limit` problems of each split are scored, which are a random sample. The result then has
+    `position_accuracy` in place of `counts`. An empty split's accuracy is None, and so is the train
+    split's under fresh data.
     """
     data, counts = experiment.data, {name: Count() for name in ACCURACIES}
     train, test, ood = (x[:limit] for x in (data.trained_by(step), *data.tested))
@@ -55,7 +56,7 @@ def score_splits(
 
 
 def _by_position(completions: list[Completion]) -> list[float]:
-    """Returns for each token of the answer, in writing order, the share of outputs that have it."""
+    """Returns the accuracy at each of the answer's first token positions, in writing order."""
     right: list[list[bool]] = [[] for _ in range(_MAX_POSITIONS)]
     for done in completions:
         for index, wanted in enumerate(done.wanted[:_MAX_POSITIONS]):

@@ -1,4 +1,7 @@
-"""Compiles the training step, and starts many steps at a time with no waiting between them."""
+"""Compiles the training step, and runs it on the devices.
+
+A dispatch is a series of steps that the host starts without waiting between them.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -28,7 +31,11 @@ class Dispatcher:
         feeds: Sequence[Feed],
         programs: dict[Any, Any] | None = None,
     ) -> None:
-        """`programs` may hold what was compiled for earlier runs of the same `group_key`."""
+        """Lays the runs out over the devices. Each run has one experiment and one feed.
+
+        `programs` is a cache of compiled programs, to which the dispatcher adds its own. It may
+        hold programs that were compiled for earlier runs of the same `group_key`.
+        """
         self._optimizer, self._experiment, self._feeds = optimizer, experiments[0], feeds
         self._mesh = mesh.TrainingMesh(len(experiments), self._experiment.source.pretrained)
         self._configs = [experiment.config for experiment in experiments]
@@ -45,15 +52,21 @@ class Dispatcher:
         return list(map(self._optimizer.unpack, self._mesh.fetch(placed)))
 
     def max_steps(self, start: int) -> int:
-        """Returns how many steps one dispatch may make: it ends with its block of examples."""
+        """Returns the most steps that a dispatch from step `start` may make.
+
+        A dispatch cannot go past the end of the feed's current block of examples.
+        """
         return self._feeds[0].block_steps - start % self._feeds[0].block_steps
 
     def prepare(self, starts: Sequence[int], count: int) -> list[Future[Callable[..., Any]]]:
-        """Returns the programs that make `count` steps in turn. They compile in the background.
+        """Starts compiling the programs for the next `count` steps, and returns their futures.
 
-        In a loop of unknown length, a GPU's host would wait on every step, as it would for the
-        choice of a bucket. So an accelerator gets a program for each step, and for a lone run the
-        host chooses the bucket.
+        `starts` has each run's current step. The programs must be called in order.
+
+        A CPU gets one program that loops over all the steps. An accelerator gets one call for each
+        step, because a GPU's host would wait on every trip of a loop of unknown length. It would
+        also wait if the device chose the bucket (the shape to which a batch is cut), so for a run
+        that trains alone the host chooses the bucket.
         """
         size = self._feeds[0].block_steps
         inputs = self._loaded(tuple(start // size for start in starts))[0]
@@ -67,7 +80,12 @@ class Dispatcher:
     def advance(
         self, placed: TrainState, starts: Sequence[int], count: int, loss_sums: Sequence[float] = ()
     ) -> tuple[TrainState, list[Health]]:
-        """Makes `count` steps, from each run's start and sum of losses. It may spend `placed`."""
+        """Makes `count` steps, and returns the new state on the devices and each run's `Health`.
+
+        `starts` has each run's current step. `loss_sums` has each run's sum of losses so far, which
+        is 0 by default. For a pretrained model, `placed` is donated to the program, so the caller
+        must not use it again.
+        """
         size, programs = self._feeds[0].block_steps, self.prepare(starts, count)
         inputs = self._loaded(tuple(start // size for start in starts))[1]
         sums = np.array(loss_sums or [0] * len(starts), np.float32)
@@ -81,7 +99,11 @@ class Dispatcher:
             return placed, self._mesh.fetch(health)
 
     def program(self, bucket: int | None, inputs: Inputs | None = None) -> devices.Program:
-        """Returns the program for batches of one of the feed's shapes, or with None for any."""
+        """Returns the uncompiled training program for batches of the shape `feed.shapes[bucket]`.
+
+        If `bucket` is None, the program chooses each batch's shape on the device. `inputs` supplies
+        only the shapes and types of the program's arguments.
+        """
         like = inputs or self._inputs([0] * len(self._feeds))[0]
         step = Step(self._experiment, self._optimizer, self._feeds[0], max(self._rates), bucket)
         counters = Counters(np.int32(0), np.float32(0))

@@ -1,4 +1,8 @@
-"""Training stops once the model fits, and its equivalence classes have formed (Xu et al.)."""
+"""Stops training once the model fits and its equivalence classes have formed (Xu et al.).
+
+The classes have formed when the model answers a problem beyond the training range as it answers
+that problem's representative: the problem to which the rule reduces it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,7 +17,12 @@ from arith_jax.tasks.base import Problem
 
 
 def probed_rule(experiment: Experiment) -> Rule | None:
-    """Returns the rule whose invariance is measured, or None if none is asked for or possible."""
+    """Returns the rule under which the early stop measures invariance.
+
+    Returns None if `early_stop.invariance` is 0 and invariance cannot be measured, because the task
+    has no lattice or `data.ood_digits` is 0. Raises `InputError` if the config asks for invariance
+    that cannot be measured.
+    """
     config = experiment.config
     measurable = experiment.task.has_lattice and config.data.ood_digits
     if not (config.early_stop.invariance or measurable):
@@ -24,7 +33,11 @@ def probed_rule(experiment: Experiment) -> Rule | None:
 
 
 class EarlyStop:
-    """Decides when training ends, on two sets of its own, so that no test problem has a say."""
+    """Decides when training ends, from the model's validation accuracy and invariance.
+
+    It draws two sets of its own, so that no test problem affects the decision. `validation` has
+    problems in the training range, and `probes` has problems beyond it.
+    """
 
     def __init__(self, experiment: Experiment, rule: Rule | None) -> None:
         self._options = options = experiment.config.early_stop
@@ -50,9 +63,11 @@ class EarlyStop:
         self._representatives = list(map(rule.representative, self.probes)) if rule else []
 
     def measure(self, answerer: Answerer) -> dict[str, float | None]:
-        """Scores validation accuracy and invariance.
+        """Returns the model's `validation_accuracy` and `invariance`.
 
-        Invariance compares the model with itself, so it needs no labels.
+        Invariance is the share of the probes that get the same answer as their representatives
+        under the rule, or None if there are no probes. It compares the model with itself, so it
+        needs no labels.
         """
         validated, probed, represented = (
             answerer.complete(problems)
@@ -66,7 +81,10 @@ class EarlyStop:
         }
 
     def passed(self, row: Mapping[str, Any]) -> bool:
-        """Tells whether a row of the metrics ends training. A lost, empty row does not."""
+        """Tells whether a row of the metrics reaches both thresholds, so that training ends.
+
+        An empty row, which a run has if its metrics were lost, does not pass.
+        """
         options = self._options
         accurate = row.get("validation_accuracy", -1) >= options.accuracy
         return accurate and (row["invariance"] or 0) >= options.invariance

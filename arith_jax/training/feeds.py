@@ -1,4 +1,7 @@
-"""Where each step's batch comes from. It follows from the seed, the step and any rounds' labels."""
+"""Feeds, which supply the batch of each training step.
+
+A batch depends only on the seed, the step's number and, in self-training, the rounds' labels.
+"""
 
 import collections
 import functools
@@ -24,33 +27,46 @@ from arith_jax.types import NO_TOKEN
 _EXAMPLES_IN_A_BLOCK, _MIN_STEPS_IN_A_BLOCK = 8_192, 8
 _BUCKETS = 4
 _SIZE_RATIO = 1.4
-"""Between the lengths for which a run in rounds compiles a size of batch."""
+"""The ratio between successive problem lengths for which a `RoundFeed` has a batch shape."""
 _NEED_A_STREAM = "fresh", "curriculum", "sparse_steps", "priming_share", "bucket_lengths"
 
 _Draw = Callable[[Rng, int], Examples]
-"""Draws this many examples."""
+"""A function that takes a random generator and a count, and draws that many examples."""
 
 
 class Feed(Protocol):
-    """The steps come in blocks, and each block's examples are on the devices while it lasts."""
+    """Supplies training examples, one block at a time.
+
+    A block holds the examples for `block_steps` consecutive steps, and stays on the devices during
+    those steps.
+    """
 
     block_steps: int
     shapes: list[tuple[int, int]]
-    """The sizes of prompt and target to which a batch may be cut. The last is the examples' own."""
+    """The buckets: each is a prompt length and a target length to which a batch may be cut.
+
+    The last entry stands for the full width of a block's examples, so its batches are not cut.
+    """
 
     def block(self, index: int) -> Examples: ...
 
     def buckets(self, index: int) -> np.ndarray:
-        """Returns which of `shapes` is the first to hold each batch of a block, or one for all."""
+        """Returns, for each step of block `index`, the index of the first shape to hold its batch.
+
+        A feed may return a single index, which then applies to every step.
+        """
 
     def rows(self, key: jax.Array, step: jax.Array, count: jax.Array) -> jax.Array:
-        """Draws a step's batch from the block's `count` examples, on the device."""
+        """Returns the indices of a step's batch among the block's `count` examples.
+
+        This method runs on the device, inside the compiled step.
+        """
 
 
 def feed_of(experiment: Experiment, held_out: Iterable[Problem] = ()) -> Feed:
-    """Returns the config's feed.
+    """Returns the feed that the config calls for.
 
-    Fresh data avoids the test, OOD and validation problems, and anything else that is `held_out`.
+    Fresh data avoids the test, OOD and validation problems, and also the problems in `held_out`.
     """
     options, data = experiment.config.data, experiment.data
     if data.rounds.count:
@@ -62,7 +78,7 @@ def feed_of(experiment: Experiment, held_out: Iterable[Problem] = ()) -> Feed:
 
 
 class FixedSet:
-    """One block for the whole run, from which the device draws with replacement."""
+    """A feed that has one block for the whole run. The device draws batches with replacement."""
 
     block_steps = 2**31 - 1
 
@@ -81,7 +97,7 @@ class FixedSet:
 
 
 class Stream:
-    """The host makes each block's batches, and the device takes them in order."""
+    """A feed whose batches the host draws, a block at a time. The device takes them in order."""
 
     def __init__(self, experiment: Experiment, held_out: Iterable[Problem]) -> None:
         self._config, data, codec = experiment.config, experiment.data, experiment.codec
@@ -140,7 +156,10 @@ class Stream:
         return _rows(examples, rng.permutation(rows.reshape(steps, -1)).ravel())
 
     def _primed(self, longest: int, sparse: bool, rng: Rng, count: int) -> Examples:
-        """Draws examples with true labels, the priming ones among them."""
+        """Draws `count` examples from the config's data, and swaps a share for priming examples.
+
+        The model has labelled none of these examples.
+        """
         examples = (self._sparse if sparse else self._source)(rng, count, longest)
         if not self._priming:
             return examples
@@ -149,18 +168,24 @@ class Stream:
         return _rows(joined([examples, self._priming]), rows)
 
     def _mixed(self, source: _Draw, rounds: int) -> _Draw:
-        """Returns the source with the examples of this many rounds mixed in."""
+        """Returns `source` with the examples of the first `rounds` self-training rounds mixed in.
+
+        A plain stream has no rounds, so it returns `source` unchanged. `RoundFeed` overrides this.
+        """
         return source
 
 
 class RoundFeed(Stream):
-    """Mixes what each round has labelled into a stream. No block spans two rounds."""
+    """A stream that mixes in the examples that each round of self-training has labelled.
+
+    No block spans two rounds.
+    """
 
     def __init__(self, experiment: Experiment, held_out: Iterable[Problem]) -> None:
         super().__init__(experiment, held_out)
         self._rounds, options = experiment.data.rounds, experiment.config.rounds
         self.lessons: list[Examples] = []
-        """The examples of each round from the first. The trainer appends them."""
+        """The examples of each round so far, starting with round 1. `Teacher` appends them."""
         whole = math.gcd(options.first_step, options.every)
         self.block_steps = max(n for n in range(1, self.block_steps + 1) if whole % n == 0)
 
@@ -218,5 +243,5 @@ def _from_set(
 
 
 def _sizes(examples: Examples) -> list[np.ndarray]:
-    """Returns the tokens in each prompt, and in each target."""
+    """Returns the number of tokens in each prompt and in each target, without padding."""
     return [(array != NO_TOKEN).sum(axis=1) for array in examples[:2]]

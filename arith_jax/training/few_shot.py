@@ -1,4 +1,4 @@
-"""A run that trains nothing: its training problems stand in the prompt."""
+"""Scores a few-shot run, which trains nothing and shows its training problems in the prompt."""
 
 import time
 from typing import Any
@@ -21,7 +21,11 @@ from arith_jax.types import Params
 def score_prompted(
     experiment: Experiment, run: RunDirectory, tests: FinalTests, params: Params | None
 ) -> dict[str, Any]:
-    """Stores the result, and `params` if the run has no weights yet."""
+    """Scores a few-shot run on its splits and final tests, and stores and returns the result.
+
+    If `params` is given, it is saved as the checkpoint of step 0. Otherwise the model is the run's
+    stored checkpoint, or its endpoint. Raises `InputError` if any request to an endpoint failed.
+    """
     started = time.perf_counter()
     if params is not None:
         hosts.on_lead(lambda: checkpoints.save(run.checkpoints, 0, params=params))

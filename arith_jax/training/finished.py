@@ -1,4 +1,4 @@
-"""Whether a run's stored result still stands, and whether the run may train on."""
+"""Checks whether a run's stored result is still valid, and whether its training may continue."""
 
 from typing import Any
 
@@ -12,9 +12,13 @@ from arith_jax.storage.rundir import RunDirectory
 
 
 def standing_result(experiment: Experiment, run: RunDirectory) -> dict[str, Any] | None:
-    """Returns the result of a run that exists, or None if it is still to compute.
+    """Returns the stored result of an existing run, or None if it has yet to be computed.
 
-    Raises `InputError` if the user's code or problem files have changed since the run began.
+    A result whose checkpoint is damaged must be computed again. If the run has been extended beyond
+    the steps that the config asks for, the result gives the larger number as `raised_to`, and a
+    missing or invalid result raises `InputError`.
+
+    Also raises `InputError` if the user's code or problem files have changed since the run began.
     """
     require_same_code(run, run.identity)
     steps, stored_steps = run.config.steps, run.open(run.path).config.steps
@@ -47,10 +51,11 @@ def _checked(
 
 
 def require_same_code(run: RunDirectory, stored: Identity) -> None:
-    """Raises `InputError` if the code of one of the run's pieces no longer has the stored hash.
+    """Raises `InputError` if any of the user's code in the run no longer has its `stored` hash.
 
-    Training on would give weights that belong to neither version, and scoring again would put
-    the old weights' results under the new code's name.
+    That code is whatever the config names as the user's own, such as a task or a format. Further
+    training would give weights that belong to neither version of the code, and scoring again would
+    put the old weights' results under the new code's name.
     """
     if changed := stored and changes(stored, run.present_code()):
         pieces = own_pieces(run.config)

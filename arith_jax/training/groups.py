@@ -1,4 +1,4 @@
-"""Which runs can train in one program, and how many of them should."""
+"""Decides which runs can train together in one compiled program, and how many should."""
 
 from ml_collections import ConfigDict
 
@@ -23,13 +23,20 @@ _OPTIMIZER_NUMBERS = (
 
 
 def optimizer_arguments(config: ConfigDict) -> tuple[str, ...]:
-    """Returns the optimizer's keys that are arguments of the compiled step, and not part of it."""
+    """Returns the keys under `optimizer` whose values the compiled step takes as arguments.
+
+    Runs in one group may differ in these values. A user's optimizer has no such keys, so its values
+    are compiled into the step as constants.
+    """
     is_users = ":" in config.optimizer.name  # A user's function may need Python's own numbers.
     return () if is_users else _OPTIMIZER_NUMBERS
 
 
 def group_key(config: ConfigDict) -> str:
-    """Runs with the same key can train together."""
+    """Returns a key that is equal for runs that can train together in one program.
+
+    The key covers the whole config, except for the values in which the runs of a group may differ.
+    """
     scalars = set(SCALAR_KEYS if source_of(config).reads_symbols else ())
     if scalars:
         scalars |= {f"optimizer.{key}" for key in optimizer_arguments(config)}

@@ -17,14 +17,16 @@ from arith_jax.storage import paths
 from arith_jax.types import Params
 
 _BY_TOKEN = {"tokens/table": 1, "tokens/rows": 0, "head/kernel": 0}
-"""Weights that have a vector for each token, and the axis of the tokens."""
+"""The weights that have a vector for each token, each with the axis that indexes the tokens."""
 _BY_POSITION = "positions/embedding/table"
 
 
 def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
-    """Returns the first weights, and a record of their source and of what they have seen.
+    """Returns a run's initial weights, copied from the run that `init_from` names, and a record.
 
-    A token keeps its vectors, whatever its id. What the source lacks starts at random.
+    The record says where the weights came from and what they were trained on. A token that both
+    runs have keeps its vectors, even if its id differs. Weights that the source run lacks are
+    initialized at random.
     """
     config = experiment.config
     source = LoadedModel.load(config.init_from, config.init_step)
@@ -69,7 +71,10 @@ def inherit(experiment: Experiment) -> tuple[Params, dict[str, Any]]:
 
 
 def _require_same_model(source: LoadedModel, experiment: Experiment) -> None:
-    """Refuses a source of another model, which the weights' shapes need not show."""
+    """Raises `InputError` if the source run has another architecture, size or pretrained model.
+
+    The weights' shapes alone need not show such a difference, as with another number of heads.
+    """
 
     def keys_of(x: Experiment) -> dict[str, Any]:
         sizes = {f"model.{name}": getattr(x.shape, name) for name in ("layers", "heads", "width")}

@@ -1,4 +1,7 @@
-"""Turns a round's problems into training examples: the model writes them, and a filter chooses."""
+"""Turns the problems of a self-training round into training examples.
+
+The model answers the problems, and a filter chooses which of its outputs to train on.
+"""
 
 import collections
 import functools
@@ -23,14 +26,14 @@ from arith_jax.tasks.base import Problem
 
 
 class Lesson(NamedTuple):
-    """Holds what a round adds to the training data, and the figures on how it came about."""
+    """Holds the examples that a round adds to training, and statistics on their labelling."""
 
     examples: Examples
     record: dict[str, Any]
 
 
 class Labeller:
-    """Makes each round's `Lesson`. Building it checks the keys under `rounds`."""
+    """Makes each round's `Lesson`. The constructor checks the config keys under `rounds`."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._options = experiment, experiment.config.rounds
@@ -41,7 +44,10 @@ class Labeller:
         self._sampling(0).require_memory(self._options.problems, rounds.frontier(rounds.count))
 
     def lesson(self, number: int, predictor: Predictor) -> Lesson:
-        """Labels a round's problems. Raises `InputError` if no label is left."""
+        """Labels the problems of round `number`, and returns the round's `Lesson`.
+
+        Raises `InputError` if the round has no problems, or if the filter keeps no output.
+        """
         if not (problems := self._experiment.data.of_round(number)):
             raise InputError(f"Round {number} found no problem that tests can do without.")
         if self._options.labels == "true":
@@ -68,12 +74,15 @@ class Labeller:
         return Lesson(self._examples(kept), record)
 
     def _sampling(self, number: int) -> Sampling:
-        """Returns a round's sampling, whose seed no other round or run has."""
+        """Returns a round's sampling settings, with a seed unique to the round and run seed."""
         seed = self._experiment.config.seed + (number << 32)
         return Sampling(self._options.samples, self._options.temperature, seed)
 
     def _examples(self, pairs: Sequence[tuple[Problem, Completion]]) -> Examples:
-        """Returns the outputs token for token. What an environment wrote carries no loss."""
+        """Encodes the model's outputs as training examples, token for token.
+
+        Tokens that an environment wrote carry no loss.
+        """
         text_format, outputs = self._format, iter([done for _, done in pairs])
 
         def spell(problem: Problem) -> list[tuple[Writer, list[int]]]:
@@ -85,7 +94,10 @@ class Labeller:
         return examples._replace(loss_mask_NxT=_by_model(text_format.environment, examples))
 
     def _right_share(self, pairs: Sequence[tuple[Problem, Completion]]) -> float:
-        """Returns the share of exact matches. It is for the record, and decides nothing."""
+        """Returns the share of the outputs that match the true answer exactly.
+
+        The share is only reported. It has no effect on training.
+        """
         wanted = functools.cache(lambda problem: self._format.outline(problem).wanted)
         return sum(done._replace(wanted=wanted(x)).correct for x, done in pairs) / len(pairs)
 

@@ -1,4 +1,4 @@
-"""The one training loop, on the host. A run that trains alone is a group of one."""
+"""The host's training loop, which trains a group of runs. A lone run is a group of one."""
 
 import dataclasses
 import functools
@@ -14,7 +14,10 @@ from arith_jax.training.run_state import RunState
 
 
 def train(runs: Sequence[RunState], programs: Programs) -> None:
-    """Gives each run its `result`, or its `error`. One that fails does not stop the others."""
+    """Trains a group of runs to the end, and sets each run's `result` or `error`.
+
+    A run that fails with an `InputError` does not stop the others.
+    """
     started, optimizer = time.perf_counter(), runs[0].plan.optimizer
     predictor = dataclasses.replace(Predictor.of(runs[0].experiment, {}), batcher=programs.scoring)
     for run in runs:
@@ -45,7 +48,10 @@ def train(runs: Sequence[RunState], programs: Programs) -> None:
 def _train_to_the_end(
     runs: Sequence[RunState], dispatcher: Dispatcher, predictor: Predictor
 ) -> None:
-    """Steps, measures and saves in turn. A run that has ended or failed keeps its place, unread."""
+    """Makes steps, takes measurements and saves checkpoints until no run is left in training.
+
+    A run that has ended or failed stays in the compiled program, but its outputs are ignored.
+    """
     placed = dispatcher.place([run.hand_over() for run in runs])
     experiment, stride, seconds = (
         runs[0].experiment,

@@ -1,4 +1,4 @@
-"""Whether a run fits in memory."""
+"""Estimates the memory that a run needs, and refuses a run that cannot fit."""
 
 import jax
 
@@ -22,7 +22,11 @@ def require_memory_for_data(experiment: Experiment) -> None:
 
 
 def require_memory_to_train(experiment: Experiment) -> None:
-    """Counts the weights with their gradient and one moment, and what the gradient must keep."""
+    """Raises `InputError` if the model, or a training step on one batch, cannot fit on a device.
+
+    The estimate counts the weights, their gradient, one optimizer moment, the batch's tokens, and
+    the activations that the backward pass must keep.
+    """
     config, shape, present = experiment.config, experiment.shape, memory.device_bytes()
     weights = 4 * (experiment.parameter_count or 0)
     remedy = "Lower model.width or model.layers"
@@ -46,9 +50,11 @@ def require_memory_to_train(experiment: Experiment) -> None:
 
 
 def _bytes_of_states(experiment: Experiment, tokens: int) -> int:
-    """Returns the size of the states that one example's gradient keeps: one a token, or a chunk.
+    """Returns the bytes of mixer state that the backward pass keeps for one example.
 
-    A scan's gradient also holds the gradient of each of those states, for one mixer at a time.
+    A mixer that scans keeps one state for each token, and any other keeps one for each chunk of
+    tokens. The backward pass of a scan also holds the gradient of each state, for one mixer at a
+    time.
     """
     calls = [x for x in experiment.model().census if isinstance(x.mixer, Mixer)]
     kept = [x.state_bytes * (tokens if x.scans else -(-tokens // tuning.CHUNK)) for x in calls]

@@ -15,17 +15,17 @@ from arith_jax.errors import InputError, look_up
 from arith_jax.training.packing import Unflattened
 
 Hyperparameters = Any
-"""`config.optimizer`, or an object with the same attributes."""
+"""The optimizer's settings: `config.optimizer`, or an object with the same attributes."""
 
 
 def make_optimizer(
     options: Hyperparameters, steps: int, packing: Unflattened, own: Mapping[str, Any]
 ) -> optax.GradientTransformationExtraArgs:
-    """Returns the config's optimizer.
+    """Returns the optimizer that `options` names, with gradient clipping and a rate schedule.
 
-    Its `update` also takes the `step`'s number and the loss, as `value`.
-
-    `own` is `config.options`, for a user's function.
+    The optimizer's `update` takes two extra arguments: the step's number as `step`, and the loss as
+    `value`. `own` is `config.options`, whose values are offered to a user's optimizer function as
+    keyword arguments.
     """
     name = options.name
     users = functools.partial(_users, own)
@@ -54,7 +54,10 @@ def schedule(options: Hyperparameters, steps: int) -> optax.Schedule:
 def _adamw(
     options: Hyperparameters, rate: optax.Schedule, packing: Unflattened
 ) -> optax.GradientTransformation:
-    """Returns `optax.adamw` without the schedule's own count, which stored runs do not hold."""
+    """Returns the equivalent of `optax.adamw`, with the learning rate taken from `step`.
+
+    `optax.adamw` keeps a separate step count for its schedule, which checkpoints do not hold.
+    """
 
     def descend(updates: Any, state: Any, params: Any, step: jax.Array, **_: Any) -> Any:
         return optax.tree.scale(-rate(step), updates), state

@@ -1,8 +1,9 @@
-"""All of a model's weights as one vector.
+"""Packs all of a model's weights into one vector, for the optimizer.
 
-AdamW and the sum over devices are then a few operations, not a few for each array, so a training
-step compiles much sooner. A large or pretrained model's weights stay unflattened, since cutting and
-joining so many costs more than it saves. So do those of an optimizer that needs their shapes.
+AdamW and the sum over devices then take a few operations in all, instead of a few for each array,
+so a training step compiles much sooner. A large or pretrained model's weights stay unflattened,
+since splitting and joining so many weights costs more than it saves. The weights also stay
+unflattened under any optimizer but AdamW, since it may need their shapes.
 """
 
 import itertools
@@ -20,7 +21,7 @@ class Unflattened:
 
     def __init__(self, like: Params) -> None:
         self.linear = traverse_util.path_aware_map(lambda path, _: path[-1] == "kernel", like)
-        """True for the weights of linear layers."""
+        """A mask with the weights' tree structure, which is True for linear layers' kernels."""
 
     def pack(self, params: Params) -> Any:
         return params
@@ -33,7 +34,10 @@ class Unflattened:
         return optax.add_decayed_weights(rate, self.linear)
 
     def clip(self, most: float) -> optax.GradientTransformation:
-        """Clips the gradient as optax does, without a division for every weight."""
+        """Returns gradient clipping to a global norm of `most`.
+
+        It clips as `optax.clip_by_global_norm` does, but without a division for every weight.
+        """
         return optax.stateless(
             lambda x, _: optax.tree.scale(jnp.minimum(1, most / optax.tree.norm(x)), x)
         )
@@ -60,7 +64,8 @@ class Packing(Unflattened):
     def pack(self, params: Params) -> Any:
         """Packs the weights into one vector.
 
-        NumPy arrays give a NumPy vector, and JAX arrays a JAX vector. So it is in `unpack`.
+        NumPy arrays give a NumPy vector, and JAX arrays a JAX vector. `unpack` also returns the
+        kind of array that it is given.
         """
         leaves = traverse_util.flatten_dict(params)
         parts = [leaves[path].ravel() for path in self._shapes]

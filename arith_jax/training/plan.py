@@ -1,4 +1,4 @@
-"""What a config asks of training, built and checked before anything is drawn or stored."""
+"""Builds and checks what a config asks of training, before any split is drawn or file is stored."""
 
 import functools
 
@@ -35,7 +35,7 @@ class Plan:
 
 
 def _require_validation_apart(experiment: Experiment) -> None:
-    """Refuses validation lengths that the format cannot write, or that the test has too."""
+    """Refuses validation lengths that the format cannot write, or that are in `test.lengths`."""
     config = experiment.config
     if not (lengths := validation_lengths(config)):
         return

@@ -11,16 +11,17 @@ from arith_jax.training.run_state import RunState
 
 @dataclasses.dataclass(frozen=True)
 class Programs:
-    """Holds what has been compiled for runs of one shape: to train them, and to score them."""
+    """Holds the compiled programs that train and score runs of one shape."""
 
     training: dict[Hashable, Any] = dataclasses.field(default_factory=dict)
     scoring: Batcher = dataclasses.field(default_factory=Batcher)
 
 
 class KeptPrograms:
-    """Hands the last runs' programs to the next runs, if all of them could have been one group.
+    """Reuses one group's compiled programs for the next, if both could have been a single group.
 
-    Only a sweep's worker has one. Elsewhere, the code of a user's pieces may change between runs.
+    Only a sweep's worker keeps programs in this way. In any other process, the user's own code,
+    such as a position scheme, may change between runs.
     """
 
     def __init__(self) -> None:
@@ -28,7 +29,7 @@ class KeptPrograms:
         self._programs = Programs()
 
     def of(self, runs: Sequence[RunState]) -> Programs:
-        """Returns the programs for these runs, and lets go of any for another shape."""
+        """Returns the programs for these runs, and drops any that were kept for another shape."""
         key = group_key(runs[0].experiment.config), tuple(runs[0].feed.shapes)
         if key != self._key:
             self._key, self._programs = key, Programs()

@@ -40,21 +40,24 @@ class RunState:
     feed: Feed
     early_stop: EarlyStop | None
     first_weights: Params | None
-    """If it does not start from random ones."""
+    """The inherited or pretrained weights that a new run starts from, or None for random ones."""
     on_metrics: Callable[[dict[str, Any]], Any] | None = None
     step: int = 0
     first_step: int = 0
-    """Where this call took it up."""
+    """The step from which this call resumed the run. It is 0 for a new run."""
     is_new: bool = False
-    """Whether it had no checkpoint, so that step 0 is still to be measured and saved."""
+    """Whether the run had no checkpoint, so that step 0 must be measured and saved."""
     held: TrainState | None = None
-    """The state, before the devices take it and after the run's last step."""
+    """The host's copy of the weights and the optimizer's state.
+
+    It is set before training starts and after the last step, and is None in between.
+    """
     gradient_norm: float | None = None
     learning_rate: float | None = None
     losses: tuple[float, int] = 0.0, 0
-    """The sum of the losses that the next row averages, and their number."""
+    """The sum and the number of the losses that the next row of metrics averages as `mean_loss`."""
     row: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """The latest measurement."""
+    """The latest row of the run's metrics."""
     result: dict[str, Any] = dataclasses.field(default_factory=dict)
     error: Exception | None = None
 
@@ -79,9 +82,10 @@ class RunState:
 
     @property
     def open_losses(self) -> tuple[float, int]:
-        """Returns the `losses` that the next step adds to: none after a regular measurement.
+        """Returns the sum and the number of losses to which the next step adds its own.
 
-        The extra row at a run's end closes nothing, since a longer run would not have it.
+        Both restart from 0 after a scheduled measurement. The extra measurement at a run's last
+        step does not restart them, since a longer run would not have that measurement.
         """
         closed = self.step and next_measurement(self.experiment.config, self.step - 1) == self.step
         return (0.0, 0) if closed else self.losses
@@ -107,14 +111,17 @@ class RunState:
 
     @contextlib.contextmanager
     def keeping_errors(self) -> Iterator[None]:
-        """Turns an `InputError` into the run's `error`, so that the rest of its group goes on."""
+        """Stores an `InputError` in the run's `error`, so that the rest of its group trains on."""
         try:
             yield
         except InputError as error:
             self.error = error
 
     def resume(self, optimizer: Optimizer) -> None:
-        """Takes up the newest checkpoint's state, or a new run's first."""
+        """Restores the newest checkpoint into `held`, or builds a new run's initial state there.
+
+        Rows of metrics that come after the checkpoint are deleted.
+        """
         like = _items(optimizer.blank())
         step, items = checkpoints.restore_newest(self.run.checkpoints, **like) or (-1, {})
         hosts.require_same("newest checkpoint", step)
@@ -142,7 +149,10 @@ class RunState:
         self.is_new, self.held = True, state
 
     def begin(self, predictor: Predictor) -> None:
-        """Measures and saves a new run's step 0. Measures again if the early stop's row is lost."""
+        """Measures and saves step 0 of a new run.
+
+        A resumed run is measured again if the row of metrics that its early stop needs is lost.
+        """
         lost = self.early_stop and self.due_to_measure and self.row.get("step") != self.step
         assert self.held is not None
         if self.is_new or lost:
@@ -157,13 +167,19 @@ class RunState:
         self._teacher.teach(self.step, predictor.with_params(state.params))
 
     def hand_over(self) -> TrainState:
-        """Returns the state for the devices. Unless the run has ended, it keeps no copy."""
+        """Returns the held state, for the caller to place on the devices.
+
+        `held` is cleared, unless the run has already ended.
+        """
         state, self.held = self.held, None if self.is_training else self.held
         assert state is not None
         return state
 
     def count_steps(self, count: int, health: Health) -> None:
-        """Records a dispatch, and raises `InputError` if training has diverged."""
+        """Advances the run by `count` steps, and records their `health`.
+
+        Raises `DivergedError`, an `InputError`, if the loss or any weight is not finite.
+        """
         self.losses = float(health.loss_sum), self.open_losses[1] + count
         self.step, self.gradient_norm = self.step + count, float(health.gradient_norm)
         self.learning_rate = float(health.learning_rate)
@@ -176,7 +192,7 @@ class RunState:
             )
 
     def measure(self, state: TrainState, predictor: Predictor) -> None:
-        """Appends a row to the metrics."""
+        """Measures the weights of `state`, and appends the resulting row to the run's metrics."""
         predictor = predictor.with_params(state.params)
         scores = self._watch.measure(predictor, self.step, self.learning_rate)
         scores |= {"gradient_norm": self.gradient_norm}
@@ -192,7 +208,7 @@ class RunState:
             self.on_metrics(copy.deepcopy(self.row))
 
     def save(self, state: TrainState) -> None:
-        """Writes a checkpoint. That of the last step is also kept for `finish`."""
+        """Writes a checkpoint. At the last step, it also keeps the state in `held` for `finish`."""
         if self.at_end:
             self.held = state
         notes = {"losses": [repr(self.losses[0]), self.losses[1]]}  # JSON has no NaN.
@@ -232,5 +248,5 @@ class RunState:
 
 
 def _items(state: TrainState) -> dict[str, Any]:
-    """Returns what a checkpoint holds."""
+    """Arranges a state as the two items of a checkpoint, `params` and `training`."""
     return {"params": state.params, "training": {**state.optimizer, "loss": state.loss}}

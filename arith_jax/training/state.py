@@ -1,4 +1,4 @@
-"""What a run carries from one step to the next, whatever its optimizer."""
+"""The state that a run carries from one step to the next, and the optimizer that updates it."""
 
 import collections
 import functools
@@ -19,20 +19,28 @@ from arith_jax.types import Params
 
 
 class TrainState(NamedTuple):
-    """Holds the weights and the optimizer's state: packed on devices, unpacked in a checkpoint."""
+    """Holds the weights, the optimizer's state and the latest loss.
+
+    On the devices the state is packed, which may join all weights into one vector (see `packing`).
+    In a checkpoint it is unpacked, so the weights form the tree that the model reads.
+    """
 
     params: Any
     optimizer: dict[str, Any]
     """The optimizer's state as plain arrays, under the names that optax gives them."""
     loss: Any
-    """On the last step's batch, before its update."""
+    """The loss on the latest step's batch, computed before that step's update."""
 
 
 class Optimizer:
-    """Applies the config's optax transformation to a `TrainState`, knowing none of its fields."""
+    """Applies the config's optax transformation to a `TrainState`.
+
+    It assumes nothing about the fields of the transformation's state, so a user's optimizer works
+    too.
+    """
 
     def __init__(self, experiment: Experiment) -> None:
-        """Raises `InputError` unless the config's optimizer can make a step on this model."""
+        """Traces one update, and raises `InputError` if the optimizer fails on this model."""
         self._config, self._like = experiment.config, experiment.abstract_params()
         self._initializers: dict[Any, jax.stages.Compiled] = {}
         name = self._config.optimizer.name
@@ -54,7 +62,10 @@ class Optimizer:
         self._packed = {key for key, x in self.abstract.optimizer.items() if flat and x.ndim}
 
     def first_state(self, experiment: Experiment, params: Params | None = None) -> TrainState:
-        """Returns an unpacked state, from these weights or from those that the seed draws."""
+        """Returns the unpacked state before the first step.
+
+        Its weights are `params`, or are drawn from the config's seed if `params` is None.
+        """
 
         def initialize(seed: jax.Array, params: Params | None) -> TrainState:
             init_key, _ = jax.random.split(jax.random.key(seed))
@@ -87,7 +98,7 @@ class Optimizer:
         return TrainState(optax.apply_updates(state.params, updates), self._named(held), loss)
 
     def blank(self) -> TrainState:
-        """Returns unpacked zeros, to restore a checkpoint into."""
+        """Returns an unpacked state of zeros, as a template for restoring a checkpoint."""
         return self.unpack(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.abstract))
 
     def pack(self, state: TrainState) -> TrainState:
@@ -130,9 +141,11 @@ def _is_key(x: Any) -> bool:
 
 
 def _names(held: optax.OptState) -> list[tuple[str, ...]]:
-    """Names each leaf by its path from its first named field on, as optax may change its nesting.
+    """Returns the name under which a checkpoint stores each leaf of an optax state.
 
-    Where two parts of a chain have a field of one name, the second is `count_1`, say.
+    A name is the leaf's path, starting at the first named field. The tuple indices before that
+    field are left out, since optax may change its nesting. If two parts of a chain have a field of
+    the same name, the second gets a suffix, as in `count_1`.
     """
     uses: collections.Counter[str] = collections.Counter()
 

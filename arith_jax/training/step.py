@@ -28,36 +28,46 @@ from arith_jax.types import Params
 
 
 class Inputs(NamedTuple):
-    """Holds all in which one run differs from the others of its group."""
+    """Holds the compiled step's inputs that may differ between the runs of a group."""
 
     examples: Examples
-    """Padded to as many as any run has."""
+    """The examples of the feed's current block, padded to the largest count in the group."""
     example_count: Any
     buckets: Any
     """For each step of the block, the index of the feed's shape to which its batch is cut."""
     seed: Any
     dropout_threshold: Any
-    """None if all runs have one rate."""
+    """The run's dropout rate as a threshold for `Dropout`, or None if the group has one rate."""
     options: dict[str, Any]
-    """A built-in optimizer's numbers. As arguments, they let one program serve every rate."""
+    """A built-in optimizer's numeric settings, such as its learning rate.
+
+    Since they are arguments, one compiled program serves all their values.
+    """
 
 
 class Counters(NamedTuple):
-    """Holds what each step adds to. Added on the device, the sum is alike however steps are cut."""
+    """Holds the step's number and the running sum of losses, which every step advances.
+
+    The losses are added on the device, so their sum does not depend on how the steps are divided
+    into dispatches.
+    """
 
     step: Any
     loss_sum: Any
 
 
 class Health(NamedTuple):
-    """Holds all that the host needs to know after most dispatches."""
+    """Holds the few scalars that the host reads after each dispatch.
+
+    The host fetches the full state only to measure or save it.
+    """
 
     loss: Any
     gradient_norm: Any
-    """Of the last step, before clipping."""
+    """The norm of the gradient at the dispatch's last step, before clipping."""
     learning_rate: Any
     finite: Any
-    """Whether the loss and every weight are."""
+    """Whether the loss and every weight are finite."""
     loss_sum: Any
 
 
@@ -74,19 +84,22 @@ class DeviceBatch(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """Makes training steps for one run. `Dispatcher` maps it over a group and its devices."""
+    """Makes training steps for one run. `Dispatcher` maps them over a group and its devices."""
 
     experiment: Experiment
     optimizer: Optimizer
     feed: Feed
     dropout_rate: float
     bucket: int | None
-    """The index of the feed's shape that every batch has. With None, `Inputs.buckets` tells."""
+    """The index of the feed's shape to which every batch is cut.
+
+    If it is None, each step looks its shape up in `Inputs.buckets`.
+    """
 
     def __call__(
         self, state: TrainState, inputs: Inputs, index: jax.Array
     ) -> tuple[TrainState, jax.Array]:
-        """Returns the state after the step with this number, and the gradient's norm."""
+        """Makes step number `index`, and returns the new state and the gradient's norm."""
         params = self.optimizer.packing.unpack(state.params)
         batch = self._draw(inputs, index)
         loss, gradient = self._at_bucket(params, batch, inputs, index)
@@ -97,7 +110,10 @@ class Step:
     def repeated(
         self, count: jax.Array, state: TrainState, inputs: Inputs, start: Counters
     ) -> tuple[TrainState, Counters, Health]:
-        """Makes `count` steps on a CPU, and one on an accelerator."""
+        """Makes `count` steps on a CPU, or a single step on an accelerator.
+
+        Returns the new state, the advanced counters and the run's `Health`.
+        """
         made = count if backend.wants().loops_on_device else 1
 
         def one_more(n: jax.Array, last: tuple[TrainState, jax.Array, jax.Array]) -> Any:
@@ -126,7 +142,7 @@ class Step:
     def _at_bucket(
         self, params: Params, batch: DeviceBatch, inputs: Inputs, index: jax.Array
     ) -> tuple[jax.Array, Params]:
-        """Returns `loss_and_gradient` on the batch, less the padding that its bucket leaves out."""
+        """Cuts the batch's padding down to its bucket's shape, and returns `loss_and_gradient`."""
         prompts_BxP, targets_BxT, shares_BxT, seeds_B = batch
         dropout = Dropout(self.dropout_rate, None, inputs.dropout_threshold)
 
@@ -194,9 +210,11 @@ def loss_and_gradient(
 
 
 def microbatch_count(experiment: Experiment, examples: int, tokens: int) -> int:
-    """Returns into how many parts a device cuts its batch, so that each stays in a CPU's cache.
+    """Returns the number of microbatches into which a device cuts its share of a batch.
 
-    A pretrained model's batch stays whole, since a sum of its gradients would take gigabytes.
+    On a CPU, each microbatch is sized to stay in the cache. On an accelerator the batch stays
+    whole. A pretrained model's batch stays whole too, since a running sum of its gradients would
+    take gigabytes.
     """
     if experiment.source.pretrained or not backend.wants().works_in_cache:
         return 1

@@ -1,4 +1,7 @@
-"""Runs the rounds of one run: it stores each lesson, feeds it to training, and reports on it."""
+"""Conducts one run's rounds of self-training.
+
+A round's labelled examples are its lesson. Each lesson is stored, fed to training and reported on.
+"""
 
 import functools
 import zipfile
@@ -20,7 +23,11 @@ from arith_jax.training.labelling import Labeller, Lesson
 
 
 class Teacher:
-    """Labels a round after the checkpoint at its start, so that a killed run labels it alike."""
+    """Labels, stores and measures the self-training rounds of one run.
+
+    A round is labelled after the checkpoint at its start has been saved, so a run that is killed
+    and resumed produces the same labels.
+    """
 
     def __init__(
         self, experiment: Experiment, run: RunDirectory, labeller: Labeller, feed: RoundFeed
@@ -28,15 +35,15 @@ class Teacher:
         self._experiment, self._run, self._labeller, self._feed = experiment, run, labeller, feed
         self._rounds = experiment.data.rounds
         self._records: list[dict[str, Any]] = [{}]
-        """One for each round so far, from round 0."""
+        """The labelling statistics of each round so far, by round number. Round 0 has none."""
 
     def resume(self, step: int) -> None:
-        """Takes up the lessons that the weights of this step have trained on."""
+        """Reloads the stored lessons of all rounds that the weights at `step` have trained on."""
         for number in range(1, self._rounds.begun_by(step) + 1):
             self._add(self._read(number))
 
     def teach(self, step: int, predictor: Predictor) -> None:
-        """Labels the round that starts at this step."""
+        """Labels the round that starts at `step`, adds its lesson to the feed and stores it."""
         number = self._rounds.of_step(step)
         self._add(lesson := self._labeller.lesson(number, predictor))
         arrays = dict(zip(("prompts", "targets", "loss_mask"), lesson.examples, strict=True))
@@ -44,7 +51,7 @@ class Teacher:
         files.write_json(self._path(number, ".json"), lesson.record)
 
     def measure(self, step: int, predictor: Predictor) -> dict[str, Any]:
-        """Returns the row of the round that ends at this step, or nothing within a round."""
+        """Returns the metrics of the round that ends at `step`, or an empty dict if none does."""
         if not (self._rounds.starts_at(step) or step == self._experiment.config.steps):
             return {}
         number = self._rounds.begun_by(step)
@@ -61,7 +68,7 @@ class Teacher:
         }
 
     def finish(self) -> dict[str, Any]:
-        """Draws the figure, and returns the rounds' part of the run's result."""
+        """Draws `rounds.png`, and returns the keys `rounds` and `uses_truth` for the result."""
         from arith_jax.plots.rounds import draw_rounds  # matplotlib is slow to import.
 
         # A run that was made longer has measured one round twice. The later row stands.
@@ -75,7 +82,10 @@ class Teacher:
 
     @functools.cached_property
     def _tested(self) -> dict[int, list[Problem]]:
-        """Returns a few problems for each of `test.lengths`. No round labels any of them."""
+        """Returns up to `eval_examples` test problems for each of `test.lengths`.
+
+        The problems are drawn so as to avoid all that the run trains on, in any of its rounds.
+        """
         experiment, config = self._experiment, self._experiment.config
         if not (plan := FinalTests.of(experiment).lengths):
             return {}
@@ -90,7 +100,10 @@ class Teacher:
 
     @functools.cached_property
     def _uses_truth(self) -> str:
-        """Returns, in words, all that lets true answers steer the rounds. Empty if nothing does."""
+        """Lists, in words, every way in which true answers can influence the rounds.
+
+        The string is empty if there is no such way.
+        """
         experiment, options = self._experiment, self._experiment.config.rounds
         by_model = options.labels == "model"
         ways = {

@@ -1,4 +1,4 @@
-"""From a config to a finished run: checks it, creates its directory and starts the trainer."""
+"""Takes a config to a finished run: checks it, creates the run's directory and trains the model."""
 
 import collections
 import contextlib
@@ -46,15 +46,40 @@ def train_run(
     on_metrics: Callable[[dict[str, Any]], Any] | None = None,
     labels: Labels | None = None,
 ) -> dict[str, Any]:
-    """Trains a model, or resumes the same run, and returns what `arith-jax train --json` prints.
+    """Trains a model from a config, stores the run in `workdir` and returns its result.
+
+    If `workdir` already holds this run, training resumes from the newest checkpoint. If that run
+    has finished, its stored result is returned and nothing is trained.
 
     Args:
-        config: A preset's name, a config file, or a config made from `default_config()`.
-        workdir: A new or empty directory, or one that holds this run.
-        overrides: Config keys to change, such as `{"seed": 1, "model.dropout": 0.0}`.
-        dry_run: For an endpoint: only counts the requests, and stores nothing.
-        on_metrics: Is called with each new row of `metrics.jsonl`.
-        labels: The train split, with answers that may be wrong: `{"1+2": "4"}`, or such pairs.
+        config: A preset's name, the path of a config file, or a config made from
+            `default_config()`.
+        workdir: The run's directory. It must be new or empty, or already hold this same run.
+        overrides: Config keys to change, with their new values, such as
+            `{"seed": 1, "model.dropout": 0.0}`.
+        dry_run: Whether only to count the requests that the run would send to its endpoint.
+            A dry run sends and stores nothing. It needs a config that sets `endpoint.url`.
+        on_metrics: A function that is called with each new row of `metrics.jsonl`, as a dict.
+            With several hosts, only the lead host calls it.
+        labels: Problems to use as the train split, each with the answer to train on, which may be
+            wrong. Give a mapping such as `{"1+2": "4"}`, or pairs such as `[("1+2", "4")]`.
+            `labels` cannot be combined with `data.train_file`.
+
+    Returns:
+        The dict that `arith-jax train --json` prints. Among its keys are the last `step` and its
+        `loss`, the `workdir`, and the exact match on the train, test and out-of-distribution splits
+        as `train_accuracy`, `id_accuracy` and `ood_accuracy`. A dry run instead returns the numbers
+        of `problems`, of `requests` still to send, and of replies already `stored`.
+
+    Raises:
+        InputError: If the config is invalid, `workdir` holds anything but this run, or training
+            diverges.
+
+    Example:
+        >>> overrides = {"steps": 200, "lattice_sample": 0}
+        >>> result = arith_jax.train_run("quickstart", "runs/200_steps", overrides)
+        >>> step = result["step"]  # 200
+        >>> accuracy = result["id_accuracy"]  # Exact match on the test split, from 0 to 1.
     """
     resolved = resolve_config(config, overrides)
     if labels is not None:
@@ -82,7 +107,11 @@ def train_run(
 def train_group(
     runs: Mapping[str, ConfigDict], kept: KeptPrograms | None = None
 ) -> dict[str, Exception]:
-    """Trains runs of one `group_key` together. Gives the errors, by work directory."""
+    """Trains runs that have the same `group_key` together, and returns their errors.
+
+    `runs` maps each work directory to its config. The result maps the work directory of each run
+    that failed to its error. Runs that have already finished are skipped.
+    """
     errors: dict[str, Exception] = {}
     by_shape: dict[Any, dict[str, RunState]] = collections.defaultdict(dict)
     with contextlib.ExitStack() as locks:
@@ -152,7 +181,10 @@ def _train_alone(opened: _Opened, on_metrics: Any) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _begun(opened: _Opened) -> Iterator[RunState]:
-    """Makes the checks that need the data, and then holds the run's lock while it trains."""
+    """Makes the checks that need the data, creates or opens the run, and yields its `RunState`.
+
+    The run's lock is held until the context exits.
+    """
     experiment, run, plan, is_new = opened
     config, inherited = experiment.config, None
     require_memory_for_data(experiment)
@@ -178,9 +210,10 @@ def _begun(opened: _Opened) -> Iterator[RunState]:
 
 @contextlib.contextmanager
 def _created(experiment: Experiment, run: RunDirectory) -> Iterator[Params | None]:
-    """Holds the run's lock, and gives any weights that it starts from.
+    """Creates or opens the run's directory, and holds its lock until the context exits.
 
-    Bad input shows before the run is created.
+    Yields the pretrained weights if the run starts from them and has no checkpoint yet, and
+    otherwise None. The input is checked first, so bad input leaves no run behind.
     """
     checkpoint, params = experiment.checkpoint, None
     if not experiment.source.has_weights:  # A client checks its extra and its environment.

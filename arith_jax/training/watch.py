@@ -1,4 +1,4 @@
-"""What is measured during training, and when."""
+"""Takes the measurements that go into a run's metrics, and decides at which steps they are due."""
 
 import functools
 import itertools
@@ -18,7 +18,11 @@ from arith_jax.inference.predict import Predictor
 
 
 def next_measurement(config: ConfigDict, step: int) -> int:
-    """Returns the first measured step after this one, however long the run is."""
+    """Returns the first step after `step` at which a measurement is scheduled.
+
+    Measurements follow `eval_every` or `evals_per_decade`, and also come at the start of each
+    round. The schedule ignores `config.steps`, so the result may lie beyond the run's end.
+    """
     return int(min(_next_regular(config, step), Rounds(config).next_start(step)))
 
 
@@ -35,7 +39,10 @@ def is_measured(config: ConfigDict, step: int) -> bool:
 
 
 class Watch:
-    """Measures a run in training. No score on a split decides anything about the run."""
+    """Measures a run during training: its scores on the splits, test loss and weight norm.
+
+    The scores on the splits are only recorded. None of them has any effect on training.
+    """
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._config = experiment, experiment.config

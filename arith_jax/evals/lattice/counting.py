@@ -1,4 +1,7 @@
-"""Compares a tile's answers with the true results and the rule's, on the device."""
+"""Compares a tile's answers with the true results and with the rule's results, on the device.
+
+A tile is one of the rectangles into which a window is cut, and is decoded as a unit.
+"""
 
 import functools
 import math
@@ -16,17 +19,24 @@ from arith_jax.tasks.numeric import NumericTask
 
 
 class _Side(NamedTuple):
-    """The values of a or of b in a tile, padded to those of the window's largest."""
+    """Holds a tile's values of a or of b, padded to the size of the window's largest tile."""
 
     values: Any
     read: Any
-    """As the rule reads them."""
+    """The values as the rule reads them, with the ignored digits replaced."""
     cells: Any
-    """The figure's row or column, counted from the tile's first. It is -1 for padding."""
+    """The figure's row (for a) or column (for b) of each value, or -1 for padding.
+
+    Rows and columns are counted from the first one that the tile touches.
+    """
 
 
 class TileCounter:
-    """One program serves all tiles of a window. The host gives it only each tile's two sides."""
+    """Counts the correct answers and the exceptions to the rule in each tile of a window.
+
+    One compiled program serves all the tiles. The host sends it only each tile's values of a and of
+    b, unless the task cannot compute its results on the device.
+    """
 
     def __init__(self, tally: Tally, largest: Window, batcher: Batcher) -> None:
         self._tally, self._shape, self._batcher = tally, largest.shape, batcher
@@ -71,7 +81,7 @@ class TileCounter:
 
 
 def _applies_on_device(task: NumericTask) -> bool:
-    """Tells whether the task's `apply` uses no more than `Int64` has."""
+    """Tells whether the task's `apply` can run on a device, with only `Int64`'s operations."""
     operand: Any = Int64.of(np.zeros(1, np.int64))
     try:
         return task.works_on_arrays and isinstance(
@@ -90,9 +100,10 @@ def _count(
     b: _Side,
     results: list[Any] | None,
 ) -> tuple[jax.Array, dict[str, jax.Array], Int64, jax.Array, jax.Array]:
-    """Returns the counts by region and the sums by cell.
+    """Counts one tile's answers, as a compiled program.
 
-    Then come the answers as a grid, which of them break the rule, and whether all fit in 32 bits.
+    Returns the counts by region, the sums for the figure's cells, the answers as a grid, a mask of
+    the answers that break the rule, and whether all answers fit in 32 bits.
     """
     to_cells = [jax.nn.one_hot(x.cells, count) for x, count in zip((a, b), cells, strict=True)]
     a = jax.tree.map(lambda x: x[:, None], a)

@@ -14,20 +14,21 @@ _HALF, _HALF_MASK = 16, 0xFFFF
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Int64:
-    """An array in two's complement. Its `+`, `-`, `*` and `%` give what NumPy's int64 gives.
+    """An array of 64-bit integers in two's complement, stored as two 32-bit halves.
 
-    So a task's `apply`, and a format's digit arithmetic, run on a device as they are written.
+    Its `+`, `-`, `*` and `%` give what NumPy's int64 gives, so a task's `apply` and a format's
+    digit arithmetic run on a device as they are written.
     """
 
     high: Any
     low: Any
-    """Both are uint32."""
+    """The lower 32 bits of each number, where `high` has the upper 32. Both arrays are uint32."""
 
     __array_ufunc__ = None  # NumPy's functions refuse it, and do not treat it as one object.
 
     @classmethod
     def of(cls, x: Any) -> "Int64":
-        """Converts Python's or NumPy's integers, or a device's int32."""
+        """Converts Python or NumPy integers, or a JAX array of int32, to an `Int64`."""
         if isinstance(x, Int64):
             return x
         if isinstance(x, jax.Array):
@@ -45,7 +46,7 @@ class Int64:
         return jnp.where(self.negative, -rounded, rounded)
 
     def map(self, function: Callable[[Any], Any]) -> "Int64":
-        """Applies a function that only moves elements, such as indexing."""
+        """Applies a function to both halves. It may only move elements, as indexing does."""
         return Int64(function(self.high), function(self.low))
 
     def where(self, condition: jax.Array, otherwise: Any) -> "Int64":
@@ -89,7 +90,7 @@ class Int64:
         return Int64.of(rest % divisor)
 
     def divide(self, divisor: int) -> tuple["Int64", jax.Array]:
-        """Computes `divmod` for numbers from 0 up, by long division. The remainder is an int32."""
+        """Computes `divmod` for non-negative numbers, by long division. The remainder is int32."""
         if not isinstance(divisor, int) or not 0 < divisor <= _HALF_MASK:
             raise TypeError(f"Int64 divides by 1 to {_HALF_MASK} only.")
         (high, rest), low = divmod(self.high, divisor), 0

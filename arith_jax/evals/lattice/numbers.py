@@ -15,7 +15,10 @@ _RENDERED_AT_ONCE = 10_000
 
 
 def lattice_task(text_format: Format) -> NumericTask:
-    """Returns the format's task, if a lattice can be scored in it."""
+    """Returns the format's task, and raises `InputError` if it has no lattice that can be scored.
+
+    The task must take two numbers, and the `padded` format's answers must fit in an int64.
+    """
     need = "A lattice needs a task on two numbers. For this one, use `eval lengths`"
     task = as_numeric(text_format.task, need, operands=2)
     if isinstance(text_format, Padded) and text_format.answer_digits > task.int64_digits:
@@ -32,7 +35,10 @@ def problems_of(task: NumericTask, a_N: np.ndarray, b_N: np.ndarray) -> list[Pro
 
 
 def fixed_width(model: Model) -> Padded | None:
-    """Returns the format, if every prompt has the same number of tokens."""
+    """Returns the model's format if all its prompts have the same number of tokens, or else None.
+
+    That takes the `padded` format, and a model that has weights and one token for each symbol.
+    """
     text_format, source = model.experiment.format, model.experiment.source
     ours = model.has_weights and source.reads_symbols
     return text_format if isinstance(text_format, Padded) and ours else None

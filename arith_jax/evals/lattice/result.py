@@ -1,4 +1,4 @@
-"""What scoring a window gives, and the files that hold it."""
+"""The result of scoring a window of the lattice, and the files in which it is stored."""
 
 import dataclasses
 from typing import Any
@@ -14,7 +14,63 @@ RESULT_FILE = "result.json"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LatticeResult:
-    """Holds exact counts over the scored pairs. docs/scoring.md explains each field."""
+    """Holds the exact counts from scoring a model on a window of operand pairs, or on a sample.
+
+    `Run.score_lattice` returns this class. Each answer is compared with the true result and with
+    the rule, which is what a model computes if it ignores some digits, such as
+    `(a mod 1000) + (b mod 1000)`. Where the rule gives the true result, a right answer counts in
+    both `correct` and `rule_matches`.
+
+    Attributes:
+        a: The range of the first operand, as `(start, stop)`. The stop is not included.
+        b: The range of the second operand, as `(start, stop)`. The stop is not included.
+        step: The training step of the checkpoint that was scored.
+        rule: The formula of the rule with which the answers were compared.
+        sample_seed: The seed that drew the sample, or None if every pair was scored.
+        pairs: The number of pairs scored. A pair that a sample drew twice counts twice.
+        correct: The number of answers that equal the true result.
+        rule_matches: The number of answers that equal the rule's result.
+        neither: The number of answers that equal neither the true result nor the rule's. It
+            includes `not_numbers`.
+        not_numbers: The number of outputs that are not a well-formed number.
+        training_pairs: The number of scored pairs that the model was trained on, or None if that
+            is unknown.
+        regions: The counts `pairs`, `correct`, `rule_matches`, `neither` and `not_numbers` for
+            each of the regions `in_range`, `a_beyond`, `b_beyond` and `both_beyond`. An operand is
+            beyond the range if the rule changes its value.
+        intervals: For a sample, the 95% Wilson intervals of the shares of `correct`,
+            `rule_matches` and `neither`, under those keys. It is None if every pair was scored.
+        exceptions: The first 1,000 pairs whose answer differs from the rule's, in order of a and
+            then b. Each is a dict with the operands `a` and `b` and the results `model`, `rule` and
+            `true`. If the output is not a number, `model` is -1, or `-2**63` if the task's answers
+            can be negative.
+        reused_pairs: The number of pairs whose answers an earlier call had stored, so that they
+            were not generated again. It is 0 for a sample.
+        seconds: The time spent generating and counting answers, without compilation. If all pairs
+            were reused, it is the earlier result's time, or None if that result is missing.
+        pairs_per_second: The number of pairs generated per second. If all pairs were reused, it is
+            the earlier result's rate, or None if that result is missing.
+        platform: The hardware that scored the model, under the keys `backend`, `device_kind`,
+            `devices`, `cores` and `hosts`.
+        precision: The precision of matrix products, which is `"highest"`, `"high"` or `"default"`.
+        identity: The hashes of the weights, and of any problem files and user's code, that the
+            result belongs to.
+        edits: The names of the edited activations, and `"params"` if any weights were edited. It
+            is empty for an unedited model.
+        confounds: Sentences on what an endpoint's server does unasked, such as cutting long
+            prompts. It is empty for a model that has weights.
+        directory: The folder that holds `result.json`, `exceptions.csv`, `cells.npz` and the
+            figure.
+        figure: The path of a PNG file that maps the true results, the rule's results and the
+            model's answers over the window.
+
+    Example:
+        >>> result = run.score_lattice(range(990, 1010), range(100))
+        >>> pairs = result.pairs  # 2000
+        >>> accuracy = result.correct / result.pairs  # About 0.5, since training had a < 1000.
+        >>> beyond = result.regions["a_beyond"]  # The counts for a from 1000 to 1009.
+        >>> agreement = beyond["rule_matches"] / beyond["pairs"]  # Near 1 if the rule holds.
+    """
 
     a: tuple[int, int]
     b: tuple[int, int]
@@ -42,7 +98,7 @@ class LatticeResult:
     figure: str
 
     def to_dict(self) -> dict[str, Any]:
-        """Returns what `arith-jax eval lattice --json` prints."""
+        """Returns the fields as a dict, which is what `arith-jax eval lattice --json` prints."""
         return dataclasses.asdict(self)
 
 

@@ -37,7 +37,7 @@ _CELLS_PER_SIDE = 200
 _SAMPLES_PER_CELL = 20
 
 Timing = tuple[float | None, float | None]
-"""Seconds, and pairs a second."""
+"""The seconds that scoring took and the pairs scored per second. Each is None if it is unknown."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +46,10 @@ class Lattice:
 
     loaded: LoadedModel
     found: Rule | None = None
-    """The rule to score against, in place of the one that the training data implies."""
+    """A rule to score against, such as one that `eval rule` found.
+
+    If it is None, the rule is the one that the training data implies.
+    """
 
     def score(
         self, a: range, b: range, save: PathLike | None = None, seed: int = 0
@@ -110,7 +113,7 @@ class Lattice:
     def _decode_tiles(
         self, tiles: list[Window], store: TileStore, counter: TileCounter, tally: Tally
     ) -> float:
-        """Gives the seconds taken, compilation left out."""
+        """Decodes, counts and stores the tiles, and returns the seconds taken after compilation."""
         decoder, done = pair_decoder(self.loaded, tally.window), tally.totals()["pairs"]
 
         def count(tile: Window, device: jax.Device) -> TileCounts:
@@ -142,13 +145,20 @@ class Lattice:
         return self.found or self.loaded.experiment.data.rule(self.loaded.step)
 
     def _results(self, directory: Path) -> Path:
-        """Returns the folder of the results. Each rule has its own, from the same tiles."""
+        """Returns the folder for the result files, given the `directory` that holds the tiles.
+
+        A `found` rule gets a subfolder of its own, so all rules share the same stored tiles.
+        """
         if self.found is None:
             return directory
         return directory / f"rule_{hashlib.sha256(str(self.found).encode()).hexdigest()[:8]}"
 
     def _directory(self, name: str) -> Path:
-        """Returns the results' directory, which is named after all that decides an answer."""
+        """Returns the directory for a window's tiles and results.
+
+        Its name is `name` with a hash of what decides an answer: the config's task, options, format
+        and model, the user's code, the platform and the weights.
+        """
         # Defaults are left out, so that a later release's new keys do not orphan stored tiles.
         settings = {
             key: value
@@ -163,7 +173,10 @@ class Lattice:
         return self.loaded.folder / "lattice" / f"{name}_{digest.hexdigest()[:16]}"
 
     def _training_pairs(self, window: Window) -> np.ndarray | None:
-        """Returns the a and the b of the window's pairs that were trained on, if that is known."""
+        """Returns the window's pairs that were trained on, as a row of a and a row of b.
+
+        Returns None if the training set is not fully known.
+        """
         if self.loaded.seen.unrecorded:
             return None
         value = self._rule.task.value
@@ -212,7 +225,7 @@ class Lattice:
 
 
 def _count_among(a_N: np.ndarray, b_N: np.ndarray, a_M: np.ndarray, b_M: np.ndarray) -> int:
-    """Counts the N pairs that are among the M pairs."""
+    """Counts how many of the pairs `(a_N, b_N)` occur among the pairs `(a_M, b_M)`."""
     a_values, b_values = np.unique(a_M), np.unique(b_M)
 
     def keys(a: np.ndarray, b: np.ndarray) -> np.ndarray:  # Ranks cannot overflow.
@@ -230,7 +243,7 @@ def _earlier_timing(directory: Path) -> Timing:
 def _tally_stored_tiles(
     tiles: Sequence[Window], store: TileStore, counter: TileCounter, tally: Tally
 ) -> list[Window]:
-    """Gives the tiles that are still to decode."""
+    """Adds the intact stored tiles to `tally`, and returns the tiles that remain to be decoded."""
 
     def count(tile: Window, device: jax.Device) -> TileCounts | None:
         answers = store.load(tile)

@@ -21,19 +21,23 @@ class TileCounts(NamedTuple):
 
     tile: Window
     counts: np.ndarray
-    """`REGIONS` by `COUNTS`."""
+    """The tile's counts, with a row for each of `REGIONS` and a column for each of `COUNTS`."""
     sums: dict[str, np.ndarray]
-    """For the figure's cells, from the one in the tile's corner on."""
+    """The sums for the figure's cells. Entry `[0, 0]` is the cell of the tile's first pair."""
     places_N: np.ndarray
     """The pairs that break the rule, as indices into the flattened tile."""
     answers: np.ndarray | None
-    """Rows by columns. None if every answer is the rule's."""
+    """The model's answers, with a row for each a, or None if every answer follows the rule."""
 
 
 def facts_of(
     true: Any, ruled: Any, model: Any, no_number: int, to_float: Callable[[Any], Any]
 ) -> tuple[list[Any], dict[str, Any]]:
-    """Returns what each pair adds to the `COUNTS` of its region, and to the sums of its cell."""
+    """Returns what each pair adds to the `COUNTS` of its region, and to the sums of its cell.
+
+    `true`, `ruled` and `model` are arrays of the true results, the rule's results and the model's
+    answers. A cell is one of the rectangles in the figure's coarse grid.
+    """
     correct, matches, is_number = model == true, model == ruled, model != no_number
     every = is_number | True
     means = to_float(true), to_float(ruled), to_float(model) * is_number
@@ -42,7 +46,7 @@ def facts_of(
 
 
 class Tally:
-    """Counts by region, the first exceptions to the rule, and sums for the figure's cells."""
+    """Accumulates counts by region, the first exceptions to the rule, and the figure's sums."""
 
     def __init__(self, window: Window, rule: Rule, cells_per_side: int) -> None:
         self.window = window
@@ -62,7 +66,7 @@ class Tally:
         return (values - self._edges[axis][0]) // self.cell_size[axis]
 
     def add(self, a_N: np.ndarray, b_N: np.ndarray, model_N: np.ndarray) -> None:
-        """Counts any pairs, on the host."""
+        """Adds arbitrary pairs and the model's answers to the totals, computing on the host."""
         read_a, read_b = self.rule.operands(a_N, b_N)
         true_N, rule_N = self.rule.task.apply(a_N, b_N), self.rule.task.apply(read_a, read_b)
         counted, summed = facts_of(true_N, rule_N, model_N, self.rule.task.no_number, np.float64)
@@ -98,7 +102,7 @@ class Tally:
         return [self.exceptions, self._counts, *self._sums.values()]
 
     def merge(self, parts: Sequence[Sequence[np.ndarray]]) -> None:
-        """Becomes the total of several tallies, given their `arrays`."""
+        """Replaces this tally's contents with the sum of several tallies, given their `arrays`."""
         exceptions, *totals = zip(*parts, strict=True)
         self.exceptions = _first(exceptions)
         self._counts, *sums = (np.sum(x, axis=0) for x in totals)
@@ -112,7 +116,10 @@ class Tally:
         return dict(zip(REGIONS, rows, strict=True))
 
     def cells(self) -> dict[str, np.ndarray]:
-        """Returns a coarse grid for the figure: counts, and mean answers or else NaN."""
+        """Returns the figure's coarse grid: its edges, and each cell's counts and mean results.
+
+        A mean is NaN if its cell has nothing to average.
+        """
         sums = self._sums
         with np.errstate(invalid="ignore"):
             return {

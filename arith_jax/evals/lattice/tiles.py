@@ -1,4 +1,4 @@
-"""A window's answers, stored one tile at a time."""
+"""Cuts a window into rectangles called tiles, and stores the answers one tile at a time."""
 
 import dataclasses
 import json
@@ -19,7 +19,10 @@ from arith_jax.storage.paths import Path
 
 
 def tiles_of(window: Window) -> Iterator[Window]:
-    """Cuts a window into tiles that each fill a dispatch, or smaller ones if workers would idle."""
+    """Cuts a window into tiles, each of as many pairs as one dispatch to a device can decode.
+
+    A small window gets smaller tiles, so that no worker is left idle.
+    """
     batch = backend.wants().batch
     runs = math.ceil(window.pairs / (batch * tuning.TILES_IN_A_SMALL_WINDOW * RUN))
     rounds = min(max(runs * RUN, tuning.MIN_ROUNDS), backend.wants().max_rounds)
@@ -29,9 +32,10 @@ def tiles_of(window: Window) -> Iterator[Window]:
 
 @dataclasses.dataclass(frozen=True)
 class TileStore:
-    """The caller names the directory after the weights, so other weights never see these tiles.
+    """Stores and loads the answers of a window's tiles, in one file for each tile.
 
-    A tile that mostly follows the rule is stored as that rule and its exceptions.
+    A tile that mostly follows the rule is stored as that rule and its exceptions. The caller must
+    name `directory` after the model's weights, so that other weights never reuse these tiles.
     """
 
     directory: Path
@@ -41,9 +45,9 @@ class TileStore:
         return self.directory / f"{tile.name}.npz"
 
     def load(self, tile: Window) -> np.ndarray | None:
-        """Returns every answer, rows by columns.
+        """Returns a tile's stored answers, with a row for each a and a column for each b.
 
-        None if the tile is missing or fails its checksum.
+        Returns None if the tile's file is missing or damaged, as when it fails its checksum.
         """
         try:
             stored = files.read_arrays(self.path(tile))
@@ -71,7 +75,7 @@ class TileStore:
 
 
 def write_array(path: Path, window: Window, tiles: Iterator[tuple[Window, np.ndarray]]) -> None:
-    """Writes one int64 `.npy` file of the window, holding only a tile at a time."""
+    """Writes the window's answers to one int64 `.npy` file, with one tile in memory at a time."""
     with files.replacing(path) as file:
         header = {"descr": "<i8", "fortran_order": False, "shape": window.shape}
         np.lib.format.write_array_header_1_0(file, header)

@@ -13,13 +13,16 @@ from arith_jax.formats.base import Format
 from arith_jax.tasks.digits import digits_of
 
 WHOLE = range(10_000)
-"""The default side. For a model that reads fewer digits, it stands for all that it reads."""
+"""The default range of each operand.
+
+For a model that cannot read operands this wide, `Window.checked` narrows it to all that it reads.
+"""
 _DRAWN_AT_ONCE = 50_000  # Which pairs a seed gives depends on it.
 
 
 @dataclasses.dataclass(frozen=True)
 class Window:
-    """Every pair of an a and a b from these ranges."""
+    """A rectangle of operand pairs: every value in the range `a` with every value in `b`."""
 
     a: range
     b: range
@@ -76,7 +79,10 @@ class Window:
         return a_N, b_N
 
     def samples(self, seed: int, size: int, at_once: int) -> Iterator[list[np.ndarray]]:
-        """Yields one sample, as the a and the b of about `at_once` pairs at a time."""
+        """Draws a sample of `size` pairs, and yields it in chunks of about `at_once` pairs.
+
+        Each chunk is an array of a and an array of b.
+        """
         rng, draws = np.random.RandomState(seed), range(0, size, _DRAWN_AT_ONCE)
         for part in np.array_split(draws, -(-size // at_once)):
             drawn = [self.sample(rng, min(_DRAWN_AT_ONCE, size - start)) for start in part]

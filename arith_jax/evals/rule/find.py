@@ -20,16 +20,20 @@ from arith_jax.storage.paths import Path
 from arith_jax.tasks.digits import digits_of
 
 IGNORED = 0.95
-"""The least share of answers that changing an ignored digit leaves as they were."""
+"""A digit counts as ignored if changing it leaves at least this share of the answers unchanged."""
 EXPLAINS = 0.9
-"""The least agreement of a rule that explains the answers."""
+"""A rule explains a model if it gives at least this share of the model's answers."""
 LARGEST = 10**8
-"""Of the operands that are probed."""
+"""The upper bound on the operands with which the model is probed."""
 _PROBES = 2_000
 
 
 def find_rule(loaded: LoadedModel, digits: int | None, examples: int, seed: int) -> dict[str, Any]:
-    """Tries the widest operands first, and stores the result in the run."""
+    """Searches for a rule that explains the model's answers, and stores and returns the result.
+
+    The search tries operands of `digits` digits. If `digits` is None, it tries the widest operands
+    first and then narrower ones. A rule that it finds is tested on `examples` newly drawn pairs.
+    """
     text_format = loaded.experiment.format
     base = lattice_task(text_format).base
     check_sample(examples, seed)
@@ -80,7 +84,11 @@ def _path(loaded: LoadedModel) -> Path:
 def _probe(
     model: Model, window: Window, width: int, rng: np.random.RandomState
 ) -> tuple[dict[str, Any], Rule | None]:
-    """Changes each digit in turn to another, and fits a rule to those that do not matter."""
+    """Finds the digits that the model ignores, by changing each digit of random pairs in turn.
+
+    Returns a record of the probe, and the rule that is fitted to the ignored digits. The rule is
+    None if the model ignores every digit of an operand.
+    """
     operands = window.sample(rng, _PROBES)
     answers, task = answer_pairs(model, *operands), lattice_task(model.experiment.format)
 
@@ -121,7 +129,7 @@ def _test(
 
 
 EXHAUSTED_SUM = 300
-"""Every pair with a smaller sum is tried."""
+"""The search for counter-examples tries every pair of the window whose sum is below this."""
 _SHOWN = 5
 
 Pair = tuple[int, int]
@@ -130,7 +138,12 @@ Pair = tuple[int, int]
 def smallest_counter_examples(
     model: Model, rule: Rule, window: Window, a_N: np.ndarray, b_N: np.ndarray
 ) -> list[dict[str, int]]:
-    """Starts from the small pairs and from these, and lowers single digits while that helps."""
+    """Searches for the pairs of smallest sum on which the model's answer breaks the rule.
+
+    The search starts from all pairs whose sum is below `EXHAUSTED_SUM`, and from the known
+    counter-examples `(a_N, b_N)`. It then lowers one digit at a time in the smallest
+    counter-examples so far, until that finds no smaller ones.
+    """
     small = window.a[:EXHAUSTED_SUM]
     pending = {(a, b) for a in small for b in small[: EXHAUSTED_SUM - a]}
     pending |= set(zip(a_N.tolist(), b_N.tolist(), strict=True))

@@ -21,12 +21,14 @@ def fit_rule(
     b_N: np.ndarray,
     answers_N: np.ndarray,
 ) -> Rule:
-    """Fits the constants of the ignored digits.
+    """Returns the rule whose constants for the ignored digits best reproduce `answers_N`.
 
-    From the units up, since the low digits of a sum or product depend on low digits alone.
+    `ignored_a` and `ignored_b` give each operand's ignored digits as powers of the base. A beam
+    search fits the constants from the units digit upwards, since the low digits of a sum or product
+    depend only on the operands' low digits.
 
-    A sum shows only the total of its constants. Among rules that fit alike, it takes the one
-    with the smallest constants.
+    A sum reveals only the total of its two constants at a place. Among rules that fit equally well,
+    the search takes the one with the smallest constants.
     """
 
     a_N, b_N, answers_N = a_N[:_PAIRS], b_N[:_PAIRS], answers_N[:_PAIRS]

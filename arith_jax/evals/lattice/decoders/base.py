@@ -13,13 +13,16 @@ from arith_jax.runtime import hosts
 
 
 class PairDecoder:
-    """Answers each pair by itself, as `ask` does. It takes any model and format."""
+    """Answers each pair independently, as `ask` does. It works with any model and format."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
 
     def answer_tile(self, tile: Window, device: jax.Device) -> tuple[Int64, int]:
-        """Returns the answers, row after row, and the distance between two rows' starts."""
+        """Returns a tile's answers as a flat array, and the stride of its rows.
+
+        The answer for the tile's i-th a and j-th b is at the index `i * stride + j`.
+        """
         with hosts.alone():
             return Int64.of(answer_pairs(self.model, *tile.operands())), len(tile.b)
 
@@ -29,7 +32,10 @@ class PairDecoder:
 
 
 class OnDevice(PairDecoder):
-    """Writes the `padded` format's prompts, and reads its outputs, on the device."""
+    """The base of the fast decoders, which build prompts and parse outputs on the device.
+
+    It needs a model in the `padded` format.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -45,6 +51,9 @@ class OnDevice(PairDecoder):
         return jnp.stack(self.format.render_numbers(a, b, Int64.divide))
 
     def numbers(self, outputs: jax.Array) -> Int64:
-        """Reads outputs whose first axis is their tokens. What is no number gives `no_number`."""
+        """Parses outputs, whose first axis is their tokens, into numbers.
+
+        An output that is not a number gives the task's `no_number`.
+        """
         numbers, is_number = self.format.parse_numbers(outputs, Int64.of(jnp.int32(0)))
         return numbers.where(is_number, self.format.task.no_number)

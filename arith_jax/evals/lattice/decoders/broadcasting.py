@@ -21,10 +21,13 @@ from arith_jax.types import Params
 
 
 class Broadcasting(OnDevice):
-    """Decodes a tile in a few dispatches, each for `prefixes` sets of `siblings` pairs."""
+    """Decodes a tile on an accelerator, and reads the common prefix of sibling pairs only once.
+
+    A tile takes a few dispatches. Each answers `prefixes` sets of `siblings` pairs.
+    """
 
     def __init__(self, model: Model, columns: int) -> None:
-        """Chooses the sizes for a window with this many values of b."""
+        """Chooses `siblings` and `prefixes` for a window that has `columns` values of b."""
         super().__init__(model)
         policy, base = self.predictor.policy, self.format.task.base
         assert isinstance(policy, ModelPolicy)
@@ -77,10 +80,14 @@ class Broadcasting(OnDevice):
     def tile_program(
         self, shares: bool, params: Params, a: Int64, b: Int64, sets: jax.Array, first: jax.Array
     ) -> tuple[Int64, jax.Array]:
-        """Answers the tile's sets of siblings from the `first` on, with this many `sets` in a row.
+        """Answers `prefixes` consecutive sets of siblings in a tile, starting at set `first`.
 
-        Also tells whether the answers hold. They do not if it `shares` prefixes, and the position
-        scheme gave siblings different ids there, as one that reads the whole prompt may.
+        `a` and `b` are the first pair of set 0, and each row of the tile has `sets` sets. `shares`
+        says whether siblings share the keys and values of their common prefix.
+
+        Returns the answers, and whether they are valid. They are invalid if prefixes were shared
+        although the position scheme gave siblings different ids within the prefix. A scheme that
+        reads the whole prompt may do that.
         """
         row_G, set_G = jnp.divmod(first + jnp.arange(self.prefixes), sets)
         columns_SxG = set_G * self.siblings + jnp.arange(self.siblings)[:, None]
@@ -95,7 +102,7 @@ class Broadcasting(OnDevice):
         return in_order, (ids_LxSxG == ids_LxSxG[:, :1]).all()
 
     def sample_program(self, params: Params, a_B: Int64, b_B: Int64) -> Int64:
-        """Answers unrelated pairs, which share nothing."""
+        """Answers a batch of unrelated pairs, without sharing any prefix."""
         return self.numbers(self.generator.generate(params, self.prompts(a_B, b_B)))
 
 

@@ -1,4 +1,7 @@
-"""Checks a few answers of each program that shares prefixes, where the compiler is in doubt."""
+"""Spot-checks the fast decoders' answers, to catch a program that was compiled wrongly.
+
+The check runs once for each shape of input, on an accelerator or if XLA dropped a compiler option.
+"""
 
 import jax
 import numpy as np
@@ -11,7 +14,7 @@ from arith_jax.runtime import hosts
 
 
 class Checked(PairDecoder):
-    """Gives another decoder's answers, once a few of them have agreed with the plain pass."""
+    """Wraps a fast decoder, and checks a few of its answers against ordinary decoding."""
 
     def __init__(self, fast: OnDevice) -> None:
         super().__init__(fast.model)
@@ -39,7 +42,12 @@ class Checked(PairDecoder):
         return answers_N
 
     def _compare(self, a_N: np.ndarray, b_N: np.ndarray, answers_N: np.ndarray) -> None:
-        """Generates for each pair alone, since an answer that is no number has lost its tokens."""
+        """Decodes the pairs again without shared prefixes, and raises if `answers_N` differs.
+
+        The new tokens are verified by a plain forward pass, and a difference at a near tie of two
+        logits is allowed. The pairs must be decoded again, since the tokens of an output that is
+        not a number cannot be recovered from `answers_N`.
+        """
         padded, predictor = self.fast.format, self.fast.predictor
         prompts = np.stack(padded.render_numbers(a_N, b_N), axis=1, dtype=np.int32)
         with hosts.alone():

@@ -1,7 +1,8 @@
-"""Answers pairs on a CPU, in batches small enough to stay in its cache.
+"""Answers pairs on a CPU, in batches small enough to stay in the CPU's cache.
 
-Each place in the batch answers a sequence of pairs, one in each round. The pairs are arranged so
-that a prompt shares most of its tokens with the one before, and those tokens are read only once.
+Each place in the batch answers a sequence of pairs, one in each round of decoding. The pairs are
+arranged so that a prompt shares most of its tokens with the one before, and the shared tokens are
+read only once.
 """
 
 import math
@@ -18,11 +19,14 @@ from arith_jax.runtime import backend, tuning
 from arith_jax.types import Params
 
 RUN = 10
-"""Consecutive values of b, whose prompts differ in the last digit alone."""
+"""The length of a run of consecutive values of b, whose prompts differ in the last digit alone."""
 
 
 class Walking(OnDevice):
-    """Walks from pair to pair, and rewinds the cache to the first token that changed."""
+    """Answers similar pairs in turn, and reuses the key-value cache from one pair to the next.
+
+    For each new pair, the cache is rewound to the first token of the prompt that changed.
+    """
 
     def answer_tile(self, tile: Window, device: jax.Device) -> tuple[Int64, int]:
         # Rows are cut into runs of ten, and each place in the batch takes consecutive runs. So the
@@ -52,7 +56,11 @@ class Walking(OnDevice):
     def tile_program(
         self, params: Params, a: Int64, b: Int64, stride: jax.Array, rounds: jax.Array
     ) -> Int64:
-        """Answers a tile from its corner on. Places past its edge are decoded, but not read."""
+        """Answers the tile whose first pair is `(a, b)`, and returns its rows `stride` apart.
+
+        Each place in the batch answers `rounds` consecutive pairs. Pairs past the tile's edge are
+        decoded too, but the caller ignores their answers.
+        """
         sizes = backend.wants()
         pairs_RxB = jnp.arange(sizes.batch) * rounds + jnp.arange(sizes.max_rounds)[:, None]
         answers = self._answer(params, a + pairs_RxB // stride, b + pairs_RxB % stride, rounds)
@@ -71,9 +79,10 @@ class Walking(OnDevice):
 
 
 def _sequences(a_N: np.ndarray, b_N: np.ndarray) -> np.ndarray:
-    """Returns rows of indices of pairs that have the same a, padded with -1.
+    """Groups the pairs into sequences that have the same a, and returns a row of indices for each.
 
-    The longest rows come first, so that the rows of one batch end at about the same round.
+    Rows are padded with -1. The longest rows come first, so that the rows of one batch end at about
+    the same round.
     """
     order = np.lexsort((b_N, a_N))
     _, starts, counts = np.unique(a_N[order], return_index=True, return_counts=True)
