@@ -1,1 +1,1 @@
-"""Problems in, answers out."""
+"""Runs a model on problems: generation, sampling, scoring, and reading or editing activations."""

@@ -24,27 +24,43 @@ MAX_BYTES = 2**32
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Inspection:
-    """Holds one pass over each problem's prompt and the model's own greedy output.
+    """Holds the logits, attention weights and activations that `Run.inspect` recorded.
+
+    They come from one forward pass over each problem's prompt and the model's own greedy output.
+    The output's last token is left out, since the model never reads it. All arrays are NumPy
+    arrays, with the problems as their first axis.
 
     Prompts are padded on the left and outputs on the right, so all prompts end at one index.
-    Padding has the label "", and zeros in every array. Under `tagging`, the pass is over the
-    input alone, which is padded on the right.
+    Padding has the label "", and zeros in every array. Under the `tagging` format, the pass is over
+    the input alone, which is padded on the right.
+
+    Example:
+        >>> seen = run.inspect("349+705", "12+7")
+        >>> labels = seen.tokens[0]  # The tokens that the model read for 349+705.
+        >>> weights = seen.attention["block_0/attention/pattern"][0]  # Heads by queries by keys.
+        >>> stream = seen.activations["block_0/resid_post"][0]  # Tokens by features.
+        >>> likeliest = [seen.vocabulary[i] for i in seen.logits[0].argmax(axis=-1)]
     """
 
     tokens: list[list[str]]
     """For each problem, the labels of the tokens that the decoder reads."""
     positions: np.ndarray
-    """Problems by tokens: the ids that the position scheme gave them."""
+    """The position id of each token in `tokens`, as an array of problems by tokens."""
     encoder_tokens: list[list[str]] | None
-    """Those that the encoder reads, if there is one."""
+    """For each problem, the labels of the tokens that the encoder reads. It is None if the model
+    has no encoder."""
     vocabulary: list[str]
+    """The label of each token id, in the order of the last axis of `logits`."""
     logits: np.ndarray
-    """Problems by tokens by vocabulary. Each is for the token that comes next."""
+    """The logits for the token that follows each token, as an array of problems by tokens by
+    vocabulary."""
     activations: dict[str, np.ndarray]
-    """Problems by tokens by features. `queries`, `keys`, `values` and `heads` have an axis for
-    the heads before their features."""
+    """The activations by name, such as "block_0/resid_pre", each as an array of problems by tokens
+    by features. An attention's `queries`, `keys`, `values` and `heads` have an axis for the heads
+    before their features."""
     attention: dict[str, np.ndarray]
-    """Problems by heads by queries by keys."""
+    """The attention weights by name, such as "block_0/attention/pattern", each as an array of
+    problems by heads by queries by keys."""
 
     def __repr__(self) -> str:
         return f"Inspection({', '.join([*self.activations, *self.attention])})"
@@ -55,7 +71,10 @@ def is_pattern(name: str) -> bool:
 
 
 def batch_first(name: str, x: Any) -> Any:
-    """Moves the batch and then the tokens to the front. A pattern keeps its queries in place."""
+    """Transposes an activation from the model's layout to the user's, batch and then tokens first.
+
+    Attention weights, whose names end in "/pattern", only have their batch moved to the front.
+    """
     return x.transpose(_order(name, x.ndim))
 
 
@@ -83,7 +102,11 @@ def inspect(
     problems: Sequence[Problem],
     patterns: str | Sequence[str] | None = None,
 ) -> Inspection:
-    """Returns the logits, and the activations whose names match a pattern, or else all."""
+    """Runs the model on each prompt and its own greedy output, and records what it computes.
+
+    The result has the logits, and the activations whose names match one of the shell-style
+    `patterns`. If `patterns` is None, it has all activations.
+    """
     model, codec = experiment.model(), experiment.codec
     prompts_NxP, outputs_NxT = _texts(predictor, problems)
     prompt, output = prompts_NxP.shape[1], outputs_NxT.shape[1]
@@ -142,7 +165,10 @@ def _order(name: str, axes: int) -> list[int]:
 
 
 def _matching(names: list[str], patterns: str | Sequence[str]) -> tuple[str, ...]:
-    """Returns the names that match any of these shell-style patterns, each of which must match."""
+    """Returns the names that match any of these shell-style patterns.
+
+    Raises `InputError` if a pattern matches no name.
+    """
     chosen = set()
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         if not (matches := fnmatch.filter(names, str(pattern))):
@@ -152,7 +178,10 @@ def _matching(names: list[str], patterns: str | Sequence[str]) -> tuple[str, ...
 
 
 def _texts(predictor: Predictor, problems: Sequence[Problem]) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the prompts and the greedy outputs. The last token of an output is never read."""
+    """Returns the prompts (NxP) and the model's greedy outputs (NxT), as token ids.
+
+    The last token of each output is replaced by padding, since the model never reads it.
+    """
     job = predictor.job(problems)
     prompts = [row[row >= 0][::-1].tolist() for row in job.rows[0]]
     outputs = [

@@ -1,4 +1,4 @@
-"""All that most evaluators need of a model: its experiment, and what answers its problems."""
+"""The view of a model that most evaluators take: its experiment, and an `Answerer` of problems."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -21,19 +21,22 @@ class Answerer(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """Pairs an experiment with what answers for it. It knows of no run directory."""
+    """Pairs an experiment with the `Answerer` for its problems. It has no run directory."""
 
     experiment: Experiment
     answerer: Answerer
 
     @property
     def has_weights(self) -> bool:
-        """Tells whether the model runs in this process."""
+        """Tells whether the answerer is a `Predictor`, which runs the model in this process."""
         return isinstance(self.answerer, Predictor)
 
     @property
     def predictor(self) -> Predictor:
-        """Returns the answerer, for work that needs more of a model than its answers."""
+        """Returns the answerer as a `Predictor`, for work that needs the weights or the logits.
+
+        Raises `InputError` if the model only gives answers, as an endpoint does.
+        """
         if not isinstance(self.answerer, Predictor):
             raise InputError("This model has no weights: it only gives answers.")
         return self.answerer

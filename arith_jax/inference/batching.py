@@ -1,4 +1,4 @@
-"""Runs a program on any number of examples, across all workers and hosts. It compiles each once."""
+"""Runs a JAX function on any number of examples, in batches across all workers and hosts."""
 
 import functools
 import threading
@@ -13,7 +13,7 @@ from arith_jax.types import Params
 
 
 class Weights:
-    """Parameters that are copied to each device once, when it first needs them."""
+    """Holds a model's parameters, and copies them to each device once, when it first needs them."""
 
     def __init__(self, params: Params) -> None:
         self.params = params
@@ -21,7 +21,11 @@ class Weights:
 
 
 class Batcher:
-    """A program is known by its `name`, and by the shapes of its arguments after the weights."""
+    """Runs JAX functions, called programs, on batches, and keeps each program once it is compiled.
+
+    A program is identified by its `name` and by the shapes of its arguments after the weights. So
+    two different functions must not share a name.
+    """
 
     def __init__(self) -> None:
         self._programs: dict[Hashable, Callable[..., Any]] = {}
@@ -31,7 +35,10 @@ class Batcher:
         self._checking = threading.RLock()
 
     def check_once(self, kind: Hashable, check: Callable[[], Any]) -> None:
-        """Calls `check` unless it has passed for this kind of program. Other threads wait."""
+        """Calls `check`, unless a check has already passed for this `kind` of program.
+
+        Other threads that call this method wait until the check has finished.
+        """
         with self._checking:
             if kind not in self._checked:
                 check()
@@ -46,10 +53,12 @@ class Batcher:
         *rows: Any,
         is_light: bool = False,
     ) -> Any:
-        """Runs a program in batches.
+        """Runs `program` on the examples in `rows`, `batch` at a time, and joins the results.
 
-        Examples are the first axis of `rows` and of the result, and the last in the program. One
-        that `is_light` is compiled in haste, as `devices.Program` says.
+        The program takes the parameters, and then one batch of each of `rows`. Examples are the
+        first axis of `rows` and of the result. Within the program all axes are reversed, so the
+        examples are last. Set `is_light` if the program does so little work that optimising it
+        would take longer than running it.
         """
         count = len(jax.tree.leaves(rows)[0])
 
@@ -82,7 +91,10 @@ class Batcher:
         *arguments: Any,
         is_light: bool = False,
     ) -> Any:
-        """Starts the program on one device, where its result stays."""
+        """Starts the program on one device, compiling it first if need be.
+
+        The first of `arguments` is the weights. The result that is returned stays on the device.
+        """
         leaves, form = jax.tree.flatten(arguments[1:])
         kind = name, is_light, form, *(x.shape for x in leaves)
         key = kind, device

@@ -1,4 +1,4 @@
-"""What a model made of one problem."""
+"""A model's output for one problem, and how that output is scored."""
 
 from typing import NamedTuple, Self
 
@@ -12,19 +12,22 @@ FAILED, TRUNCATED, NO_ANSWER, PROMPT_CUT = UNANSWERED = (
     "no_answer",
     "prompt_cut_off",
 )
-"""An endpoint gave no reply that can be scored. Such a problem is neither right nor wrong."""
+"""The values of `Completion.cut_off` which mean that an endpoint gave no reply that can be scored.
+Such a problem is neither right nor wrong."""
 
 
 class Completion(NamedTuple):
     """Holds what followed a prompt, and how it scores."""
 
     output: Symbols
-    """Without its `END`."""
+    """The symbols that followed the prompt, without the closing `END`."""
     cut_off: str | None
-    """Why it did not end by itself: `out_of_tokens`, `out_of_positions`, `not_finite`, the rule
-    that it broke, or one of `UNANSWERED`."""
+    """Why the output did not end by itself, or None if it did. The reason is `out_of_tokens`,
+    `out_of_positions`, `not_finite`, the name of an environment's rule that the model broke, or one
+    of `UNANSWERED`."""
     scored: Symbols
-    """The output's `answer_part`, or the environment's output tape."""
+    """The symbols that must equal `wanted` for the output to be correct. They are the format's
+    `answer_part` of the output, or of the environment's output tape if there is one."""
     wanted: Symbols
     answer: Symbols | None
 
@@ -54,11 +57,17 @@ class Completion(NamedTuple):
         return not self.cut_off and self.scored == self.wanted
 
     def text(self, text_format: Format) -> Symbols:
-        """Returns all that was written, its `END` included."""
+        """Returns all the symbols that were written.
+
+        That is `output`, followed by `END` if the format has one and the output was not cut off.
+        """
         return self.output + (END,) * (END in text_format.ids and not self.cut_off)
 
     def as_text(self, text_format: Format) -> str:
-        """Returns the answer as a person writes it, or what came in its place."""
+        """Returns the answer as a person writes it.
+
+        If there is no answer, it returns the cause and the output, as in "(out of tokens: OUTPUT)".
+        """
         if self.answer is not None:
             return text_format.task.write_answer(self.answer)
         cause = (self.cut_off or "unreadable").replace("_", " ")

@@ -1,4 +1,4 @@
-"""The one generation loop."""
+"""The generation loop, which writes a batch's outputs one token at a time."""
 
 import functools
 from collections.abc import Callable
@@ -15,9 +15,11 @@ from arith_jax.runtime import backend, tuning
 from arith_jax.types import NO_TOKEN, Params
 
 OUT_OF_POSITIONS = -2
-"""Ends an output at the point where the position scheme had no id left."""
+"""A marker that takes a token's place and ends an output, where the position scheme had no id
+left."""
 NOT_FINITE = -3
-"""Ends an output at the point where the model's logits overflowed, and so chose no token."""
+"""A marker that takes a token's place and ends an output, where the model's logits overflowed and
+so chose no token."""
 
 
 class Rollouts(NamedTuple):
@@ -27,7 +29,8 @@ class Rollouts(NamedTuple):
     stored_TxB: Any
     """What each step added to the output tape, if the environment has one."""
     faulted_B: Any
-    """Whether the last token broke a rule, if the environment has any."""
+    """Which of the environment's rules each rollout's last token broke, counted from 1, or 0 if it
+    broke none. It is None if the environment has no rules."""
 
 
 class _Rollout(NamedTuple):
@@ -51,9 +54,11 @@ class Generator(NamedTuple):
     budget: int
     shared: Shared | None = None
     stage: int = 0
-    """The policy makes room for this many tokens at a time. With 0, it chooses how many."""
+    """How many tokens the policy's cache grows by at a time. With 0, the policy chooses the
+    number."""
     check_every: int = 0
-    """Tokens between two looks at whether the batch has ended. With 0, the platform's number."""
+    """How many tokens are generated between checks of whether the whole batch has ended. With 0,
+    the platform's default is used."""
 
     @property
     def pace(self) -> tuple[int, int]:
@@ -62,7 +67,7 @@ class Generator(NamedTuple):
         return stage, self.check_every or backend.wants().check_every
 
     def generate(self, params: Params, prompts_PxB: jax.Array) -> jax.Array:
-        """Returns the tokens (TxB) after any prompts."""
+        """Generates greedily after each prompt, and returns only the tokens (TxB)."""
         return self.roll_out(params, prompts_PxB).tokens_TxB
 
     def roll_out(
@@ -73,9 +78,11 @@ class Generator(NamedTuple):
         questions_PxB: jax.Array | None = None,
         draws: Draws | None = None,
     ) -> Rollouts:
-        """Generates after each prompt.
+        """Generates an output after each prompt.
 
-        A prompt may have a smaller budget of its own, and another form for the environment.
+        `budgets_B` gives each prompt its own limit on tokens, of at most `budget`. `questions_PxB`
+        is what the environment starts from, if that is not the prompts, as for a pretrained model
+        with its own tokenizer. With `draws`, the tokens are sampled.
         """
         state = self.policy.start(params, prompts_PxB, self.budget, self.pace[0], self.shared)
         return self.resume(params, state, prompts_PxB, budgets_B, questions_PxB, draws)[0]
@@ -89,7 +96,11 @@ class Generator(NamedTuple):
         questions_PxB: jax.Array | None = None,
         draws: Draws | None = None,
     ) -> tuple[Rollouts, Any]:
-        """Generates from a state that is ready for the prompt's last token. Gives the last too."""
+        """Generates from a policy state that has read all but the prompts' last token.
+
+        Returns the rollouts and the policy's final state. The other arguments are as for
+        `roll_out`.
+        """
 
         stage, check_every = self.pace
         limits_B = self.budget if budgets_B is None else budgets_B
@@ -145,9 +156,10 @@ class Generator(NamedTuple):
 def _repeat(
     advance: Callable[[_Rollout], _Rollout], state: _Rollout, start: int, count: int, every: int
 ) -> _Rollout:
-    """Generates up to `count` tokens, and looks after `every` of them whether all have ended.
+    """Generates up to `count` tokens, and stops early once all rollouts have ended.
 
-    A GPU's host must wait for each look. Steps after a rollout's end change none of its outputs.
+    It checks for that only once in `every` tokens, because a GPU's host must wait for each check.
+    Steps after a rollout's end change none of its outputs.
     """
 
     def steps(count: int, state: _Rollout) -> _Rollout:
@@ -164,7 +176,11 @@ def _repeat(
 
 
 def _likeliest(logits_VxB: jax.Array) -> jax.Array:
-    """Computes `argmax` by two reductions, which XLA vectorises on a CPU."""
+    """Returns the id of each example's largest logit.
+
+    For a large vocabulary it uses two reductions in place of `argmax`, since XLA vectorises those
+    on a CPU.
+    """
     if len(logits_VxB) < tuning.LARGE_VOCABULARY:
         return jnp.argmax(logits_VxB, axis=0)
     ids_Vx1 = jnp.arange(len(logits_VxB))[:, None]

@@ -17,7 +17,8 @@ from arith_jax.models.tokens import Tokens
 from arith_jax.types import Params
 
 Edit = Callable[..., Any]
-"""From an activation with the batch first, and optionally its `positions`, to its replacement."""
+"""The type of a user's function that takes an activation with the batch first, and returns its
+replacement. It also gets position ids if it has a parameter `positions` or `key_positions`."""
 _TRIAL_BATCH, _TRIAL_TOKENS = 3, 67
 
 
@@ -81,9 +82,10 @@ def _applied(name: str, edit: Edit, x: jax.Array, *positions: jax.Array) -> jax.
 
 
 def _require_local(name: str, edit: Edit, shape: tuple[int, ...]) -> None:
-    """Refuses an edit that depends on other tokens.
+    """Raises `InputError` if an edit depends on other tokens or examples, or on a token's index.
 
-    Generation hands over a few tokens at a time, in any batch. That must change nothing.
+    Generation passes an edit a few tokens at a time, in any batch, and the result must not depend
+    on that. So this check applies the edit to a random array and to parts of it, and compares.
     """
     rng, pattern = np.random.default_rng(0), is_pattern(name)
     sizes = (shape[1], _TRIAL_TOKENS, _TRIAL_TOKENS) if pattern else (_TRIAL_TOKENS, *shape[2:])

@@ -15,12 +15,24 @@ from arith_jax.tasks.base import Problem, Symbols
 
 
 class Sample(NamedTuple):
-    """Holds one output of a model, as a filter sees it: with nothing of the true answer.
+    """Holds one output of a model, as a self-training filter sees it.
+
+    A filter is a function that takes a round's samples, and returns those to train on, unchanged.
+    Name yours in `rounds.filter`. A sample holds nothing of the true answer.
 
     Attributes:
-        problem: What was asked.
+        problem: The `Problem` that the model was asked.
         output: The symbols that followed the prompt, without `END`.
-        answer: The answer in them. It is None if they are malformed, or did not end by themselves.
+        answer: The answer's symbols, as the format parsed them from the output. It is None if the
+            output is malformed, or did not end by itself.
+
+    Example:
+        >>> def long_enough(samples):
+        ...     return [x for x in samples if x.answer and len(x.answer) >= x.problem.length]
+        >>> problem = extend.Problem((("1", "2"), ("7",)))
+        >>> whole = extend.Sample(problem, output=("1", "9"), answer=("1", "9"))
+        >>> cut_off = extend.Sample(problem, output=("1", "9", "9", "9"), answer=None)
+        >>> kept = long_enough([whole, cut_off])  # Only `whole` is kept.
     """
 
     problem: Problem
@@ -29,7 +41,7 @@ class Sample(NamedTuple):
 
 
 Filter = Callable[[Sequence[Sample]], Iterable[Sample]]
-"""From all the samples of a round, those to keep."""
+"""The type of a filter, which takes all the samples of a round and returns those to train on."""
 
 
 def filter_of(config: ConfigDict, text_format: Format) -> Filter:
@@ -53,7 +65,10 @@ def filter_of(config: ConfigDict, text_format: Format) -> Filter:
 
 
 def _of_the_commonest_length(samples: Sequence[Sample]) -> Iterable[Sample]:
-    """Keeps the answers whose output has the commonest length, among problems of one length."""
+    """Keeps the samples whose output has the commonest length, among problems of one length.
+
+    Samples without an answer are neither counted nor kept.
+    """
     for group in _grouped(samples, lambda x: x.problem.length):
         answered = [x for x in group if x.answer is not None]
         commonest, _ = majority([len(x.output) for x in answered])
@@ -61,7 +76,10 @@ def _of_the_commonest_length(samples: Sequence[Sample]) -> Iterable[Sample]:
 
 
 def _agreed_on(share: float, samples: Sequence[Sample]) -> Iterable[Sample]:
-    """Keeps one sample of each problem, if this share of its samples have the same answer."""
+    """Keeps one sample with each problem's commonest answer, if enough of its samples agree.
+
+    At least the fraction `share` of the problem's samples must give that answer.
+    """
     for group in _grouped(samples, lambda x: x.problem):
         answer, votes = majority([x.answer for x in group if x.answer is not None])
         if votes and votes / len(group) >= share:

@@ -18,12 +18,23 @@ from arith_jax.types import Params
 
 
 class Batch(NamedTuple):
-    """Holds the worked texts of some problems as token ids, problems by tokens.
+    """Holds the prompts and target outputs of some problems as token ids, for `Run.apply`.
+
+    Each field is an array of problems by tokens. In a batch from `Run.encode`, the targets are the
+    correct outputs, as the format writes them for training. In a batch from `Run.generate`, they
+    are the tokens that were generated.
 
     Attributes:
-        prompts: What the model is given, padded on the left with -1.
-        targets: What should follow, padded on the right with -1.
-        loss_mask: True for the targets that the model writes: no padding, and no tutor's reply.
+        prompts: The tokens that the model is given, padded on the left with -1.
+        targets: The tokens that follow each prompt, padded on the right with -1.
+        loss_mask: True for the targets that the model writes. It is False for padding, and for
+            tokens that an environment writes, such as a tutor's replies.
+
+    Example:
+        >>> batch = run.encode("349+705", "12+7")
+        >>> logits = run.apply(run.params, batch)  # Problems by targets by vocabulary.
+        >>> is_right = np.asarray(logits).argmax(axis=-1) == batch.targets
+        >>> token_accuracy = is_right[batch.loss_mask].mean()
     """
 
     prompts: Any
@@ -32,7 +43,10 @@ class Batch(NamedTuple):
 
 
 def encode(model: Model, problems: Sequence[Problem]) -> Batch:
-    """Returns the problems' worked texts, and refuses one for which the scheme has too few ids."""
+    """Returns each problem's prompt and correct output as token ids.
+
+    Raises `InputError` if the position scheme has too few ids for one of these texts.
+    """
     experiment, predictor = model.experiment, model.predictor
     batch = Batch(*map(np.ascontiguousarray, experiment.codec.encode(problems)))
     if not (fits := within_positions(experiment, predictor, problems)).all():
@@ -49,7 +63,10 @@ def log_probabilities(model: Model, problems: Sequence[Problem]) -> list[float]:
 
 
 def as_function(model: Model, precision: str) -> Callable[[Params, Batch], jax.Array]:
-    """Returns the function from weights and a batch to the logits, on any leading axes."""
+    """Returns a jitted function that takes the weights and a `Batch`, and returns the logits.
+
+    The batch's arrays may have any leading axes before the tokens, and the logits keep those axes.
+    """
     if not model.has_weights:
         raise InputError("This model has no weights to apply: it only gives answers.")
     # A user's `jit` lacks our compiler options. XLA's reduction library then gives wrong sums of

@@ -1,4 +1,4 @@
-"""Samples with all that a policy gradient needs: their tokens, rewards and log-probabilities."""
+"""Samples outputs with what a policy gradient needs: tokens, rewards and log-probabilities."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,15 +18,25 @@ from arith_jax.types import NO_TOKEN, Params
 
 
 class Generated(NamedTuple):
-    """Holds what `Run.generate` drew. Each field has n rows for each problem, problem by problem.
+    """Holds the outputs that `Run.generate` sampled, with their tokens and log-probabilities.
+
+    Each field has one row for each output. The n outputs of the first problem come first, then the
+    n of the second, and so on.
 
     Attributes:
-        answers: Each output's answer, as `ask` writes it.
+        answers: Each output's answer, as `Run.ask` writes it.
         correct: Whether each output is right, by the rule that all scoring uses.
         batch: The prompts with the tokens that were written, for `Run.apply`. Its `loss_mask` is
             True for the tokens that the model chose, and False for a tutor's and for padding.
         log_probs: The natural logarithm of each chosen token's probability at the temperature of
-            sampling, in the shape of `batch.targets`. It is 0 wherever `loss_mask` is False.
+            sampling, in the shape of `batch.targets`. It is 0 wherever `loss_mask` is False, and
+            everywhere at a temperature of 0.
+
+    Example:
+        >>> drawn = run.generate("349+705", "12+7", n=4)
+        >>> rewards = drawn.correct.reshape(2, 4)  # Problems by outputs.
+        >>> totals = drawn.log_probs.sum(axis=1)  # The log-probability of each of the 8 outputs.
+        >>> logits = run.apply(run.params, drawn.batch)
     """
 
     answers: list[str]
@@ -36,7 +46,11 @@ class Generated(NamedTuple):
 
 
 def generate(model: Model, problems: Sequence[Problem], sampling: Sampling) -> Generated:
-    """Samples outputs. The arrays' shapes depend on the problems alone, not on what is written."""
+    """Samples outputs for the problems, and computes the log-probability of each token.
+
+    The arrays' shapes depend on the problems and the number of samples, and not on what the model
+    writes.
+    """
     predictor, experiment = model.predictor, model.experiment
     sampling.require_memory(len(problems), max(x.length for x in problems))
     job = predictor.job(problems, sampling)

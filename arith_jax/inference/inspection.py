@@ -63,7 +63,7 @@ def mean_loss(model: Decoder, predictor: Predictor, examples: Examples) -> float
 def within_positions(
     experiment: Experiment, predictor: Predictor, problems: Sequence[Problem]
 ) -> np.ndarray:
-    """Tells for each problem whether the position scheme has an id for all of its worked text."""
+    """Tells for each problem whether the position scheme has enough ids for its correct text."""
     model = experiment.model()
     capacity = model.scheme(model.shape, model.layout, parent=None).capacity()
     if capacity is None:
@@ -90,7 +90,11 @@ def logits_and_activations(
     wanted: Callable[[str], bool],
     trim: bool = True,
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """Returns `forced_logits`, and the activations whose names are `wanted`."""
+    """Runs a teacher-forced pass. Returns the logits, and the activations that `wanted` names.
+
+    The logits are for the target tokens (VxTxB). If `trim` is false, there are logits after every
+    token that the decoder reads.
+    """
     found = {}
 
     def record(name: str, x: jax.Array, *tokens: Any) -> jax.Array:
@@ -109,7 +113,10 @@ def logits_and_activations(
 def probabilities_and_state(
     model: Decoder, params: Params, prompts_PxB: jax.Array, targets_TxB: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """Returns next-token probabilities (VxTxB), and what the head reads after the prompt (DxB)."""
+    """Returns the next-token probabilities (VxTxB), and the state after each prompt (DxB).
+
+    That state is the activation `final`, which is the head's input, at the prompt's last token.
+    """
     text = prompts_PxB, targets_TxB
     logits, found = logits_and_activations(model, params, *text, lambda name: name == "final")
     return jax.nn.softmax(logits, axis=0), found["final"][:, 0]
@@ -118,7 +125,11 @@ def probabilities_and_state(
 def watch(
     model: Decoder, predictor: Predictor, problems: Sequence[Problem], texts: Sequence[Symbols]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns next-token probabilities (NxTxV) along each text, and each prompt's state (NxD)."""
+    """Runs a teacher-forced pass over each problem's prompt, followed by its entry of `texts`.
+
+    Returns the next-token probabilities (NxTxV) along each text, and the head's input at each
+    prompt's last token (NxD).
+    """
     text_format = predictor.codec.format
     prompts = encode_prompts(text_format, [text_format.outline(x).prompt for x in problems])
     texts_NxT = encode_prompts(text_format, [text[::-1] for text in texts])[:, ::-1]
@@ -128,7 +139,10 @@ def watch(
 
 
 def attention_maps(experiment: Experiment, params: Params, problem: Problem) -> list[AttentionMap]:
-    """Returns every attention's weights. A decoder's queries are those that predict the answer."""
+    """Returns the weights of each layer's attention on one problem's prompt and correct output.
+
+    In the decoder, only the queries that predict a token of the output are kept.
+    """
     prompts, targets, _ = experiment.codec.encode([problem])
     model = experiment.model()
     text_L = np.array(model.layout.text(prompts.T, targets.T))[:, 0]

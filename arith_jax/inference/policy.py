@@ -1,4 +1,4 @@
-"""What chooses tokens in the generation loop."""
+"""Policies, which give the generation loop the logits for each next token."""
 
 import dataclasses
 from typing import Any, NamedTuple, Protocol
@@ -18,7 +18,11 @@ class Policy(Protocol):
     def start(
         self, params: Params, prompts_PxB: jax.Array, budget: int, slots: int, shared: Shared | None
     ) -> Any:
-        """Returns the state before the prompts' last token, able to hold `slots` more tokens."""
+        """Reads all but the prompts' last token, and returns the policy's state.
+
+        The state has room for `slots` more tokens, and `grow` can enlarge it up to `budget`.
+        `shared` describes any prefixes that the prompts have in common.
+        """
 
     def grow(self, state: Any, tokens: int) -> Any:
         """Returns the state, enlarged to hold this many more tokens."""
@@ -29,7 +33,11 @@ class Policy(Protocol):
     def step(
         self, params: Params, state: Any, tokens_B: jax.Array
     ) -> tuple[Any, jax.Array, jax.Array]:
-        """Reads a token. Returns the state, the logits (VxB) and who is out of positions (B)."""
+        """Reads one token of each example.
+
+        Returns the new state, the logits for the next token (VxB), and whether each example has run
+        out of position ids (B).
+        """
 
     def batch_size(self, problems: int, prompt: int, budget: int) -> int:
         """Returns how many of these problems one worker should decode side by side."""
@@ -44,12 +52,13 @@ class ModelState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class ModelPolicy:
-    """Decodes with a transformer, whose state is its cache and its count of positions."""
+    """Decodes with a transformer. The state is the model's cache and its locator's state."""
 
     model: Decoder
     pretrained: bool = False
     precision: str = "highest"
-    """The precision of matrix products. A lower one rounds operands, which can move near ties."""
+    """The precision of matrix products. A lower one rounds the operands, which can change the
+    chosen token where two logits nearly tie."""
 
     def start(
         self, params: Params, prompts_PxB: jax.Array, budget: int, slots: int, shared: Shared | None
@@ -92,7 +101,10 @@ class ModelPolicy:
         return memory.batch_size(problems, prompt + budget, bytes_each)
 
     def locate(self, prompts_PxB: jax.Array) -> tuple[Any, jax.Array]:
-        """Returns the locator's state before the prompt's last token, and the ids up to there."""
+        """Assigns position ids to all but the prompts' last token.
+
+        Returns the locator's state after those tokens, and their ids.
+        """
         locator = self.model.locator()
 
         def locate(prompt_P: jax.Array) -> tuple[Any, jax.Array]:

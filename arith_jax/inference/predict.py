@@ -25,18 +25,21 @@ from arith_jax.types import NO_TOKEN, Params
 
 
 class DecodingJob(NamedTuple):
-    """Problems that are ready for the generation loop."""
+    """Holds encoded problems, with the generator and the batch size that will decode them."""
 
     generator: Generator
     batch: int
     rows: tuple[Any, ...]
-    """The arguments of `roll_out` after the weights, with the examples as their first axis."""
+    """The arguments of `Generator.roll_out` after the weights, each with the examples first."""
     outlines: Sequence[Outline] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """An `Answerer` that generates freely in this process. It compiles each program once."""
+    """Answers problems by running the generation loop in this process, as an `Answerer`.
+
+    It compiles each program once.
+    """
 
     codec: Codec
     policy: Policy
@@ -53,7 +56,7 @@ class Predictor:
         return cls(experiment.codec, chosen, Weights(params), check=check)
 
     def with_params(self, params: Params) -> Self:
-        """Returns a predictor for other weights, which shares what has been compiled."""
+        """Returns a predictor with other weights, which shares this one's compiled programs."""
         return dataclasses.replace(self, weights=Weights(params))
 
     def complete(self, problems: Sequence[Problem]) -> list[Completion]:
@@ -62,7 +65,11 @@ class Predictor:
     def sample(
         self, problems: Sequence[Problem], sampling: Sampling, outlines: Sequence[Outline] = ()
     ) -> list[list[Completion]]:
-        """Returns each problem's samples. `outlines` replace those of the worked texts."""
+        """Returns `sampling.count` sampled completions for each problem.
+
+        If `outlines` are given, they supply each problem's prompt, expected length and wanted
+        output. By default, the format derives those from the problem's correct text.
+        """
         if not problems:
             return []
         sampling.require_memory(len(problems), max(x.length for x in problems))
@@ -90,7 +97,10 @@ class Predictor:
         sampling: Sampling = GREEDY,
         outlines: Sequence[Outline] = (),
     ) -> DecodingJob:
-        """Returns one rollout for each problem, or at a temperature one for each of its samples."""
+        """Encodes problems for the generation loop.
+
+        The job has one row for each problem. At a temperature above 0, it has one for each sample.
+        """
         require_within_limit(max(problems, key=lambda problem: problem.length))
         outlines = outlines or list(map(self.codec.format.outline, problems))
         prompts, budgets, questions, opening = self.codec.pose(problems, outlines)
@@ -129,7 +139,11 @@ class Predictor:
         return rollouts
 
     def verify(self, rows: tuple[Any, ...], tokens_NxT: np.ndarray) -> np.ndarray:
-        """Holds these outputs to the plain forward pass, and tells which have met a near tie."""
+        """Checks generated tokens against the plain forward pass, as `SpotCheck.verify` does.
+
+        Raises `InputError` if they disagree. Returns for each row whether two logits nearly tied at
+        one of its tokens.
+        """
         if self.check is None:  # The policy is no neural network.
             return np.zeros(len(tokens_NxT), bool)
         return self.check.verify(self.batcher, self.weights, rows, tokens_NxT)

@@ -1,4 +1,7 @@
-"""Generation for prompts that follow one another, such as those of the lattice."""
+"""Generation that reuses the cache between successive prompts with a common prefix.
+
+The prompts of the lattice are such, since their operands count upwards.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +15,11 @@ from arith_jax.types import NO_TOKEN, Params
 def generate_rounds(
     generator: Generator, params: Params, prompts_RxPxB: jax.Array, rounds: jax.Array
 ) -> jax.Array:
-    """Runs `generate` on each of the first `rounds` batches, giving RxTxB.
+    """Generates greedily for the first `rounds` of R batches of prompts, giving tokens (RxTxB).
 
-    If the model can rewind, a prefix that every example shares with its previous prompt stays in
-    the cache. So any prompts get the right answer, and those that count upwards cost about one
-    token each.
+    If the model can rewind its cache, a prefix that every example shares with its prompt in the
+    previous batch is not read again. The outputs are those of `Generator.generate` for any prompts.
+    For prompts that count upwards, reading each one costs about one token.
     """
     policy, (capacity, length, batch) = generator.policy, prompts_RxPxB.shape
     assert isinstance(policy, ModelPolicy)

@@ -1,4 +1,8 @@
-"""Draws tokens at a temperature. A sample depends on its problem, seed and number alone."""
+"""Draws tokens at a temperature.
+
+A sample's randomness depends only on its problem, the seed and its index among that problem's
+samples.
+"""
 
 import collections
 import dataclasses
@@ -24,7 +28,7 @@ temperature would overflow float32."""
 
 
 class Draws(NamedTuple):
-    """Holds what makes each rollout of a batch random."""
+    """Holds the random seeds and the temperature of each rollout in a batch."""
 
     seeds_2xB: Any
     temperatures_B: Any
@@ -59,7 +63,10 @@ class Sampling:
         return cls(int(count), min(float(temperature), _HOTTEST), int(seed))
 
     def require_memory(self, problems: int, length: int) -> None:
-        """Refuses samples that the host could not hold, for problems of this length."""
+        """Raises `InputError` if the samples would not fit in the host's memory.
+
+        `problems` is the number of problems, and `length` is the length of their longest operand.
+        """
         total = problems * self.count
         needed = total * (_BYTES_OF_A_SAMPLE + _BYTES_OF_A_TOKEN * length)
         memory.require_enough(
@@ -67,7 +74,10 @@ class Sampling:
         )
 
     def draws(self, problems: Sequence[Problem]) -> Draws:
-        """Returns `count` rows for each problem in turn, with the rollouts as the first axis."""
+        """Returns the seeds and temperature of each rollout, with the rollouts as the first axis.
+
+        There are `count` consecutive rollouts for each problem.
+        """
         hashes = (hashlib.shake_128(repr((self.seed, x.operands)).encode()) for x in problems)
         seeds_Nx2 = np.frombuffer(b"".join(x.digest(8 * self.count) for x in hashes), "<u4")
         temperatures_N = np.full(

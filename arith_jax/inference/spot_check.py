@@ -28,20 +28,27 @@ CHECKED_ROWS = 4
 _CHECKED_TOKENS = 4_096
 """The most tokens of one output that are checked, counted from its beginning."""
 _LONGEST_AT_ONCE = 1_024
-"""A longer text is checked alone, with the same products for a chunk of queries at a time."""
+"""The most tokens of a text that is checked in a batch, with plain `attend`. Longer texts are
+checked one at a time with `Matmul`, which computes the same products for a chunk of queries at a
+time."""
 _NEAR_TIE, _NEAR_TIE_WHEN_ROUNDED = 2e-3, 0.1
-"""Two logits nearly tie if they differ by less than this, times one more than the logits' range.
-The second holds where operands are rounded below float32."""
+"""The thresholds for a near tie. Two logits nearly tie if they differ by at most the threshold
+times (1 + the range of the logits). `_NEAR_TIE_WHEN_ROUNDED` applies where the operands of matrix
+products are rounded below float32."""
 
 
 def is_wanted() -> bool:
-    """Tells whether programs need a check: on an accelerator, or if XLA dropped an option."""
+    """Tells whether decoding programs need a spot check.
+
+    They do on an accelerator, or if this release of XLA lacks one of the compiler options that the
+    package sets. They never do when the fast paths are off.
+    """
     in_doubt = not backend.wants().devices_are_cores or bool(devices.dropped_options)
     return in_doubt and not backend.runs_plainly()
 
 
 def spaced_rows(count: int) -> np.ndarray:
-    """Returns the indices of the rows to check, from the first to the last."""
+    """Returns `CHECKED_ROWS` evenly spaced row indices, from 0 to `count - 1`."""
     return np.linspace(0, count - 1, CHECKED_ROWS).astype(int)
 
 
@@ -65,9 +72,11 @@ class SpotCheck:
     def verify(
         self, batcher: Batcher, weights: Weights, rows: tuple[Any, ...], tokens_NxT: np.ndarray
     ) -> np.ndarray:
-        """Raises `InputError` if a token is not the plain pass's choice, beyond a near tie.
+        """Checks that the plain forward pass would choose each generated token.
 
-        `rows` are a `DecodingJob`'s. Returns for each row whether it has met a near tie.
+        Raises `InputError` if it prefers another token, unless the two nearly tie. `rows` is the
+        `DecodingJob.rows` from which the tokens were generated. Returns for each row whether one of
+        its tokens was a near tie.
         """
         prompts, budgets, questions, *draws = rows
         targets = np.maximum(tokens_NxT[:, : min(budgets.max(), _CHECKED_TOKENS)], NO_TOKEN)
@@ -95,7 +104,12 @@ class SpotCheck:
         questions_PxB: jax.Array,
         draws: Draws | None = None,
     ) -> jax.Array:
-        """Returns by how much each token's logit leads its best rival's, or else falls short."""
+        """Returns by how much each written token's logit exceeds the largest other logit (TxB).
+
+        The lead is divided by (1 + the range of the logits), and is negative if another token is
+        preferred. With `draws`, it includes the sampling noise. Tokens that the model did not
+        choose get infinity.
+        """
         with backend.plainly(), jax.default_matmul_precision("highest"):
             logits: Any = model.apply({"params": params}, *model.inputs(prompts_PxB, targets_TxB))
         scale_TxB = 1 + jnp.ptp(logits, axis=0)

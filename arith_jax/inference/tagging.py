@@ -15,7 +15,7 @@ from arith_jax.types import Params
 class _State(NamedTuple):
     model: ModelState
     unread_PxB: jax.Array
-    """The input, rotated so that the next token is first."""
+    """The input's tokens, rolled so that the next one to read is first."""
 
 
 @dataclasses.dataclass(frozen=True)

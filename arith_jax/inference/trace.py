@@ -1,4 +1,4 @@
-"""One rollout, step by step, beside the reference."""
+"""Replays a rollout step by step through its environment, and compares it with the correct text."""
 
 import itertools
 from typing import Any
@@ -29,7 +29,10 @@ def replay(
 
 
 def forced_tokens(environment: Environment, prompt_P: jax.Array, replies: Reply) -> jax.Array:
-    """Returns what the environment wrote at each step of a replay, or else `NO_TOKEN`."""
+    """Returns the token that the environment wrote at each step, given the replies from `replay`.
+
+    A step at which the model chose the token has `NO_TOKEN`.
+    """
     return jnp.append(environment.init(prompt_P)[1].forced, replies.forced)[:-1]
 
 

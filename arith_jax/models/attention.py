@@ -1,8 +1,8 @@
 """Multi-head attention, the default mixer. Its state is the keys and values that it has seen.
 
 By default, a faster kernel from `kernels/` runs in place of `attend`. To run `attend` itself, as
-you must after editing it, set the environment variable ARITH_JAX_PLAIN=1. The table test in
-`tests/models/test_kernels.py` fails until the kernels equal it again.
+you must after editing it, set the environment variable ARITH_JAX_PLAIN=1. After such an edit,
+`tests/models/test_kernels.py` fails until the kernels give the same results as `attend` again.
 """
 
 import math
@@ -20,7 +20,8 @@ from arith_jax.models.tokens import KEY_AXIS, Bias, Heads, Mask, Weigh
 from arith_jax.nn.layers import Dense, RmsNorm
 
 MASKED = -1e30
-"""The score of a hidden key. It is finite, so that a padding query, which sees none, has no NaN."""
+"""The attention score of a key that the mask hides. It is finite, so that the softmax gives no NaN
+for a padding query, which sees no key at all."""
 
 
 def attend(
@@ -33,10 +34,10 @@ def attend(
     on_weights: Callable[[jax.Array], jax.Array] | None = None,
     weigh: Weigh | None = None,
 ) -> jax.Array:
-    """Returns softmax(scale · QKᵀ + bias) V, as HxExQxB.
+    """Returns softmax(scale · QKᵀ + bias) V, as HxExQxB. Keys that `mask` hides are left out.
 
-    A position scheme may `weigh` the scores in place of the softmax. Dropout and hooks act through
-    `on_weights`.
+    If `weigh` is given, it replaces the softmax, as some position schemes require. If `on_weights`
+    is given, it transforms the attention weights, which is how dropout and hooks act on them.
     """
     scores = jnp.einsum("heqb,hekb->hqkb", queries.vectors_HxExLxB, keys.vectors_HxExLxB)
     scores = scores.astype(jnp.float32) * scale
@@ -51,13 +52,27 @@ def attend(
 
 
 class Attention(SequenceMixer):
-    """Lets each token attend to those that its mask shows, among these and the cached ones.
+    """Applies multi-head self-attention, which is the default mixer.
 
-    A block has one as `self.attention`, and may make more in its `setup`. Each has the model's
-    position scheme and window.
+    Each token attends to the tokens that the context's mask lets it see. During generation, those
+    include the earlier tokens, whose keys and values this mixer caches.
+
+    A block's main mixer is `self.attention`. To add a further attention, make it in the block's
+    `setup`, and call it at most once with the stream (DxLxB) and the `Context`. The result is DxLxB
+    too. Every attention has the model's heads, position scheme and window.
 
     Attributes:
-        shape: The model's dimensions.
+        shape: The model's dimensions. In a block, pass `self.shape`.
+
+    Example:
+        >>> class AttendsTwice(extend.Block):
+        ...     def setup(self):
+        ...         super().setup()
+        ...         self.early, self.early_norm = extend.Attention(self.shape), extend.LayerNorm()
+        ...
+        ...     def __call__(self, x, context):
+        ...         x = x + self.early(self.early_norm(x), context)
+        ...         return super().__call__(x, context)
     """
 
     def setup(self) -> None:
@@ -78,16 +93,17 @@ class Attention(SequenceMixer):
         return self.read(x_DxLxB, state.joined(), context), state
 
     def project(self, x_DxLxB: jax.Array, context: Context) -> KeyValues:
-        """Returns these tokens' keys and values, and any features that the scheme keeps of them."""
+        """Returns the tokens' keys and values, and any features that the position scheme caches."""
         keys = self._heads("keys", self.key(x_DxLxB), context, self.key_norm)
         values = self._heads("values", self.value(x_DxLxB), context)
         scheme = context.scheme_here()
         return KeyValues(scheme.rotate_keys(keys), values, scheme.features(x_DxLxB))
 
     def read(self, x_DxLxB: jax.Array, seen: KeyValues, context: Context) -> jax.Array:
-        """Returns what these tokens' queries find among the keys, projected back to the stream.
+        """Attends from the tokens of `x_DxLxB` to the keys and values in `seen`.
 
-        Under `context.last`, the queries of the earlier tokens are never computed.
+        Returns the heads' outputs, projected back to the model's width. If `context.last` is set,
+        only that many tokens at the end attend and get an output.
         """
         x_DxQxB = context.trimmed(x_DxLxB)
         asking = context._replace(queries=context.queries.pick(slice(-x_DxQxB.shape[1], None)))
@@ -126,7 +142,10 @@ class Attention(SequenceMixer):
     def _heads(
         self, name: str, x_DxLxB: jax.Array, context: Context, norm: RmsNorm | None = None
     ) -> jax.Array:
-        """Splits a projection into heads, applies any `qk_norm` and Canon, and names the result."""
+        """Splits a projection into heads, and applies any `qk_norm` and Canon layer B.
+
+        The result passes through the hook for `name`, which is "queries", "keys" or "values".
+        """
         x_HxExLxB = x_DxLxB.reshape(self.shape.heads, -1, *x_DxLxB.shape[1:])
         if norm is not None and self.shape.style.qk_norm:
             x_HxExLxB = norm(x_HxExLxB.swapaxes(0, 1)).swapaxes(0, 1)

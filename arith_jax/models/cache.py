@@ -1,4 +1,8 @@
-"""What a decoder keeps of the tokens that it has read, so that it reads each only once."""
+"""The decoder's cache, which lets generation read each token only once.
+
+A slot is the place for one token's keys and values. A segment is an array of slots. A cache grows
+by starting a new segment, and keeps its earlier segments unchanged.
+"""
 
 from typing import Any, Self
 
@@ -23,23 +27,24 @@ class Cache(struct.PyTreeNode):
     collection, in which each mixer's state lies under that mixer's name."""
     positions_KxB: jax.Array
     attention_mask_KxB: jax.Array
-    """False for padding, and for slots that are still empty."""
+    """Whether each slot holds a real token. It is False for padding and for empty slots."""
     length: jax.Array
     """How many tokens have been read."""
     out_of_positions_B: jax.Array
-    """Whether a token has come with an id beyond the scheme's capacity."""
+    """Whether each example has had a token whose position id is beyond the scheme's capacity."""
     mask: Mask = struct.field(pytree_node=False)
     encoded: Encoded | None = None
     ring: bool = struct.field(pytree_node=False, default=False)
-    """If so, it takes one token at a time, each in the slot of the oldest."""
+    """Whether the slots are a ring buffer. A ring takes one token at a time, and each new token
+    overwrites the oldest."""
     earlier: tuple[Tokens, ...] = ()
-    """The tokens of the segments before the slots."""
+    """The tokens of each earlier segment, oldest first. They precede the tokens in the slots."""
     first: jax.Array | int = 0
     """The index in the text of the first slot's token."""
 
     @classmethod
     def empty(cls, states: tuple[Any, ...], slots: int, batch: int, mask: Mask) -> Self:
-        """Returns a cache that has read no token, around the mixers' first states."""
+        """Returns a cache that has read no token, and holds the mixers' initial `states`."""
         slots *= any(
             isinstance(x, KeyValueCache) for x in jax.tree.leaves(states, is_leaf=_is_state)
         )
@@ -58,7 +63,11 @@ class Cache(struct.PyTreeNode):
         return (self.length - self.first) % max(len(self.positions_KxB), 1)
 
     def with_tokens(self, new: Tokens) -> tuple[Self, Tokens]:
-        """Returns the cache with these tokens in its slots, and all tokens that it then holds."""
+        """Records new tokens in the slots. Returns the new cache, and all tokens that it holds.
+
+        This records only the tokens' positions and padding. Each attention writes its own keys and
+        values.
+        """
         count, slots = len(new.indices_L), jnp.arange(len(self.positions_KxB))
         if not len(slots):
             return self.replace(length=self.length + count), new
@@ -75,9 +84,10 @@ class Cache(struct.PyTreeNode):
         ), Tokens(jnp.concatenate(indices), *map(join, batched))
 
     def continued(self, slots: int, batch: int) -> Self:
-        """Returns a cache with new, empty slots, in which the present ones are an earlier segment.
+        """Returns a cache with new, empty slots, in which the current slots are an earlier segment.
 
-        With a larger batch, several examples share each present one, and no key is copied.
+        `batch` may be a multiple of the current batch size. Several examples then share each
+        current example's keys and values, without copying them.
         """
         indices = self.first + jnp.arange(len(self.positions_KxB))
         held = (Tokens(indices, self.positions_KxB, self.attention_mask_KxB),) * bool(len(indices))
@@ -91,7 +101,10 @@ class Cache(struct.PyTreeNode):
         )
 
     def as_ring(self, slots: int) -> Self:
-        """Keeps the last slots of a full cache of attention alone, whose size they must divide."""
+        """Returns a ring buffer that holds only the last `slots` tokens of this cache.
+
+        This cache must be full, `slots` must divide its size, and every mixer must be attention.
+        """
         held = self.states, self.positions_KxB, self.attention_mask_KxB
         states, positions, mask = jax.tree.map(lambda x: x[..., -slots:, :], held)
         return self.replace(
@@ -99,11 +112,15 @@ class Cache(struct.PyTreeNode):
         )
 
     def repeat(self, times: int) -> Self:
-        """Returns a decoder's cache in which each example stands this many times in a row."""
+        """Returns a decoder-only cache with each example repeated `times` times in a row."""
         return jax.tree.map(lambda x: jnp.repeat(x, times, axis=-1) if jnp.ndim(x) else x, self)
 
     def rewind(self, length: jax.Array) -> Self:
-        """Forgets all but the first tokens, if `Decoder.rewinds`. The mask hides stale slots."""
+        """Returns the cache as it was after its first `length` tokens.
+
+        This is valid only if `Decoder.rewinds` is true. The later slots keep their old contents,
+        which the causal mask hides. `out_of_positions_B` is reset to False.
+        """
         return self.replace(
             length=length, out_of_positions_B=jnp.zeros_like(self.out_of_positions_B)
         )

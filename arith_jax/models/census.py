@@ -17,15 +17,15 @@ class MixerCall(NamedTuple):
     """Describes one call of a mixer in the decoder. Each such call has a state of its own."""
 
     depth: int
-    """How many blocks the stream has passed."""
+    """The index of the block that makes the call. It counts on through the model's loops."""
     path: tuple[str, ...]
     """The mixer's place among its block's modules, such as `("attention",)`."""
     mixer: SequenceMixer
-    """The module, without its weights."""
+    """The mixer's Flax module, unbound from its weights."""
     like: jax.ShapeDtypeStruct
     """The shape and type of one token's input."""
     state_bytes: int
-    """The size of one example's state, or for attention that of one token's key and value."""
+    """The bytes of one example's state. For attention, it counts what is cached for one token."""
 
     @property
     def attends(self) -> bool:
@@ -42,9 +42,10 @@ class MixerCall(NamedTuple):
 
 @contextlib.contextmanager
 def taking_census() -> Iterator[list[MixerCall]]:
-    """Lists the mixers that a model calls within the `with` statement, in order.
+    """Lists the mixers that a model's decoder calls within the `with` statement, in order.
 
-    The model must be run on one token of one example.
+    The model must be run on one token of one example. A block that calls one mixer twice raises
+    `InputError`.
     """
     calls: list[MixerCall] = []
     called = set[tuple[str, int, tuple[str, ...]]]()

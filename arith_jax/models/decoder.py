@@ -21,17 +21,25 @@ from arith_jax.types import NO_TOKEN
 
 
 class Shared(NamedTuple):
-    """Describes the prefixes of a batch: prompt i starts as prompt i mod `prefixes` does."""
+    """Describes the prefixes that a batch's prompts share.
+
+    The first `prefixes` prompts give the distinct prefixes. Prompt i has the same first `tokens`
+    tokens as prompt i mod `prefixes`.
+    """
 
     tokens: int
     prefixes: int = 1
 
 
 class Decoder(Transformer):
-    """Generates: `start` reads a prompt into a cache, and `extend` reads on from there."""
+    """Adds generation to `Transformer`.
+
+    `start` reads a prompt into a cache, and `extend` reads further tokens and returns logits.
+    """
 
     causal_prompt: ClassVar[bool] = True
-    """Whether prompts that share a prefix share the mixers' states after it."""
+    """Whether the prompt is read from left to right only. If so, prompts that share a prefix have
+    the same mixer states after that prefix."""
 
     @property
     def attentions(self) -> int:
@@ -45,14 +53,19 @@ class Decoder(Transformer):
 
     @property
     def rewinds(self) -> bool:
-        """Tells whether a cache can go back to an earlier token, which a recurrence cannot."""
+        """Tells whether the cache can go back to an earlier token, by `Cache.rewind`.
+
+        That needs a prompt that is read from left to right, and no mixer but attention.
+        """
         return self.causal_prompt and self.only_attends
 
     @property
     def ring(self) -> int:
-        """Returns the slots of a ring that holds all that matters of a text, or 0 if none does.
+        """Returns the size of a ring buffer that can serve as the cache, or 0 if none can.
 
-        A recurrence reaches beyond any window, and a `causal` scheme needs its keys in order.
+        With a window, attention needs only the window's tokens, so new tokens may overwrite the
+        oldest. A ring does not work with a recurrence, which reaches beyond any window, or with a
+        `causal` position scheme, which needs its keys in order.
         """
         return self.shape.window if self.only_attends and not self.scheme.causal else 0
 
@@ -66,10 +79,10 @@ class Decoder(Transformer):
 
     @nn.nowrap
     def score_bytes(self, prompt: int, budget: int) -> int:
-        """Returns the bytes of one sequence's largest temporaries, while its prompt is read.
+        """Returns the bytes of one sequence's largest temporary arrays while its prompt is read.
 
-        Those are the float32 products, biases and weights of one chunk of attention, or else the
-        projections that feed a recurrence.
+        Those are the float32 products, biases and weights of one chunk of attention. In a model
+        without attention, they are the projections that feed a recurrence.
         """
         shape, keys = self.shape, prompt + budget
         if not self.attentions:
@@ -80,11 +93,18 @@ class Decoder(Transformer):
 
     @nn.nowrap
     def decoder_positions(self, positions: jax.Array, at_prompts_end: jax.Array) -> jax.Array:
-        """Returns the ids that the decoder reads, given the locator's."""
+        """Returns the position ids that the decoder reads, given those that the locator assigned.
+
+        A decoder-only model reads them unchanged. An encoder-decoder may count them from
+        `at_prompts_end`, which is the id of the prompt's last token.
+        """
         return positions
 
     def empty_cache(self, slots: int, batch: int, prompt: int = 0) -> Cache:
-        """Returns a cache for this many tokens, of which the first `prompt` need no logits."""
+        """Returns an empty cache for `slots` tokens of each of `batch` examples.
+
+        `prompt` is the number of tokens before the prompt's last one, which `mask` takes.
+        """
         one = Tokens(*(np.ones(x, kind) for x, kind in ((1, int), ((1, 1), int), ((1, 1), bool))))  # type: ignore[arg-type]
         context = self.context("decoder", one, self.mask(prompt), NO_DROPOUT)
         states: list[dict[tuple[str, ...], Any]] = [{} for _ in range(self.shape.depth)]
@@ -102,9 +122,11 @@ class Decoder(Transformer):
     def start(
         self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int, later: int = 0
     ) -> Cache:
-        """Returns a cache that is ready for the prompt's last token, and `budget - 1` more.
+        """Reads all but the last token of each prompt, and returns the cache.
 
-        Without a ring, the slots of the `later` last ones may be left to `Cache.continued`.
+        The cache has room for the prompt's last token and `budget - 1` more. Unless the cache is a
+        ring, the slots for the last `later` of those are left out, and the caller adds them with
+        `Cache.continued`.
         """
         (length, batch), window = prompts_PxB.shape, self.ring
         if not 0 < window < length + budget - 1:
@@ -125,7 +147,10 @@ class Decoder(Transformer):
     def start_shared(
         self, prompts_PxB: jax.Array, positions_PxB: jax.Array, budget: int, shared: Shared
     ) -> Cache:
-        """Starts a cache for `budget` tokens after the prompt, reading each shared prefix once."""
+        """Reads all but the last token of each prompt into a cache, each shared prefix only once.
+
+        The cache that is returned has room for the prompt's last token and `budget - 1` more.
+        """
         (length, batch), (common, prefixes) = prompts_PxB.shape, shared
         # A CPU's kernels are fastest on one array, so there each example gets a copy.
         copies = not backend.wants().grows_cache and prefixes == 1
@@ -143,9 +168,10 @@ class Decoder(Transformer):
     def extend(
         self, cache: Cache, tokens_LxB: jax.Array, positions_LxB: jax.Array, last: int = 1
     ) -> tuple[jax.Array, Cache]:
-        """Reads more tokens. Returns the logits (V x last x B) after the last ones, and the cache.
+        """Reads more tokens. Returns the logits (V x last x B) and the extended cache.
 
-        This is `__call__`, except that the mixers start from the cache's states.
+        The logits are those after each of the last `last` tokens. The computation is that of
+        `__call__`, except that the mixers start from the cache's states.
         """
         chex.assert_equal_shape([tokens_LxB, positions_LxB])
         if (encoded := cache.encoded) is not None:
@@ -163,7 +189,10 @@ class Decoder(Transformer):
         )
 
     def _read(self, cache: Cache, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> Cache:
-        """Returns the cache after these tokens. XLA drops all that only their logits would need."""
+        """Reads tokens into the cache, and returns the cache.
+
+        The logits are discarded, so XLA removes the work that only they need.
+        """
         if not len(tokens_LxB):
             return cache
         return self.extend(cache, tokens_LxB, positions_LxB, last=len(tokens_LxB))[1]

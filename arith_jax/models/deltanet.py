@@ -16,14 +16,16 @@ _Arrays = tuple[jax.Array, ...]
 
 
 class DeltaNet(Mixer):
-    """Decays a memory S, moves what it holds for the key k towards the value v, and reads it at q.
+    """Mixes tokens by the gated delta rule, with a memory matrix S for each head.
 
-    That is S ← aS, and then S ← S + βk(v - Sᵀk)ᵀ. Queries, keys and values first pass a short
-    causal convolution.
+    Each token decays the memory by a factor a: S ← aS. It then moves what S holds for the key k
+    towards the value v, at the rate β: S ← S + βk(v - Sᵀk)ᵀ. Its output is Sᵀq, for the query q.
+    Queries, keys and values first pass a short causal convolution.
     """
 
     negative_eigenvalues: ClassVar[bool] = False
-    """If so, β reaches 2, so that a step can reflect the memory (Grazzi et al. 2025)."""
+    """Whether the rate β ranges up to 2 and not 1, so that a step can reflect the memory (Grazzi et
+    al. 2025)."""
     configurable: ClassVar = ("negative_eigenvalues",)
 
     def setup(self) -> None:

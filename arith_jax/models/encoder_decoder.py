@@ -1,4 +1,4 @@
-"""The decoder, with an encoder of as many layers in front of it."""
+"""The encoder-decoder model, whose encoder has as many layers as its decoder."""
 
 import jax
 import jax.numpy as jnp

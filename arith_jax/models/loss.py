@@ -13,7 +13,8 @@ from arith_jax.config.options import taken_by
 from arith_jax.errors import InputError, look_up
 
 Loss = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
-"""From logits (VxTxB), targets and the loss mask (both TxB), each target's loss (TxB)."""
+"""The type of a loss function. It takes the logits (VxTxB), the targets (TxB) and the loss mask
+(TxB), and returns each target's loss (TxB)."""
 
 
 def cross_entropy(

@@ -19,7 +19,10 @@ def require_meaning(
     scheme: type[PositionScheme],
     mixers: Sequence[type[SequenceMixer]],
 ) -> None:
-    """Raises `InputError`, naming the keys, if the scheme or a mixer does not go with the rest."""
+    """Raises `InputError` if the position scheme or mixers conflict with the other model keys.
+
+    The error names the keys that conflict.
+    """
     if model.architecture != "decoder" and (reason := encoder_refusal(model, scheme, mixers)):
         raise InputError(f"{reason}. Set model.architecture to decoder.")
     if len(mixers) > shape.layers:
@@ -57,7 +60,7 @@ def require_canon_in_use(model: ConfigDict, census: Sequence[MixerCall]) -> None
 def encoder_refusal(
     model: ConfigDict, scheme: type[PositionScheme], mixers: Sequence[type[SequenceMixer]]
 ) -> str | None:
-    """Returns why these pieces have no meaning in an encoder, or None if they have one."""
+    """Returns why an encoder cannot use these mixers and this scheme, or None if it can."""
     if set(mixers) != {Attention}:
         piece = f"The mixer {model.mixer}"
     elif scheme.causal:

@@ -10,9 +10,9 @@ from arith_jax.nn.layers import ACTIVATIONS, Dense, norm_of
 
 
 class PrefixDecoder(Decoder):
-    """Reads the prompt both ways, and what follows from the left alone.
+    """Attends in both directions within the prompt, and causally from the prompt's last token on.
 
-    The head for masked words gives the next token, which it has to learn in fine-tuning.
+    BERT's head for masked words predicts the next token, which it has to learn in fine-tuning.
     """
 
     causal_prompt = False

@@ -10,7 +10,10 @@ from arith_jax.positions.base import Kind, PositionScheme, Site, overrides
 
 
 class SchemeAtSite(NamedTuple):
-    """Applies the scheme to the stream's `tokens`. In cross-attention, most schemes do nothing."""
+    """Applies a position scheme within one attention, whose input has these `tokens`.
+
+    In cross-attention the scheme does nothing, unless it sets `shares_ids`.
+    """
 
     scheme: PositionScheme
     kind: Kind
@@ -29,7 +32,10 @@ class SchemeAtSite(NamedTuple):
         return self.scheme.rotate_keys(x_HxExLxB, self.tokens.positions_LxB)
 
     def features(self, x_DxLxB: jax.Array) -> Any:
-        """Returns what the scheme keeps of each token's input. Padding gets zeros."""
+        """Returns the features that the scheme caches beside each key, or None if it has none.
+
+        Padding tokens get zeros.
+        """
         if not self._uses("features"):
             return None
         own = Heads(x_DxLxB, self.tokens)
@@ -37,7 +43,10 @@ class SchemeAtSite(NamedTuple):
         return jax.tree.map(lambda x: jnp.where(self.tokens.attention_mask_LxB, x, 0), found)
 
     def bias(self, queries: Heads, keys: Heads) -> Bias | None:
-        """Returns the function that gives the scheme's term for any of these queries and keys."""
+        """Returns a function that computes the scheme's attention bias, or None if there is none.
+
+        A kernel may call the function on any part of these queries and keys.
+        """
 
         def score(scheme: PositionScheme, queries: Heads, keys: Heads) -> Any:
             site = self._site(queries, keys)

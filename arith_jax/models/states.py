@@ -15,18 +15,22 @@ class KeyValues(NamedTuple):
     keys_HxExKxB: jax.Array
     values_HxExKxB: jax.Array
     features: Any = None
-    """What the position scheme keeps of each token: arrays whose last axes are KxB."""
+    """The features that the position scheme caches for each token, as arrays whose last axes are
+    KxB. It is None if the scheme has none."""
 
     def blank(self, slots: int, batch: int) -> "KeyValues":
-        """Returns zeros of the same form, for another number of tokens and examples."""
+        """Returns zeros in place of each array, sized for `slots` tokens and `batch` examples."""
         return jax.tree.map(lambda x: jnp.zeros((*x.shape[:-2], slots, batch), x.dtype), self)
 
 
 class KeyValueCache(NamedTuple):
-    """Holds attention's state: a fixed number of slots, and the full segments before them.
+    """Holds one attention's cached keys and values.
 
-    An earlier segment's batch may be a divisor of the slots'. Example i then reads example i mod
-    that batch.
+    New tokens are written into `slots`, which has a fixed size. `earlier` holds the segments that
+    were filled before it, oldest first.
+
+    An earlier segment's batch size may be a divisor of the batch size of `slots`. Example i then
+    reads that segment's example i mod its batch size.
     """
 
     slots: KeyValues
@@ -41,7 +45,7 @@ class KeyValueCache(NamedTuple):
         return jax.tree.map(lambda *parts: join(parts), *self.earlier, self.slots)
 
     def continued(self, slots: int, batch: int) -> "KeyValueCache":
-        """Returns a cache with new, empty slots, after the present ones as an earlier segment."""
+        """Returns a cache with new, empty slots. The current slots become an earlier segment."""
         held = (self.slots,) if self.slots.keys_HxExKxB.size else ()
         return KeyValueCache(self.slots.blank(slots, batch), self.earlier + held)
 
@@ -52,12 +56,18 @@ class Recurrence(NamedTuple):
     values: Any
 
     def continued(self, slots: int, batch: int) -> "Recurrence":
-        """Returns the state for a larger batch, in which several examples start from each one."""
+        """Returns the state tiled to `batch` examples, a multiple of the current batch size.
+
+        Example i starts from the state of example i mod the current size. `slots` is ignored.
+        """
         return jax.tree.map(lambda x: _tiled(x, batch), self)
 
 
 def join(parts: Sequence[jax.Array]) -> jax.Array:
-    """Concatenates the segments' tokens, for the last segment's batch."""
+    """Concatenates a cache's segments along the tokens.
+
+    Each segment is first tiled to the batch size of the last segment.
+    """
     return jnp.concatenate([_tiled(x, parts[-1].shape[-1]) for x in parts], _TOKEN_AXIS)
 
 

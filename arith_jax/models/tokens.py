@@ -1,4 +1,4 @@
-"""What attention is told about tokens, beside their vectors."""
+"""The descriptions of tokens that attention takes: indices, position ids, padding and masks."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,17 +16,18 @@ class Tokens(NamedTuple):
     """Describes query or key tokens: where they stand, and which of them are padding."""
 
     indices_L: jax.Array
-    """Where each stands in the text, padding included. The batch shares them."""
+    """Each token's index in the text, counting padding. All examples of a batch share the
+    indices."""
     positions_LxB: jax.Array
-    """The ids that the position scheme gave them."""
+    """Each token's position id, which the position scheme assigned."""
     attention_mask_LxB: jax.Array
-    """False for padding."""
+    """True for real tokens, and False for padding."""
 
     @classmethod
     def of(
         cls, tokens_LxB: jax.Array, positions_LxB: jax.Array, first: jax.Array | int = 0
     ) -> "Tokens":
-        """Describes consecutive tokens, of which the first has this index in the text."""
+        """Describes consecutive tokens, which start at the index `first` in the text."""
         return cls(first + jnp.arange(len(tokens_LxB)), positions_LxB, tokens_LxB != NO_TOKEN)
 
     def pick(self, index: slice | jax.Array) -> "Tokens":
@@ -43,7 +44,8 @@ class Heads(NamedTuple):
     vectors_HxExLxB: jax.Array
     tokens: Tokens
     features: Any = None
-    """What the position scheme keeps of each token: arrays whose last axes are LxB."""
+    """The features that the position scheme computed for each token, as arrays whose last axes are
+    LxB. It is None if the scheme has none."""
 
     def pick(self, index: slice | jax.Array) -> "Heads":
         held = self.vectors_HxExLxB, self.features
@@ -59,9 +61,11 @@ class Mask(NamedTuple):
 
     causal: bool = False
     window: int = 0
-    """If causal: how many tokens a query sees, its own included. With 0, it sees all."""
+    """How many tokens a query sees, its own included. With 0, there is no such limit. It applies
+    only to a causal mask."""
     prefix: int = 0
-    """If causal: how many first tokens every query sees, even those after it."""
+    """How many tokens at the start of the text are visible even to the queries before them. It
+    applies only to a causal mask."""
 
     def __call__(self, queries: Tokens, keys: Tokens) -> jax.Array:
         """Returns True where a key is visible. It broadcasts to QxKxB."""
@@ -77,8 +81,11 @@ class Mask(NamedTuple):
 
 
 Bias = Callable[[Heads, Heads], jax.Array]
-"""From queries and keys, a position scheme's term for their scores. It broadcasts to HxQxKxB."""
+"""The type of a function that takes queries and keys, and returns a position scheme's bias for
+their scores. The bias broadcasts to HxQxKxB."""
 Weigh = Callable[[Heads, Heads, jax.Array], jax.Array]
-"""From queries, keys and their masked scores, the weights that replace the softmax's."""
+"""The type of a function that replaces the softmax. It takes queries, keys and their masked scores,
+and returns the attention weights."""
 Attend = Callable[..., jax.Array]
-"""`attention.attend`, or a kernel that takes the same arguments and gives the same result."""
+"""The type of `attention.attend`, and of the kernels that compute the same result from the same
+arguments."""

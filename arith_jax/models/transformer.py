@@ -41,17 +41,33 @@ class Block(nn.Module):
     """Computes one layer: the mixer, cross-attention if there is an encoder, and an MLP.
 
     To write your own, subclass it, override `__call__`, `mlp` or `residual`, and name the class in
-    `model.block`. Its `setup` may make further mixers. See docs/extending.md.
+    `model.block`. Its `setup` may make further mixers. Tokens may exchange information only through
+    mixers, because generation passes a block one token at a time. See docs/extending.md.
+
+    A block maps the residual stream to a new one. The stream is DxLxB, which is the model's width
+    by tokens by examples. The block's three branches are `attention`, `cross` and `mlp`, and their
+    norms are `attention_norm`, `cross_norm` and `mlp_norm`.
 
     Attributes:
-        shape: The model's dimensions.
-        mixer_class: The main mixer's kind. Its instance is `self.attention`, whatever the kind.
+        shape: The model's dimensions, such as `width`, `heads` and `head_width`.
+        mixer_class: The class of the main mixer, which `model.mixer` chooses. Its instance is
+            `self.attention`, even if it is a recurrence.
+
+    Example:
+        >>> class Scaled(extend.Block):  # In my_pieces.py, this is model.block="my_pieces:Scaled".
+        ...     def setup(self):
+        ...         super().setup()
+        ...         self.gain = self.param("gain", nn.initializers.ones, (self.shape.width,))
+        ...
+        ...     def mlp(self, x, context):
+        ...         return self.gain[:, None, None].astype(x.dtype) * super().mlp(x, context)
     """
 
     shape: ModelShape
     mixer_class: type[SequenceMixer] = Attention
 
     def setup(self) -> None:
+        """Makes the block's mixers, MLP and norms. An override should call `super().setup()`."""
         shape, style = self.shape, self.shape.style
         self.attention, self.cross = self.mixer_class(shape), CrossAttention(shape)
         self.mlp_up, self.mlp_gate = (
@@ -66,16 +82,35 @@ class Block(nn.Module):
             self.canon = {place: Convolution(shape) for place in ("a", "c", "d", "d_gate")}
 
     def __call__(self, x: jax.Array, context: Context) -> jax.Array:
-        """Returns the residual stream (DxLxB) after this layer."""
+        """Applies the layer to the residual stream.
+
+        Args:
+            x: The residual stream (DxLxB) before this layer.
+            context: The description of this application of the block. If its `has_encoder` is true,
+                an override should also apply the `cross` branch.
+
+        Returns:
+            The residual stream (DxLxB) after this layer.
+        """
         x = context.hook("resid_mid", self.residual("attention", x, context))
         if context.has_encoder:
             x = context.hook("resid_cross", self.residual("cross", x, context))
         return self.residual("mlp", x, context)
 
     def residual(self, branch: str, x: jax.Array, context: Context) -> jax.Array:
-        """Returns x + branch(norm(x)), for the branch `attention`, `cross` or `mlp`.
+        """Applies one branch of the block, and adds its output to the residual stream.
 
-        That is with the default `norm_position`, and without dropout or Canon layers.
+        By default, that is x + branch(norm(x)), with dropout on the branch's output in training.
+        `model.norm_position` can move the norm to after the sum, or put one in both places. The
+        Canon layers A and C, if `model.canon` has them, act on the input of `attention` and `mlp`.
+
+        Args:
+            branch: The branch's name, which is "attention", "cross" or "mlp".
+            x: The residual stream (DxLxB).
+            context: The `Context` that the block was given.
+
+        Returns:
+            The new residual stream (DxLxB).
         """
         before, after = self._norms(branch)
         normed = self._with_canon(_CANON_BEFORE.get(branch), before(x), context)
@@ -83,7 +118,16 @@ class Block(nn.Module):
         return after(context.trimmed(x) + context.dropout(branch, y))
 
     def mlp(self, x_DxLxB: jax.Array, context: Context) -> jax.Array:
-        """Applies the feed-forward network to each token."""
+        """Applies the feed-forward network to each token.
+
+        Args:
+            x_DxLxB: The branch's input, after any norm. In the top layer, it may hold only the last
+                tokens of the text, which are those that need logits.
+            context: The `Context` that the block was given.
+
+        Returns:
+            The branch's output (DxLxB), which `residual` adds to the stream.
+        """
         style = self.shape.style
         hidden = ACTIVATIONS[style.activation](self._with_canon("d", self.mlp_up(x_DxLxB), context))
         if style.gated:
@@ -94,7 +138,10 @@ class Block(nn.Module):
 
     @nn.nowrap
     def _with_canon(self, place: str | None, x: jax.Array, context: Context) -> jax.Array:
-        """Adds the convolution of `x` over four tokens, if `model.canon` has the place's letter."""
+        """Applies the Canon layer at `place`, if `model.canon` has that place's letter.
+
+        A Canon layer adds to `x` its causal convolution over four tokens.
+        """
         wanted = place and place[0].upper() in self.shape.style.canon
         return x + self.canon[place](x, context) if place and wanted else x
 
@@ -115,7 +162,7 @@ class Transformer(nn.Module):
     kernel: Attend = attend
     block_class: type[Block] = Block
     mixers: tuple[type[SequenceMixer], ...] = (Attention,)
-    """The layers take these in turn."""
+    """The classes of the layers' main mixers. Layer n takes entry n mod the number of entries."""
     hooks: Hooks = no_hooks
     remat: bool = False
     """Whether the gradient computes each block's activations again, in place of storing them."""
@@ -141,9 +188,10 @@ class Transformer(nn.Module):
         dropout: Dropout = NO_DROPOUT,
         trim: bool = True,
     ) -> jax.Array:
-        """Returns the logits (V x last x B) after the prompt's last token and each later one.
+        """Returns the logits (V x last x B) after each of the last `last` tokens.
 
-        Without `trim`, it returns those after every token.
+        Those tokens are the prompt's last token and each later one. If `trim` is false, it returns
+        the logits after every token.
         """
         tokens, mask = Tokens.of(tokens_LxB, positions_LxB), self.mask(len(tokens_LxB) - last)
         context = self.context("decoder", tokens, mask, dropout)
@@ -177,7 +225,7 @@ class Transformer(nn.Module):
 
     @nn.nowrap
     def locator(self) -> Locator:
-        """Returns what gives tokens their position ids."""
+        """Returns the position scheme's `Locator`, which assigns each token its position id."""
         return self.scheme(self.shape, self.layout, parent=None).locator()
 
     def embed(self, tokens_LxB: jax.Array, positions_LxB: jax.Array) -> jax.Array:
@@ -194,8 +242,9 @@ class Transformer(nn.Module):
     ) -> tuple[jax.Array, tuple[Any, ...]]:
         """Applies the blocks in turn, once for each loop. Returns the stream and mixers' states.
 
-        `states` has the mixers' collection for each application of a block. Without it, no token
-        comes before these. The stream that is returned has only the `last` tokens.
+        `states` has a Flax collection of mixer states for each application of a block. If it is
+        empty, these tokens are the start of the text. If `last` is given, the stream that is
+        returned has only that many tokens, from the end.
         """
         x, top, new_states = embedded_DxLxB, self.shape.depth - 1, []
         for depth, state in enumerate(states or [None] * self.shape.depth):
@@ -216,7 +265,8 @@ class Transformer(nn.Module):
     def trims(self) -> bool:
         """Tells whether the top block can skip the tokens that need no logits, from `attention` on.
 
-        It can if it has the standard equations, and no mixer after `attention` needs those tokens.
+        It can if the block overrides neither `__call__` nor `residual`, and calls no mixer after
+        `attention`, since such a mixer would need the skipped tokens.
         """
         own, top = self.block_class, [x for x in self.census if x.depth == self.shape.depth - 1]
         standard = own.__call__ is Block.__call__ and own.residual is Block.residual
@@ -226,7 +276,10 @@ class Transformer(nn.Module):
     def _apply(
         self, block: Block, x: jax.Array, state: Any, context: Context
     ) -> tuple[jax.Array, Any]:
-        """Returns a block's output, and its mixers' new states if they were given any."""
+        """Applies one block, and returns its output and its mixers' new states.
+
+        If `state` is None, the mixers store nothing, and the new states are None too.
+        """
         if state is None and not self.remat:
             return block(x, context), None
         unbound, weights = block.unbind()
@@ -255,23 +308,28 @@ class Transformer(nn.Module):
         return self.final_norm(x_DxLxB)
 
     def context(self, kind: Kind, tokens: Tokens, mask: Mask, dropout: Dropout) -> Context:
-        """Returns what the first block of a stack is told, if these tokens are its whole text."""
+        """Returns the `Context` of a stack's first block, for tokens that attend to one another."""
         pieces = self.positions, self.kernel, dropout, self.hooks
         return Context(kind, 0, *pieces, mask, tokens, tokens)
 
     @nn.nowrap
     def mask(self, prompt: int) -> Mask:
-        """Returns the decoder's mask, for a text whose first `prompt` tokens need no logits."""
+        """Returns the decoder's attention mask, which is causal and has the model's window.
+
+        `prompt` is the number of tokens before the prompt's last one. Only a subclass that reads
+        those tokens in both directions needs it.
+        """
         return Mask(causal=True, window=self.shape.window)
 
 
 def _unless_stopped(
     before_DxLxB: jax.Array, after_DxLxB: jax.Array, shape: ModelShape, context: Context
 ) -> jax.Array:
-    """Returns the stream after a block, or that before it for examples that have had their loops.
+    """Returns the stream after a block, but undoes the block for examples whose loops are over.
 
-    A share `random_loops` of training examples has from 1 to `loops` of them, as in the
-    progressive loss of McLeish et al. 2024. Tests have them all.
+    In training, a share `random_loops` of the examples gets a random number of loops from 1 to
+    `loops`, as in the progressive loss of McLeish et al. 2024. Outside training, every example gets
+    all the loops.
     """
     style, seeds_B = shape.style, context.dropper.seeds_B
     if not style.random_loops or seeds_B is None or context.depth < shape.layers:

@@ -14,7 +14,8 @@ import numpy as np
 from arith_jax.runtime import tuning
 
 _FORGOTTEN = -100.0
-"""A log-decay below this leaves nothing in float32. The bound keeps -inf out of products with 0."""
+"""The lowest log-decay that is used. Lower ones are raised to it, since in float32 they leave
+nothing of the state either. The bound keeps -inf out of products with 0, which would be NaN."""
 
 
 def chunked_recurrence(
@@ -30,19 +31,31 @@ def chunked_recurrence(
 
     Each head has a matrix S. At each token, S first decays: S ← exp(log_decay) S. Then it stores
     the value v under the key k: S ← S + k vᵀ, as in Mamba-2 and gated linear attention. With
-    `beta`, it follows the delta rule instead: S ← S + β k (v - Sᵀk)ᵀ. The output is Sᵀq.
+    `beta_LxH`, it follows the delta rule instead: S ← S + β k (v - Sᵀk)ᵀ. The token's output is
+    Sᵀq. The tokens are processed in chunks, each by a few matrix products.
+
+    In the arrays' names, L counts the tokens, H the heads, E the features of a query or key, and V
+    the features of a value.
 
     Args:
-        state_HxExV: The matrices before the first of these tokens.
-        queries_LxHxE: Each token's q. It is not scaled here.
-        keys_LxHxE: Each token's k.
-        values_LxHxV: Each token's v.
-        log_decay: At most 0. It has a number for each head (LxH), or for each row of S (LxHxE).
-        is_token_L: False for padding, which leaves the matrices as they are.
-        beta_LxH: The delta rule's rate.
+        state_HxExV: Each head's matrix S before the first token.
+        queries_LxHxE: Each token's query q. This function does not scale the queries.
+        keys_LxHxE: Each token's key k.
+        values_LxHxV: Each token's value v.
+        log_decay: The natural logarithm of each token's decay factor, which must be at most 0. Give
+            one number for each head (LxH), or one for each row of S (LxHxE).
+        is_token_L: True for real tokens and False for padding, which leaves S unchanged.
+        beta_LxH: Each token's rate β for the delta rule. With None, the delta rule is not used.
 
     Returns:
-        The matrices after the last token, and the outputs (LxHxV).
+        The matrices after the last token (HxExV), and the tokens' outputs (LxHxV).
+
+    Example:
+        >>> state = jnp.zeros((1, 1, 1))  # 1 head, whose keys and values have 1 feature.
+        >>> q = k = v = jnp.ones((3, 1, 1))  # 3 tokens.
+        >>> halving, is_token = jnp.full((3, 1), jnp.log(0.5)), jnp.ones(3, bool)
+        >>> state, y = extend.chunked_recurrence(state, q, k, v, halving, is_token)
+        >>> outputs = y.ravel()  # About [1, 1.5, 1.75].
     """
     count, for_each_row = len(is_token_L), log_decay.ndim == 3
     largest = tuning.CHUNK_WITH_DECAYING_ROWS if for_each_row else tuning.CHUNK
@@ -60,7 +73,10 @@ def chunked_recurrence(
     since_start, until_end, between = _decays(logs)
 
     def with_keys(x_NxHxCxE: jax.Array) -> jax.Array:
-        """Returns each token's product with each key up to its own, decayed from that key on."""
+        """Returns the dot product of each token's vector with each key of its chunk (NxHxCxC).
+
+        Each product is decayed from the key's token to the vector's token. Later keys give 0.
+        """
         if for_each_row:
             return (x_NxHxCxE[..., None, :] * keys[..., None, :, :] * between).sum(-1)
         return x_NxHxCxE @ keys.mT * between[..., 0]
@@ -87,11 +103,14 @@ def chunked_recurrence(
 
 
 def _decays(logs_NxHxCxF: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Returns how much is left of what a chunk's start holds, and of what each token writes.
+    """Turns each token's log-decay into the decay factors between the tokens of a chunk.
 
-    The three arrays give the decay from the start through each token, from each token to the end,
-    and from each token to each later one (NxHxCxCxF). Each is a sum of its own terms. A difference
-    of two running sums would lose a weak decay that follows a strong one.
+    The three arrays give the decay from the chunk's start through each token, from each token to
+    the chunk's end, and from each token to each later one (NxHxCxCxF). F is 1 or the number of a
+    key's features.
+
+    Each factor sums its own range of log-decays. A difference of two running sums would lose a weak
+    decay that follows a strong one.
     """
     *chunks, size, _ = logs_NxHxCxF.shape
     # Row t and column j hold token t's term if it comes after j. The product sums the rows to i.
@@ -107,7 +126,8 @@ def _decays(logs_NxHxCxF: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
 def inverse_of_identity_plus(lower: jax.Array) -> jax.Array:
     """Inverts I + lower, for strictly lower triangular matrices whose size is a power of two.
 
-    It doubles the inverted blocks on the diagonal, since LAPACK is slow on so many small matrices.
+    It inverts the 2x2 blocks on the diagonal, and then doubles the size of the inverted blocks
+    until they cover the matrix. LAPACK would be slow on so many small matrices.
     """
     size = lower.shape[-1]
     rows, columns = np.indices((size, size))
@@ -122,6 +142,9 @@ def inverse_of_identity_plus(lower: jax.Array) -> jax.Array:
 def _change_of_inverse(
     primals: tuple[jax.Array], tangents: tuple[jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
-    """Differentiates with two products, where following the doubling would take sixteen."""
+    """Returns the inverse and its derivative, which takes two matrix products.
+
+    Differentiating through the steps of `inverse_of_identity_plus` would take sixteen.
+    """
     inverse = inverse_of_identity_plus(*primals)
     return inverse, -inverse @ tangents[0] @ inverse

@@ -23,7 +23,10 @@ from arith_jax.runtime.backend import cpu_barrier
 
 
 def _weights(module: nn.Module, name: str, init: Callable[..., Any], shape: tuple[int, ...]) -> Any:
-    """Returns `module.param`, but does not trace `init` again where the weights have its shape."""
+    """Returns the module's parameter `name`, as `module.param` does.
+
+    If the parameter exists and has this shape, it is returned without tracing `init` again.
+    """
     given: Any = module.get_variable("params", name)
     return given if getattr(given, "shape", None) == shape else module.param(name, init, shape)
 
@@ -33,12 +36,21 @@ def _per_feature(values_D: jax.Array, like: jax.Array) -> jax.Array:
 
 
 class Dense(nn.Module):
-    """Applies a linear layer to the first axis. Its kernel is outputs by inputs, as in PyTorch.
+    """Applies a linear layer to the first axis of an array.
+
+    The kernel has the shape outputs by inputs, as in PyTorch. The number of inputs is taken from
+    the array.
 
     Attributes:
-        features: The size of the result's first axis.
-        init_std: The standard deviation of the kernel's first values.
+        features: The number of outputs, which is the size of the result's first axis.
+        init_std: The standard deviation of the normal distribution that initialises the kernel.
         use_bias: Whether to add a learned bias, which starts at 0.
+
+    Example:
+        >>> x = jnp.ones((4, 5, 2))  # 4 features, 5 tokens and 2 examples.
+        >>> layer = extend.Dense(8)
+        >>> params = layer.init(jax.random.key(0), x)
+        >>> y = layer.apply(params, x)  # Its shape is (8, 5, 2).
     """
 
     features: int
@@ -47,6 +59,16 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        """Multiplies each feature vector by the kernel, and adds the bias if there is one.
+
+        Args:
+            x: An array with the features along its first axis. It may have any further axes, or
+                none.
+
+        Returns:
+            An array of the same dtype and shape as `x`, except that its first axis has the size
+            `features`.
+        """
         inputs = x.shape[0]
         init = nn.initializers.normal(self.init_std)
         kernel = _weights(self, "kernel", init, (self.features, inputs))
@@ -60,13 +82,35 @@ class Dense(nn.Module):
 
 
 class LayerNorm(nn.Module):
-    """Centres and rescales the first axis (Ba et al. 2016)."""
+    """Applies layer normalisation (Ba et al. 2016) to the first axis of an array.
+
+    Each feature vector is brought to mean 0 and variance 1. Each feature is then multiplied by a
+    learned scale, which starts at 1.
+
+    Attributes:
+        epsilon: A small number that is added to the variance, to avoid dividing by 0.
+        use_bias: Whether to add a learned bias to each feature. The bias starts at 0.
+
+    Example:
+        >>> x = jnp.arange(24.0).reshape(4, 3, 2)  # 4 features, 3 tokens and 2 examples.
+        >>> norm = extend.LayerNorm()
+        >>> params = norm.init(jax.random.key(0), x)
+        >>> y = norm.apply(params, x)  # y.mean(axis=0) is about 0, and y.std(axis=0) about 1.
+    """
 
     epsilon: float = 1e-5
     use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        """Normalises each feature vector, computing in float32.
+
+        Args:
+            x: An array with the features along its first axis.
+
+        Returns:
+            The normalised array, with the shape and dtype of `x`.
+        """
         scale = _weights(self, "scale", nn.initializers.ones, x.shape[:1])
         y = x.astype(jnp.float32)
         y -= y.mean(axis=0)
@@ -78,12 +122,34 @@ class LayerNorm(nn.Module):
 
 
 class RmsNorm(nn.Module):
-    """Rescales the first axis without centring it (Zhang and Sennrich 2019)."""
+    """Applies RMS normalisation (Zhang and Sennrich 2019) to the first axis of an array.
+
+    Each feature vector is divided by its root mean square, without being centred. Each feature is
+    then multiplied by a learned scale, which starts at 1.
+
+    Attributes:
+        epsilon: A small number that is added to the mean square, to avoid dividing by 0. The
+            model's own norms use `shape.style.norm_epsilon`.
+
+    Example:
+        >>> x = jnp.full((4, 3, 2), 5.0)  # 4 features, 3 tokens and 2 examples.
+        >>> norm = extend.RmsNorm(epsilon=1e-5)
+        >>> params = norm.init(jax.random.key(0), x)
+        >>> y = norm.apply(params, x)  # Every element is about 1.
+    """
 
     epsilon: float
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        """Normalises each feature vector, computing in float32.
+
+        Args:
+            x: An array with the features along its first axis.
+
+        Returns:
+            The normalised array, with the shape and dtype of `x`.
+        """
         scale = _weights(self, "scale", nn.initializers.ones, x.shape[:1])
         y = x.astype(jnp.float32)
         y *= jax.lax.rsqrt(jnp.square(y).mean(axis=0) + self.epsilon)
@@ -106,12 +172,41 @@ def identity(x: jax.Array) -> jax.Array:
 
 
 def unit_length(x: jax.Array, axis: int) -> jax.Array:
-    """Scales the vectors along this axis to length 1. Zeros stay zeros."""
+    """Scales the vectors along one axis to a Euclidean length of 1.
+
+    It adds 1e-6 to each squared length, so a vector of zeros stays zero.
+
+    Args:
+        x: The array that holds the vectors.
+        axis: The axis along which each vector lies.
+
+    Returns:
+        The scaled vectors, in the shape of `x`.
+
+    Example:
+        >>> y = extend.unit_length(jnp.array([3.0, 4.0]), axis=0)  # About [0.6, 0.8].
+    """
     return x * jax.lax.rsqrt(jnp.square(x).sum(axis, keepdims=True) + 1e-6)
 
 
 def sum_over_later_keys(x_HxQxKxB: jax.Array) -> jax.Array:
-    """Returns for each key the sum of the terms of all keys after it."""
+    """Sums, for each query and key, the terms of all the keys that come after that key.
+
+    A position scheme uses it to accumulate a quantity over the tokens from a key up to its query.
+    For that, first multiply the terms by `site.visible_QxKxB`, so that the keys after the query add
+    nothing.
+
+    Args:
+        x_HxQxKxB: One term for each head, query, key and example, with the axes in that order.
+
+    Returns:
+        An array of the same shape, in which key k has the sum of the terms of keys k + 1, k + 2 and
+        so on. The last key has 0.
+
+    Example:
+        >>> terms = jnp.array([1.0, 2.0, 4.0]).reshape(1, 1, 3, 1)
+        >>> sums = extend.sum_over_later_keys(terms).ravel()  # [6, 4, 0]
+    """
     later = jnp.pad(x_HxQxKxB[:, :, 1:], ((0, 0), (0, 0), (0, 1), (0, 0)))
     return jax.lax.cumsum(later, axis=2, reverse=True)
 
@@ -122,12 +217,14 @@ def convolve(
     """Convolves each feature causally along the tokens, which are the last axis but one.
 
     Args:
-        taps: For each token that is read, from the oldest, a weight for each feature.
-        x: The features, and then the axes L and B.
-        before: The tokens that precede `x`, one fewer than the taps. Default: zeros.
+        taps: The convolution's weights. The first axis runs over the tokens that one output reads,
+            oldest first, and the other axes are the features.
+        x: The input, whose axes are the features, then the tokens (L) and the batch (B).
+        before: The `len(taps) - 1` tokens that precede `x`. Default: zeros.
 
     Returns:
-        The result, and the tokens that precede whatever follows `x`.
+        The convolved array, and the last `len(taps) - 1` tokens of the input so far. Pass those as
+        `before` to continue with the tokens that follow `x`.
     """
     *features, count, batch = x.shape
     if before is None:
@@ -140,7 +237,7 @@ def convolve(
 
 
 def first_taps(key: jax.Array, shape: tuple[int, ...], dtype: Any = float) -> jax.Array:
-    """Draws a convolution's weights, with the deviation that PyTorch's `Conv1d` gives them."""
+    """Draws a convolution's initial weights, with the standard deviation of PyTorch's `Conv1d`."""
     return nn.initializers.normal((3 * shape[0]) ** -0.5)(key, shape, dtype)
 
 
@@ -160,13 +257,32 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
 
 
 def _by_one_hot(table_DxV: jax.Array, ids: jax.Array) -> jax.Array:
-    """Looks ids up by a product, which for a small table beats a gather and a scatter."""
+    """Looks up embeddings by multiplying the table with one-hot vectors.
+
+    For a small table, that is faster than a gather and the scatter in its gradient.
+    """
     one_hot = jax.nn.one_hot(ids.reshape(-1), table_DxV.shape[1], axis=0)
     return jnp.matmul(table_DxV, one_hot, precision="highest")
 
 
 class Embedding(nn.Module):
-    """Looks up a learned vector for each id. Ids outside the table, such as padding, get zeros."""
+    """Looks up a learned vector for each id.
+
+    An id outside the table gets a vector of zeros. That includes `NO_TOKEN`, which marks padding.
+
+    Attributes:
+        entries: The number of vectors in the table. The ids 0 to `entries - 1` have one each.
+        features: The size of each vector.
+        dtype: The name of the result's dtype, such as "float32". To match the model, pass
+            `shape.dtype`.
+        init_std: The standard deviation of the normal distribution that initialises the table.
+
+    Example:
+        >>> ids = jnp.array([[3], [extend.NO_TOKEN]])  # 2 tokens of 1 example.
+        >>> table = extend.Embedding(entries=10, features=4, dtype="float32")
+        >>> params = table.init(jax.random.key(0), ids)
+        >>> vectors = table.apply(params, ids)  # Its shape is (4, 2, 1), and vectors[:, 1] is 0.
+    """
 
     entries: int
     features: int
@@ -175,6 +291,14 @@ class Embedding(nn.Module):
 
     @nn.compact
     def __call__(self, ids: jax.Array) -> jax.Array:
+        """Returns the vector of each id.
+
+        Args:
+            ids: An array of integers, of any shape.
+
+        Returns:
+            An array of the shape `(features, *ids.shape)`.
+        """
         init = nn.initializers.normal(self.init_std)
         table = _weights(self, "table", init, (self.features, self.entries))
         if self.entries <= tuning.MAX_ONE_HOT:
@@ -186,7 +310,11 @@ class Embedding(nn.Module):
 
 
 class TiedEmbedding(nn.Module):
-    """Serves as `Embedding` and as the head, so it has a kernel's layout."""
+    """Embeds tokens and computes logits with one shared table.
+
+    The table is entries by features, like the kernel of a `Dense` head. That is the transpose of
+    the table of `Embedding`.
+    """
 
     entries: int
     features: int
@@ -208,23 +336,26 @@ class TiedEmbedding(nn.Module):
 
 
 class Dropout(struct.PyTreeNode):
-    """Applies dropout by a hash of the example's seed, the site's name and the element's index.
+    """Applies dropout, with masks that come from a hash and not from a random generator.
 
-    JAX's generators would take a third of a training step on a CPU. These masks also do not
-    depend on how the batch is split between devices.
+    The hash takes the example's seed, the element's index and the site, which is a name for the
+    place in the model. JAX's generators would take a third of a training step on a CPU. Hashed
+    masks also do not depend on how the batch is split between devices.
     """
 
     rate: float = struct.field(pytree_node=False, default=0.0)
     seeds_B: jax.Array | None = None
     threshold: jax.Array | None = None
-    """Takes the place of `rate`, where runs with different rates share a program."""
+    """The dropout rate times 2**32, as an array, so that runs with different rates can share one
+    compiled program. If set, it replaces `rate`, except that a `rate` of 0 still turns dropout
+    off."""
 
     @staticmethod
     def threshold_of(rate: float) -> np.uint32:
         return np.uint32(rate * 2**32)
 
     def keep(self, site: str, shape: tuple[int, ...]) -> jax.Array:
-        """Returns a mask of `shape` for each example, with the batch last."""
+        """Returns True for the elements to keep, in an array of `shape` plus a last batch axis."""
         assert self.seeds_B is not None
         seeds_B = mix_bits(self.seeds_B ^ jnp.uint32(zlib.crc32(site.encode())))
         index = jnp.uint32(0)
@@ -247,7 +378,7 @@ NO_DROPOUT = Dropout()
 
 
 def mix_bits(x: jax.Array) -> jax.Array:
-    """Chris Wellons's public-domain `lowbias32` integer hash."""
+    """Hashes 32-bit integers with Chris Wellons's public-domain `lowbias32`."""
     x = (x ^ (x >> 16)) * jnp.uint32(0x7FEB352D)
     x = (x ^ (x >> 15)) * jnp.uint32(0x846CA68B)
     return x ^ (x >> 16)

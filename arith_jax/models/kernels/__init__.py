@@ -1,1 +1,4 @@
-"""Faster ways to compute `attention.attend`. A table test holds each of them equal to it."""
+"""Kernels, which are faster ways to compute `attention.attend`.
+
+`tests/models/test_kernels.py` checks that each kernel gives the same results as `attend`.
+"""

@@ -1,4 +1,4 @@
-"""What every kernel shares."""
+"""The base class of the attention kernels, and the arguments that they all take."""
 
 import abc
 from collections.abc import Callable
@@ -51,7 +51,7 @@ class Operands(NamedTuple):
 
 
 class Kernel(abc.ABC):
-    """Computes what `attend` does, from the same arguments."""
+    """Computes the result of `attention.attend` from the same arguments, by a faster method."""
 
     def __call__(self, *arguments: Any) -> jax.Array:
         return self.attend(Operands(*arguments))

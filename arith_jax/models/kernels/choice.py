@@ -1,4 +1,4 @@
-"""Chooses the fastest kernel for this platform, unless the plain path is asked for."""
+"""Chooses this platform's fastest attention kernel, or plain `attend` if ARITH_JAX_PLAIN is set."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,10 @@ from arith_jax.runtime import backend, tuning
 
 
 def kernel_for(training_tokens: int, longest_text: Callable[[], int], pretrained: bool) -> Attend:
-    """Returns the kernel for training on texts of this many tokens, or with 0 for decoding."""
+    """Returns the attention kernel for training on texts of `training_tokens` tokens.
+
+    If `training_tokens` is 0, it returns the kernel for decoding.
+    """
     if backend.runs_plainly():
         return attention.attend
     match backend.platform():

@@ -1,8 +1,9 @@
 """Attention on a CPU, where tiny matrix products are slow.
 
-Each example takes one lane of the vector registers, and the products are multiply-and-add across
-the batch. The barriers keep each product a loop of its own. Fused with its neighbours, it would
-compute their values afresh for every term of its sum.
+Each example takes one lane of the vector registers, and the dot products are computed by
+elementwise multiplication and addition across the batch. Optimisation barriers keep each product a
+loop of its own. If XLA fused a product with the operations around it, it would compute their values
+afresh for every term of the sum.
 """
 
 import jax
@@ -17,7 +18,11 @@ from arith_jax.runtime.tuning import SUM_BLOCK
 
 
 class Lanes(Kernel):
-    """Sums across the batch for a few queries, and multiplies each example's matrices for many."""
+    """Computes attention with elementwise products that are vectorised across the batch.
+
+    For more than `MAX_QUERIES_IN_LANES` queries, it uses matrix products on one example at a time
+    instead, unless dropout or a hook acts on the attention weights.
+    """
 
     def attend(self, operands: Operands) -> jax.Array:
         keys = operands.keys._replace(vectors_HxExLxB=cpu_barrier(operands.keys.vectors_HxExLxB))

@@ -9,7 +9,10 @@ from arith_jax.runtime import tuning
 
 
 class Matmul(Kernel):
-    """Computes the plain products, a chunk of queries at a time."""
+    """Computes attention with batched matrix products, a chunk of queries at a time.
+
+    It takes all the queries at once if dropout or a hook acts on the attention weights.
+    """
 
     def attend(self, operands: Operands) -> jax.Array:
         if operands.on_weights is not None:
@@ -26,7 +29,11 @@ def _at_once(operands: Operands) -> jax.Array:
 
 
 class Fused(Matmul):
-    """Multiplies and sums for one query or a few keys, and otherwise uses matrix products."""
+    """Computes small attentions with elementwise products and sums, which XLA fuses on a GPU.
+
+    An attention is small if it has one query, or at most `MAX_FUSED_KEYS` keys. Larger ones use the
+    matrix products of `Matmul`.
+    """
 
     def attend(self, operands: Operands) -> jax.Array:
         if operands.query_count > 1 and operands.key_count > tuning.MAX_FUSED_KEYS:

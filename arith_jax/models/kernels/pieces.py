@@ -17,7 +17,7 @@ Piece = Callable[[Operands], jax.Array]
 
 
 def in_chunks(attend: Piece, operands: Operands, most: int) -> jax.Array:
-    """Attends with at most this many queries at a time, which keeps memory linear in the length."""
+    """Attends with at most `most` queries at a time, which keeps memory linear in the length."""
     count = operands.query_count
     chunks = -(-count // most)
     if chunks == 1:  # Outside a loop, layers that share a bias look it up once.
@@ -33,7 +33,10 @@ def in_chunks(attend: Piece, operands: Operands, most: int) -> jax.Array:
 
 
 def by_example(attend: Piece, operands: Operands, most: int) -> jax.Array:
-    """Attends `in_chunks` and one example at a time, so that the scores stay in a CPU's cache."""
+    """Attends for one example and one chunk of queries at a time.
+
+    The scores then stay in a CPU's cache. `in_chunks` cuts the queries, and takes `most`.
+    """
     keys, values = _examples(operands.keys), _batch_first(operands.values)
 
     def chunk(operands: Operands) -> jax.Array:
@@ -55,7 +58,11 @@ def by_example(attend: Piece, operands: Operands, most: int) -> jax.Array:
 
 
 def in_stages(attend: Piece, operands: Operands) -> jax.Array:
-    """Attends with one causal query, and leaves out most slots that are still empty."""
+    """Attends with one causal query, and skips most of the cache's slots that are still empty.
+
+    It compiles attention for a few leading parts of the cache, called stages, and runs the shortest
+    that holds every key that the query can see.
+    """
     slots = operands.key_count
     if slots <= 2 * SUM_BLOCK:
         return attend(operands)
@@ -85,7 +92,10 @@ def _batch_first(x: jax.Array) -> jax.Array:
 
 
 def round_slots(slots: int) -> int:
-    """Returns the size of a cache for this many tokens, on which a CPU's sums are fast."""
+    """Rounds a number of cache slots up to a size over which a CPU sums quickly.
+
+    Small numbers, and all numbers on an accelerator, are returned unchanged.
+    """
     return (
         slots
         if slots <= 2 * SUM_BLOCK or not backend.wants().arranges_programs

@@ -15,9 +15,11 @@ _VECTOR = 8
 
 
 class Triangle(Kernel):
-    """Multiplies matrices for a band of queries at a time, and only with the keys in its reach.
+    """Computes attention with matrix products, for a band of consecutive queries at a time.
 
-    Under a causal mask, that skips most of the hidden half of the scores.
+    Under a causal mask, each band reads only the keys up to its last query, which skips most of the
+    masked half of the scores. Without a causal mask, or if dropout or a hook acts on the attention
+    weights, it takes all the queries at once.
     """
 
     def attend(self, operands: Operands) -> jax.Array:
@@ -67,5 +69,5 @@ def _with_queries_last(operands: Operands) -> jax.Array:
 
 
 def _turned(x: jax.Array) -> jax.Array:
-    """Turns what broadcasts to HxQxKxB into what broadcasts to BxHxKxQ."""
+    """Transposes an array that broadcasts to HxQxKxB into one that broadcasts to BxHxKxQ."""
     return cpu_barrier(jnp.expand_dims(x, range(4 - x.ndim)).transpose(3, 0, 2, 1))
