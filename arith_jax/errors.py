@@ -42,7 +42,17 @@ _OTHER_NAMES = {
 
 
 class InputError(ValueError):
-    """Reports bad input by its cause. The command line prints it without a traceback."""
+    """Reports bad input, such as an unknown config key or a problem that cannot be read.
+
+    The message names the cause. `InputError` is a subclass of `ValueError`. The command line prints
+    the message without a traceback.
+
+    Example:
+        >>> try:
+        ...     run.ask("349 and 705")
+        ... except arith_jax.InputError as error:
+        ...     message = str(error)  # "Cannot read '349 and 705' as a problem of this task..."
+    """
 
 
 class DivergedError(InputError):

@@ -63,17 +63,27 @@ __all__ = [
 def check_conformance(
     config: PathLike | ConfigDict, overrides: Mapping[str, Any] | None = None
 ) -> list[str]:
-    """Tests a config's task, format, scheme, block, mixer and loss on random weights.
+    """Tests that a config's task, format, position scheme, block, mixer and loss fit the library.
+
+    The test needs no training, since the model gets random weights. It checks that problems read
+    back as they are written, that worked texts parse to their answers, and that no token sees a
+    later token or another example. It also checks that padding changes nothing, that cached
+    decoding equals the full pass, and that the weights of your pieces get gradients. The config of
+    a pretrained or served model is refused.
 
     Args:
-        config: A preset's name, a config file or a config, as for `train_run`.
-        overrides: Config keys to change.
+        config: A preset's name, the path of a config file, or a `ConfigDict`.
+        overrides: Config keys to change, with their new values, as in `{"model.layers": 1}`.
 
     Returns:
-        The checks that held, in words.
+        A short description of each check that passed, such as "no look-ahead".
 
     Raises:
-        AssertionError: At the first check that fails, with the cause.
+        AssertionError: At the first check that fails. The message gives the cause.
+
+    Example:
+        >>> passed = extend.check_conformance("quickstart", {"model.layers": 1})
+        >>> assert "no look-ahead" in passed
     """
     # The checks build models, some of whose schemes are written on this module.
     from arith_jax.conformance.checks import check_config

@@ -10,7 +10,11 @@ Params = dict[str, Any]
 """A model's weights, nested by module as Flax holds them."""
 PathLike = str | os.PathLike[str]
 NO_TOKEN = -1
-"""Padding in a token array, and "the model's turn" in an environment's reply."""
+"""The token id, -1, that stands for no token.
+
+Arrays of token ids are padded with `NO_TOKEN`. In an environment's `Reply`, a `forced` of
+`NO_TOKEN` leaves the next token to the model, and a `stored` of `NO_TOKEN` stores nothing.
+"""
 PRECISIONS = "highest", "high", "default"
 """Of matrix products in evaluation, as JAX names them."""
 

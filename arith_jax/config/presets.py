@@ -40,11 +40,27 @@ def resolve_config(
 
 
 def load_config(specification: PathLike) -> ConfigDict:
-    """Returns a new config, for a config of your own to start from.
+    """Loads a preset or a config file as a new config, which you can change and then train.
 
     Args:
-        specification: A preset's name or a file, with any arguments, as in "tutor:task=add".
-            The file may also be a run's `run.json`, which gives that run's config.
+        specification: A preset's name, or the path of a config file. A Python file is run, and
+            must define `get_config()`. Arguments for that function follow a colon, with commas
+            between them, as in "tutor:task=add,view=short". The file may also be a JSON object of
+            config keys, or a run's `run.json`, which gives that run's config. `endpoint.url` is
+            never taken from a JSON file, so that your API key cannot go to a server that only a
+            stored file names.
+
+    Returns:
+        A new `ConfigDict` that has every config key. Keys that the preset or file does not set
+        have their defaults.
+
+    Raises:
+        InputError: If there is no such preset or file, or if the file does not give a config.
+
+    Example:
+        >>> config = arith_jax.load_config("tutor:task=add")
+        >>> config.steps = 100
+        >>> stored = arith_jax.load_config("runs/quickstart/run.json")
     """
     config = _call(os.fspath(specification), "get_config")
     if not isinstance(config, ConfigDict | Mapping):

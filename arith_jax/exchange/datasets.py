@@ -17,10 +17,26 @@ def tfds_builder(
     data_dir: PathLike,
     overrides: Mapping[str, Any] | None = None,
 ) -> tfds.core.DatasetBuilder:
-    """Writes a config's splits as a TFDS dataset, unless they are there, and returns its builder.
+    """Writes a config's problems as a dataset of TensorFlow Datasets, and returns its builder.
 
-    Read them with `as_data_source("train")`, `"test"` or `"ood"`. An example has the texts
-    `problem` and `answer`. The other arguments are those of `train_run`.
+    If `data_dir` already holds the dataset, nothing is written again. Writing needs Linux and a
+    local directory, but neither TensorFlow nor a network. A config that takes its problems from
+    `data.train_file` or `data.test_file` is refused.
+
+    Args:
+        config: A preset's name, the path of a config file, or a `ConfigDict`.
+        data_dir: The directory in which the dataset is stored.
+        overrides: Config keys to change, with their new values, as in `{"seed": 1}`.
+
+    Returns:
+        A prepared `DatasetBuilder`. Read a split with `as_data_source("train")`, or likewise with
+        "test" or "ood". A split that has no problems is left out. Each example has the texts
+        `problem` and `answer`, as bytes.
+
+    Example:
+        >>> sizes = {"data.train_size": 100, "data.test_size": 20}
+        >>> builder = arith_jax.tfds_builder("quickstart", "datasets", sizes)
+        >>> example = builder.as_data_source("test")[0]  # Has "problem" and "answer".
     """
     experiment = Experiment.from_config(resolve_config(config, overrides))
     return prepared_builder(experiment.task, experiment.config, data_dir, experiment.data.withheld)

@@ -22,12 +22,26 @@ from arith_jax.types import PathLike
 
 
 def export_run(workdir: PathLike, out: PathLike, *, step: int | None = None) -> dict[str, Any]:
-    """Writes a checkpoint for other libraries, and returns what `export --json` prints.
+    """Writes a run's model as a folder of safetensors, a config and a tokenizer.
+
+    If the model has GPT-2's architecture, as the default model does, the `transformers` library can
+    load the folder. Any other model keeps this package's names for its weights. `import_model`
+    reads both kinds of folder. Exporting needs the `pretrained` extra.
 
     Args:
-        workdir: The run.
-        out: A new or empty folder.
-        step: The checkpoint. Default: the newest.
+        workdir: The run's directory.
+        out: The folder to write, which must be new or empty.
+        step: The training step whose checkpoint is exported. The default is the newest checkpoint.
+
+    Returns:
+        The dictionary that `arith-jax export --json` prints. It has the folder as `out`, the
+        `step`, and the `model_type`. Its `reasons` say why the model is no GPT-2, and are empty if
+        it is one. Its `needs_environment` is True if the model reads an environment's replies as
+        it generates.
+
+    Example:
+        >>> exported = arith_jax.export_run("runs/quickstart", "exports/adder")
+        >>> model_type = exported["model_type"]  # "gpt2"
     """
     require_extra("pretrained", "Exporting", "safetensors", "tokenizers")
     from safetensors.numpy import save

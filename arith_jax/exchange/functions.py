@@ -30,13 +30,30 @@ def from_function(
     workdir: PathLike,
     overrides: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Returns a `Run` whose model is a function, for `ask`, `find_rule` and the `score_` methods.
+    """Wraps a Python function as a `Run`, so that any model can be asked and scored.
+
+    The `Run` supports `ask`, `trace`, `find_rule`, `score_lengths`, `score_lattice` and
+    `score_file`. It has no weights, so methods such as `inspect` and `sample` raise `InputError`.
 
     Args:
-        function: From a list of prompts, as `show` prints them, to a list of what follows each.
-        config: Names the task and the format, and with `data.digits` the rule.
-        workdir: Results go into a new folder in it.
-        overrides: Config keys to change.
+        function: Takes a list of prompts, written as `arith-jax show` prints them, and returns a
+            list with the text that follows each prompt. A text is read up to its end token or its
+            first line break. If the format's environment replies to the model, the function is
+            called again for each turn. Only one thread calls the function at a time.
+        config: A preset's name, the path of a config file, or a `ConfigDict`. The config names the
+            task and the format. Its `data.digits` sets the rule with which `score_lattice`
+            compares the answers.
+        workdir: The directory for results. Each call of `from_function` gets a new folder in it.
+        overrides: Config keys to change, with their new values, as in `{"data.digits": 4}`.
+
+    Returns:
+        A `Run` whose answers come from the function.
+
+    Example:
+        >>> def add(prompts):  # A prompt is "0034900705", and its answer is written "450100".
+        ...     return [f"{int(x[:5]) + int(x[5:]):06}"[::-1] for x in prompts]
+        >>> exact = arith_jax.from_function(add, "quickstart", "runs/function")
+        >>> answers = exact.ask("349+705")  # ["1054"]
     """
     if not callable(function):
         raise InputError("`from_function` takes a function from prompts to completions first.")

@@ -31,16 +31,33 @@ def import_model(
     *,
     vocabulary: str | Sequence[str] | None = None,
 ) -> Run:
-    """Turns a minGPT, nanoGPT, GPT-2, Llama or Qwen3 model into a run directory.
+    """Imports a minGPT, nanoGPT, GPT-2, Llama or Qwen3 model as a run, and loads that run.
 
-    It runs no pickled code. It scores a few problems, and says on standard error what it assumed.
+    The model must have one token for each of the format's symbols. No pickled code is run. The
+    import prints each assumption that it made, such as the number of heads, on standard error. It
+    also scores up to 1,000 problems, so that a wrong assumption shows. Folders and safetensors need
+    the `pretrained` extra. docs/models.md describes the sources.
 
     Args:
-        source: A PyTorch or safetensors file, or a folder that transformers or `export` wrote.
-        workdir: A new or empty directory.
-        config: Names the task and the format. Default: the export's own, or minGPT's adder.
-        overrides: Config keys to change, such as `{"model.heads": 4}`.
-        vocabulary: The model's tokens, in the order of their ids.
+        source: A PyTorch or safetensors file, or a folder that `transformers` or `export_run`
+            wrote.
+        workdir: The directory of the new run, which must be new or empty.
+        config: A preset's name, the path of a config file, or a `ConfigDict`. The config names the
+            task and the format. For a folder that `export_run` wrote, the default is the exported
+            run's config. For any other source, the default is that of minGPT's adder.
+        overrides: Config keys to change, with their new values, as in `{"model.heads": 4}`.
+        vocabulary: The model's tokens, in the order of their ids, as a list or a string. A string
+            is split at its spaces, or into single characters if it has no spaces. By default, the
+            source's tokenizer gives the order. Without a tokenizer, the ids follow the format's
+            vocabulary.
+
+    Returns:
+        The new `Run`, which holds the imported weights as its step 0.
+
+    Example:
+        >>> folder = arith_jax.export_run("runs/quickstart", "exports/to_import")["out"]
+        >>> imported = arith_jax.import_model(folder, "runs/imported")
+        >>> answers = imported.ask("349+705")  # ["1054"]
     """
     base = None if config is None else resolve_config(config, None)
     report = import_weights(source, workdir, base, overrides or {}, vocabulary)

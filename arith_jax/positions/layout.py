@@ -14,25 +14,48 @@ from arith_jax.types import NO_TOKEN
 
 
 class Role(enum.IntEnum):
-    """Classifies a token, for the position schemes that count digits."""
+    """Classifies a token for the position schemes that count digits or follow markers.
+
+    `Format.role` gives each symbol its role. The schemes `abacus`, `coupled`, `column` and `marker`
+    compute position ids from the roles.
+
+    Example:
+        >>> class TwoDigitTokens(extend.Format):  # Also needs vocabulary, render and parse.
+        ...     def role(self, symbol):
+        ...         return extend.Role.ITEM if symbol.isdigit() else super().role(symbol)
+    """
 
     OTHER = 0
+    """Any token that has none of the other roles, such as `END`. Padding has this role too."""
     ITEM = 1
-    """A digit, or one of a list's items."""
+    """A digit of a number, or an item of a list."""
     MARKER = 2
-    """Stands before the item that it marks."""
+    """A marker, which stands before the item whose place it marks."""
     SEPARATOR = 3
-    """Stands between two items."""
+    """A token that stands between two items, such as a comma."""
     SIGN = 4
-    """Ends an operand, as `+` and `=` do."""
+    """A token that ends an operand, such as `+` or `=`."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Columns:
-    """Declares that items line up in columns, numbered in the order of the written answer."""
+    """Declares that the items of a format's operands line up in columns with the answer's items.
+
+    A format returns a `Columns` from `Format.columns`. The position schemes `coupled` and `column`
+    then give the items of one column the same id. Columns are numbered in the order in which the
+    answer is written.
+
+    Example:
+        >>> copying = extend.Columns()  # For "1 2 3 = 1 2 3"
+        >>> reversing = extend.Columns(operands_descend=True)  # For "1 2 3 = 3 2 1"
+    """
 
     operands_descend: bool = False
-    """Whether operands are written in the opposite order."""
+    """Whether the operands are written in the opposite order to the answer.
+
+    If False, the i-th item of each operand belongs with the answer's i-th item. If True, the i-th
+    item from the end of each operand belongs with the answer's i-th item.
+    """
 
 
 class Extents(NamedTuple):

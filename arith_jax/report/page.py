@@ -57,19 +57,41 @@ def write_report(
     attention: int = ATTENDED,
     figures: bool = True,
 ) -> dict[str, Any]:
-    """Writes a page with tables and figures, and returns what `arith-jax report --json` prints.
+    """Writes a report that compares runs, as an HTML page with its tables, figures and data files.
+
+    The report reads the scores that the runs have stored, and scores nothing itself. For tables by
+    length, first set `test.lengths` in the runs' config or call `Run.score_lengths`. Runs that
+    differ only in their seed form one setting, and are averaged. docs/sweeps.md explains the tables
+    and lists the files.
 
     Args:
-        directories: Every run at or below these is read.
-        out: A new or empty directory, or an earlier report.
-        curve: Config keys whose values make a curve, and a row of a table.
-        panel: Config keys whose values make a figure, and a column of the table across tasks.
-        threshold: The accuracy from which a run has fit, and a length is reached.
-        names: What to show in place of a name or a word of one, as in `{"rope": "RoPE"}`.
+        directories: A directory, or a list of directories. Every run at or below them is read.
+        out: The directory to write. It must be new, be empty, or hold an earlier report, which is
+            then replaced.
+        curve: The config keys whose values name a curve in a figure, and a row in a table. By
+            default, these are the keys in which the settings differ.
+        panel: The config keys whose values get a figure of their own, and a column in the table
+            across tasks. By default, each task gets one. If only `curve` is given, the panels
+            follow the other keys in which the settings differ.
+        threshold: The accuracy, from 0 to 1, that a run needs in its training range to count as
+            fit. A setting also needs this accuracy at a length for that length to count as
+            reached.
+        names: Maps the name of a setting or a task, or one word of a name, to the text that is
+            shown in its place, as in `{"rope": "RoPE"}`.
         caption: The first sentence of the caption of the table across tasks.
-        label: That table's label in LaTeX.
-        attention: How many settings get figures of their attention, from the first.
-        figures: With False, only the tables, the data and the page are written.
+        label: The LaTeX label of the table across tasks.
+        attention: The number of settings, counted from the first, whose attention maps are drawn.
+            Drawing a setting's maps loads one of its runs.
+        figures: If False, no figures are drawn, and only the tables, the data and the page are
+            written.
+
+    Returns:
+        The dictionary that `arith-jax report --json` prints. It has the page's path as `html`, the
+        paths of all `files`, and the numbers of `runs` and `settings`.
+
+    Example:
+        >>> report = arith_jax.write_report("runs/quickstart", "reports/quickstart", figures=False)
+        >>> page = report["html"]  # The path of index.html
     """
     directories = [directories] if isinstance(directories, str | os.PathLike) else directories
     curve, panel = (x.split(",") if isinstance(x, str) else x for x in (curve, panel))

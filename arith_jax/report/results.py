@@ -16,21 +16,32 @@ from arith_jax.types import PathLike
 def load_results(
     *directories: PathLike, threshold: float = FIT, all_steps: bool = False
 ) -> dict[str, list[dict[str, Any]]]:
-    """Returns a report's data as lists of rows, each ready for `pandas.DataFrame`.
+    """Reads the stored scores of runs as lists of rows, each list ready for `pandas.DataFrame`.
 
-    It reads the scores that the runs have stored, and writes nothing. Every row has its setting's
-    name, its seed and every config key. The key `loss` is in the column `config.loss`.
+    The lists hold the data of a report's CSV files. Nothing is scored, and nothing is written.
+    Every row has its setting's name, its seed and every config key. The config key `loss` is in the
+    column `config.loss`.
 
     Args:
-        *directories: Every run at or below these is read.
-        threshold: The accuracy in its training range from which a run has `fit`.
-        all_steps: Gives the cells of every scored checkpoint. By default, a run gives only those
-            of the checkpoint that the report's tables show.
+        *directories: One or more directories. Every run at or below them is read.
+        threshold: The accuracy, from 0 to 1, that a run needs in its training range for its column
+            `fit` to be true.
+        all_steps: If True, the result has the scores of every checkpoint that was scored. By
+            default, a run gives only the scores of the checkpoint that a report's tables show.
 
     Returns:
-        Five lists: `runs` has a row for each reported run, `lengths` for each cell of a test by
-        length, `metrics` for each measurement in training, `grids` for each cell over both
-        operands' lengths, and `tuning` for each tuning run.
+        A dictionary of five lists, in which each row is a dictionary.
+
+        - `runs` has a row for each reported run, which is any run but a tuning run or one that a
+          later choice of candidate has superseded.
+        - `lengths` has a row for each cell of a test by length.
+        - `metrics` has a row for each measurement during training.
+        - `grids` has a row for each cell of a test over the lengths of both operands.
+        - `tuning` has a row for each tuning run.
+
+    Example:
+        >>> results = arith_jax.load_results("runs/quickstart")
+        >>> seeds = [row["seed"] for row in results["runs"]]
     """
     named = labelled(read_settings(directories, threshold)[0])
     tables = DataTables(named, every_key=True, all_steps=all_steps)

@@ -44,29 +44,59 @@ def run_sweep(
     sbatch: str | Sequence[str] = (),
     throttle: int | None = None,
 ) -> dict[str, Any]:
-    """Trains a grid of settings and seeds, and returns what `arith-jax sweep --json` prints.
+    """Trains every combination of some config values and seeds, and writes a report on the runs.
 
-    A run that fails has an `error` in the result, and the others go on. See docs/sweeps.md.
+    A setting is one combination of values, and has a run for each seed. If the config file defines
+    `get_sweep()` or `get_tuning()`, then `grid` and `tune` narrow or multiply the file's lists. A
+    run that fails does not stop the others. The same call resumes a sweep, and tries its failed
+    runs again. docs/sweeps.md has the details.
+
+    The runs train in worker processes. On an accelerator, call `run_sweep` before anything that
+    starts JAX, so that the workers find the memory free.
 
     Args:
-        config: A preset's name, a config file, or a `ConfigDict`, which has no sweep of its own.
-        workdir: A new or empty directory, or one that holds this sweep.
-        grid: The values of each config key, as in `{"model.position": ["rope", "alibi"]}`.
-        seeds: The seeds of each setting.
-        overrides: Config keys to change in every run.
-        tune: The candidates for each key that is chosen on validation problems, for each setting
-            apart, as in `{"optimizer.learning_rate": [1e-3, 3e-3]}`. Several keys multiply.
-        tune_seeds: The seeds on which every candidate trains. Default: 1000 and 1001.
-        dry_run: Checks and lists the runs, and trains none.
-        report: Whether to end with a report, in the work directory's `report`.
-        group: The most runs that train in one program.
-        runs_per_gpu: How many processes share each GPU.
-        require_platform: "cpu", "gpu" or "tpu", to fail on any other.
-        shard: "I/N" trains the I-th of N shards alone, counted from 0.
-        slurm: Submits the missing shards as a job array, and returns at once.
-        shards: How many shards `slurm` makes. Default: one for each group.
-        sbatch: Options for `sbatch`, as in "--gpus=1 --time=30".
-        throttle: The most shards that Slurm may run at once.
+        config: A preset's name, the path of a config file, or a `ConfigDict`. A `ConfigDict` has
+            no sweep of its own.
+        workdir: The sweep's directory. It must be new, be empty, or hold a sweep that this call
+            resumes or extends.
+        grid: Maps each config key to the values that it takes, as in
+            `{"model.position": ["rope", "alibi"]}`. With several keys, every combination trains.
+        seeds: The seeds on which each setting trains. By default, the seeds are the config's own.
+        overrides: Config keys to change in every run, with their new values.
+        tune: Maps each config key that is tuned to its candidate values, as in
+            `{"optimizer.learning_rate": [1e-3, 3e-3]}`. With several keys, every combination is a
+            candidate. Each setting gets its own best candidate, which is chosen on validation
+            problems.
+        tune_seeds: The seeds on which every candidate trains. The default is 1000 and 1001.
+        dry_run: If True, checks and lists the runs, and trains none.
+        report: Whether to write a report at the end, into the folder `report` of `workdir`.
+        group: The largest number of runs that train together in one compiled program. The default
+            is 1 on a CPU, and more on an accelerator.
+        runs_per_gpu: The number of worker processes that share each GPU.
+        require_platform: "cpu", "gpu" or "tpu". The sweep is refused if JAX finds another platform.
+        shard: A text "I/N", which divides the sweep into N shards and trains only shard I. Shards
+            are counted from 0. The shard that ends last writes the report.
+        slurm: If True, submits the shards that are neither finished nor queued as a Slurm job
+            array, and returns at once. `slurm` cannot be combined with `shard`.
+        shards: The number of shards that `slurm` makes. By default, there is one for each tuned
+            setting and for each set of runs that could share a program, up to 100.
+        sbatch: Options that `slurm` passes to `sbatch`, as a list or as one string such as
+            `"--gpus=1 --time=30"`.
+        throttle: The largest number of shards that Slurm may run at once.
+
+    Returns:
+        The dictionary that `arith-jax sweep --json` prints. Its `runs` and `tuning` list the
+        reported runs and the tuning runs, each with its `name`, `settings`, `workdir` and
+        `status`. After training, a finished run also has its result, and a failed run has an
+        `error`. The dictionary then has the number of runs that `failed`, and the path of the
+        `report`. With `slurm`, it has the `job`, and the shards that were `submitted` or already
+        `queued`.
+
+    Example:
+        >>> grid = {"model.position": ["rope", "alibi"]}
+        >>> plan = arith_jax.run_sweep("quickstart", "runs/sweep", grid, [0, 1], dry_run=True)
+        >>> names = [row["name"] for row in plan["runs"]]  # Four runs
+        >>> result = arith_jax.run_sweep("quickstart", "runs/sweep", grid, [0, 1])  # doctest: +SKIP
     """
     counts = {"group": group, "runs_per_gpu": runs_per_gpu, "shards": shards, "throttle": throttle}
     for name, count in counts.items():

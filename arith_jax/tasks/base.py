@@ -15,16 +15,22 @@ NO_LABEL = "_"
 
 
 class Problem(NamedTuple):
-    """Holds a problem's operands, each as a tuple of symbols.
+    """Holds the operands of one problem, each as a tuple of symbols.
 
-    A number is its digits, most significant first, without leading zeros.
+    Example:
+        >>> problem = extend.Problem((("3", "4", "9"), ("7", "5")))  # 349 and 75
+        >>> length = problem.length  # 3
     """
 
     operands: tuple[Symbols, ...]
+    """The operands, each a tuple of strings.
+
+    A number is the tuple of its digits, most significant first, without leading zeros.
+    """
 
     @property
     def length(self) -> int:
-        """Returns the number of symbols in the longest operand."""
+        """The number of symbols in the longest operand."""
         return max(map(len, self.operands))
 
 
@@ -33,68 +39,135 @@ class NotationError(InputError):
 
 
 class Task(abc.ABC):
-    """Draws problems, solves them, and reads and writes them as a person does.
+    """Defines what a model is asked, by drawing problems and solving them.
 
-    A task on one sequence of `symbols` needs only `solve`. Other code learns what a task is like
-    from the class attributes below, and never from its class.
+    A task also reads and writes problems and answers as a person types them. How they are written
+    as tokens is up to a `Format`.
+
+    Subclass `Task`, and name the subclass in the config key `task` as `package.module:Name`. A task
+    on one sequence of `symbols` needs to define only `solve`. The library learns what a task is
+    like from its class attributes. For an operation on whole numbers, subclass `NumericTask`.
+
+    Example:
+        >>> class Sort(extend.Task):
+        ...     def solve(self, problem):
+        ...         return tuple(sorted(problem.operands[0]))
+        >>> task = Sort()
+        >>> answer = task.write_answer(task.solve(task.read_problem("3 1 2")))  # "1 2 3"
     """
 
     symbols: ClassVar[Symbols] = DIGITS
+    """The symbols of which operands are made. The default is the ten digits."""
     answer_symbols: ClassVar[Symbols] = ()
-    """The symbols that occur in answers alone."""
+    """The symbols that occur in answers but never in operands."""
     instruction: ClassVar[str] = "question:"
-    """The first token of a plain prompt."""
+    """The token with which the `plain` format begins a prompt."""
     operand_count: ClassVar[int] = 1
+    """The number of operands in each problem."""
     sign: ClassVar[str] = ";"
-    """The symbol between two operands."""
+    """The symbol that is written between two operands."""
     separator: ClassVar[str] = ""
-    """What stands between two symbols of an operand, if anything."""
+    """The symbol that is written between two symbols of an operand or answer, or "" for none."""
     alignment: ClassVar[Literal["same", "mirrored"] | None] = None
-    """Whether the answer's i-th symbol belongs with the operand's i-th, or its i-th from last."""
+    """How the answer's symbols line up with the operand's symbols, or None if they do not.
+
+    With "same", the answer's i-th symbol belongs with the operand's i-th symbol, as in copying.
+    With "mirrored", it belongs with the operand's i-th symbol from the end, as in reversing. The
+    position schemes `coupled` and `column` need an alignment for a task on sequences.
+    """
     writes_numbers: ClassVar[bool] = False
-    """Whether it is a `NumericTask`, whose columns count from the units."""
+    """Whether the task is a `NumericTask`, whose columns are counted from the units digit."""
     has_lattice: ClassVar[bool] = False
-    """Whether it is an operation on two numbers."""
+    """Whether the task is an operation on two numbers, which `Run.score_lattice` can score."""
     classifies: ClassVar[bool] = False
-    """Whether every answer is one symbol."""
+    """Whether every answer is a single symbol. The `template` format then ends at the answer."""
     chance_level: ClassVar[float | None] = None
-    """How often a uniform guess at one answer symbol or label is right, if there are few."""
+    """The probability that a uniform guess at one answer symbol or label is right, or None.
+
+    Set it if there are few possible symbols. `eval lengths` then shows it beside the scores.
+    """
     unlabelled: ClassVar[Symbols] = ()
-    """The symbols whose label is always `NO_LABEL`. They carry no loss, and are not scored."""
+    """The symbols whose label is always `_` in the `tagging` format.
+
+    The labels of these symbols carry no loss, and are not scored.
+    """
     rescales_alpha: ClassVar[bool] = False
-    """If so, an alpha of 0.1 gives uniform symbols, as it does for ten digits."""
+    """Whether `draw` rescales the repetition level alpha to the number of symbols.
+
+    If True, an alpha of 0.1 gives uniform symbols, as it does for the ten digits.
+    """
 
     configurable: ClassVar[tuple[str, ...]] = ()
-    """The attributes that a config may set, as `options.NAME`."""
+    """The names of the class attributes that a config may set, each as `options.NAME`."""
 
     def refusal(self) -> str | None:
-        """Returns why the task's options are invalid, or None if they are valid."""
+        """Checks the options that a config has set on the task.
+
+        Returns:
+            The reason why the options are invalid, which the user is shown, or None if they are
+            valid.
+        """
         return None
 
     @property
     def is_plain(self) -> bool:
-        """Tells whether the options are the papers', which written steps and tutors need."""
+        """Whether the task has the options of the papers, as written steps and tutors require."""
         return True
 
     @abc.abstractmethod
     def solve(self, problem: Problem) -> Symbols:
-        """Returns the true answer."""
+        """Computes the true answer to a problem. Every task must define this method.
+
+        Args:
+            problem: The problem to solve.
+
+        Returns:
+            The answer, as a tuple of strings from `symbols` and `answer_symbols`.
+        """
 
     def labels(self, problem: Problem) -> Symbols:
-        """Returns a label for each symbol, for `tagging`: by default, the answer to that prefix."""
+        """Computes a label for each symbol of a problem, which the `tagging` format trains on.
+
+        By default, a symbol's label is the answer to the prefix that ends with that symbol. That
+        default is for a task that sets `classifies`. Any other task must override this method to
+        be used with `tagging`.
+
+        Args:
+            problem: A problem with one operand.
+
+        Returns:
+            A tuple with one label for each symbol of the operand. A symbol that is listed in
+            `unlabelled` has the label `_`.
+        """
         (symbols,) = problem.operands
         return tuple(self.solve(Problem((symbols[: n + 1],)))[0] for n in range(len(symbols)))
 
     def length_drawn(self, length: int) -> int:
-        """Returns this length if the task has problems of it, and else the one that `draw` uses."""
+        """Returns the length of the problems that `draw` gives when it is asked for `length`.
+
+        The two lengths differ only if the task has no problems of the length that is asked for.
+        """
         return length
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
-        """Draws operands of these lengths. A symbol repeats the last with probability alpha."""
+        """Draws a random problem whose operands have the given lengths.
+
+        By default, any sequence of `symbols` can be drawn. Override this method if not every
+        sequence is a valid operand.
+
+        Args:
+            rng: The NumPy generator from which all random choices must come.
+            lengths: The number of symbols in each operand, with one entry for each operand.
+            alpha: The repetition level, which is the probability that a symbol repeats the one
+                before it.
+
+        Returns:
+            The new problem.
+        """
         return Problem(tuple(self._repetitive(rng, length, alpha) for length in lengths))
 
     def sample(self, rng: np.random.RandomState, shortest: int, longest: int) -> Problem:
-        """Draws uniformly from the problems whose operands have that many symbols."""
+        """Draws uniformly from the problems whose operands have `shortest` to `longest` symbols."""
         choices = np.arange(shortest, longest + 1)
         weights = float(len(self.symbols)) ** (choices - longest)
         lengths = rng.choice(choices, self.operand_count, p=weights / weights.sum())
@@ -102,7 +175,10 @@ class Task(abc.ABC):
         return self.draw(rng, lengths.tolist(), uniform)
 
     def samples(self, rng: np.random.RandomState, shortest: int, longest: int) -> Iterator[Problem]:
-        """Yields samples without end. It may draw from `rng` ahead of what it has yielded."""
+        """Yields problems from `sample` without end.
+
+        An override may draw from `rng` ahead of the problems that it has yielded.
+        """
         while True:
             yield self.sample(rng, shortest, longest)
 
@@ -120,7 +196,21 @@ class Task(abc.ABC):
         return []
 
     def read_problem(self, text: str) -> Problem:
-        """Reads a problem as a person types it, or raises `InputError`."""
+        """Reads a problem as a person types it.
+
+        By default, `sign` stands between the operands, and commas or spaces stand between the
+        symbols of an operand. If every symbol is one character, the symbols may also be run
+        together.
+
+        Args:
+            text: The problem, such as "3 1 4".
+
+        Returns:
+            The problem that the text stands for.
+
+        Raises:
+            InputError: If the text is no problem of this task.
+        """
         parts = text.split(self.sign) if self.operand_count > 1 else [text]
         words = list(map(self.split_symbols, parts))
         strays = [word for operand in words for word in operand if word not in self.symbols]
@@ -134,9 +224,11 @@ class Task(abc.ABC):
         return Problem(tuple(map(tuple, words)))
 
     def split_symbols(self, text: str) -> list[str]:
-        """Cuts a list at its commas, or else at its spaces. One-character symbols need neither.
+        """Splits a list of symbols at its commas, or at its spaces if it has no commas.
 
-        It keeps to one way throughout, so `1011,1` and `12 5 7` are never taken for single digits.
+        If every symbol of the task is one character, a list with neither is split into characters.
+        A list is split in only one of these ways, so `1011,1` and `12 5 7` are never taken for
+        single digits.
         """
         cut = text.strip(", \t\n").split(",") if "," in text else text.split()
         words = [word.strip() for word in cut]
@@ -144,18 +236,25 @@ class Task(abc.ABC):
         return list(words[0]) if run_together else words
 
     def split_off_answer(self, text: str) -> tuple[str, str]:
-        """Returns a file's text as a problem and its answer, if the two are published as one."""
+        """Splits a text from a problem file into the problem and its answer.
+
+        This is for a task whose problems are published with the answer joined on. By default, the
+        whole text is the problem, and the answer is empty.
+        """
         return text, ""
 
     def right_answers(self, problem: Problem) -> Iterator[Symbols]:
-        """Yields each way in which a file may state the truth: the answer, or all the labels."""
+        """Yields each form in which a problem file may state the true answer.
+
+        The first is the answer itself. A task that classifies one operand also accepts its labels.
+        """
         yield self.solve(problem)
         if self.classifies and self.operand_count == 1:
             yield (labels := self.labels(problem))
             yield tuple(x for x in labels if x != NO_LABEL)
 
     def other_convention(self, problem: Problem, answer: Symbols) -> str:
-        """Returns a sentence if a wrong answer is right under a convention that others use."""
+        """Returns a hint if a file's wrong answer is right under another convention, or else ""."""
         return ""
 
     def reads(self, text: str) -> bool:
@@ -167,11 +266,27 @@ class Task(abc.ABC):
         return True
 
     def write_problem(self, problem: Problem) -> str:
-        """Writes a problem as a person types it, so that `read_problem` reads it back."""
+        """Writes a problem as a person types it.
+
+        Args:
+            problem: The problem to write.
+
+        Returns:
+            A text from which `read_problem` gives the same problem back. By default, each operand
+            is written by `write_answer`, with `sign` between the operands.
+        """
         return self.sign.join(map(self.write_answer, problem.operands))
 
     def write_answer(self, answer: Symbols) -> str:
-        """Writes an answer as a person would."""
+        """Writes an answer as a person types it.
+
+        Args:
+            answer: The answer's symbols.
+
+        Returns:
+            The text that `Run.ask` shows. By default, the symbols are joined by `separator` and a
+            space.
+        """
         return f"{self.separator} ".join(answer)
 
     def read_answer(self, written: Symbols) -> Symbols | None:
@@ -180,7 +295,10 @@ class Task(abc.ABC):
         return written if written and known.issuperset(written) else None
 
     def repeat_chance(self, alpha: float, size: int = 0) -> float:
-        """Returns the probability that one of `size` symbols, or of all, repeats at this level."""
+        """Returns the probability that a symbol repeats the one before it, at the level `alpha`.
+
+        `size` is the number of symbols to choose from. With 0, all of the task's symbols count.
+        """
         size = size or len(self.symbols)
         if not self.rescales_alpha or size == len(DIGITS):
             return alpha

@@ -29,28 +29,59 @@ _RANDOM_PROBES = 32
 
 
 class NumericTask(Task):
-    """Poses an operation on whole numbers.
+    """Defines a task that is an operation on whole numbers, such as addition.
 
-    Subclass it, define `operate`, and set `sign` to how people write the operation. It then has
-    the `padded` and `aligned` formats, and with two operands the lattice.
+    Subclass `NumericTask`, define `operate`, and set `sign` to the way people write the operation.
+    Then name the subclass in the config key `task` as `package.module:Name`. A numeric task can use
+    the `padded` and `aligned` formats. If it has two operands, `Run.score_lattice` can score it.
+
+    Example:
+        >>> class Distance(extend.NumericTask):
+        ...     sign = "~"
+        ...     def operate(self, a, b):
+        ...         return abs(a - b)
+        >>> task = Distance()
+        >>> answer = task.write_answer(task.solve(task.read_problem("12~345")))  # "333"
     """
 
     base: ClassVar[int] = 10
+    """The base in which numbers are written, from 2 to 10,000. `options.base` overrides it."""
     modulus: ClassVar[int | None] = None
-    """If set, the answer is the result's remainder."""
+    """The number modulo which the result of `operate` is reduced, or None for no reduction.
+
+    `options.modulus` overrides it.
+    """
     operand_count = 2
+    """The number of operands, from 1 to 100. `options.operand_count` overrides it."""
     sign = "@"
+    """The symbol that people write between two operands, such as "+"."""
     other_signs: ClassVar[Symbols] = ()
-    """What else people write for `sign`."""
+    """Further signs that `read_problem` accepts in place of `sign`."""
     works_on_arrays: ClassVar[bool] = False
-    """Whether `operate` also takes integer arrays, which speeds up the lattice and fresh data."""
+    """Whether `operate` also takes NumPy arrays of integers.
+
+    Setting it speeds up the lattice and the drawing of fresh data. If `operate` uses only `+`, `-`,
+    `*` and `%`, the lattice then computes its true answers on the device.
+    """
     configurable = "base", "modulus", "operand_count"
     writes_numbers = True
     rescales_alpha = True
 
     @abc.abstractmethod
     def operate(self, *operands: Any) -> Any:
-        """Computes the result on Python's integers. It must exist for any operands from 0 up."""
+        """Computes the operation's result. Every numeric task must define this method.
+
+        The result must exist for all operands from 0 up, unless the task overrides `draw` to leave
+        some problems out.
+
+        Args:
+            *operands: The `operand_count` operands, as Python integers. If `works_on_arrays` is
+                set, they may also be arrays of integers.
+
+        Returns:
+            The result as an integer, or as an array for arrays. It may be negative. The library
+            applies any `modulus` afterwards.
+        """
 
     def refusal(self) -> str | None:
         if not 2 <= self.base <= MAX_BASE:
@@ -63,40 +94,61 @@ class NumericTask(Task):
 
     @functools.cached_property
     def symbols(self) -> Symbols:  # type: ignore[override]
+        """The digits of `base`, in the order of their values."""
         return digits_in(self.base)
 
     @functools.cached_property
     def answer_symbols(self) -> Symbols:  # type: ignore[override]
+        """The minus sign if the task is `signed`, and otherwise no symbols."""
         return (MINUS,) * self.signed
 
     @functools.cached_property
     def has_lattice(self) -> bool:  # type: ignore[override]
+        """Whether the task has two operands, so that `Run.score_lattice` can score it."""
         return self.operand_count == 2
 
     @functools.cached_property
     def signed(self) -> bool:
-        """Tells whether an answer can be negative, by trying some, unless a subclass sets it."""
+        """Whether an answer can be negative.
+
+        By default, this is found by trying `operate` on some operands. If the trials miss a
+        negative result, `solve` raises an error that asks you to set `signed = True` in the class.
+        """
         return not self.modulus and min(self._results(3)) < 0
 
     @property
     def chance_level(self) -> float | None:  # type: ignore[override]
+        """One over `modulus` if the modulus makes every answer a single digit, and else None."""
         return 1 / self.modulus if self.modulus and self.modulus <= self.base else None
 
     @property
     def is_plain(self) -> bool:
+        """Whether the task has base 10, no modulus and two operands, as in the papers."""
         return (self.base, self.modulus, self.operand_count) == (10, None, 2)
 
     @property
     def no_number(self) -> int:
-        """Returns the value that marks an output that is no number, in an array of answers."""
+        """The value that stands for an output that is no number, in an array of answers."""
         return -(2**63) if self.signed else -1
 
     @property
     def int64_digits(self) -> int:
-        """Returns the most digits that an operand or an answer of the lattice may have."""
+        """The most digits that an operand or an answer of the lattice may have."""
         return len(digits_of(_LARGEST_IN_INT64, self.base)) - 1
 
     def solve(self, problem: Problem) -> Symbols:
+        """Computes the true answer to a problem, by calling `operate` and applying any `modulus`.
+
+        Args:
+            problem: The problem to solve.
+
+        Returns:
+            The answer's digits, most significant first. A negative answer starts with a minus
+            sign.
+
+        Raises:
+            InputError: If the answer is negative, and the task is not `signed`.
+        """
         result = self._reduced(int(self.operate(*map(self.value, problem.operands))))
         if result < 0 and not self.signed:
             raise InputError(
@@ -110,14 +162,28 @@ class NumericTask(Task):
         return value_of(digits, self.base)
 
     def apply(self, *operands: Any) -> Any:
-        """Solves integer arrays of operands. The caller keeps the results within their type."""
+        """Solves many problems at once, given an array of integers for each operand.
+
+        The caller must make sure that the results fit into the type of the arrays.
+        """
         if self.works_on_arrays:
             return self._reduced(self.operate(*operands))
         results = np.frompyfunc(self.operate, len(operands), 1)(*operands)
         return np.asarray(self._reduced(results)).astype(operands[0].dtype)
 
     def answer_digits(self, operand_digits: int) -> int:
-        """Returns the places of the longest answer, its sign included, by trying some operands."""
+        """Finds the number of places in the longest answer, to which formats pad all answers.
+
+        Without a `modulus`, the default tries `operate` on some operands, and never gives fewer
+        places than the operands have. If the trials miss a longer answer, padding that answer
+        raises an error that asks you to override this method.
+
+        Args:
+            operand_digits: The most digits that an operand has.
+
+        Returns:
+            The number of places, including one for the minus sign if the task is `signed`.
+        """
         if self.modulus:
             return len(digits_of(self.modulus - 1, self.base))
         return self._result_digits(operand_digits) + self.signed
@@ -146,6 +212,19 @@ class NumericTask(Task):
         return None if negative and digits == ("0",) else (MINUS,) * negative + digits
 
     def draw(self, rng: np.random.RandomState, lengths: Sequence[int], alpha: float) -> Problem:
+        """Draws a problem of random numbers that have the given lengths, with no leading zeros.
+
+        Override this method if not all operands are valid.
+
+        Args:
+            rng: The NumPy generator from which all random choices must come.
+            lengths: The number of digits in each operand, with one entry for each operand.
+            alpha: The repetition level. In base 10, it is the probability that a digit repeats the
+                one before it. In every base, 0.1 gives uniform digits.
+
+        Returns:
+            The new problem.
+        """
         return Problem(tuple(self._repetitive(rng, n, alpha, int(n > 1)) for n in lengths))
 
     def sample(self, rng: np.random.RandomState, shortest: int, longest: int) -> Problem:
@@ -160,7 +239,7 @@ class NumericTask(Task):
 
     @property
     def draws_any_digits(self) -> bool:
-        """Tells whether any digits can occur, which a subclass's own `draw` may prevent."""
+        """Whether every number can be drawn, as is assumed unless a subclass overrides `draw`."""
         return type(self).draw is NumericTask.draw
 
     def carry_chains(
@@ -174,6 +253,18 @@ class NumericTask(Task):
         return (self.base**longest - too_short) ** self.operand_count
 
     def read_problem(self, text: str) -> Problem:
+        """Reads a problem as a person types it.
+
+        Args:
+            text: Whole numbers with `sign` or one of `other_signs` between them, such as
+                "349+705". The text may end with "=".
+
+        Returns:
+            The problem that the text stands for.
+
+        Raises:
+            InputError: If the text is not `operand_count` whole numbers in the task's base.
+        """
         signs = "|".join(map(re.escape, (self.sign, *self.other_signs)))
         parts = re.split(signs, text.strip().removesuffix("="))
         operands = [self.read_operand(part.strip()) for part in parts]
@@ -197,6 +288,14 @@ class NumericTask(Task):
         return number(digits) if digits and self._digit_set.issuperset(digits) else None
 
     def write_answer(self, answer: Symbols) -> str:
+        """Writes a number as a person types it.
+
+        Args:
+            answer: The number's digits, after any minus sign.
+
+        Returns:
+            The digits run together, or with spaces between them if the base is above 16.
+        """
         return " ".join(answer) if self.base > 16 else "".join(answer)
 
     @functools.cached_property
