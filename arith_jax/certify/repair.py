@@ -11,7 +11,7 @@ from arith_jax.certify.fixed_width.checker import Checker
 from arith_jax.certify.fixed_width.fitting import improved
 from arith_jax.certify.fixed_width.proof import FixedWidthProof, model_margins
 from arith_jax.certify.fixed_width.search import suspects
-from arith_jax.certify.fixed_width.text import FixedText, has_fixed_width, random_sums
+from arith_jax.certify.fixed_width.text import FixedText, has_fixed_width, random_sums, with_answers
 from arith_jax.certify.proof import OUT_OF_TIME, UndecidedError
 from arith_jax.certify.prove import deadline_after, require_provable, store_verdict
 from arith_jax.certify.rounding import FLOAT32
@@ -24,6 +24,9 @@ from arith_jax.types import PathLike
 
 _FRESH_SUMS, _CLOSEST = 20_000, 4_096
 """Each round draws this many hard sums, and looks closely at so many of their views."""
+_GENERATIONS, _CHANGED_COPIES = 8, 2
+"""The closest sums are then changed at random, and the closest of those kept, so many times. That
+finds most rare faults far sooner than the prover would."""
 _SETS_SEARCHED = 4_096
 """Each round also takes the suspect of this many of the prover's largest sets."""
 _POOL, _VERY_CLOSEST = 16_384, 512
@@ -81,12 +84,25 @@ def _hardest(
 ) -> tuple[np.ndarray, float]:
     """Adds new hard views to the pool. Returns it in `_by_need`'s order, and the least bound."""
     checker, rng = Checker(loaded, text), np.random.RandomState(1 + loaded.step)
+    parts = [suspects(text, checker, _SETS_SEARCHED), *([] if pool is None else [pool])]
     sums = random_sums(rng, text.base, text.columns, _FRESH_SUMS)
-    fresh = _by_need(text.views(sums), model_margins(loaded, text, sums))[:_CLOSEST]
-    parts = [fresh, suspects(text, checker, _SETS_SEARCHED), *([] if pool is None else [pool])]
+    for _ in range(_GENERATIONS):
+        closest = _by_need(text.views(sums), model_margins(loaded, text, sums))[:_CLOSEST]
+        sums = _near(closest, text.base, rng)
+    parts.append(closest)
     views = np.unique(np.concatenate(parts), axis=0)
     bounds = checker.margins(views, FLOAT32)
     return _by_need(views, bounds)[:_POOL], float(bounds.min())
+
+
+def _near(views_NxS: np.ndarray, base: int, rng: np.random.RandomState) -> np.ndarray:
+    """Returns these views' sums, and for each a few more in which some digits are drawn anew."""
+    operands_Nx2xC = views_NxS[:, 1:].reshape(len(views_NxS), 3, -1)[:, :2]
+    copies = np.tile(operands_Nx2xC, (_CHANGED_COPIES, 1, 1))
+    is_changed = rng.rand(*copies.shape) < 1 / copies.shape[2]
+    is_changed[..., -1] = False  # The top column holds only the last carry.
+    changed = np.where(is_changed, rng.randint(base, size=copies.shape), copies)
+    return with_answers(np.unique(np.concatenate([operands_Nx2xC, changed]), axis=0), base)
 
 
 def _by_need(views_NxS: np.ndarray, margins_N: np.ndarray) -> np.ndarray:

@@ -172,6 +172,8 @@ DENSE_TILE = 1 / 16
 # Proofs
 VIEWS_AT_ONCE, BOUNDS_AT_ONCE = 512, 32
 SUMS_AT_ONCE, SETS_AT_ONCE = 64, 32
+SETS_IN_A_STEP = 256
+"""The sets that each worker takes at a time. With fewer, the host's own work would dominate."""
 MAX_VIEWS_RUN = 50_000
 """A model with no more views is run on all, which gives its least margin exactly."""
 MIN_VIEWS_BOUNDED, VIEWS_IN_A_PRODUCT = 30, 2_000_000

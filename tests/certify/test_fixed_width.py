@@ -1,6 +1,7 @@
 """`certify` at a fixed width, against the whole lattice and a checker in NumPy.
 
-`fixtures/adders.npz` has weights that `train --config=ten_digits` gave under the keys of `ADDERS`.
+`fixtures/adders.npz` has weights that `train --config=ten_digits` gave under the keys of `SHAPE` and
+`ADDERS`, with 30,000 steps and a weight decay of 0.01.
 """
 
 import csv
@@ -22,6 +23,7 @@ from arith_jax.certify.fixed_width.sets import Sets, first_sets
 from arith_jax.certify.fixed_width.text import FixedText, random_sums
 from arith_jax.certify.rounding import EXACT, FLOAT32
 from arith_jax.config.presets import resolve_config
+from arith_jax.config.schema import make_config
 from arith_jax.inference.answerer import Model
 from arith_jax.inference.predict import Predictor
 from arith_jax.models.decoder import Decoder
@@ -53,6 +55,7 @@ def keys_for(base, width):
 
 GPT = {"position": "absolute", "norm": "layer", "activation": "gelu", "tied_head": False}
 GPT |= {"rope_base": 10_000.0}
+SHAPE = {"model.heads": 2, "model.head_width": 6, "model.mlp_width": 8}
 ADDERS = {
     "10_2": keys_for(10, 2) | {"model": GPT | {"width": 12, "head_width": 4, "mlp_width": 32}},
     "4_3": keys_for(4, 3) | {"model.mlp_width": 16},
@@ -62,7 +65,7 @@ ADDERS = {
 
 
 def stored_adder(path, name):
-    return stored_run(path, resolve_config("ten_digits", ADDERS[name]), adder_params(name))
+    return stored_run(path, make_config(resolve_config("ten_digits", SHAPE), ADDERS[name]), adder_params(name))
 
 
 @pytest.fixture

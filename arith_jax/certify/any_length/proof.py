@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ class AnyLengthProof(Proof):
         self._field = receptive_field_of(loaded.experiment)
         super().__init__(loaded, deadline)
         self.longest = self._field.graph.automaton.longest
-        self._mask_gap = -OUT_OF_REACH - 2 * self.magnitudes.score
+        self._mask_gap = math.nan
 
     def sample(self) -> tuple[np.ndarray, np.ndarray]:
         self._views = Views(self._field, self.deadline)
@@ -46,10 +47,13 @@ class AnyLengthProof(Proof):
         return self._search.probe.margins(views_NxS, unit)
 
     def plan(self) -> tuple[Any, ...]:
-        if isinstance(self._field, ColumnField) and not self._mask_gap > _SMALLEST_GAP:
-            raise UndecidedError(
-                "Its attention scores may be large enough to overcome the column mask."
-            )
+        if isinstance(self._field, ColumnField):
+            score = self._search.tabulator.max_score(self.loaded.experiment.shape.vocabulary)
+            self._mask_gap = -OUT_OF_REACH - 2 * score
+            if not self._mask_gap > _SMALLEST_GAP:
+                raise UndecidedError(
+                    "Its attention scores may be large enough to overcome the column mask."
+                )
         if self._views.count > _MAX_VIEWS:
             raise UndecidedError(
                 f"It has more than {_MAX_VIEWS:,} views. Train with fewer layers, or a shorter "
@@ -86,4 +90,4 @@ class AnyLengthProof(Proof):
         return self._views.slots_of(np.array(view))
 
     def own_keys(self) -> dict[str, Any]:
-        return {"mask_gap": finite(self._mask_gap)} if isinstance(self._field, ColumnField) else {}
+        return {"mask_gap": finite(self._mask_gap)}

@@ -15,7 +15,7 @@ import numpy as np
 from arith_jax.certify.any_length.bounds import Ranges
 from arith_jax.certify.any_length.probe import Probe
 from arith_jax.certify.any_length.views import Product, all_views, size_of
-from arith_jax.certify.rounding import Rounded, merged
+from arith_jax.certify.rounding import FLOAT32, Rounded, merged
 from arith_jax.nn.shapes import ModelShape
 from arith_jax.runtime import tuning
 from arith_jax.types import NO_TOKEN
@@ -106,6 +106,13 @@ class Tabulator:
         """Returns the size to which a product must be split, so that its tables fit in memory."""
         largest = max(size_of(product[slot:][: self.reach]) for slot in range(len(product)))
         return tuning.VIEWS_IN_A_PRODUCT if largest <= self._room else self._room
+
+    def max_score(self, vocabulary: int) -> float:
+        """Bounds the size of any token's score for any other, in a model of one layer."""
+        tokens_Vx1 = np.arange(vocabulary, dtype=np.int32)[:, None]
+        queries, keys = self._vectors(FLOAT32).of(tokens_Vx1, slice(1, 3))
+        pairs = queries.at(np.s_[:, None, None]), keys.at(np.s_[:, None])
+        return float(self._forms().scores(*pairs, FLOAT32).size.max())
 
     def of(self, product: Product, unit: float) -> Tables:
         """Returns a product's tables."""

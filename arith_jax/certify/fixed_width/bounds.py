@@ -5,7 +5,6 @@ these sums belongs to one column, so their extremes are found exactly, over the 
 Arrays whose name ends in `_by_choice` begin with a set's axes, Cx2x2xK.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -17,6 +16,7 @@ from arith_jax.certify.fixed_width.sets import Sets, choices_of
 from arith_jax.certify.fixed_width.tables import KeyTables
 from arith_jax.certify.layers import Layers
 from arith_jax.certify.rounding import Rounded
+from arith_jax.runtime.backend import cpu_barrier
 
 _RIVALS = 3
 """How many wrong tokens get a bound from the set itself. The others' comes from a box round it."""
@@ -40,15 +40,12 @@ class Bound(NamedTuple):
 def bound(layers: Layers, tables: KeyTables, one: Sets) -> Bound:
     """Bounds one set, whose arrays lack the first axis."""
     allowed, place, query, right = map(jnp.asarray, one)
-    keys, by_choice = (
-        _keys(tables, allowed, place, query),
-        functools.partial(_by_choice, tables.base),
-    )
-    axes_HxExE = _principal_axes(by_choice(keys.pulls), allowed)
+    keys = _keys(tables, allowed, place, query)
+    axes_HxExE = keys.principal_axes()
     pulls, slack = keys.along(axes_HxExE)
-    rising_by_choice = by_choice(jnp.concatenate([pulls + slack, keys.most_weights], axis=-1))
-    falling_by_choice = by_choice(jnp.concatenate([slack - pulls, -keys.least_weights], axis=-1))
-    highs, lows = _best(rising_by_choice, allowed), _best(falling_by_choice, allowed)
+    rising = jnp.concatenate([pulls + slack, keys.most_weights], axis=-1)
+    falling = jnp.concatenate([slack - pulls, -keys.least_weights], axis=-1)
+    highs, lows = jnp.split(_best(jnp.concatenate([rising, falling], axis=-1), allowed), 2, axis=-1)
     high, low = _largest_sum(highs), _largest_sum(lows)
     max_weight_Hx1, min_weight_Hx1 = high[:, -1:], -low[:, -1:]
 
@@ -72,12 +69,11 @@ def bound(layers: Layers, tables: KeyTables, one: Sets) -> Bound:
     assert lead.slopes is not None
     rivals_R = jnp.argsort(in_box_V)[: min(_RIVALS, len(in_box_V) - 1)]
     slopes_RxHxE = lead.slopes.matrix_KxF.T[rivals_R].reshape(-1, *radius_HxE.shape) / radius_HxE
-    harms, slack = keys.along(-jnp.einsum("hea,rha->her", axes_HxExE, slopes_RxHxE))
-    harms_by_choice = by_choice(harms + slack)
-    harm_R = largest_move(_largest_sum(_best(harms_by_choice, allowed))).sum(axis=0)
+    harms = jnp.add(*keys.along(-jnp.einsum("hea,rha->her", axes_HxExE, slopes_RxHxE)))
+    harm_R = largest_move(_largest_sum(_best(harms, allowed))).sum(axis=0)
     at_centre_R = lead.centre_F[rivals_R] - (slopes_RxHxE * middle_HxE).sum(axis=(1, 2))
     on_set_R = at_centre_R - harm_R - lead.remainder.radius_F[rivals_R]
-    worst_by_choice = (harms_by_choice[..., on_set_R.argmin()] / max_weight_Hx1[:, 0]).sum(axis=-1)
+    worst_3xCxX = (harms[..., on_set_R.argmin()] / max_weight_Hx1[:, 0]).sum(axis=-1)
 
     # A column's spread is how far it moves the stream: by its pulls, or by changing the weight.
     output_DxHxE = layers.block(0)["attention"]["output"]["kernel"].reshape(-1, *radius_HxE.shape)
@@ -86,8 +82,8 @@ def bound(layers: Layers, tables: KeyTables, one: Sets) -> Bound:
     gains = jnp.concatenate([gains_HxE, jnp.nan_to_num(reach_Hx1, nan=1e100, posinf=1e100)], axis=1)
     return Bound(
         leads.lows(in_box_V.at[rivals_R].max(on_set_R)).min(),
-        _best_sum(worst_by_choice, allowed, tables.base),
-        *_cut(rising_by_choice, allowed, highs, lows, gains / max_weight_Hx1),
+        _best_sum(_by_choice(worst_3xCxX), allowed, tables.base),
+        *_cut(rising, allowed, highs, lows, gains / max_weight_Hx1),
     )
 
 
@@ -96,6 +92,8 @@ class _Keys(NamedTuple):
 
     centre_HxE: jax.Array
     """A typical output of each head in the set."""
+    shares: jax.Array
+    """The share of its column's allowed choices in which each digit occurs."""
     weights: jax.Array
     most_weights: jax.Array
     least_weights: jax.Array
@@ -103,10 +101,11 @@ class _Keys(NamedTuple):
     offsets: Rounded
     """Each value less the centre."""
 
-    @property
-    def pulls(self) -> jax.Array:
-        """Returns w·(v - centre)."""
-        return self.weights * self.offsets.value
+    def principal_axes(self) -> jax.Array:
+        """Returns orthonormal axes for each head. Any would be safe, and these make a small box."""
+        pulls = self.weights * self.offsets.value
+        spread = pulls - (self.shares * pulls).sum(axis=2, keepdims=True)
+        return jnp.linalg.eigh(jnp.einsum("ncxhe,ncxhf->hef", self.shares * spread, spread))[1]
 
     def along(self, directions_HxExR: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Returns each key's pull along R directions, and the most that rounding adds to it."""
@@ -120,35 +119,30 @@ def _keys(tables: KeyTables, allowed: jax.Array, place: jax.Array, query: jax.Ar
     """Returns the terms of the keys that occur in a set. The others weigh 0."""
     (scores, slack), values = tables.keys(place, query)
     has_digit = choices_of(tables.base)[0][..., None] == np.arange(tables.base)
-    shares_3xCxXx1 = jnp.einsum("ciok,ioknx->ncx", _shares(allowed), has_digit * 1.0)[..., None]
+    of_choices = allowed / allowed.sum(axis=(1, 2, 3), keepdims=True)
+    shares_3xCxXx1 = jnp.einsum("ciok,ioknx->ncx", of_choices, has_digit * 1.0)[..., None]
     scores = jnp.where(shares_3xCxXx1 > 0, scores, -jnp.inf)
     scores -= scores.max(axis=(0, 1, 2))
     weights, most, least = (jnp.exp(scores + x)[..., None] for x in (0, slack, -slack))
     typical = shares_3xCxXx1[..., None] * weights
     centre_HxE = (typical * values.value).sum(axis=(0, 1, 2)) / typical.sum(axis=(0, 1, 2))
-    return _Keys(centre_HxE, weights, most, least, Rounded(values.value - centre_HxE, values.error))
+    offsets = Rounded(values.value - centre_HxE, values.error)
+    return _Keys(centre_HxE, shares_3xCxXx1[..., None], weights, most, least, offsets)
 
 
-def _by_choice(base: int, x_3xCxX: jax.Array) -> jax.Array:
+def _by_choice(x_3xCxX: jax.Array) -> jax.Array:
     """Adds up the terms of each choice's three digits."""
-    a, b, answer = (x_3xCxX[n][:, choices_of(base)[0][..., n]] for n in range(3))
+    x_3xCxX, digits_2x2xKx3 = cpu_barrier(x_3xCxX), choices_of(x_3xCxX.shape[2])[0]
+    a, b, answer = (x_3xCxX[n][:, digits_2x2xKx3[..., n]] for n in range(3))
     return a + b + answer
 
 
-def _shares(allowed: jax.Array) -> jax.Array:
-    return allowed / allowed.sum(axis=(1, 2, 3), keepdims=True)
-
-
-def _principal_axes(pulls_by_choice: jax.Array, allowed: jax.Array) -> jax.Array:
-    """Returns orthonormal axes for each head. Any would be safe, and these make a small box."""
-    shares = _shares(allowed)[..., None, None]
-    offsets = pulls_by_choice - (shares * pulls_by_choice).sum(axis=(1, 2, 3), keepdims=True)
-    return jnp.linalg.eigh(jnp.einsum("ciokhe,ciokhf->hef", shares * offsets, offsets))[1]
-
-
-def _best(terms_by_choice: jax.Array, allowed: jax.Array) -> jax.Array:
-    """Returns the largest allowed term of each column, by carry in and out."""
-    return terms_by_choice.max(axis=3, where=allowed[..., None, None], initial=-jnp.inf)
+def _best(terms_3xCxX: jax.Array, allowed: jax.Array) -> jax.Array:
+    """Returns the largest sum of a choice's terms in each column, by carry in and out."""
+    # With the last axes as one, the maxima run in vector registers.
+    terms_by_choice = _by_choice(terms_3xCxX.reshape(*terms_3xCxX.shape[:3], -1))
+    best = terms_by_choice.max(axis=3, where=allowed[..., None], initial=-jnp.inf)
+    return cpu_barrier(best).reshape(*best.shape[:3], *terms_3xCxX.shape[3:])
 
 
 def _largest_sum(best_Cx2x2: jax.Array) -> jax.Array:
@@ -176,7 +170,7 @@ def _best_sum(terms_by_choice: jax.Array, allowed: jax.Array, base: int) -> jax.
 
 
 def _cut(
-    terms_by_choice: jax.Array,
+    terms_3xCxX: jax.Array,
     allowed: jax.Array,
     highs: jax.Array,
     lows: jax.Array,
@@ -186,5 +180,5 @@ def _cut(
     high, low = highs.max(axis=(1, 2)), -lows.max(axis=(1, 2))
     spreads_CxF = ((high - low) * gains).reshape(len(high), -1)
     column = jnp.where(allowed.sum(axis=(1, 2, 3)) > 1, spreads_CxF.sum(axis=1), -1).argmax()
-    above = terms_by_choice[column] > (high[column] + low[column]) / 2
+    above = _by_choice(terms_3xCxX[:, column, None])[0] > (high[column] + low[column]) / 2
     return column, above.reshape(*allowed.shape[1:], -1)[..., spreads_CxF[column].argmax()]

@@ -26,7 +26,7 @@ class Checker:
         self._tables = functools.cache(functools.partial(self._programs.run, self._tabulate))
         shape = model.experiment.shape
         numbers = 2 * text.base**2 * text.columns * shape.heads * (shape.head_width + 1)
-        self.sets_at_once = int(np.clip(tuning.NUMBERS_IN_SETS // numbers, 1, tuning.SETS_AT_ONCE))
+        self._sets_at_once = int(np.clip(tuning.NUMBERS_IN_SETS // numbers, 1, tuning.SETS_AT_ONCE))
 
     def margins(self, views_NxS: np.ndarray, unit: float) -> np.ndarray:
         """Returns a bound below each view's margin."""
@@ -35,7 +35,7 @@ class Checker:
 
     def bounds(self, sets: Sets, unit: float) -> Bound:
         """Returns each set's `Bound`."""
-        given = unit, self._tables(unit), self.sets_at_once, *sets
+        given = unit, self._tables(unit), self._sets_at_once, *sets
         found: Bound = self._programs.map(self._bound, *given)
         return found._replace(margin=finite_or_lowest(found.margin))
 

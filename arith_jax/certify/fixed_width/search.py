@@ -36,7 +36,7 @@ class SetSearch:
 
     def step(self, unit: float, enough: float) -> Findings:
         """Takes one batch of sets on each worker. A bound above `enough` settles its set."""
-        waiting, batch = self._waiting, self._checker.sets_at_once
+        waiting, batch = self._waiting, tuning.SETS_IN_A_STEP
         wanted = batch * devices.worker_count()
         while waiting.size < wanted and (more := next(self._first, None)):
             waiting, self._taken = more.joined(waiting), self._taken + 1
