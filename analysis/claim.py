@@ -44,7 +44,16 @@ class Claim(NamedTuple):
         if not self.checks:
             return "no verdict" if self.ours else "not run"
         verdict = "holds" if all(self.checks) else "partly" if any(self.checks) else "does not hold"
-        return verdict + ", where it fit" * any(setting.fit_note for setting in self.settings)
+        verdict += ", where it fit" * any(setting.fit_note for setting in self.settings)
+        return verdict + ", on one seed" * (self.seeds == "1")
+
+
+def extent(settings: Iterable[Setting]) -> str:
+    """Says on how many problems and lengths a claim about every length was tried."""
+    cells = [x for y in settings for run in y.fitted.runs for x in run.cells if x.alpha is not None]
+    counts = " to ".join(dict.fromkeys(str(end(x.scored for x in cells)) for end in (min, max)))
+    lengths = [f"{x:,}" for x in sorted({x.length for x in cells})]
+    return f"{counts} problems each at the lengths {_listed(lengths)}"
 
 
 def fit_finals(setting: Setting, key: str = "id_accuracy") -> Shares:

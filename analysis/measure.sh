@@ -128,17 +128,25 @@ proofs() {
 
 # Needs the folder adders beside FOLDER.
 adders() {
-  prove ten_digits ten_digits "0 1 2"
-  for seed in 0 1 2; do
-    cp "$runs/proofs/ten_digits/seed$seed/result.json" "$results/proofs/ten_digits/trained$seed.json"
+  rm -rf "$runs/ten_digits" "$runs/adders" "$runs/repaired"
+  for seed in 0 1 2 3 4; do
+    run=$runs/ten_digits/seed$seed
+    record "proofs/ten_digits/trained$seed" train --config=ten_digits --config.seed=$seed --workdir="$run"
+    record "proofs/ten_digits/seed$seed" repair --workdir="$run" --out="$runs/repaired/seed$seed" --seconds=600
   done
-  rm -rf "$runs/adders"
-  for name in staghado_122 staghado_122_lbfgs dimopep_140; do
+  for name in staghado_122 staghado_122_lbfgs dimopep_140 vijec_52; do
     arith-jax import "$authors/../adders/$name" --config=ten_digits --workdir="$runs/adders/$name"
+  done
+  for name in evindor_57 evindor_67; do
+    arith-jax import "$authors/../adders/$name" --config=ten_digits:text=signs --workdir="$runs/adders/$name" \
+      --config.format.reverse_operands --config.format.spare_tokens=
   done
   arith-jax import "$authors/../adders/rezabyt_311.pt" --config=ten_digits:text=signs --heads=1 \
     --config.model.norm=rms --config.model.norm_epsilon=1e-8 --workdir="$runs/adders/rezabyt_311"
   for run in "$runs"/adders/*; do record "proofs/adders/${run##*/}" certify --workdir="$run"; done
+  for name in staghado_122 rezabyt_311; do
+    record "proofs/repaired/$name" repair --workdir="$runs/adders/$name" --out="$runs/repaired/$name" --seconds=600
+  done
 }
 
 reproduced() {

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping
 
-from analysis.claim import ALL, Claim, Shares, checked, fit_finals, helps, spans
+from analysis.claim import ALL, Claim, Shares, checked, extent, fit_finals, helps, spans
 from analysis.common import one_of, read_result, swept
 from analysis.pretrained_tables import TASKS, TUTORS
 from arith_jax.comparison import FIT
@@ -78,7 +78,7 @@ def _tutors() -> Iterator[Claim]:
             f"T5's tutor is right at every length, with {kind}",
             "100%",
             f"train --config=t5_tutor:task=TASK{flag}",
-            f"At worst, {spans(worst)}",
+            f"At worst, {spans(worst)}, on {extent(runs.values())}",
             checked(worst.values(), lambda x: x == 1),
             "pretrained.md#the-tutor",
             list(runs.values()),
@@ -121,4 +121,6 @@ def _prompted() -> Iterator[Claim]:
     worst = {task: _worst(x) for task, x in runs.items()}
     checks = checked(worst.values(), lambda x: x == 1)
     text = "A prompted tutor is right at every length"
-    yield claim(text, f"Up to 20 symbols, {spans(worst)}", checks, *runs.values())
+    yield claim(
+        text, f"At worst, {spans(worst)}, on {extent(runs.values())}", checks, *runs.values()
+    )

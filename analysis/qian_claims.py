@@ -122,11 +122,12 @@ def _environments() -> Iterator[Claim]:
         "Reference markers work only in range",
         f"{span(near)} in range, {span(far)} beyond",
     )
-    yield _claim(claim, "The same", ours, checks, runs, "compare_methods")
+    yield _claim(claim, "100% in range, 0% beyond", ours, checks, runs, "compare_methods")
 
     shares = _beyond(runs := {"calls": run("add", "calls"), "steps": run("add", "fine_steps")})
     far_calls = runs["calls"].fitted.accuracies(30, 0.1)
-    checks = helps((shares["calls"], shares["steps"])) + checked([far_calls], lambda x: x < ALL)
+    # Decay alone is no part of the claim: a model that is never right has nothing to lose.
+    checks = [x and max(far_calls) < ALL for x in helps((shares["calls"], shares["steps"]))]
     claim = "Callable programs beat steps, but still decay with length"
     ours = f"With one more digit, {spans(shares)}"
     yield _claim(claim, "Shown for GPT-3", ours, checks, runs, "compare_methods")

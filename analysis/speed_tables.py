@@ -84,7 +84,7 @@ def cost_of_compiling() -> str:
         [title, f"{seconds[x]:.0f}", f"{seconds[x] / seconds['new_seed']:.2f}x"]
         for x, title in titles.items()
     )
-    return markdown_table(["Run", "CPU seconds", "Over a new seed"], rows)
+    return markdown_table(["Run", "CPU seconds", "Time over that at a new seed"], rows)
 
 
 def _against_peers(kinds: Iterator[tuple[str, Rates]]) -> str:
@@ -93,7 +93,7 @@ def _against_peers(kinds: Iterator[tuple[str, Rates]]) -> str:
         for work, x in kinds
         for peer in [_fastest_peer(x)]
     )
-    header = ["Work", "Ours, a second", "Fastest peer", "Its rate", "Ours over its"]
+    header = ["Work", "Our rate", "Fastest peer", "The peer's rate", "Speed-up"]
     return markdown_table(header, rows)
 
 
@@ -140,9 +140,7 @@ def h100() -> str:
         [title, _spread(rates[side]), _spread(rates["compiled"]), _ratio(rates, side, "compiled")]
         for side, title in titles.items()
     )
-    return markdown_table(
-        ["Work", "Our pairs a second", "`torch.compile`'s", "Ours over its"], rows
-    )
+    return markdown_table(["Work", "Our pairs a second", "`torch.compile`'s", "Speed-up"], rows)
 
 
 def h100_counts() -> str:

@@ -65,11 +65,12 @@ def _reads(text: str, paper: str, settings: list[Setting], flawless: bool) -> Cl
     """Returns the claim that every read is right under all three mixes, or that some are not."""
     by_mix = ([read_errors(x.fitted, mix) for mix in MIXES] for x in settings)
     worst = [max(seed) for errors in by_mix for seed in zip(*errors, strict=True)]
+    ours = f"Up to {max(worst, default=0):.2%} of reads wrong (bar: none)"
     return Claim(
         text,
         paper,
         "sweep --config=flip_flop",
-        f"{span(worst)} of reads wrong, at worst" if worst else "No seed learned the training mix",
+        ours if worst else "No seed learned the training problems",
         [(share == 0) == flawless for share in worst],
         "length.md#flip-flop",
         settings,

@@ -16,6 +16,7 @@ from analysis import (
     pretrained_tables,
     proof_tables,
     qian_claims,
+    reference,
     round_tables,
     scheme_tables,
     speed_tables,
@@ -66,6 +67,7 @@ _MODULES = (
 )
 TABLES = {make.__name__: make for x in _MODULES for make in x.TABLES}
 TABLES |= {name: functools.partial(_claims, claims) for name, claims in _CLAIMS.items()}
+TABLES |= reference.TABLES
 _BLOCK = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

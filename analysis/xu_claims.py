@@ -147,7 +147,7 @@ def _slowdown() -> Claim:
         "With the answer not reversed, an adder learns over twice as slowly",
         "7.44 times",
         "train --config=equivalence_add:variant=v3",
-        f"{min(ratios):.1f} to {max(ratios):.1f} times",
+        f"{min(ratios):.2f} to {max(ratios):.2f} times (bar: over 2)",
         [ratio > 2 for ratio in ratios],
         "equivalence.md#variants",
         [forward],

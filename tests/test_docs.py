@@ -1,14 +1,20 @@
+import doctest
+import inspect
 import re
 import shlex
 import sys
 from pathlib import Path
 from unittest import mock
 
+import jax
 import numpy as np
 import pytest
+from flax import linen as nn
 
 import arith_jax
 from analysis.tables import TABLES, fill, pages
+from arith_jax import extend
+from arith_jax.config.keys import KEYS
 from arith_jax.config.schema import flatten
 from tests.helpers import ROOT, config_flags, example, optimized, slow
 
@@ -39,9 +45,42 @@ def test_every_table_is_published():
     )
 
 
-def test_every_config_key_is_listed_with_its_default():
+def test_every_config_key_is_listed_with_its_default_and_explained_in_sentences():
     rows = re.findall(r"^\| `([\w.]+)` \| `([^`]*)` \|", PAGES["configuration.md"][1], re.MULTILINE)
-    assert dict(rows) == {key: str(x) for key, x in flatten(arith_jax.default_config()).items()}
+    defaults = flatten(arith_jax.default_config())
+    assert dict(rows) == {key: str(x) or '""' for key, x in defaults.items()}
+    for name, key in KEYS.items():
+        assert re.fullmatch(r"[A-Z](\S* ){6,}.*\.", key.meaning), name
+        assert set(re.findall(r"`((?:model|data|format|test|rounds)\.\w+)", key.meaning)) <= {*KEYS}
+
+
+def public_docstrings():
+    """Each public function and class, and each method of `Run`."""
+    found = {x: getattr(module, x) for module in (arith_jax, extend) for x in module.__all__}
+    found |= {f"Run.{x}": y for x, y in vars(arith_jax.Run).items() if not x.startswith("_")}
+    return {name: x for name, x in found.items() if callable(x)}
+
+
+def test_every_public_name_has_its_arguments_its_result_and_an_example():
+    for name, public in public_docstrings().items():
+        assert ">>> " in public.__doc__, name
+        if inspect.isfunction(public):
+            assert "Returns:" in public.__doc__, name
+            for argument in inspect.signature(public).parameters.keys() - {"self"}:
+                assert re.search(rf"^ +\**{argument}: ", public.__doc__, re.M), (name, argument)
+
+
+@slow
+def test_the_examples_in_the_docstrings_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arith_jax.train_run("quickstart", "runs/quickstart", {"steps": 0, "lattice_sample": 0})
+    names = {"arith_jax": arith_jax, "extend": extend, "jax": jax, "jnp": jax.numpy, "np": np}
+    names |= {"nn": nn, "run": arith_jax.load_run("runs/quickstart")}
+    for name, public in public_docstrings().items():
+        own = names | {"__name__": __name__}
+        for line in doctest.DocTestParser().get_examples(public.__doc__):
+            if doctest.SKIP not in line.options:
+                exec(compile(line.source, name, "exec"), own)
 
 
 def test_the_config_example(cli, tmp_path):

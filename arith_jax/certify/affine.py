@@ -129,6 +129,25 @@ class Affine:
         product = dataclasses.replace(first_order, centre_F=self.centre_F * other.centre_F)
         return product.widened(self.radius_F * other.radius_F)
 
+    def times_number(
+        self, number: "Affine", with_new_unknowns: Callable[[Slopes, jax.Array], Slopes]
+    ) -> "Affine":
+        """Multiplies by one uncertain number, more tightly than `*` does.
+
+        Two terms of second order are the number's deviation times the linear part, and the number's
+        remainder times the centre. `*` puts them in a box, where they can no longer cancel in later
+        layers. Here `with_new_unknowns` gets them as slopes and as one vector, and must return
+        their sum as slopes on unknowns that nothing else uses.
+        """
+        assert self.slopes
+        assert number.slopes
+        second_order = with_new_unknowns(
+            self.slopes.scaled(number.radius_F), self.centre_F * number.remainder.radius_F
+        )
+        slopes = number.slopes.scaled(self.centre_F) + second_order
+        rest = Affine(jnp.zeros_like(self.centre_F), self.remainder.scaled(number.radius_F), slopes)
+        return self.scaled(number.centre_F) + rest
+
     def shifted(self, shift_F: Any) -> "Affine":
         """Returns `self + shift`."""
         return dataclasses.replace(self, centre_F=self.centre_F + shift_F)

@@ -53,6 +53,8 @@ class Layers(NamedTuple):
     """The relative error of one rounding: `rounding.FLOAT32` or `rounding.EXACT`."""
     through: Callable[..., Affine] = Affine.through
     """How a function is applied. Only training may take the cheaper `Affine.on_tangent`."""
+    times_factor: Callable[[Affine, Affine], Affine] = Affine.__mul__
+    """How a linear layer's result is multiplied by the factor of the norm before that layer."""
 
     def block(self, depth: int) -> Params:
         """Returns the weights of the block that a token passes at this depth."""
@@ -136,7 +138,8 @@ class Layers(NamedTuple):
             x = self._centred(x, self.shape.style.norm == "layer")
             factor = self._of_size(x, jax.lax.rsqrt)
             # The factor is one number, so it can wait until terms have cancelled in the layer.
-            y, size = x.linear(kernel * norm["scale"]) * factor, self._normed_size(x, factor, norm)
+            y = self.times_factor(x.linear(kernel * norm["scale"]), factor)
+            size = self._normed_size(x, factor, norm)
             y = y.shifted(kernel @ norm["bias"] if "bias" in norm else 0)
         y, terms = y.shifted(bias), size @ abs(kernel).T + abs(bias)
         if residual is not None:

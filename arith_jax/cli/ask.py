@@ -10,7 +10,12 @@ from arith_jax.cli.trace_text import describe_trace
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_scoring_flags(values)
-    flags.DEFINE_bool("trace", False, "Print each rollout step by step.", flag_values=values)
+    flags.DEFINE_bool(
+        "trace",
+        False,
+        "Prints every token that the model and its environment write.",
+        flag_values=values,
+    )
 
 
 def _run(values: flags.FlagValues, problems: list[str]) -> Report:

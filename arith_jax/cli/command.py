@@ -44,12 +44,14 @@ class Command:
 
 def define_run_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "The run's directory.", flag_values=values)
-    flags.DEFINE_integer("step", None, "A checkpoint. Default: the newest.", flag_values=values)
+    flags.DEFINE_integer(
+        "step", None, "The step of the checkpoint to use. Default: the newest.", flag_values=values
+    )
 
 
 def define_scoring_flags(values: flags.FlagValues) -> None:
     define_run_flags(values)
-    text = "Of matrix products. An accelerator is faster at `high` or `default`."
+    text = "The precision of matrix products. An accelerator is faster at a lower one."
     flags.DEFINE_enum("precision", "highest", PRECISIONS, text, flag_values=values)
 
 

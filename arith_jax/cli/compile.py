@@ -8,7 +8,12 @@ from arith_jax.cli.config_flags import define_config, define_config_keys
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_config(values)
-    flags.DEFINE_string("topology", "v5e:2x2", "h100, or a TPU's CHIP:SHAPE.", flag_values=values)
+    flags.DEFINE_string(
+        "topology",
+        "v5e:2x2",
+        "The device to compile for: h100, or a TPU slice as CHIP:SHAPE.",
+        flag_values=values,
+    )
     text = "Also compile a sweep's group of this many runs."
     flags.DEFINE_integer("group", 1, text, 1, 10_000, flag_values=values)
 

@@ -8,7 +8,9 @@ from arith_jax.cli.command import Command, Report, define_run_flags
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_run_flags(values)
-    flags.DEFINE_string("out", None, "A new or empty folder.", flag_values=values)
+    flags.DEFINE_string(
+        "out", None, "The folder to write, which must be new or empty.", flag_values=values
+    )
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:

@@ -1,12 +1,21 @@
 """What `--help` and `--helpfull` print."""
 
-from collections.abc import Mapping
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
 
 from absl import flags
 
 from arith_jax.cli import library_flags, machine
 from arith_jax.cli.command import Command
+from arith_jax.config.key import Topic
 from arith_jax.config.keys import KEYS
+
+_COLUMNS = 90
+_ONE_KEY = (
+    "Sets one config key, as in --config.model.position=rope. Given with --help, it explains that "
+    "key, or with --config.model the whole group. --helpfull explains every key."
+)
 
 
 def overview(summaries: Mapping[str, tuple[str, str]]) -> str:
@@ -37,7 +46,7 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
         for default in [values[flag].default]
     ]
     if "config" in values:
-        rows.insert(1, ("--config.KEY", "Sets one config key, such as seed or model.position."))
+        rows.insert(1, ("--config.KEY", _ONE_KEY))
     return "\n".join(
         [
             f"usage: arith-jax {' '.join(usage).strip()}",
@@ -53,15 +62,30 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
     )
 
 
+def keys_help(words: Sequence[str]) -> str:
+    """Explains each config key that a command line names. A group's name stands for its keys."""
+    given = (x.removeprefix("--config.").partition("=")[0] for x in words if "--config." in x)
+    groups = tuple(f"{name.rstrip('.')}." for name in given)
+    return "\n".join(_explained(name) for name in KEYS if f"{name}.".startswith(groups))
+
+
+def _explained(name: str) -> str:
+    """Returns a key's flag with its default and choices, and beneath that its meaning."""
+    key = KEYS[name]
+    choices = f"  ({', '.join(filter(None, key.choices))})" if key.choices else ""
+    meaning = re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", key.meaning)  # Links become their text.
+    indented = textwrap.indent(textwrap.fill(meaning, _COLUMNS), " " * 6)
+    return f"  --config.{name}={key.default}{choices}\n" + indented
+
+
 def full_help(command: Command, values: flags.FlagValues) -> str:
     lines = []
     for title, names in command.listed.items():
         lines += ["", f"{title}:", *(f"  --{x}: {values[x].help.splitlines()[0]}" for x in names)]
     if "config" in values:
-        lines += ["", "Config keys, with their defaults. docs/configuration.md explains them."]
-        for name, key in KEYS.items():
-            choices = f"  ({', '.join(key.choices)})" if key.choices else ""
-            lines.append(f"  --config.{name}={key.default}{choices}")
+        for topic in Topic:
+            names = tuple(name for name, key in KEYS.items() if key.topic is topic)
+            lines += ["", f"Config keys: {topic.value}", *map(_explained, names)]
     lines += ["", "Where it runs, absl's logging, and JAX:"]
     for name in [*machine.NAMES, *library_flags.define_flags(values, [], every=True)]:
         if name in values:

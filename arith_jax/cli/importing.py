@@ -13,12 +13,20 @@ _KEYS = {"task": "task", "digits": "data.digits", "heads": "model.heads"}
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_config(values)
-    flags.DEFINE_string("workdir", None, "Where the run is stored.", flag_values=values)
-    flags.DEFINE_string("task", None, "What it was trained on. Default: add.", flag_values=values)
-    flags.DEFINE_integer("digits", None, "Its longest training operands.", 1, flag_values=values)
-    text = "Its number of heads, if it is not nano, micro or mini."
+    flags.DEFINE_string("workdir", None, "The directory of the new run.", flag_values=values)
+    flags.DEFINE_string(
+        "task", None, "The task that the model was trained on. Default: add.", flag_values=values
+    )
+    flags.DEFINE_integer(
+        "digits",
+        None,
+        "The length of the longest operands that the model was trained on.",
+        1,
+        flag_values=values,
+    )
+    text = "The model's number of heads, if its files do not say and it has no minGPT size."
     flags.DEFINE_integer("heads", None, text, 1, flag_values=values)
-    text = "Its tokens in the order of their ids: characters, or words between spaces."
+    text = "The model's tokens in the order of their ids: characters, or words between spaces."
     flags.DEFINE_string("vocabulary", None, text, flag_values=values)
 
 

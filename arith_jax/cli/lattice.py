@@ -14,18 +14,29 @@ from arith_jax.errors import InputError, quoted
 def _define_flags(values: flags.FlagValues) -> None:
     define_scoring_flags(values)
     define_window_flags(values)
-    flags.DEFINE_string("save", None, "A .npy file for all the answers.", flag_values=values)
-    text = "Or `found`, for the rule that `eval rule` finds."
+    flags.DEFINE_string(
+        "save", None, "A .npy file in which to store the answer to every pair.", flag_values=values
+    )
+    text = "`trained` compares with the rule that the data implies, `found` with `eval rule`'s."
     flags.DEFINE_string("rule", "trained", text, flag_values=values)
     define_dry_run(values)
 
 
 def define_window_flags(values: flags.FlagValues) -> None:
     for name in "ab":
-        text = f"The values of {name}, as LO:HI without HI. Default: 0:10000, or all that fit."
+        text = (
+            f"The values of {name}, as LO:HI without HI. Default: 0:10000, if the format holds it."
+        )
         flags.DEFINE_string(name, None, text, flag_values=values)
-    flags.DEFINE_integer("sample", None, "Score this many random pairs only.", flag_values=values)
-    flags.DEFINE_integer("seed", 0, "Draws the sample. Default: 0.", flag_values=values)
+    flags.DEFINE_integer(
+        "sample",
+        None,
+        "Scores this many random pairs of the window, and not all.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer(
+        "seed", 0, "The seed that draws the sample. Default: 0.", flag_values=values
+    )
 
 
 def read_window(values: flags.FlagValues) -> tuple[range, range]:

@@ -21,13 +21,23 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("lengths", None, text, flag_values=values)
     text = "Lengths of the second operand, for a grid with a heat map."
     flags.DEFINE_string("b_lengths", None, text, flag_values=values)
-    flags.DEFINE_integer("examples", 200, "Problems for each length and alpha.", flag_values=values)
-    text = "Chances that a symbol repeats the last, between commas."
+    flags.DEFINE_integer(
+        "examples",
+        200,
+        "The number of problems for each length and repetition level.",
+        flag_values=values,
+    )
+    text = "Repetition levels, between commas: the chance that a symbol repeats the last."
     flags.DEFINE_string("alpha", "0.1", text, flag_values=values)
-    flags.DEFINE_integer("seed", 0, "Draws the problems. Default: 0.", flag_values=values)
+    flags.DEFINE_integer(
+        "seed",
+        0,
+        "The seed that draws the problems. Only the default, 0, enters reports.",
+        flag_values=values,
+    )
     text = "Also draws this many answers to each problem, for pass@k and their majority vote."
     flags.DEFINE_integer("samples", None, text, flag_values=values)
-    text = "That of the samples. Default: 1."
+    text = "The temperature at which --samples are drawn. Default: 1."
     flags.DEFINE_float("temperature", None, text, flag_values=values)
     define_dry_run(values)
 

@@ -17,15 +17,43 @@ NAMES = "require_platform", "deterministic", "profile", "distributed", *_OF_A_HO
 
 def define_flags(command: Command, values: flags.FlagValues) -> None:
     platforms = ["cpu", "gpu", "cuda", "tpu"]
-    flags.DEFINE_enum("require_platform", None, platforms, "Fails on another.", flag_values=values)
+    flags.DEFINE_enum(
+        "require_platform",
+        None,
+        platforms,
+        "Stops the command at once unless JAX has this kind of device.",
+        flag_values=values,
+    )
     text = "Makes a GPU give the same bits every time, at some cost in speed."
     flags.DEFINE_bool("deterministic", False, text, flag_values=values)
     if command.backend == "hosts":
-        flags.DEFINE_string("profile", None, "A directory for traces.", flag_values=values)
-        flags.DEFINE_bool("distributed", False, "Joins other hosts.", flag_values=values)
-        flags.DEFINE_string("coordinator", None, "Host 0's ADDRESS:PORT.", flag_values=values)
-        flags.DEFINE_integer("hosts", None, "How many there are.", 1, flag_values=values)
-        flags.DEFINE_integer("host_id", None, "This one, from 0.", flag_values=values)
+        flags.DEFINE_string(
+            "profile",
+            None,
+            "A directory for a profile of training and decoding, for XProf or Perfetto.",
+            flag_values=values,
+        )
+        flags.DEFINE_bool(
+            "distributed",
+            False,
+            "Runs the command together with other hosts, which all run the same.",
+            flag_values=values,
+        )
+        flags.DEFINE_string(
+            "coordinator",
+            None,
+            "The ADDRESS:PORT of host 0, where JAX cannot find the hosts itself.",
+            flag_values=values,
+        )
+        flags.DEFINE_integer(
+            "hosts", None, "The number of hosts, with --coordinator.", 1, flag_values=values
+        )
+        flags.DEFINE_integer(
+            "host_id",
+            None,
+            "The number of this host, counted from 0, with --coordinator.",
+            flag_values=values,
+        )
 
 
 def run_on_machine(command: Command, values: flags.FlagValues, arguments: list[str]) -> Report:

@@ -15,7 +15,7 @@ from absl import flags, logging
 from arith_jax import __version__
 from arith_jax.cli import library_flags, machine
 from arith_jax.cli.command import Command, Report, program
-from arith_jax.cli.help import command_help, full_help, overview
+from arith_jax.cli.help import command_help, full_help, keys_help, overview
 from arith_jax.errors import InputError, quoted, unknown
 from arith_jax.runtime import hosts, interrupts
 
@@ -109,7 +109,7 @@ def _run(words: list[str]) -> Report:
         text = "Print the config with every key resolved, and do nothing else."
         flags.DEFINE_bool("print_config", False, text, flag_values=values)
     if wants_help:
-        text = command_help(name, summary, command, values)
+        text = keys_help(rest) or command_help(name, summary, command, values)
         return Report({}, text + full_help(command, values) if "--helpfull" in words else text)
     arguments = _parse(name, command, values, rest)
     if "print_config" in values and values.print_config:

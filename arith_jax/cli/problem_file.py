@@ -12,12 +12,17 @@ from arith_jax.plots.percent import percent
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_scoring_flags(values)
-    flags.DEFINE_string("problems", None, "Text, CSV, TSV or JSON.", flag_values=values)
+    flags.DEFINE_string(
+        "problems",
+        None,
+        "The file of problems: text, CSV, TSV, JSON or JSON Lines.",
+        flag_values=values,
+    )
     text = "A .csv file for the answers. Default: one in the run."
     flags.DEFINE_string("out", None, text, flag_values=values)
-    text = "Count unreadable lines and wrong answers, and go on."
+    text = "Skips and counts the lines that cannot be read or state a wrong answer."
     flags.DEFINE_bool("skip_bad_lines", False, text, flag_values=values)
-    text = "The file writes its answers, or all numbers, units first."
+    text = "Says that the file writes its answers, or all its numbers, units first."
     flags.DEFINE_enum("units_first", None, ["answer", "all"], text, flag_values=values)
     text = "Names columns where the guess fails: a=lhs,b=rhs,answer=gold,ignore=note."
     flags.DEFINE_string("columns", "", text, flag_values=values)

@@ -12,21 +12,28 @@ _PASSED_ON = "curve panel threshold caption label attention figures"
 
 
 def _define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("out", None, "The directory to write.", flag_values=values)
+    flags.DEFINE_string(
+        "out",
+        None,
+        "The report's directory. It must be new, empty or an earlier report.",
+        flag_values=values,
+    )
     text = "Config keys, between commas, whose values make a {} in the figure by length."
     for name in ("curve", "panel"):
         flags.DEFINE_list(name, [], text.format(name), flag_values=values)
-    text = "The accuracy from which a run has fit, and a length is reached."
+    text = "The accuracy at which a run counts as having learned a length."
     flags.DEFINE_float("threshold", FIT, text, flag_values=values)
     text = "OLD=NEW: shows a setting, or a word of its name, as NEW. It may be repeated."
     flags.DEFINE_multi_string("name", [], text, flag_values=values)
-    text = "The first sentence of the caption of the table across tasks."
+    text = "The first sentence of the caption in table.tex, the table across tasks."
     flags.DEFINE_string("caption", None, text, flag_values=values)
-    text = "How many settings get figures of their attention, from the first."
+    text = "How many of the report's first settings get a figure of their attention."
     flags.DEFINE_integer("attention", ATTENDED, text, 0, flag_values=values)
     text = "Draws the figures; --nofigures writes only the tables, the data and the page."
     flags.DEFINE_bool("figures", True, text, flag_values=values)
-    flags.DEFINE_string("label", "tab:lengths", "That table's label in LaTeX.", flag_values=values)
+    flags.DEFINE_string(
+        "label", "tab:lengths", "The LaTeX label of the table across tasks.", flag_values=values
+    )
 
 
 def _names(texts: list[str]) -> dict[str, str]:

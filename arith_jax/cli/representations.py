@@ -13,10 +13,17 @@ _DEFAULT_PANELS = 8
 
 def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "The run that stores the result.", flag_values=values)
-    text = "Checkpoints, between commas. Default: up to 8 of one run; the newest of several."
+    text = "Checkpoints, between commas. Default: up to 8, or with several runs each one's newest."
     flags.DEFINE_string("steps", None, text, flag_values=values)
-    flags.DEFINE_integer("examples", 2_000, "Problems, half of them in range.", flag_values=values)
-    flags.DEFINE_integer("seed", 0, "Draws the problems. Default: 0.", flag_values=values)
+    flags.DEFINE_integer(
+        "examples",
+        2_000,
+        "The number of problems. Half of them lie in the training range.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer(
+        "seed", 0, "The seed that draws the problems. Default: 0.", flag_values=values
+    )
 
 
 def _run(values: flags.FlagValues, others: list[str]) -> Report:

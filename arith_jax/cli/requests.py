@@ -10,7 +10,10 @@ from arith_jax.cli.command import Report
 
 def define_dry_run(values: flags.FlagValues) -> None:
     flags.DEFINE_bool(
-        "dry_run", False, "Count an endpoint's requests; send none.", flag_values=values
+        "dry_run",
+        False,
+        "For a model on a server: counts the requests, and sends none.",
+        flag_values=values,
     )
 
 

@@ -13,8 +13,15 @@ def _define_flags(values: flags.FlagValues) -> None:
     define_scoring_flags(values)
     text = "The operands' width. Default: the widest that a rule explains."
     flags.DEFINE_integer("digits", None, text, flag_values=values)
-    flags.DEFINE_integer("examples", 10_000, "Fresh problems to test it on.", flag_values=values)
-    flags.DEFINE_integer("seed", 0, "Draws the problems. Default: 0.", flag_values=values)
+    flags.DEFINE_integer(
+        "examples",
+        10_000,
+        "The number of fresh problems on which the rule is tested.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer(
+        "seed", 0, "The seed that draws the problems. Default: 0.", flag_values=values
+    )
 
 
 def _run(values: flags.FlagValues, arguments: list[str]) -> Report:

@@ -18,15 +18,19 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("workdir", None, "Where the runs are stored.", flag_values=values)
     text = "KEY=VALUE,VALUE: an axis of the grid. It may be repeated."
     flags.DEFINE_multi_string("grid", [], text, flag_values=values)
-    flags.DEFINE_string("seeds", None, "Seeds, between commas.", flag_values=values)
+    flags.DEFINE_string(
+        "seeds", None, "The seeds that each setting trains on, between commas.", flag_values=values
+    )
     text = "KEY=VALUE,VALUE: candidates, among which each setting is tuned. It may be repeated."
     flags.DEFINE_multi_string("tune", [], text, flag_values=values)
     text = "The seeds on which each candidate trains, between commas. Default: 1000,1001."
     flags.DEFINE_string("tune_seeds", None, text, flag_values=values)
-    flags.DEFINE_bool("dry_run", False, "Check and list the runs; train none.", flag_values=values)
+    flags.DEFINE_bool(
+        "dry_run", False, "Checks and lists the runs, and trains none.", flag_values=values
+    )
     text = "The most runs that train in one program. Default: 1 on a CPU, and more elsewhere."
     flags.DEFINE_integer("group", None, text, 1, flag_values=values)
-    text = "Processes that share each GPU, for runs that cannot be grouped."
+    text = "How many processes share each GPU, for runs that cannot be grouped."
     flags.DEFINE_integer("runs_per_gpu", 1, text, 1, 64, flag_values=values)
     text = "End with a report in WORKDIR/report; --noreport skips it."
     flags.DEFINE_bool("report", True, text, flag_values=values)
@@ -34,7 +38,9 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("shard", None, text, flag_values=values)
     text = "Submits the shards that are missing as a Slurm job array."
     flags.DEFINE_bool("slurm", False, text, flag_values=values)
-    text = "How many shards --slurm makes. Default: one for each group, up to 100."
+    text = (
+        "How many shards --slurm makes. Default: one for each tuned setting or group of like runs."
+    )
     flags.DEFINE_integer("shards", None, text, 1, flag_values=values)
     text = "The most shards that Slurm may run at once."
     flags.DEFINE_integer("throttle", None, text, 1, flag_values=values)

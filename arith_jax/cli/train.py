@@ -21,7 +21,12 @@ _MAX_LINES = 24
 
 def _define_flags(values: flags.FlagValues) -> None:
     define_config(values)
-    flags.DEFINE_string("workdir", None, "Where the run is stored.", flag_values=values)
+    flags.DEFINE_string(
+        "workdir",
+        None,
+        "The run's directory. If it holds this run already, the run resumes.",
+        flag_values=values,
+    )
     define_dry_run(values)
 
 

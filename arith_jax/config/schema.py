@@ -32,7 +32,20 @@ _NEVER_WITH = (
 
 
 def default_config() -> ConfigDict:
-    """Returns a new config with every key at its default, from which presets start."""
+    """Creates a config in which every key has its default value.
+
+    Presets start from this config, and so can a config file of your own. The config is locked, so
+    assigning to a key that does not exist raises an error. Only `config.options` takes new keys,
+    because each piece names its own options. docs/configuration.md lists the keys.
+
+    Returns:
+        A new `ConfigDict`. Changing it affects no other config.
+
+    Example:
+        >>> config = arith_jax.default_config()
+        >>> config.steps = 100
+        >>> config.model.update(position="rope", layers=2)
+    """
     nested: dict[str, Any] = {"options": {}}
     for name, key in KEYS.items():
         group, _, leaf = name.rpartition(".")

@@ -65,7 +65,9 @@ ADDERS = {
 
 
 def stored_adder(path, name):
-    return stored_run(path, make_config(resolve_config("ten_digits", SHAPE), ADDERS[name]), adder_params(name))
+    return stored_run(
+        path, make_config(resolve_config("ten_digits", SHAPE), ADDERS[name]), adder_params(name)
+    )
 
 
 @pytest.fixture

@@ -240,6 +240,11 @@ def test_absl_habits(cli, refused, workdir):
     keys = flatten(arith_jax.default_config())
     full = cli("train", "--helpfull")
     assert all(f"--config.{key}=" in full for key in keys)
+    one = cli("train", "--config.model.window=3", "--help")
+    assert one.startswith("  --config.model.window=0\n      If above 0, each token")
+    assert one.strip() in full
+    assert "sliding window" in " ".join(one.split())
+    assert cli("sweep", "--help", "--config.early_stop").count("--config.") == 4
     assert all(flag in full for flag in ("--jax_debug_nans", "--log_dir", "--coordinator"))
 
     config = json.loads(cli("--config=quickstart", "--config.seed=7", "train", "--print_config"))

@@ -34,22 +34,38 @@ def margin_bound(layers: Layers, stream_D: Rounded, heads_HxE: Rounded, right: A
 
     Each of those features is an unknown. Carrying a slope for each through the MLP would be slow,
     so the ranges on the way come from boxes, and only the few leads get slopes, backwards.
+    So `Slopes` here holds the linear part's value in its first row, and `jacrev` finds the slopes.
+    Its second row is the same linear map of a spare copy of the unknowns, for `times_number`.
     """
     given = stream_D, Rounded(*(x.ravel() for x in heads_HxE))
 
-    def linear_part(unknowns: list[jax.Array]) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    def linear_part(unknowns: Any) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+        *of_features, of_the_factor = unknowns
         stream, heads = (
-            Affine(x.value, slopes=Slopes((x.error * own)[None], reach=Box(x.error)))
-            for x, own in zip(given, unknowns, strict=True)
+            Affine(x.value, slopes=Slopes(x.error * own_2xF, reach=Box(x.error)))
+            for x, own_2xF in zip(given, of_features, strict=True)
         )
-        undivided, divisor, _ = layers.leads(stream, heads, right)
+        is_first = iter([True])
+
+        def with_new_unknowns(slopes: Slopes, vector_F: jax.Array) -> Slopes:
+            row_F = slopes.matrix_KxF[1] + vector_F * of_the_factor
+            return Slopes(row_F[None], slopes.reach and slopes.reach + Box(abs(vector_F)))
+
+        def times_factor(x: Affine, factor: Affine) -> Affine:
+            # The spare unknowns can serve only one product, so a gate's product goes without.
+            return (
+                x.times_number(factor, with_new_unknowns) if next(is_first, False) else x * factor
+            )
+
+        tighter = layers._replace(times_factor=times_factor)
+        undivided, divisor, _ = tighter.leads(stream, heads, right)
         assert undivided.slopes is not None
         lows_V = undivided.centre_F - undivided.remainder.radius_F
         return undivided.slopes.matrix_KxF[0], (lows_V, divisor.centre_F, divisor.radius_F)
 
-    zeros = [jnp.zeros_like(x.value) for x in given]
+    zeros = [*(jnp.zeros((2, len(x.value))) for x in given), jnp.zeros(1)]
     slopes, (lows_V, *divisor) = jax.jacrev(linear_part, has_aux=True)(zeros)
-    lows_V -= sum(abs(x).sum(axis=1) for x in slopes)
+    lows_V -= sum(abs(x).reshape(len(x), -1).sum(axis=1) for x in slopes)
     return Leads(Affine(lows_V), Affine.around(*divisor), right).lows().min()
 
 

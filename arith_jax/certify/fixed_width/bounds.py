@@ -14,7 +14,7 @@ import numpy as np
 from arith_jax.certify.affine import Affine, Slopes
 from arith_jax.certify.fixed_width.sets import Sets, choices_of
 from arith_jax.certify.fixed_width.tables import KeyTables
-from arith_jax.certify.layers import Layers
+from arith_jax.certify.layers import Layers, Leads
 from arith_jax.certify.rounding import Rounded
 from arith_jax.runtime.backend import cpu_barrier
 
@@ -60,19 +60,22 @@ def bound(layers: Layers, tables: KeyTables, one: Sets) -> Bound:
     middle_HxE, radius_HxE = (up_HxE - down_HxE) / 2, abs(up_HxE + down_HxE) / 2 + 1e-100
     heads_F = (keys.centre_HxE + jnp.einsum("hea,ha->he", axes_HxExE, middle_HxE)).reshape(-1)
     edges_FxK = jax.scipy.linalg.block_diag(*(axes_HxExE * radius_HxE[:, None]))
-    box = Affine(heads_F, slopes=Slopes(edges_FxK.T))
-    leads = layers.leads(tables.stream(place, query), box, right)
+    leads = _leads_in_box(layers, tables.stream(place, query), heads_F, edges_FxK.T, right)
+    count = len(heads_F)
     lead = leads.undivided
     in_box_V = (lead.centre_F - lead.radius_F).at[right].set(jnp.inf)
 
     # The set fills few of the box's corners, so the linear part of a lead is bounded on the set.
     assert lead.slopes is not None
     rivals_R = jnp.argsort(in_box_V)[: min(_RIVALS, len(in_box_V) - 1)]
-    slopes_RxHxE = lead.slopes.matrix_KxF.T[rivals_R].reshape(-1, *radius_HxE.shape) / radius_HxE
+    slopes_RxHxE = (
+        lead.slopes.matrix_KxF[:count].T[rivals_R].reshape(-1, *radius_HxE.shape) / radius_HxE
+    )
     harms = jnp.add(*keys.along(-jnp.einsum("hea,rha->her", axes_HxExE, slopes_RxHxE)))
     harm_R = largest_move(_largest_sum(_best(harms, allowed))).sum(axis=0)
     at_centre_R = lead.centre_F[rivals_R] - (slopes_RxHxE * middle_HxE).sum(axis=(1, 2))
-    on_set_R = at_centre_R - harm_R - lead.remainder.radius_F[rivals_R]
+    rest_V = lead.remainder.radius_F + abs(lead.slopes.matrix_KxF[count:]).sum(axis=0)
+    on_set_R = at_centre_R - harm_R - rest_V[rivals_R]
     worst_3xCxX = (harms[..., on_set_R.argmin()] / max_weight_Hx1[:, 0]).sum(axis=-1)
 
     # A column's spread is how far it moves the stream: by its pulls, or by changing the weight.
@@ -85,6 +88,25 @@ def bound(layers: Layers, tables: KeyTables, one: Sets) -> Bound:
         _best_sum(_by_choice(worst_3xCxX), allowed, tables.base),
         *_cut(rising, allowed, highs, lows, gains / max_weight_Hx1),
     )
+
+
+def _leads_in_box(
+    layers: Layers, stream: Affine, heads_F: jax.Array, edges_KxF: jax.Array, right: jax.Array
+) -> Leads:
+    """Returns the leads over a box of the heads' outputs, whose edges are the first K unknowns.
+
+    Each of the MLP's two first layers gets K + 1 more unknowns, for its product with the norm.
+    """
+    count = len(edges_KxF)
+    firsts = iter([count, 2 * count + 1])
+
+    def with_new_unknowns(slopes: Slopes, vector_F: jax.Array) -> Slopes:
+        rows, first = jnp.vstack([slopes.matrix_KxF[:count], vector_F]), next(firsts)
+        return Slopes(jnp.zeros_like(slopes.matrix_KxF).at[first : first + count + 1].set(rows))
+
+    box = Affine(heads_F, slopes=Slopes(jnp.pad(edges_KxF, ((0, 2 * count + 2), (0, 0)))))
+    layers = layers._replace(times_factor=lambda x, y: x.times_number(y, with_new_unknowns))
+    return layers.leads(stream, box, right)
 
 
 class _Keys(NamedTuple):
