@@ -111,7 +111,7 @@ prove() {
   for seed in $3; do
     rm -rf "$runs/proofs/$1/seed$seed"
     arith-jax train --config="$2" --config.seed="$seed" --workdir="$runs/proofs/$1/seed$seed"
-    record "proofs/$1/seed$seed" certify --workdir="$runs/proofs/$1/seed$seed"
+    record "proofs/$1/seed$seed" certify --workdir="$runs/proofs/$1/seed$seed" --seconds=400
   done
 }
 

@@ -1,7 +1,7 @@
 """`certify` at a fixed width, against the whole lattice and a checker in NumPy.
 
-`fixtures/adders.npz` has weights that `train --config=ten_digits` gave under the keys of `SHAPE` and
-`ADDERS`, with 30,000 steps and a weight decay of 0.01.
+`fixtures/adders.npz` has weights that `train --config=ten_digits` gave under the keys of `SHAPE`
+and `ADDERS`, with 30,000 steps and a weight decay of 0.01.
 """
 
 import csv
