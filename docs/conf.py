@@ -39,6 +39,11 @@ def _add_contents(app: Any, name: str, source: list[str]) -> None:
             source[0] += "\n" + "\n".join(lines) + "\n"
 
 
+def _drop_aliases(app: Any, kind: str, name: str, member: Any, _: Any, lines: list[str]) -> None:
+    """Removes the text that Python gives a named tuple's field. Its class explains the field."""
+    lines[:] = [line for line in lines if not line.startswith("Alias for field number")]
+
+
 def _add_index(app: Any, error: Exception | None) -> None:
     """Makes the README the page that a browser opens first."""
     if error is None:
@@ -46,6 +51,7 @@ def _add_index(app: Any, error: Exception | None) -> None:
 
 
 def setup(app: Any) -> None:
-    """Registers the two steps above with Sphinx."""
+    """Registers the steps above with Sphinx."""
     app.connect("source-read", _add_contents)
+    app.connect("autodoc-process-docstring", _drop_aliases)
     app.connect("build-finished", _add_index)
