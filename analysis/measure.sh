@@ -132,7 +132,7 @@ adders() {
   for seed in 0 1 2 3 4; do
     run=$runs/ten_digits/seed$seed
     record "proofs/ten_digits/trained$seed" train --config=ten_digits --config.seed=$seed --workdir="$run"
-    record "proofs/ten_digits/seed$seed" repair --workdir="$run" --out="$runs/repaired/seed$seed" --seconds=600
+    record "proofs/ten_digits/seed$seed" repair --workdir="$run" --out="$runs/repaired/seed$seed" --seconds=300
   done
   for name in staghado_122 staghado_122_lbfgs dimopep_140 vijec_52; do
     arith-jax import "$authors/../adders/$name" --config=ten_digits --workdir="$runs/adders/$name"

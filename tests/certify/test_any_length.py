@@ -283,11 +283,15 @@ def test_a_right_token_that_leads_by_less_than_rounding_is_proved_only_without_i
 
 @optimized
 def test_scores_that_could_overcome_the_column_mask_prove_nothing(adder):
-    """One feature of the keys is made huge, and the same feature of the queries 0."""
+    """One feature of the keys is made huge. That of the queries is 0, except for the end token."""
     run = arith_jax.load_run(adder)
     params = jax.tree.map(np.array, run.params)
     attention = params["block_0"]["attention"]
-    attention["query"]["kernel"][0] = attention["query"]["bias"][0] = 0
+    norm, table = params["block_0"]["attention_norm"], params["tokens"]["table"].T.astype(float)
+    table = (table - table.mean(1, keepdims=True)) / np.sqrt(table.var(1, keepdims=True) + 1e-5)
+    is_end = np.arange(len(table)) == run._loaded.experiment.format.ids["<end>"]
+    row = np.linalg.lstsq(table * norm["scale"] + norm["bias"], 1.0 * is_end)[0]
+    attention["query"]["kernel"][0], attention["query"]["bias"][0] = row, 0
     attention["key"]["bias"][0] = 1e10
     result = run.edited(params=params).certify()
     assert result["verdict"] == "undecided"

@@ -108,11 +108,12 @@ class Tabulator:
         return tuning.VIEWS_IN_A_PRODUCT if largest <= self._room else self._room
 
     def max_score(self, vocabulary: int) -> float:
-        """Bounds the size of any token's score for any other, in a model of one layer."""
+        """Bounds any token's score for any other, with the scheme's bias or not, in one layer."""
         tokens_Vx1 = np.arange(vocabulary, dtype=np.int32)[:, None]
         queries, keys = self._vectors(FLOAT32).of(tokens_Vx1, slice(1, 3))
         pairs = queries.at(np.s_[:, None, None]), keys.at(np.s_[:, None])
-        return float(self._forms().scores(*pairs, FLOAT32).size.max())
+        largest = self._forms().scores(*pairs, FLOAT32).size.max()
+        return float(largest + abs(self._forms().matrix[..., -1, -1]).max())
 
     def of(self, product: Product, unit: float) -> Tables:
         """Returns a product's tables."""
