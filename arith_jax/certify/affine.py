@@ -28,9 +28,9 @@ class Box:
     """
 
     own_F: Any = None
-    """The radius of the box that has passed no matrix, if there is one."""
+    """The radius of the box that has passed no linear layer, if there is such a box."""
     mapped: tuple[tuple[jax.Array, jax.Array], ...] = ()
-    """For each other box, its N radii and its NxF matrix."""
+    """The boxes that have passed linear layers, each as its N radii and the layers' NxF product."""
 
     @functools.cached_property
     def radius_F(self) -> Any:
@@ -71,8 +71,9 @@ class Slopes:
 
     matrix_KxF: jax.Array
     reach: Box | None = None
-    """If given, it bounds that movement, and the matrix need not have a row for each unknown.
-    `any_length/bounds.py` uses this to find the final slopes backwards, at far less cost."""
+    """An optional bound on how far the unknowns move the vector. With this bound, the matrix need
+    not have a row for each unknown. `any_length/bounds.py` uses that to find the final slopes
+    backwards, at far less cost."""
 
     @functools.cached_property
     def radius_F(self) -> jax.Array:

@@ -14,7 +14,7 @@ from arith_jax.certify.rounding import EXACT, FLOAT32
 View = tuple[int, ...]
 """A view, as the row of integers that its kind of proof gives it."""
 Margins = Callable[[np.ndarray, float], np.ndarray]
-"""From views and the error of one rounding, a bound below each view's margin."""
+"""A function that takes views and the error of one rounding, and bounds each margin from below."""
 
 _KEPT_VIEWS = 64
 _WANTED_BOUND = 0.5
@@ -24,7 +24,7 @@ class Closest(NamedTuple):
     """Describes the view that is nearest to failing, among those that were run one by one."""
 
     bound: float = math.inf
-    """Its margin, less the most that float32's rounding can take from it."""
+    """The view's margin, less the most that float32's rounding can take from that margin."""
     margin: float = math.inf
     view: View = ()
 

@@ -25,11 +25,11 @@ class Magnitudes(NamedTuple):
     """Holds upper bounds on the absolute values in one model."""
 
     score: float
-    """Of an attention score, before any mask."""
+    """A bound on the size of any attention score, before any mask."""
     number: float
-    """Of any weight, activation or logit."""
+    """A bound on the size of any weight, activation or logit."""
     epsilon: float
-    """The norms' `epsilon`."""
+    """The value of `model.norm_epsilon`, which each norm adds to its mean square."""
 
     def doubt_about_the_mask(self) -> str | None:
         """Returns why a hidden key might outweigh the visible ones, or None if it cannot."""

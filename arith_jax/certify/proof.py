@@ -25,9 +25,10 @@ Position = dict[str, np.ndarray]
 """How far a search has come, in a form that can be stored. It is empty at the start."""
 
 OUT_OF_TIME = "The time ran out. The same command goes on from here."
-_COMPARED, _GENERATED = 256, 64
-"""The closest of the sampled views, on which the proof's equations are held to the model's; and
-the closest of those, whose problems are generated if one of the views is wrong."""
+_COMPARED = 256
+"""On this many sampled views of least margin, the proof's equations are checked by the model's."""
+_GENERATED = 64
+"""For up to this many sampled views that are wrong, a whole answer is generated to confirm it."""
 _MAX_UNCONFIRMED = 200
 """After so many steps whose doubts the model answers rightly, the search gives up."""
 _SECONDS_BETWEEN_SAVES = 10

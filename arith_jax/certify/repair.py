@@ -25,8 +25,8 @@ from arith_jax.types import PathLike
 _FRESH_SUMS, _CLOSEST = 20_000, 4_096
 """Each round draws this many hard sums, and looks closely at so many of their views."""
 _GENERATIONS, _CHANGED_COPIES = 8, 2
-"""The closest sums are then changed at random, and the closest of those kept, so many times. That
-finds most rare faults far sooner than the prover would."""
+"""Each round searches for hard sums in this many generations. A generation keeps the sums of least
+margin, and adds this many randomly changed copies of each."""
 _SETS_SEARCHED = 4_096
 """Each round also takes the suspect of this many of the prover's largest sets."""
 _POOL, _VERY_CLOSEST = 16_384, 512

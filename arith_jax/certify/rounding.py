@@ -11,11 +11,12 @@ FLOAT32 = 2.0**-24 * 1.01
 """The relative error of one rounding. The extra hundredth covers the errors' products with one
 another, in chains of up to 160,000 roundings."""
 EXACT = 2.0**-48
-"""Takes the place of `FLOAT32` for the verdict in exact arithmetic. It leaves 32 times the room
-that the proof's own float64 needs."""
+"""The error that is allowed for one operation in the verdict in exact arithmetic. It is 32 times
+the rounding of the proof's own float64."""
 
 DIVISION, RSQRT, LOG1P, EXP = 5, 8, 8, 8
-"""The largest relative errors. That of exp(x) may grow by two more units for each unit of |x|."""
+"""The largest relative error of each of these functions, in units of one rounding. The error of
+exp(x) may be larger by 2|x| units."""
 SINE = 4
 """The largest absolute error of a sine or a cosine."""
 ACTIVATION = 8

@@ -19,9 +19,9 @@ from arith_jax.positions.base import Site
 from arith_jax.types import Params
 
 TABLES = "absolute", "marker", "coupled", "abacus"
-"""These schemes add a learned vector to each embedding."""
+"""The position schemes that add a learned vector to each embedding."""
 _LOOKED_UP = "t5", "column", "hard_alibi"
-"""The bias of these schemes is a stored number, so their own code gives it without rounding."""
+"""The schemes whose bias is a stored number, which their own code gives without rounding."""
 COVERED = "none", "sinusoidal", "rope", "alibi", "deberta", "fire", *TABLES, *_LOOKED_UP
 
 

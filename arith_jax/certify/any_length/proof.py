@@ -23,7 +23,7 @@ from arith_jax.tasks.base import Problem
 _SAMPLED = 20_000
 _MAX_VIEWS = 10**12
 _SMALLEST_GAP = 1_000
-"""Between a masked score and a visible one. The exponential of its negative is 0 in float64 too."""
+"""How far a masked score must lie below a visible one. Its weight is then 0 in float64 too."""
 _FIRST_GUESSES, _MAX_GUESSES = 4, 2_048
 """The problems that are first tried for each doubtful view, and then for all of them together."""
 

@@ -30,11 +30,11 @@ class Tables(NamedTuple):
     """
 
     scores: list[np.ndarray]
-    """For each key: 2 x slots x H."""
+    """The attention scores, as a table of shape 2 x slots x H for each key."""
     values: list[np.ndarray]
-    """For each key: 2 x slots x H x E."""
+    """The attention values, as a table of shape 2 x slots x H x E for each key."""
     stream: np.ndarray
-    """The query's: 2 x slots x D."""
+    """The query's residual stream as it enters the last block, of shape 2 x slots x D."""
 
     def over(self, free: Sequence[int]) -> "Tables":
         """Returns the tables of the sets in which these slots take any of their choices."""
