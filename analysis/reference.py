@@ -8,6 +8,7 @@ from absl import flags
 
 from analysis.common import markdown_table
 from arith_jax.cli import machine
+from arith_jax.cli.help import own_help
 from arith_jax.cli.main import COMMANDS
 from arith_jax.config.key import Topic
 from arith_jax.config.keys import KEYS
@@ -44,7 +45,7 @@ def _flags(module: str, define: str = "own") -> str:
 
 
 def _row(flag: flags.Flag) -> list[str]:
-    text = flag.help.split(";\n")[0]  # absl adds a second line for a flag that may be repeated.
+    text = own_help(flag)
     choices: Collection[str] = getattr(flag.parser, "enum_values", ())
     if choices:  # absl puts them before the text, in angle brackets.
         text = f"{text.partition('>: ')[2]} It takes {', '.join(f'`{x}`' for x in choices)}."

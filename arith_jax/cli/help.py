@@ -36,10 +36,9 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
     usage.append(f"[{argument}]" if command.optional else argument)
     listed = {**command.listed, "Where it runs": machine.NAMES}
     rows = [
-        # absl adds a second line to the help of a flag that may be repeated.
         (
             f"--{flag}",
-            values[flag].help.split(";\n")[0] + (f" Default: {default}." if default else ""),
+            own_help(values[flag]) + (f" Default: {default}." if default else ""),
         )
         for flag in values
         if not any(flag in names for names in listed.values())
@@ -60,6 +59,11 @@ def command_help(name: str, summary: str, command: Command, values: flags.FlagVa
             *(f"  {example}" for example in command.examples),
         ]
     )
+
+
+def own_help(flag: flags.Flag) -> str:
+    """Returns a flag's help, without the line that absl adds if the flag may be repeated."""
+    return str(flag.help).split(";\n")[0]
 
 
 def keys_help(words: Sequence[str]) -> str:
