@@ -15,6 +15,7 @@ class Ranges(NamedTuple):
 
     scores_2xKxH: Any
     values_2xKxHxE: Any
+    """In the coordinates of `Probe.axes_HxExE`."""
     stream_2xD: Any
     """What enters the last block."""
 
@@ -29,8 +30,12 @@ class Ranges(NamedTuple):
         return _between(*self.stream_2xD)
 
 
-def margin_bound(layers: Layers, stream_D: Rounded, heads_HxE: Rounded, right: Any) -> jax.Array:
+def margin_bound(
+    layers: Layers, stream_D: Rounded, heads_HxE: Rounded, right: Any, axes_HxExE: Any = None
+) -> jax.Array:
     """Bounds the margin from below, for any stream and heads' outputs within these ranges.
+
+    If orthonormal axes are given, the heads' ranges lie along those axes.
 
     Each of those features is an unknown. Carrying a slope for each through the MLP would be slow,
     so the ranges on the way come from boxes, and only the few leads get slopes, backwards.
@@ -45,6 +50,8 @@ def margin_bound(layers: Layers, stream_D: Rounded, heads_HxE: Rounded, right: A
             Affine(x.value, slopes=Slopes(x.error * own_2xF, reach=Box(x.error)))
             for x, own_2xF in zip(given, of_features, strict=True)
         )
+        if axes_HxExE is not None:
+            heads = heads.linear(jax.scipy.linalg.block_diag(*axes_HxExE))
         is_first = iter([True])
 
         def with_new_unknowns(slopes: Slopes, vector_F: jax.Array) -> Slopes:

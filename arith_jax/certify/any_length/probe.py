@@ -1,5 +1,6 @@
 """Computes what the search needs of single views: their vectors and their margins."""
 
+import functools
 from typing import Any
 
 import jax
@@ -17,6 +18,8 @@ from arith_jax.inference.answerer import Model
 from arith_jax.runtime import tuning
 from arith_jax.types import NO_TOKEN, Params
 
+_SAMPLED = 256
+
 
 class Probe:
     """Runs a model on views, from any thread. In each method, one rounding errs by up to `unit`."""
@@ -26,6 +29,24 @@ class Probe:
         self._positions_L = positions_L
         self.key_count = model.experiment.shape.window or len(positions_L)
         """How many rows of a view one query sees."""
+        shape = model.experiment.shape
+        self.reach = (shape.depth - 1) * max(shape.window - 1, 0) + 1
+        """How many slots a token's stream depends on, as it enters the last block."""
+
+    @functools.cached_property
+    def axes_HxExE(self) -> np.ndarray:
+        """Returns orthonormal axes for each head's values in the last block, as columns.
+
+        Any axes would be safe. These are the principal axes of the values of random tokens. Trained
+        values vary along few of them, so a box along these axes is far smaller than a plain one.
+        """
+        shape, rng = self._experiment.shape, np.random.RandomState(0)
+        tokens_NxL = rng.randint(shape.vocabulary, size=(_SAMPLED, self.reach), dtype=np.int32)
+        plain_HxExE = np.tile(np.eye(shape.head_width), (shape.heads, 1, 1))
+        values_NxHxE = self.vectors(tokens_NxL, 0.0, plain_HxExE)[-1].value
+        values_NxHxE = np.where(np.isfinite(values_NxHxE), values_NxHxE, 0)
+        spread_HxExN = (values_NxHxE - values_NxHxE.mean(axis=0)).transpose(1, 2, 0)
+        return np.linalg.svd(spread_HxExN)[0]
 
     def model_margins(self, views_NxS: np.ndarray) -> np.ndarray:
         """Returns the margins that the model's own code computes, in float32."""
@@ -52,13 +73,18 @@ class Probe:
 
     def bounds(self, ranges: Ranges, right: int, unit: float) -> np.ndarray:
         """Returns a bound below the margins in each set, whose ranges lie along the first axis."""
-        given = unit, np.int32(right), tuning.BOUNDS_AT_ONCE, *ranges
+        given = unit, (np.int32(right), self.axes_HxExE), tuning.BOUNDS_AT_ONCE, *ranges
         return finite_or_lowest(self._programs.map(self._bound, *given))
 
-    def vectors(self, tokens_NxL: np.ndarray, unit: float) -> tuple[Rounded, ...]:
-        """Returns the last token's stream, query, key and value in the last block."""
+    def vectors(
+        self, tokens_NxL: np.ndarray, unit: float, axes_HxExE: np.ndarray
+    ) -> tuple[Rounded, ...]:
+        """Returns the last token's stream, query, key and value in the last block.
+
+        The value is given in the coordinates of the axes.
+        """
         batch = min(tuning.VIEWS_AT_ONCE // 4, 16 ** tokens_NxL.shape[1])
-        return tuple(self._programs.map(self._vectors, unit, (), batch, tokens_NxL))
+        return tuple(self._programs.map(self._vectors, unit, axes_HxExE, batch, tokens_NxL))
 
     def score_forms(self) -> Forms:
         """Returns the last block's form for each row that the query sees."""
@@ -70,13 +96,15 @@ class Probe:
         stream = Rounded(x.centre_F, x.radius_F)
         return margin_bound(layers, stream.at(-1), heads.at(-1), right)
 
-    def _bound(self, layers: Layers, right: jax.Array, *given: jax.Array) -> jax.Array:
+    def _bound(self, layers: Layers, right_and_axes: Any, *given: jax.Array) -> jax.Array:
         ranges = Ranges(*given)
-        return margin_bound(layers, ranges.stream, ranges.heads, right)
+        return margin_bound(layers, ranges.stream, ranges.heads, *right_and_axes)
 
-    def _vectors(self, layers: Layers, _: Any, tokens_L: jax.Array) -> list[Rounded]:
+    def _vectors(self, layers: Layers, axes_HxExE: jax.Array, tokens_L: jax.Array) -> list[Rounded]:
         x, (queries, keys, values) = self._before_the_last_block(layers, tokens_L)
         values = softmax_values(values, self.key_count, layers.unit)
+        along = functools.partial(jnp.einsum, "lhe,hea->lha")
+        values = Rounded(along(values.value, axes_HxExE), along(values.error, abs(axes_HxExE)))
         return [y.at(-1) for y in (Rounded(x.centre_F, x.radius_F), queries, keys, values)]
 
     def _before_the_last_block(

@@ -81,7 +81,8 @@ class _Vectors:
             rows_N = np.array([self._rows.setdefault(x, len(self._rows)) for x in names])
             if len(self._rows) > start:
                 rows, firsts = np.unique(rows_N, return_index=True)
-                new = self._probe.vectors(tokens_NxL[firsts[rows >= start]], self._unit)
+                unseen_MxL = tokens_NxL[firsts[rows >= start]]
+                new = self._probe.vectors(unseen_MxL, self._unit, self._probe.axes_HxExE)
                 self._stored = self._stored or jax.tree.map(
                     lambda x: np.empty((self._capacity, *x.shape[1:])), new
                 )
@@ -96,8 +97,7 @@ class Tabulator:
     def __init__(self, probe: Probe, shape: ModelShape, slots_L: np.ndarray) -> None:
         self._slots_L = slots_L
         self._keyed_slots = range(slots_L[-1] + 1)[-shape.window :]
-        self.reach = (shape.depth - 1) * max(shape.window - 1, 0) + 1
-        """How many slots a token's stream depends on, as it enters the last block."""
+        self.reach = probe.reach
         self._room = tuning.NUMBERS_IN_A_TABLE // max(shape.width, shape.heads * shape.head_width)
         self._forms = functools.cache(probe.score_forms)
         self._vectors = functools.cache(functools.partial(_Vectors, probe, 2 * self._room))
