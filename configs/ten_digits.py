@@ -36,4 +36,4 @@ def get_config(text: str = "zeros") -> ConfigDict:
 
 
 def get_sweep() -> list[dict[str, Any]]:
-    return [{"seed": seed} for seed in range(5)]
+    return [{"seed": seed} for seed in range(5, 10)]  # Seeds 0 to 4 served to develop `repair`.

@@ -8,7 +8,7 @@ import pytest
 
 import arith_jax
 from arith_jax.certify import repair
-from arith_jax.certify.fixed_width import fitting
+from arith_jax.certify.fixed_width import fitting, focus
 from tests.certify.test_fixed_width import stored_adder
 from tests.helpers import optimized, slow, snapshot, stored_run
 
@@ -46,6 +46,38 @@ def test_a_broken_adder_is_mended_in_two_calls_and_its_source_is_untouched(
     assert "Proved" in cli("repair", f"--workdir={broken.workdir}", f"--out={out}")
     assert arith_jax.load_run(out).step == result["rounds"]
     assert "another source" in refused("repair", f"--workdir={sound.workdir}", f"--out={out}")
+
+
+@slow
+@optimized
+def test_a_slow_proof_gets_narrower_attention_and_a_failed_try_is_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(focus, "_STEPS", 300)
+    monkeypatch.setattr(repair, "_FRESH_SUMS", 2_000)
+    monkeypatch.setattr(repair, "_SLOW", 0)
+    source, tried = stored_adder(tmp_path / "sound", "4_3"), []
+
+    def spoiled(loaded, text):
+        tried.append(focus.focused(loaded, text))
+        return jax.tree.map(np.zeros_like, loaded.params)  # It is wrong, so its cost is lowest.
+
+    monkeypatch.setattr(repair, "focused", spoiled)
+    for _ in range(2):
+        result = source.repair(tmp_path / "kept")
+        assert (result["verdict"], result["rounds"], len(tried)) == ("proved", 0, 1)
+
+    def strays(params):
+        """How far the logits for the sum's third digit move with the units of a, in the mean."""
+        rng = np.random.RandomState(0)
+        highs = ["".join(map(str, x)) for x in rng.randint(1, 4, size=(200, 4))]
+        first, second = (
+            source.apply(params, source.encode(*(f"{x[:2]}{units}+{x[2:]}0" for x in highs)))
+            for units in "03"
+        )
+        return abs(first - second)[:, -2].mean()
+
+    assert strays(tried[0]) < strays(source.params) / 2
+    whole = range(4**3)
+    assert source.edited(params=tried[0]).score_lattice(whole, whole).correct == 4**6
 
 
 @pytest.mark.parametrize(

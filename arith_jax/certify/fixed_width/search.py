@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from arith_jax.certify.fixed_width.text import FixedText, views_at
 from arith_jax.certify.proof import Position
 from arith_jax.certify.rounding import FLOAT32
 from arith_jax.runtime import devices, tuning
+
+_SURVEYED_IN_A_LEVEL, _SURVEYED_LEVELS = 256, 40
 
 
 class SetSearch:
@@ -70,13 +72,30 @@ class SetSearch:
         return sets.pick(~settled_N).cut(columns_N[~settled_N], halves[~settled_N]), found
 
 
-def suspects(text: FixedText, checker: Checker, count: int) -> np.ndarray:
-    """Returns the view that looks worst in each of up to `count` sets, from the largest sets on."""
-    waiting, found = functools.reduce(Sets.joined, first_sets(text)), []
-    while waiting.size and count > 0:
-        sets, count = waiting.pick(slice(count)), count - waiting.size
+class Survey(NamedTuple):
+    """Holds what a random sample of the search has found."""
+
+    suspects_NxS: np.ndarray
+    """The view that looks worst in each sampled set."""
+    wrong_share: float
+    """The share of the suspects whose right token does not lead after the worst rounding."""
+    cost: float
+    """An estimate of how many sets a proof bounds, for each set with which it starts. It leaves
+    out what lies below a set whose suspect is wrong, since no proof would get that far."""
+
+
+def survey(text: FixedText, checker: Checker, rng: np.random.RandomState) -> Survey:
+    """Follows the search down level by level, on a random sample of each level's sets."""
+    sets = functools.reduce(Sets.joined, first_sets(text))
+    stands_for, cost, views, right = 1 / sets.size, 0.0, list[np.ndarray](), []
+    while sets.size and len(views) < _SURVEYED_LEVELS:
+        if views and sets.size > _SURVEYED_IN_A_LEVEL:
+            stands_for *= sets.size / _SURVEYED_IN_A_LEVEL
+            sets = sets.pick(rng.permutation(sets.size)[:_SURVEYED_IN_A_LEVEL])
+        cost += stands_for * sets.size
         margins_N, digits, columns_N, halves = map(np.asarray, checker.bounds(sets, FLOAT32))
-        found.append(views_at(sets.place_N, digits))
-        open_N = (margins_N <= 0) & (sets.counts() > 1)
-        waiting = Sets.joined(*sets.pick(open_N).cut(columns_N[open_N], halves[open_N]))
-    return np.concatenate(found)
+        views.append(views_at(sets.place_N, digits))
+        right.append(checker.margins(views[-1], FLOAT32) > 0)
+        open_N = (margins_N <= 0) & right[-1] & (sets.counts() > tuning.MAX_SUMS_RUN)
+        sets = Sets.joined(*sets.pick(open_N).cut(columns_N[open_N], halves[open_N]))
+    return Survey(np.concatenate(views), 1 - np.concatenate(right).mean(), cost)
