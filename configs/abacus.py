@@ -3,7 +3,8 @@
 As in the paper, one block is looped with the input added each time, numbers are written units first
 and without padding, and training also scores fewer loops than tests make. The size and the
 optimizer are ours. They were chosen on seeds 100 to 102, so that the model fits its training range.
-The margin of spare ids is ours too. Without it, two seeds of three fail on the offset of the tests.
+The margin of spare ids is ours too. It keeps tests off the first rows of the table, which random
+offsets train least, so this recipe gives no examples the tests' own offset.
 """
 
 from ml_collections import ConfigDict
@@ -19,7 +20,7 @@ def get_config() -> ConfigDict:
     config.test.update(lengths="5,10,12,15,20,25", examples=500)
     config.format.update(name="template", template="rev(a)+rev(b)=rev(c)", max_length=25)
     config.model.update(position="abacus", layers=1, loops=4, input_injection=True)
-    config.model.update(random_loops=0.5, offset_margin=4)
+    config.model.update(random_loops=0.5, offset_margin=4, test_offset_share=0.0)
     config.model.update(heads=4, width=64, mlp_width=128, norm_position="after", activation="geglu")
     config.model.update(dropout=0.0, embedding_std=1.0, init_std=64**-0.5)
     config.optimizer.update(name="muon", learning_rate=2.5e-3, schedule="cosine", warmup_steps=100)

@@ -1,9 +1,10 @@
 """Position coupling (Cho et al. 2024) on addition, with one layer. Takes size=cpu|paper.
 
 The size `paper` is their smallest recipe for 30 digits to 200, and needs an accelerator. The size
-`cpu` is ours, and trains on 20 digits. Its margin of spare ids keeps tests off the table's first
-row, which some seeds never learn. Its heads are theirs. With narrower ones a model often writes on
-where it should stop, and with only two it may never learn the carry.
+`cpu` is ours, and trains on 20 digits. Both draw every training offset at random, as the paper
+does. In `cpu`, a margin of spare ids keeps tests off the table's first row, which some seeds never
+learn. Its heads are theirs. With narrower ones a model often writes on where it should stop, and
+with only two it may never learn the carry.
 """
 
 from ml_collections import ConfigDict
@@ -16,7 +17,7 @@ def get_config(size: str = "cpu") -> ConfigDict:
     config.data.sampling = "lengths"
     config.format.name = "aligned"
     config.model.update(position="coupled", layers=1, norm="rms", activation="geglu")
-    config.model.update(biases=False, dropout=0.0, embedding_std=1.0)
+    config.model.update(biases=False, dropout=0.0, embedding_std=1.0, test_offset_share=0.0)
     config.optimizer.update(schedule="cosine", weight_decay=0.0)
     if size == "cpu":
         config.update(steps=2_500, batch_size=48, eval_every=500, eval_examples=200)

@@ -22,6 +22,7 @@ def get_config() -> ConfigDict:
     config.rounds.update(first_step=2_000, every=200, growth=0.0, problems=8_000, new_share=1.0)
     config.rounds.update(temperature=1.0, filter="correct")
     config.model.update(position="coupled", layers=1, heads=2, width=64, mlp_width=128, dropout=0.0)
+    config.model.test_offset_share = 0.0  # As when the recipe was chosen.
     config.model.update(embedding_std=1.0, init_std=0.125)
     config.optimizer.update(name="muon", learning_rate=5e-3, schedule="cosine", final_share=0.1)
     config.optimizer.update(warmup_steps=100, weight_decay=0.0, beta2=0.999)

@@ -75,7 +75,7 @@ NO_EFFECT = (
     *("data.", "early_stop.", "rounds.", "test.", "validation.", "optimizer."),
     *("pretrained.", "endpoint."),
     *("model.dropout", "model.remat", "model.random_loops", "model.init_std"),
-    "model.embedding_std",
+    *("model.embedding_std", "model.test_offset_share"),
 )
 """Keys that act only in training and scoring, or only beside a value that is refused above. An
 entry that ends in a dot stands for all the other keys of its group."""

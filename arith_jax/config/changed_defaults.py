@@ -17,8 +17,8 @@ _Keys: TypeAlias = ConfigDict | Mapping[str, Any]
 class Change(NamedTuple):
     """Describes one changed default."""
 
-    old: str
-    new: str
+    old: Any
+    new: Any
     applies: Callable[[ConfigDict], Any]
     """Tells whether the key has any effect on a config. Where it has none, it stays None."""
 
@@ -27,6 +27,9 @@ CHANGES = {
     "rounds.held_back": Change("crc32", "sha256", lambda x: x.rounds.every),
     "model.stick_breaking": Change(
         "with_self", "remainder", lambda x: x.model.position == "stick_breaking"
+    ),
+    "model.test_offset_share": Change(
+        0.0, 0.1, lambda x: x.model.position in ("abacus", "coupled")
     ),
 }
 

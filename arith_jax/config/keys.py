@@ -70,7 +70,16 @@ class StyleKeys:
             Topic.POSITIONS,
             """The number of spare ids at each end of the table of `coupled` or `abacus`, which only
             training reads. Training shifts the ids by [a random offset](positions.md#ids), which
-            seldom reaches the ends. With a margin, tests avoid those poorly trained rows.""",
+            seldom reaches the ends. With a margin, tests avoid those rows.""",
+        )
+    )
+    test_offset_share: float | None = _field(
+        Key(None, float, lambda x: 0 <= x <= 1, "from 0 to 1").about(
+            Topic.POSITIONS,
+            """The share of training examples to which `coupled` and `abacus` give [the offset that
+            tests use](positions.md#ids), in place of a random one. Left unset, a new run gets 0.1,
+            so that the tests' ids are well trained. The schemes' papers and runs of earlier
+            releases have 0.""",
         )
     )
     stick_breaking: str | None = _field(

@@ -196,6 +196,9 @@ def check(config: ConfigDict) -> None:
         raise _idle("model.context", flat, "positions are absolute")
     if model.stick_breaking and model.position != "stick_breaking" and ":" not in model.position:
         raise _idle("model.stick_breaking", flat, "positions are stick_breaking")
+    takes_offsets = model.position in ("abacus", "coupled") or ":" in model.position
+    if model.test_offset_share and not takes_offsets:
+        raise _idle("model.test_offset_share", flat, "positions are abacus or coupled")
     takes_base = model.position == "rope" or ":" in model.position
     if not takes_base and model.rope_base != KEYS["model.rope_base"].default:
         raise _idle("model.rope_base", flat, "positions are rope")

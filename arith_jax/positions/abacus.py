@@ -19,8 +19,7 @@ class Abacus(LearnedTable):
 
     @nn.nowrap
     def locator(self) -> ItemCounter:
-        margin = self.shape.style.offset_margin
-        return ItemCounter(self.layout, by_column=False, shifted=True, margin=margin)
+        return ItemCounter.offset_by(self.shape.style, self.layout, by_column=False)
 
     @nn.nowrap
     def capacity(self) -> int:

@@ -1,11 +1,13 @@
 """Ids from an item's place in its number, for `coupled`, `abacus` and `column`."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 
+from arith_jax.config.changed_defaults import CHANGES
+from arith_jax.config.keys import StyleKeys
 from arith_jax.positions.base import Locator
 from arith_jax.positions.layout import Layout, Role
 
@@ -31,10 +33,19 @@ class ItemCounter(Locator):
     layout: Layout
     by_column: bool
     """Counts in the answer's order, and puts signs one before the first item, at 1."""
-    shifted: bool
+    shifted: bool = True
     """Adds a random offset in training, so that short problems train every id."""
     margin: int = 0
     """Spare ids below and above those of tests. Offsets train the ids at either end least."""
+    test_share: float = 0.0
+    """The share of training examples that get the tests' offset in place of a random one."""
+
+    @classmethod
+    def offset_by(cls, style: StyleKeys, layout: Layout, by_column: bool) -> Self:
+        """Returns a counter with the random offsets that the model's config keys describe."""
+        share = style.test_offset_share
+        share = CHANGES["model.test_offset_share"].new if share is None else share
+        return cls(layout, by_column, margin=style.offset_margin, test_share=share)
 
     def capacity(self) -> int:
         return 1 + self.by_column + int(self.layout.extents.items[-1]) + 2 * self.margin
@@ -45,7 +56,11 @@ class ItemCounter(Locator):
             return _State(lengths, jnp.int32(self.margin), zero, zero)
         items = jnp.array(self.layout.extents.items)
         room = items[-1] - items[lengths.max() - 1] + 2 * self.margin
-        return _State(lengths, jax.random.randint(key, (), 0, room + 1), zero, zero)
+        offset = jax.random.randint(key, (), 0, room + 1)
+        if self.test_share:
+            as_in_tests = jax.random.bernoulli(jax.random.fold_in(key, 1), self.test_share)
+            offset = jnp.where(as_in_tests, self.margin, offset)
+        return _State(lengths, offset, zero, zero)
 
     def advance(self, state: _State, token: jax.Array) -> tuple[_State, jax.Array]:
         layout, role = self.layout, self.layout.role(token)

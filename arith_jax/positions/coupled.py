@@ -17,8 +17,7 @@ class Coupled(LearnedTable):
 
     @nn.nowrap
     def locator(self) -> ItemCounter:
-        margin = self.shape.style.offset_margin
-        return ItemCounter(self.layout, by_column=True, shifted=True, margin=margin)
+        return ItemCounter.offset_by(self.shape.style, self.layout, by_column=True)
 
     @nn.nowrap
     def capacity(self) -> int:

@@ -132,7 +132,7 @@ def declared_runs(record: Stored, folder: Path) -> list[Stored]:
     begun are found in its folder.
     """
     if "commands" in record:
-        return list(record["runs"])
+        return [x | {"config": changed_keys(stored_config(x["config"]))} for x in record["runs"]]
     settings = {run["name"]: run["settings"] for run in record.get("runs", [])}
     return [
         {"name": name, "settings": settings.get(name, {}), "config": changed_keys(config)}

@@ -167,7 +167,7 @@ def test_a_random_start_trains_every_position_and_tests_start_at_0():
 
 @pytest.mark.parametrize("scheme", ["coupled", "abacus"])
 def test_a_margin_keeps_tests_off_the_rows_that_training_seldom_reads(scheme):
-    keys = {"model.position": scheme, "format.max_length": 30}
+    keys = {"model.position": scheme, "format.max_length": 30, "model.test_offset_share": 0.0}
 
     def ids_of(margin, length, seeds=None):
         experiment = experiment_with(TINY | COPY | keys | {"model.offset_margin": margin})
@@ -183,6 +183,23 @@ def test_a_margin_keeps_tests_off_the_rows_that_training_seldom_reads(scheme):
     plain = ids_of(0, 30)
     assert (ids_of(4, 30) == np.where(plain > 0, plain + 4, 0)).all()
     assert least_trained(4) > 3 * least_trained(0) > 0
+
+
+@pytest.mark.parametrize(("scheme", "margin"), [("coupled", 0), ("abacus", 0), ("abacus", 4)])
+def test_by_default_a_tenth_of_training_has_the_ids_of_tests(scheme, margin):
+    keys = {"model.position": scheme, "format.max_length": 100, "model.offset_margin": margin}
+
+    def ids_of(share, seeds):
+        experiment = experiment_with(TINY | COPY | keys | {"model.test_offset_share": share})
+        prompts, targets, _ = encode(experiment.format, [Problem((("1",) * 8,))] * 4_000)
+        return np.array(experiment.model().inputs(prompts.T, targets.T, seeds)[1])
+
+    seeds = np.arange(4_000, dtype=np.uint32)
+    tested, default, random = ids_of(None, None), ids_of(None, seeds), ids_of(0.0, seeds)
+    as_tested = (default == tested).all(axis=0)
+    assert as_tested.mean() == pytest.approx(0.1 + 0.9 / (93 + 2 * margin), abs=0.015)
+    assert (random == tested).all(axis=0).mean() < 0.02
+    assert (default == random)[:, ~as_tested].all()
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import arith_jax
+from arith_jax.config.changed_defaults import settled
 from arith_jax.config.schema import make_config
 from arith_jax.data.rounds import Rounds
+from arith_jax.storage import files
+from arith_jax.storage.sweep_record import SweepRecord
 from arith_jax.tasks.base import Problem
 from tests.helpers import COPY, TINY, slow
 
@@ -37,6 +40,28 @@ def test_a_run_from_before_the_change_keeps_its_attention_and_resumes(tmp_path):
     assert arith_jax.load_config(tmp_path / "old" / "run.json").model.stick_breaking == "with_self"
     with pytest.raises(arith_jax.InputError, match="another config"):
         train("old", {"steps": 3, "model.stick_breaking": "remainder"})
+
+
+def test_a_stored_abacus_keeps_its_random_offsets(tmp_path):
+    def train(name, keys):
+        keys = STICKS | {"model.position": "abacus", "steps": 0} | keys
+        arith_jax.train_run(arith_jax.default_config(), tmp_path / name, keys)
+        return arith_jax.load_run(tmp_path / name).config.model.test_offset_share
+
+    assert train("new", {}) == 0.1
+    train("old", {"model.test_offset_share": 0.0})
+    forget(tmp_path / "old", "model", "test_offset_share")
+    assert train("old", {}) == 0
+    with pytest.raises(arith_jax.InputError, match="unless positions are abacus or coupled"):
+        train("rope", {"model.position": "rope", "model.test_offset_share": 0.1})
+
+
+def test_a_sweep_that_was_declared_before_the_change_keeps_the_old_value(tmp_path):
+    declared = {"name": "base/seed0", "settings": {}, "config": {"model.position": "abacus"}}
+    files.write_json(tmp_path / "sweep.json", {"commands": [], "runs": [declared]})
+    (stored,) = SweepRecord.read(tmp_path).runs.values()
+    assert stored.config["model.test_offset_share"] == 0
+    assert settled(make_config(declared["config"]), [stored.config]).model.test_offset_share == 0
 
 
 @slow
