@@ -85,11 +85,16 @@ class SweepRecord:
         files.write_json(workdir / RECORD, content)
 
 
-def folder_name(keys: Keys) -> str:
-    """Returns a directory's name for these keys, such as `dropout=0.1,position=rope`."""
+def folder_name(keys: Keys, keeps_short_words: bool = False) -> str:
+    """Returns a directory's name for these keys, such as `dropout=0.1,position=rope`.
+
+    A name that is too long is cut at its end. With `keeps_short_words`, its longest words go there.
+    """
     words = [f"{short_key(key)}={x}" for key, x in sorted(keys.items()) if key != "seed"]
     exact = ",".join(words) or "base"
-    safe = re.sub(r"[^\w.,=-]", "_", exact, flags=re.ASCII)[:_LONGEST_NAME]
+    reorders = keeps_short_words and len(exact) > _LONGEST_NAME
+    shown = ",".join(sorted(words, key=len)) if reorders else exact
+    safe = re.sub(r"[^\w.,=-]", "_", shown, flags=re.ASCII)[:_LONGEST_NAME]
     return safe if safe == exact else f"{safe},{hashlib.sha256(exact.encode()).hexdigest()[:8]}"
 
 

@@ -177,7 +177,8 @@ def _require_sweepable(config: ConfigDict) -> None:
 
 
 def _name(settings: Keys, tuned: bool = False) -> str:
-    return f"{folder_name(settings)}{'/tuned' * tuned}/seed{settings['seed']}"
+    folder = folder_name(settings, keeps_short_words=True)
+    return f"{folder}{'/tuned' * tuned}/seed{settings['seed']}"
 
 
 def plan_groups(
