@@ -1,5 +1,7 @@
 """Prints what the docs need of a sweep, given its JSON and cost on standard input.
 
+The JSON of `arith-jax runs` serves as well.
+
 Its arguments are ranges of lengths, such as 41:99, into which the cells are then pooled.
 """
 
@@ -18,7 +20,7 @@ _SCORES = "step", "train_accuracy", "id_accuracy", "ood_accuracy", "rule_agreeme
 _OF_A_RESULT = *_SCORES, "loss", "seconds", "early_stop", "counts"
 _OF_A_CELL = (
     *("length", "alpha", "examples", "correct", "accuracy", "in_training", "errors"),
-    *("bigram_correct", "token_accuracy", "self_trained"),
+    *("bigram_correct", "token_accuracy", "self_trained", "last_label_accuracy"),
 )
 _OF_A_ROUND = (
     *("round", "step", "frontier", "kept_share", "right_share", "right_share_unfiltered"),
@@ -36,12 +38,11 @@ def _cell(score: Score) -> dict[str, Any]:
 
 
 def _pooled(cells: Sequence[Mapping[str, Any]], first: int, last: int) -> dict[str, Any]:
-    """Returns one cell for a range of lengths, with their counts and their mean token accuracy."""
+    """Returns one cell for a range of lengths, with their counts and their mean accuracies."""
     band = [cell for cell in cells if first <= cell["length"] <= last]
     counts = {key: sum(cell[key] for cell in band) for key in ("examples", "correct")}
-    shares = {
-        key: statistics.fmean(cell[key] for cell in band) for key in ("accuracy", "token_accuracy")
-    }
+    means = "accuracy", "token_accuracy", "last_label_accuracy"
+    shares = {key: statistics.fmean(cell[key] for cell in band) for key in means}
     return {"length": first, "last": last, "alpha": band[0]["alpha"], **counts, **shares}
 
 
@@ -62,7 +63,7 @@ def _kept(workdir: str, bands: Sequence[Sequence[int]] = ()) -> dict[str, Any]:
 
 def main() -> None:
     sweep = json.load(sys.stdin)
-    del sweep["report"], sweep["tuning"]
+    sweep = {key: x for key, x in sweep.items() if key not in ("report", "tuning")}
     bands = [list(map(int, text.split(":"))) for text in sys.argv[1:]]
     sweep["runs"] = [_kept(run["workdir"], bands) for run in sweep["runs"]]
     print(json.dumps(sweep, separators=(",", ":")))

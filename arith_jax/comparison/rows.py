@@ -47,6 +47,7 @@ class Score(NamedTuple):
     token_accuracy: float | None = None
     bigram_correct: int | None = None
     self_trained: bool = False
+    last_label_accuracy: float | None = None
 
     @classmethod
     def of(
@@ -73,6 +74,7 @@ class Score(NamedTuple):
             token_accuracy=cell.get("token_accuracy"),
             bigram_correct=cell.get("bigram_correct"),
             self_trained=cell.get("self_trained", False),
+            last_label_accuracy=cell.get("last_label_accuracy"),
         )
 
     @property

@@ -146,7 +146,7 @@ class _Cell:
         self._format, self._seen, self._hashes = text_format, seen, set[int]()
         self._count, self.bigram_correct = Count(), 0
         self.outcomes = Counter[Outcome]()
-        self._right_tokens = self._tokens = 0
+        self._right_tokens = self._tokens = self._right_last = 0
         self._errors = Counter(dict.fromkeys(KINDS, 0))
         self._shown: dict[str, dict[Problem, Completion]] = {kind: {} for kind in KINDS}
 
@@ -158,6 +158,7 @@ class _Cell:
         right, tokens = self._format.token_hits(done.scored, done.wanted)
         self._right_tokens += right
         self._tokens += tokens
+        self._right_last += done.scored[len(done.wanted) - 1 :] == done.wanted[-1:]
         self._hashes.add(hash(problem))
         if not done.correct:
             self._errors[kind := kind_of_mistake(self._format, done)] += 1
@@ -167,8 +168,10 @@ class _Cell:
     def result(self, sampled: bool) -> dict[str, Any]:
         text_format, count, distinct = self._format, self._count, len(self._hashes)
         has_interval = sampled and count.scored
+        last = self._right_last / count.scored if count.scored else None
         return {
             **count.as_result(scored="examples"),
+            **({"last_label_accuracy": last} if text_format.layout.tags else {}),
             "token_accuracy": self._right_tokens / self._tokens if self._tokens else None,
             "interval": wilson_interval(count.correct, count.scored, distinct)
             if has_interval

@@ -178,6 +178,7 @@ def test_a_range_of_lengths_equals_a_recount_of_ask(tagger, cli):
         )
         exact.append(hits.all(axis=1).mean())
         assert (cell["accuracy"], cell["token_accuracy"]) == (exact[-1], hits.mean())
+        assert cell["last_label_accuracy"] == hits[:, -1].mean()
     assert 0 < exact[-1] < result["token_accuracy"]["5"] < 1
     assert (result["mean"], result["chance"]) == (pytest.approx(np.mean(exact)), 0.2)
     assert [cell["length"] for cell in result["cells"]] == [1, 3, 5]
