@@ -1,10 +1,10 @@
-"""Position schemes and mixers compared. Takes size=standard|cpu|large, and stage=test|choose.
+"""Position schemes and mixers compared. Takes size=standard|cpu|large.
 
-Within each panel, all get the same data, size and steps. The size `standard` trains 18 schemes and
-two recurrent mixers on 10 symbols, on sums and on copies of repeated digits. Each there has the
-better of two initial scales, which stage=choose finds on another seed and at other lengths. The
-sizes `cpu` and `large` train 13 schemes on sums, with markers and without, under one recipe. At 4
-digits, `cpu` is only a quick look.
+Within each panel, all get the same data, size and steps. The size `standard` makes the published
+table. It trains 18 schemes, two recurrent mixers and two models with Canon layers on 10 symbols, on
+sums and on copies of repeated digits, and tunes each among the same six candidates. The published
+scores come from `--tune_seeds=1000`. The sizes `cpu` and `large` train 13 schemes on sums, with
+markers and without, under one recipe. At 4 digits, `cpu` is only a quick look.
 """
 
 from typing import Any
@@ -12,33 +12,32 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from arith_jax import InputError, default_config
-from arith_jax.errors import look_up
 
 SCHEMES = [
     *("none", "absolute", "sinusoidal", "t5", "deberta", "rope", "alibi", "fire", "randomized"),
     *("marker", "coupled", "abacus", "column"),
 ]
-STANDARD = [*SCHEMES, "hard_alibi", "cope", "forgetting", "stick_breaking", "path"]
-MIXERS = ["lstm", "deltanet"]
-SCALES = {
-    "unit": {"model.embedding_std": 1.0, "model.init_std": 0.125},
-    "small": {"model.embedding_std": 0.02, "model.init_std": 0.02},
+_BY_CONTENT = ["hard_alibi", "cope", "forgetting", "stick_breaking", "path"]
+_ROW = {
+    "model.position": "none",
+    "model.mixer": "attention",
+    "model.canon": "",
+    "format.markers": "none",
 }
-BETTER_SMALL: dict[tuple[str, str], list[str]] = {
-    ("add", "decoder"): ["sinusoidal", "randomized", "column", "lstm"],
-    ("copy", "decoder"): ["sinusoidal", "randomized", "abacus", "column", "path", "lstm"],
-    ("copy", "encoder_decoder"): [],
+_UNIT_SCALE = {"model.embedding_std": 1.0, "model.init_std": 0.125}
+_SMALL_SCALE = {"model.embedding_std": 0.02, "model.init_std": 0.02}
+_SUMS = {
+    "task": "add",
+    "steps": 4_000,
+    "data.curriculum": "2:300,3:600,4:900,5:1200,6:1500,7:1800,8:2100",
 }
-"""For each panel, the schemes and mixers for which stage=choose picked the small scale."""
-_LENGTHS = {"test": "10,11,12,15,20,30", "choose": "9,13"}
-_COPY = {"format.name": "plain", "format.reverse_operands": False, "steps": 2_000}
-_COPY |= {"data.alpha": 0.8, "data.carry_share": 0.0, "test.alphas": "0.8"}
+"""Without the curriculum, several schemes learn the training range only on some seeds. It was
+chosen on seeds 100 and 101. It is not in `get_config`, whose users may set shorter lengths."""
+_COPIES = {"task": "copy", "steps": 2_000, "format.name": "plain", "format.reverse_operands": False}
+_COPIES |= {"data.alpha": 0.8, "data.carry_share": 0.0, "test.alphas": "0.8"}
 
 
-def get_config(size: str = "cpu", stage: str = "test") -> ConfigDict:
-    lengths = look_up("stage", stage, _LENGTHS)
-    if stage != "test" and size != "standard":
-        raise InputError("Only the size standard of compare_positions has the stage choose.")
+def get_config(size: str = "cpu") -> ConfigDict:
     config = default_config()
     config.data.update(sampling="lengths", carry_share=0.25)
     config.format.update(name="aligned", reverse_operands=True, markers="consecutive")
@@ -49,11 +48,11 @@ def get_config(size: str = "cpu", stage: str = "test") -> ConfigDict:
         config.eval_examples = 100
         config.data.update(digits=10, ood_digits=13, test_size=400)
         config.data.update(fresh=True, train_size=1, bucket_lengths=True)
-        config.test.lengths = lengths
+        config.test.lengths = "10,11,12,15,20,30"
         config.format.update(markers="none", max_length=30)
         config.model.update(layers=2, heads=4, width=64, mlp_width=128)
         config.optimizer.update(name="muon", learning_rate=5e-3, weight_decay=0.0, beta2=0.999)
-        config.update_from_flattened_dict(SCALES["unit"])
+        config.update_from_flattened_dict(_UNIT_SCALE)
     elif size == "cpu":
         config.update(steps=6_000, batch_size=32, eval_every=500, checkpoint_every=3_000)
         config.eval_examples = 200
@@ -74,9 +73,9 @@ def get_config(size: str = "cpu", stage: str = "test") -> ConfigDict:
     return config
 
 
-def get_sweep(size: str = "cpu", stage: str = "test") -> list[dict[str, Any]]:
+def get_sweep(size: str = "cpu") -> list[dict[str, Any]]:
     if size == "standard":
-        return [run for panel in BETTER_SMALL for run in _standard_runs(*panel, stage)]
+        return [setting | {"seed": seed} for setting in _standard() for seed in range(10, 15)]
     return [
         {"format.markers": markers, "model.position": scheme, "seed": seed}
         for markers in ("consecutive", "none")
@@ -86,18 +85,35 @@ def get_sweep(size: str = "cpu", stage: str = "test") -> list[dict[str, Any]]:
     ]
 
 
-def _standard_runs(task: str, architecture: str, stage: str) -> list[dict[str, Any]]:
-    names = [*STANDARD, *MIXERS] if architecture == "decoder" else ["absolute", "deberta", "marker"]
-    runs = []
-    for name in names:
-        keys = {"task": task, "model.architecture": architecture, "model.position": name}
-        if name in MIXERS:
-            keys |= {"model.position": "none", "model.mixer": name}
-        keys |= {"format.markers": "consecutive" if name == "marker" else "none"}
-        own = keys | (_COPY if task == "copy" else {})
-        if stage == "choose":
-            runs += [own | scale | {"seed": 100} for scale in SCALES.values()]
-        else:
-            chosen = "small" if name in BETTER_SMALL[task, architecture] else "unit"
-            runs += [own | SCALES[chosen] | {"seed": seed} for seed in range(3)]
-    return runs
+def get_tuning(size: str = "cpu") -> list[dict[str, Any]]:
+    if size != "standard":
+        return [{}]
+    return [
+        {"optimizer.learning_rate": rate} | scale
+        for rate in (1.5e-3, 5e-3, 1.5e-2)
+        for scale in (_UNIT_SCALE, _SMALL_SCALE)
+    ]
+
+
+def _standard() -> list[dict[str, Any]]:
+    """Returns the settings of three panels: sums, copies, and copies by an encoder and a decoder.
+
+    Every setting has all the keys of `_ROW`, so that `--grid` can pick settings by any of them.
+    """
+    rows = {name: _ROW | {"model.position": name} for name in (*SCHEMES, *_BY_CONTENT)}
+    rows["marker"]["format.markers"] = "consecutive"
+    decoders = [
+        *rows.values(),
+        *(_ROW | {"model.mixer": mixer} for mixer in ("lstm", "deltanet")),
+        *(rows[name] | {"model.canon": "ABCD"} for name in ("none", "rope")),
+    ]
+    panels = [
+        (_SUMS, "decoder", decoders),
+        (_COPIES, "decoder", decoders),
+        (_COPIES, "encoder_decoder", [rows[x] for x in ("absolute", "deberta", "marker")]),
+    ]
+    return [
+        task | {"model.architecture": architecture} | row
+        for task, architecture, own in panels
+        for row in own
+    ]

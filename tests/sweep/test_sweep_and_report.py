@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 import arith_jax
-from analysis.scheme_tables import better_small
 from arith_jax.comparison.names import label
 from arith_jax.comparison.settings import Setting
 from arith_jax.config.schema import make_config
@@ -100,19 +99,16 @@ def test_compare_positions_has_every_scheme_in_two_panels(cli, tmp_path, size):
         assert sorted(panel) == sorted([*schemes] * 3)
 
 
-def test_the_standard_comparison_uses_the_scales_that_were_chosen_apart_from_it():
-    assert better_small() == compare_positions.BETTER_SMALL
-    test, choose = (compare_positions.get_sweep("standard", stage) for stage in ("test", "choose"))
-    assert not {run["seed"] for run in test} & {run["seed"] for run in choose}
-    test_lengths, choose_lengths = (
-        set(compare_positions.get_config("standard", stage).test.lengths.split(","))
-        for stage in ("test", "choose")
-    )
-    assert not test_lengths & choose_lengths
+def test_the_standard_comparison_has_every_scheme_and_tunes_each_alike():
+    runs = compare_positions.get_sweep("standard")
     for task in ("add", "copy"):
-        panel = [x for x in test if (x["task"], x["model.architecture"]) == (task, "decoder")]
-        names = [run.get("model.mixer", run["model.position"]) for run in panel]
-        assert sorted(names) == sorted([*POSITIONS, "lstm", "deltanet"] * 3)
+        panel = [x for x in runs if (x["task"], x["model.architecture"]) == (task, "decoder")]
+        keys = "model.position", "model.mixer", "model.canon"
+        names = [label(Setting(run, []), keys) for run in panel]
+        others = "lstm", "deltanet", "none, canon=ABCD", "rope, canon=ABCD"
+        assert sorted(names) == sorted([*POSITIONS, *others] * 5)
+    assert len({tuple(x.values()) for x in compare_positions.get_tuning("standard")}) == 6
+    assert not compare_positions.get_config("standard").data.curriculum
 
 
 def test_a_setting_is_named_by_its_scheme_or_its_mixer():
