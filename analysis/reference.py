@@ -8,6 +8,7 @@ from absl import flags
 
 from analysis.common import markdown_table
 from arith_jax.cli import machine
+from arith_jax.cli.command import Command
 from arith_jax.cli.help import own_help
 from arith_jax.cli.main import COMMANDS
 from arith_jax.config.key import Topic
@@ -32,13 +33,14 @@ def keys() -> str:
     return "\n" + "\n".join(sections) + "\n"
 
 
-def _flags(module: str, define: str = "own") -> str:
-    """Returns the table of a command's own flags, or of those that say where it runs."""
-    command, values = importlib.import_module(f"arith_jax.cli.{module}").COMMAND, flags.FlagValues()
-    if define == "own":
-        command.define_flags(values)
-    else:
-        machine.define_flags(command, values)
+def _command(module: str) -> Command:
+    command: Command = importlib.import_module(f"arith_jax.cli.{module}").COMMAND
+    return command
+
+
+def _flags(define: Callable[[flags.FlagValues], None]) -> str:
+    """Returns the table of the flags that a function defines."""
+    define(values := flags.FlagValues())
     return markdown_table(
         ["Flag", "Meaning"], (_row(values[x]) for x in values if x not in _OF_MANY)
     )
@@ -55,9 +57,9 @@ def _row(flag: flags.Flag) -> list[str]:
 _WITHOUT_FLAGS = "show", "check", "listing"
 TABLES: dict[str, Callable[[], str]] = {
     "keys": keys,
-    "machine_flags": functools.partial(_flags, "train", "machine"),
+    "machine_flags": lambda: _flags(functools.partial(machine.define_flags, _command("train"))),
     **{
-        f"{module}_flags": functools.partial(_flags, module)
+        f"{module}_flags": functools.partial(_flags, _command(module).define_flags)
         for module, _ in COMMANDS.values()
         if module not in _WITHOUT_FLAGS
     },

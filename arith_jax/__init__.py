@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from arith_jax.report.page import write_report
     from arith_jax.report.results import load_results
     from arith_jax.run import Run, load_run
+    from arith_jax.sweep.compare import compare_with_published
     from arith_jax.sweep.launch import run_sweep
     from arith_jax.training.train import train_run
 
@@ -33,6 +34,7 @@ __all__ = [
     "Inspection",
     "LatticeResult",
     "Run",
+    "compare_with_published",
     "default_config",
     "export_run",
     "from_function",
@@ -54,6 +56,7 @@ _HOMES = {
     "Inspection": "inference.activations",
     "LatticeResult": "evals.lattice.result",
     "Run": "run",
+    "compare_with_published": "sweep.compare",
     "default_config": "config.schema",
     "export_run": "exchange.export",
     "from_function": "exchange.functions",

@@ -80,6 +80,7 @@ RELEASED = [
     ("Run.count_lattice", ["self", "a", "b"], ["sample", "seed"]),
     ("Run.score_file", ["self", "problems"], ["units_first", "columns"]),
     ("extend.check_conformance", ["config", "overrides"], []),
+    ("compare_with_published", ["workdir", "overrides"], ["dry_run", "report"]),
 ]
 
 

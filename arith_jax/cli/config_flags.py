@@ -10,11 +10,11 @@ from arith_jax.errors import InputError, unknown
 _PREFIX = "--config."
 
 
-def define_config(values: flags.FlagValues) -> None:
+def define_config(
+    values: flags.FlagValues, text: str = "A preset's name, a .py file or a run's run.json."
+) -> None:
     """Defines `--config` for the help text alone. `define_config_keys` replaces it."""
-    flags.DEFINE_string(
-        "config", None, "A preset's name, a .py file or a run's run.json.", flag_values=values
-    )
+    flags.DEFINE_string("config", None, text, flag_values=values)
 
 
 def define_config_keys(values: flags.FlagValues, words: list[str], needed: bool = True) -> None:

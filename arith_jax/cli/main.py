@@ -23,6 +23,7 @@ from arith_jax.runtime import hosts, interrupts
 COMMANDS = {
     "train": ("train", "Train a model, or resume the same run."),
     "sweep": ("sweep", "Train a grid of settings and seeds, and report on them."),
+    "compare": ("compare", "Train your position scheme, and add it to the published table."),
     "eval lattice": ("lattice", "Score every operand pair in a window, or a sample of them."),
     "eval lengths": ("lengths", "Score exact match by length and repetition."),
     "eval file": ("problem_file", "Score a file of problems."),

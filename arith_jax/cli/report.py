@@ -7,7 +7,7 @@ from arith_jax.comparison import FIT
 from arith_jax.errors import InputError, quoted
 from arith_jax.report import ATTENDED
 
-_PASSED_ON = "curve panel threshold caption label attention figures"
+_PASSED_ON = "curve panel threshold caption label attention figures published"
 """The flags that `write_report` takes under the same names."""
 
 
@@ -31,6 +31,8 @@ def _define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("attention", ATTENDED, text, 0, flag_values=values)
     text = "Draws the figures; --nofigures writes only the tables, the data and the page."
     flags.DEFINE_bool("figures", True, text, flag_values=values)
+    text = "Adds the published rows of the comparison of schemes, for runs that `compare` made."
+    flags.DEFINE_bool("published", False, text, flag_values=values)
     flags.DEFINE_string(
         "label", "tab:lengths", "The LaTeX label of the table across tasks.", flag_values=values
     )

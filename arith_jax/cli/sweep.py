@@ -62,11 +62,16 @@ def _run(values: flags.FlagValues, arguments: list[str]) -> Report:
     if values.tune_seeds is not None:
         options["tune_seeds"] = comma_list("--tune_seeds", values.tune_seeds, int)
     result = run_sweep(values.config_source, values.workdir, grid, None, overrides, **options)
+    return summary(result, values.dry_run)
+
+
+def summary(result: dict[str, Any], dry_run: bool) -> Report:
+    """Puts a sweep's result into words, with a line for each run and each choice."""
     runs, failed = result["runs"], result.get("failed", 0)
     lines = [*map(_line, result["tuning"]), *_choices(runs), *map(_line, runs)]
-    if values.slurm:
-        lines += ["", _submission(result, values.dry_run)]
-    elif not values.dry_run:
+    if "submitted" in result:
+        lines += ["", _submission(result, dry_run)]
+    elif not dry_run:
         lines += ["", f"{len(runs) - failed} of {len(runs)} runs finished."]
     if failed:
         lines[-1] += " Each run's log is beside it. The same command tries the others again."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from arith_jax.comparison.settings import MODELS, STEP, TUNED, Setting
+from arith_jax.comparison.settings import MODELS, SCORES, STEP, TUNED, Setting
 from arith_jax.config.schema import default_config, flatten, short_key
 from arith_jax.errors import InputError, quoted, unknown
 from arith_jax.runtime.progress import say
@@ -18,13 +18,14 @@ _SELF_EVIDENT = (
     "model.mixer",
     "model.architecture",
     "model.size",
+    SCORES,
 )
 """A value of one of these keys is shown without the key's name."""
 
 
 def words(setting: Setting, keys: Iterable[str]) -> list[str]:
     """Returns a word for each key. Of a scheme and a mixer, it names the one at work."""
-    shown = [key for key in keys if setting[key] is not None]
+    shown = [key for key in keys if setting[key] not in (None, "")]
     if {"model.position", "model.mixer"} <= set(shown):
         if setting["model.mixer"] == "attention":
             shown.remove("model.mixer")
@@ -71,7 +72,7 @@ def labelled(
     settings: Sequence[Setting], keys: Sequence[str] = (), names: Names | None = None
 ) -> dict[str, Setting]:
     """Returns the settings named by these keys, or else by the fewest that tell them apart."""
-    keys = [x for x in keys or telling(settings, varied_keys(settings)) if x != STEP]
+    keys = [x for x in keys or telling(settings, varied_keys(settings)) if x not in (STEP, SCORES)]
     # Other people's models go by their names.
     return by_name(
         settings, [*(keys or ["model.position"]), *MODELS, "weights", "server"], names or {}
@@ -81,9 +82,9 @@ def labelled(
 def by_name(settings: Sequence[Setting], keys: Sequence[str], names: Names) -> dict[str, Setting]:
     """Returns the settings under their names. Raises `InputError` if the user's names merge two.
 
-    A name always shows the step of a checkpoint that is not the last.
+    A name always shows the step of a checkpoint that is not the last, and marks published scores.
     """
-    keys, named = list(dict.fromkeys([*keys, STEP])), dict[str, Setting]()
+    keys, named = list(dict.fromkeys([*keys, STEP, SCORES])), dict[str, Setting]()
     for setting in settings:
         name = shown_name(setting, keys, names) or "default"
         if named.setdefault(name, setting) is not setting:

@@ -13,10 +13,10 @@ from arith_jax.comparison.names import (
     telling,
     varied_keys,
 )
-from arith_jax.comparison.settings import STEP, Setting, grouped
+from arith_jax.comparison.settings import SCORES, STEP, Setting, grouped
 from arith_jax.errors import InputError
 
-_FEW, _MANY = 7, 20
+_FEW, _MANY = 7, 24
 """The most settings in a panel before it splits by architecture, and then by format and data."""
 
 
@@ -62,7 +62,8 @@ def _by_keys(
     varied = varied_keys(settings)
     curve, panel = ([full_key(x, varied, varied) for x in given] for given in (curve, panel))
     if not panel:
-        panel = [x for x in telling(settings, varied, [*curve, STEP]) if x not in (*curve, STEP)]
+        naming = [*curve, STEP, SCORES]
+        panel = [x for x in telling(settings, varied, naming) if x not in naming]
     panels = _split(settings, panel, names)
     return [_with_curves(one, curve, names) for one in panels] if curve else panels
 
@@ -82,7 +83,7 @@ def _split(settings: Sequence[Setting], keys: Sequence[str], names: Names) -> li
 
 def _with_curves(panel: Panel, keys: Sequence[str], names: Names) -> Panel:
     """Names the lines by these keys. Raises `InputError` if two settings would share a curve."""
-    groups = grouped(panel.lines.values(), lambda x: label(x, [*keys, STEP]))
+    groups = grouped(panel.lines.values(), lambda x: label(x, [*keys, STEP, SCORES]))
     for group in groups:
         if len(group) > 1:
             raise InputError(

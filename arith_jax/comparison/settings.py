@@ -20,6 +20,8 @@ MODELS = "pretrained.name", "endpoint.model"
 TUNED, STEP = "tuned", "scored_at_step"
 """A setting has the value `TUNED` for each key that was tuned. It has the key `STEP` if its scores
 are not those of the last checkpoint."""
+SCORES = "scores"
+"""A setting has this key, with the value "published", if its scores ship with the package."""
 _MEASURING = "eval_every", "evals_per_decade"
 _BOOKKEEPING = (
     "seed",

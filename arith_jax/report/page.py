@@ -16,6 +16,7 @@ from arith_jax import __version__
 from arith_jax.comparison import FIT
 from arith_jax.comparison.names import labelled, varied_keys, warn_of_unused
 from arith_jax.comparison.panels import Panel, chosen_panels
+from arith_jax.comparison.published import PANEL
 from arith_jax.comparison.ranking import Ranking, rankings
 from arith_jax.comparison.rows import RunRow
 from arith_jax.comparison.settings import Setting
@@ -56,6 +57,7 @@ def write_report(
     label: str = "tab:lengths",
     attention: int = ATTENDED,
     figures: bool = True,
+    published: bool = False,
 ) -> dict[str, Any]:
     """Writes a report that compares runs, as an HTML page with its tables, figures and data files.
 
@@ -84,6 +86,9 @@ def write_report(
             Drawing a setting's maps loads one of its runs.
         figures: If False, no figures are drawn, and only the tables, the data and the page are
             written.
+        published: If True, the runs are reported among the published rows of the standard
+            comparison of schemes, which are marked. Runs under another protocol are then refused.
+            `compare_with_published` trains runs under that protocol.
 
     Returns:
         The dictionary that `arith-jax report --json` prints. It has the page's path as `html`, the
@@ -103,7 +108,8 @@ def write_report(
     if not all(isinstance(x, str) and x for pair in names.items() for x in pair):
         raise InputError('Each name is a text and its new text, as in {"rope": "RoPE"}.')
     output = _Output(paths.path_of(out))
-    settings, found = read_settings(directories, threshold)
+    settings, found = read_settings(directories, threshold, published)
+    panel = panel or PANEL * published
     named, panels = labelled(settings, names=names), chosen_panels(settings, curve, panel, names)
     warn_of_unused(names, settings, [*named, *(y for x in panels for y in (x.title, *x.lines))])
     ranks = [ranking for one in panels for ranking in rankings(one)]
@@ -202,7 +208,9 @@ def _draw(
         "rule": curves.learning_figures(panels, "rule_agreement"),
     }
     loadable = [
-        (name, run) for name, x in named.items() for run in [y for y in x.runs if y.shown][:1]
+        (name, run)
+        for name, x in named.items()
+        for run in [y for y in x.runs if y.shown and y.workdir][:1]
     ]
     images, maps = {}, {}
     with progress_bar("report", len(drawn) + len(loadable[:attended]), "figures") as bar:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from arith_jax.comparison.choice import Choice
 from arith_jax.comparison.ranking import Ranked, Ranking
 from arith_jax.comparison.rows import Score
-from arith_jax.comparison.settings import Setting, grouped
+from arith_jax.comparison.settings import SCORES, Setting, grouped
 from arith_jax.comparison.spread import LEVEL, deviation
 from arith_jax.config.schema import short_key
 from arith_jax.report.markup import Bold, Table
@@ -153,6 +153,8 @@ def _joined(notes: Mapping[str, bool], rows: Sequence[Ranked], cells: Iterable[S
         "Problems that are left out got no reply that could be scored, and a figure that lacks any "
         "is never bold.": any(cell.unanswered for cell in cells),
         f"Seeds that failed, as by diverging, count as not fit: {counts}.": bool(counts),
+        'Rows marked "published" were not trained here. Their scores ship with arith_jax, and have '
+        "the same protocol.": any(setting[SCORES] for _, setting in settings),
         _tuning_note(settings): any(setting.choice for _, setting in settings),
     }
     return " ".join(note for note, shown in {**notes, **more}.items() if shown)

@@ -120,7 +120,7 @@ def run_sweep(
     tune_seeds = None if tune_seeds is None else _seeds(tune_seeds)
     overrides, folder = flatten(overrides or {}), paths.path_of(workdir)
     record = SweepRecord.read(folder)
-    planned = _planned(config, axes["grid"], axes["tune"], overrides)
+    planned = planned_runs(config, axes["grid"], axes["tune"], overrides)
     stored = list({run.folder: run.config for run in record.runs.values()}.values())
     runs = placed([run._replace(config=settled(run.config, stored)) for run in planned], record)
     tuning = tuning_of(runs, tune_seeds, record, folder)
@@ -144,7 +144,7 @@ def run_sweep(
         return sweep.train(runs, *prepared) | {"report": sweep.write_report()}
 
 
-def _planned(
+def planned_runs(
     config: PathLike | ConfigDict, grid: Axes, tune: Axes, overrides: Keys
 ) -> list[PlannedRun]:
     """Combines the config file's own sweep and candidates with what the command gives."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -166,13 +167,7 @@ class Sweep:
 
     def write_report(self) -> str | None:
         """Reports on the whole directory, if a report is wanted. Returns the page's path."""
-        if not self.report:
-            return None
-        from arith_jax.report.page import write_report  # matplotlib is slow to import.
-
-        with in_subprocess() as worker:  # Attention maps need a backend.
-            folders = str(self.workdir), str(self.workdir / "report")
-            return str(worker.call(write_report, *folders)["html"])
+        return report_on(self.workdir) if self.report else None
 
     def _train(self, title: str, wanted: set[str], machine: Machine) -> dict[str, str]:
         """Trains the machine's runs that have these names. Returns errors by work directory."""
@@ -257,6 +252,15 @@ class Sweep:
         if self._trial_status(trial) == DIVERGED:
             return self._row(trial) | {"status": DIVERGED}
         return self._outcome(trial, None, errors)
+
+
+def report_on(workdir: Path, published: bool = False) -> str:
+    """Writes a sweep's report into its folder `report`, and returns the page's path."""
+    from arith_jax.report.page import write_report  # matplotlib is slow to import.
+
+    write = functools.partial(write_report, published=published)
+    with in_subprocess() as worker:  # Attention maps need a backend.
+        return str(worker.call(write, str(workdir), str(workdir / "report"))["html"])
 
 
 def _with_choices(
