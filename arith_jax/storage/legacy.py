@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from ml_collections import ConfigDict
 
-from arith_jax.config.changed_defaults import stored_config
+from arith_jax.config.changed_defaults import old_defaults, stored_config
 from arith_jax.config.lookup import find_piece, keep_imports_out_of
 from arith_jax.config.model_source import source_of
 from arith_jax.config.options import Options
@@ -132,7 +132,12 @@ def declared_runs(record: Stored, folder: Path) -> list[Stored]:
     begun are found in its folder.
     """
     if "commands" in record:
-        return [x | {"config": changed_keys(stored_config(x["config"]))} for x in record["runs"]]
+        # All seeds of a setting get the same old defaults, and building a config takes a while.
+        configs = {x["name"].rpartition("/")[0]: x["config"] for x in record["runs"]}
+        old = {folder: old_defaults(keys) for folder, keys in configs.items()}
+        return [
+            x | {"config": x["config"] | old[x["name"].rpartition("/")[0]]} for x in record["runs"]
+        ]
     settings = {run["name"]: run["settings"] for run in record.get("runs", [])}
     return [
         {"name": name, "settings": settings.get(name, {}), "config": changed_keys(config)}
