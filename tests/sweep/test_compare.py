@@ -10,6 +10,7 @@ from analysis.publish import publish
 from arith_jax.comparison import published
 from arith_jax.comparison.settings import settings_of
 from arith_jax.config.schema import changed_keys
+from arith_jax.extend import PositionScheme
 from arith_jax.sweep import compare
 from arith_jax.sweep.launch import planned_runs
 from tests.helpers import ROOT, TINY, config_flags, slow, snapshot
@@ -33,6 +34,11 @@ def get_tuning():
 SHORT = TINY | {"format.name": "plain", "model.layers": 1, "steps": 20, "data.digits": 3}
 SHORT |= {"data.train_size": 50, "data.test_size": 20, "data.ood_digits": 0}
 SHORT |= {"test.lengths": "3,4", "test.examples": 20, "validation.examples": 20}
+
+
+class Fading(PositionScheme):
+    def score(self, site, queries, keys):
+        return -0.5 * abs(site.distances_QxK)[None, :, :, None]
 
 
 def test_the_published_scores_are_those_of_todays_preset():
@@ -100,16 +106,17 @@ def test_a_row_joins_stored_rows_that_read_as_their_runs_did(tmp_path, monkeypat
     before = snapshot(folder)
 
     result = arith_jax.compare_with_published(
-        tmp_path / "mine", {"model.position": "rope"}, report=False
+        tmp_path / "mine", {"model.position": f"{__name__}:Fading"}, report=False
     )
     assert [len(result[x]) for x in ("runs", "tuning")] == [2, 2]
     assert snapshot(folder) == before
-    names = {"alibi": "ALiBi"}
+    names = {"alibi": "ALiBi", f"{__name__}:Fading": "Ours"}
     arith_jax.write_report(tmp_path / "mine", tmp_path / "both", published=True, names=names)
     for name in ("table.md", "ranking.tex", "tuning.md", "index.html", "runs.csv"):
         text = (tmp_path / "both" / name).read_text("utf-8")
         assert "ALiBi, published" in text
-        assert "rope, published" not in text
+        assert "Ours" in text
+        assert "Ours," not in text or name.endswith(".csv")
     assert "were not trained here" in (tmp_path / "both" / "table.tex").read_text("utf-8")
 
     both = arith_jax.load_results(tmp_path / "mine", published=True)
