@@ -43,7 +43,7 @@ def main() -> None:
         cells = files.read_arrays(result.with_suffix(".npz"))
         draw_lattice(files.read_json(result), cells, FIGURES / f"{name}.png", columns=2)
     drawn: dict[str, Iterable[Figure]] = {
-        "schemes": [length_figure(*scheme_tables.ranked()[:2])],
+        "schemes": [length_figure(*scheme_tables.ranked_sums())],
         "column_add": _by_length("column_add"),
         "locating_lengths": _by_length("locating"),
         "locating_repetition": repetition_figures(labelled(swept("locating")), 3),

@@ -129,10 +129,10 @@ proofs() {
 # Needs the folder adders beside FOLDER.
 adders() {
   rm -rf "$runs/ten_digits" "$runs/adders" "$runs/repaired"
-  for seed in 0 1 2 3 4; do
+  for seed in 5 6 7 8 9; do
     run=$runs/ten_digits/seed$seed
     record "proofs/ten_digits/trained$seed" train --config=ten_digits --config.seed=$seed --workdir="$run"
-    record "proofs/ten_digits/seed$seed" repair --workdir="$run" --out="$runs/repaired/seed$seed" --seconds=300
+    record "proofs/ten_digits/seed$seed" repair --workdir="$run" --out="$runs/repaired/seed$seed" --seconds=600
   done
   for name in staghado_122 staghado_122_lbfgs dimopep_140 vijec_52; do
     arith-jax import "$authors/../adders/$name" --config=ten_digits --workdir="$runs/adders/$name"
@@ -167,15 +167,37 @@ offsets() {
   python -m analysis.offsets "$runs"/random_start/seed? "$runs"/no_margin/seed? >"$results/offsets.json"
 }
 
+# Trains one run of offset_share, given a name, a share, a seed and flags.
+with_share() {
+  own="--workdir=$runs/offset_share/$1_$2/seed$3 --config.model.test_offset_share=$2 --config.seed=$3"
+  shift 3
+  arith-jax train $own --config.data.ood_digits=0 --config.test.lengths=10,13,14 --config.test.examples=200 "$@"
+}
+
+offset_share() {
+  rm -rf "$runs/offset_share"
+  for seed in 100 101 102; do
+    for share in 0 0.1 0.3; do
+      with_share abacus $share $seed --config=compare_positions:size=standard --config.model.position=abacus
+    done
+    for share in 0 0.1; do
+      with_share coupled $share $seed --config=compare_positions:size=standard --config.model.position=coupled \
+        --config.steps=4000 --config.data.curriculum=2:300,3:600,4:900,5:1200,6:1500,7:1800,8:2100
+    done
+  done
+  for seed in 0 1; do with_share looped 0.1 $seed --config=abacus --config.model.offset_margin=0; done
+  python -m benchmarks.cost runs "$runs/offset_share" | python -m analysis.keep >"$results/offset_share.json"
+}
+
 self_training() {
   for task in copy add; do sweep "self_improve/$task" "self_improve:task=$task" --noreport; done
   sweep rewarded_parity rewarded_parity --noreport
 }
 
+# Its scores go into the package. It does not renew standard/copies.json, whose runs were not tuned.
 standard() {
-  for stage in choose test; do
-    sweep "standard/$stage" "compare_positions:size=standard,stage=$stage" --noreport
-  done
+  arith-jax sweep --config=compare_positions:size=standard --tune_seeds=1000 --workdir="$runs/standard"
+  python -m analysis.publish "$runs/standard"
 }
 
 state() {
@@ -210,7 +232,7 @@ explanation() {
 
 prompted="t5_tutor fine_tune fine_tune_base fine_tune_long few_shot endpoint"
 first="benchmarks pieces h100_counts quickstart equivalence_add our_lattice authors_lattice"
-length="reproduced offsets self_training standard state compare_positions column_add locating locating_muon compare_methods"
+length="reproduced offsets offset_share self_training standard state compare_positions column_add locating locating_muon compare_methods"
 tutors="tutor open_tutor_add open_tutor_multiply trace proofs adders"
 equivalence="equivalence_mul multiply_3 equivalence_scale equivalence_conditions early_stop variants instruments"
 mkdir -p "$runs"
@@ -259,7 +281,7 @@ for part in ${*:-$first $length $tutors $equivalence $prompted experiments impor
     sweep "$part" few_shot:model=endpoint,task=copy,method=plain --grid=endpoint.api=completions,chat \
       --config.endpoint.url="${ENDPOINT:?}" --config.endpoint.model=HuggingFaceTB/SmolLM2-135M-Instruct
     ;;
-  proofs | adders | reproduced | offsets | self_training | standard | state | variants | multiply_3 | \
+  proofs | adders | reproduced | offsets | offset_share | self_training | standard | state | variants | multiply_3 | \
     instruments | experiments | imported | explanation)
     "$part"
     ;;

@@ -31,8 +31,8 @@ _SUMS = {
     "steps": 4_000,
     "data.curriculum": "2:300,3:600,4:900,5:1200,6:1500,7:1800,8:2100",
 }
-"""Without the curriculum, several schemes learn the training range only on some seeds. It was
-chosen on seeds 100 and 101. It is not in `get_config`, whose users may set shorter lengths."""
+"""The curriculum was chosen on seeds 100 and 101, where it let `forgetting` and `stick_breaking`
+learn the training range. It is not in `get_config`, whose users may set shorter lengths."""
 _COPIES = {"task": "copy", "steps": 2_000, "format.name": "plain", "format.reverse_operands": False}
 _COPIES |= {"data.alpha": 0.8, "data.carry_share": 0.0, "test.alphas": "0.8"}
 
