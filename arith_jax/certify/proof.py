@@ -26,9 +26,11 @@ Position = dict[str, np.ndarray]
 
 OUT_OF_TIME = "The time ran out. The same command goes on from here."
 _COMPARED = 256
-"""On this many sampled views of least margin, the proof's equations are checked by the model's."""
+"""The number of sampled views on which the prover checks its own copy of the model's equations. It
+takes the views of least margin, and compares its margins there with those that the model gives."""
 _GENERATED = 64
-"""For up to this many sampled views that are wrong, a whole answer is generated to confirm it."""
+"""The largest number of failing sampled views that the prover tries to turn into a counterexample.
+For each such view, the model generates whole answers, and a wrong answer refutes the model."""
 _MAX_UNCONFIRMED = 200
 """After so many steps whose doubts the model answers rightly, the search gives up."""
 _SECONDS_BETWEEN_SAVES = 10

@@ -15,7 +15,8 @@ class Ranges(NamedTuple):
 
     scores_2xKxH: Any
     values_2xKxHxE: Any
-    """In the coordinates of `Probe.axes_HxExE`."""
+    """The least and greatest attention values of each key, measured along each head's principal
+    axes (`Probe.axes_HxExE`) and not along the model's own features."""
     stream_2xD: Any
     """What enters the last block."""
 
@@ -37,7 +38,7 @@ def margin_bound(
 
     If orthonormal axes are given, the heads' ranges lie along those axes.
 
-    Each of those features is an unknown. Carrying a slope for each through the MLP would be slow,
+    Each range is an unknown. Carrying a slope for each unknown through the MLP would be slow,
     so the ranges on the way come from boxes, and only the few leads get slopes, backwards.
     So `Slopes` here holds the linear part's value in its first row, and `jacrev` finds the slopes.
     Its second row is the same linear map of a spare copy of the unknowns, for `times_number`.

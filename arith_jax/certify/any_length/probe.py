@@ -19,6 +19,7 @@ from arith_jax.runtime import tuning
 from arith_jax.types import NO_TOKEN, Params
 
 _SAMPLED = 256
+"""The number of random token sequences from whose values the heads' principal axes are found."""
 
 
 class Probe:
