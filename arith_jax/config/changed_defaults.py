@@ -50,12 +50,13 @@ def settled(config: ConfigDict, earlier: Iterable[_Keys] = ()) -> ConfigDict:
 
 def stored_config(keys: _Keys) -> ConfigDict:
     """Reads a config that a run, sweep or export has stored, perhaps before a default changed."""
-    return make_config(keys, old_defaults(keys))
+    config = make_config(keys)
+    return make_config(config, old_defaults(config))
 
 
-def old_defaults(keys: _Keys) -> dict[str, Any]:
+def old_defaults(config: ConfigDict) -> dict[str, Any]:
     """Returns the old value of each changed default that a stored config needs and lacks."""
-    return {key: CHANGES[key].old for key in _open_keys(make_config(keys))}
+    return {key: CHANGES[key].old for key in _open_keys(config)}
 
 
 def _open_keys(config: ConfigDict) -> list[str]:

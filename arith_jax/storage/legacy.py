@@ -18,7 +18,7 @@ from arith_jax.config.lookup import find_piece, keep_imports_out_of
 from arith_jax.config.model_source import source_of
 from arith_jax.config.options import Options
 from arith_jax.config.own_modules import Import
-from arith_jax.config.schema import changed_keys
+from arith_jax.config.schema import changed_keys, make_config
 from arith_jax.config.sources import (
     EVERYTHING,
     Sources,
@@ -134,7 +134,7 @@ def declared_runs(record: Stored, folder: Path) -> list[Stored]:
     if "commands" in record:
         # All seeds of a setting get the same old defaults, and building a config takes a while.
         configs = {x["name"].rpartition("/")[0]: x["config"] for x in record["runs"]}
-        old = {folder: old_defaults(keys) for folder, keys in configs.items()}
+        old = {folder: old_defaults(make_config(keys)) for folder, keys in configs.items()}
         return [
             x | {"config": x["config"] | old[x["name"].rpartition("/")[0]]} for x in record["runs"]
         ]
