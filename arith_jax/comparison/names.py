@@ -10,6 +10,9 @@ from arith_jax.runtime.progress import say
 Names = Mapping[str, str]
 """What the user wants shown in place of a setting's name, or of a word of one."""
 ALL_KEYS = tuple(flatten(default_config()))
+ALWAYS_NAMED = STEP, SCORES
+"""The keys that a setting's name always ends with, if the setting has them: the step of an earlier
+checkpoint, and the mark of published scores."""
 _SELF_EVIDENT = (
     "task",
     "format.name",
@@ -72,7 +75,7 @@ def labelled(
     settings: Sequence[Setting], keys: Sequence[str] = (), names: Names | None = None
 ) -> dict[str, Setting]:
     """Returns the settings named by these keys, or else by the fewest that tell them apart."""
-    keys = [x for x in keys or telling(settings, varied_keys(settings)) if x not in (STEP, SCORES)]
+    keys = [x for x in keys or telling(settings, varied_keys(settings)) if x not in ALWAYS_NAMED]
     # Other people's models go by their names.
     return by_name(
         settings, [*(keys or ["model.position"]), *MODELS, "weights", "server"], names or {}
@@ -84,7 +87,7 @@ def by_name(settings: Sequence[Setting], keys: Sequence[str], names: Names) -> d
 
     A name always shows the step of a checkpoint that is not the last, and marks published scores.
     """
-    keys, named = list(dict.fromkeys([*keys, STEP, SCORES])), dict[str, Setting]()
+    keys, named = list(dict.fromkeys([*keys, *ALWAYS_NAMED])), dict[str, Setting]()
     for setting in settings:
         name = shown_name(setting, keys, names) or "default"
         if named.setdefault(name, setting) is not setting:

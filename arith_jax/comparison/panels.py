@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from arith_jax.comparison.names import (
+    ALWAYS_NAMED,
     Names,
     by_name,
     full_key,
@@ -13,7 +14,7 @@ from arith_jax.comparison.names import (
     telling,
     varied_keys,
 )
-from arith_jax.comparison.settings import SCORES, STEP, Setting, grouped
+from arith_jax.comparison.settings import Setting, grouped
 from arith_jax.errors import InputError
 
 _FEW, _MANY = 7, 24
@@ -62,7 +63,7 @@ def _by_keys(
     varied = varied_keys(settings)
     curve, panel = ([full_key(x, varied, varied) for x in given] for given in (curve, panel))
     if not panel:
-        naming = [*curve, STEP, SCORES]
+        naming = [*curve, *ALWAYS_NAMED]
         panel = [x for x in telling(settings, varied, naming) if x not in naming]
     panels = _split(settings, panel, names)
     return [_with_curves(one, curve, names) for one in panels] if curve else panels
@@ -83,7 +84,7 @@ def _split(settings: Sequence[Setting], keys: Sequence[str], names: Names) -> li
 
 def _with_curves(panel: Panel, keys: Sequence[str], names: Names) -> Panel:
     """Names the lines by these keys. Raises `InputError` if two settings would share a curve."""
-    groups = grouped(panel.lines.values(), lambda x: label(x, [*keys, STEP, SCORES]))
+    groups = grouped(panel.lines.values(), lambda x: label(x, [*keys, *ALWAYS_NAMED]))
     for group in groups:
         if len(group) > 1:
             raise InputError(
