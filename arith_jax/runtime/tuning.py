@@ -145,7 +145,7 @@ SECONDS_PER_DISPATCH = 2
 SECONDS_PER_PRETRAINED_DISPATCH = 12
 """Each of these allocates gigabytes afresh."""
 MAX_PACKED_WEIGHTS = 2**21
-"""Joining more weights into one vector, and cutting it again, costs more than it saves."""
+"""Joining more weights into bundles, and cutting them again, costs more than it saves."""
 MICROBATCH_TOKENS = 768
 """On a CPU, the activations of this many tokens stay in the cache until their gradient is taken."""
 MIN_MICROBATCH_IN_LANES = 32

@@ -75,8 +75,8 @@ def _muon(
     """Returns Muon (Jordan et al. 2024) for the blocks' linear layers, and AdamW for the rest."""
 
     def axes(path: Any, _: Any) -> optax.contrib.MuonDimensionNumbers | None:
-        hidden = path[0].startswith(("block_", "encoder_")) and path[-1] == "kernel"
-        return optax.contrib.MuonDimensionNumbers(1, 0) if hidden else None
+        hidden = packing.hidden_axes(path)
+        return optax.contrib.MuonDimensionNumbers(*hidden) if hidden else None
 
     return optax.contrib.muon(
         rate,

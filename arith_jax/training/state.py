@@ -14,14 +14,16 @@ from arith_jax.errors import InputError
 from arith_jax.experiment import Experiment
 from arith_jax.runtime import devices, tuning
 from arith_jax.training.optimizer import Hyperparameters, make_optimizer
-from arith_jax.training.packing import Packing, Unflattened
+from arith_jax.training.packing import OneVector, Stacks, Unflattened
 from arith_jax.types import Params
+
+_PACKINGS: dict[str, type[Unflattened]] = {"adamw": OneVector, "muon": Stacks}
 
 
 class TrainState(NamedTuple):
     """Holds the weights, the optimizer's state and the latest loss.
 
-    On the devices the state is packed, which may join all weights into one vector (see `packing`).
+    On the devices the state is packed, which may join the weights into bundles (see `packing`).
     In a checkpoint it is unpacked, so the weights form the tree that the model reads.
     """
 
@@ -45,8 +47,8 @@ class Optimizer:
         self._initializers: dict[Any, jax.stages.Compiled] = {}
         name = self._config.optimizer.name
         small = sum(x.size for x in jax.tree.leaves(self._like)) <= tuning.MAX_PACKED_WEIGHTS
-        flat = name == "adamw" and small and not experiment.source.pretrained
-        self.packing = (Packing if flat else Unflattened)(self._like)
+        packs = small and not experiment.source.pretrained
+        self.packing = (_PACKINGS.get(name, Unflattened) if packs else Unflattened)(self._like)
         weights = jax.eval_shape(self.packing.pack, self._like)
         try:
             self._form = jax.eval_shape(lambda x: self._transformation().init(x), weights)
@@ -58,8 +60,6 @@ class Optimizer:
         except Exception as error:  # It may be the user's code, which can raise anything.
             cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
             raise InputError(f"The optimizer {name} cannot make a step: {cause}") from error
-        # Only AdamW's weights are packed, and its vectors hold one number for each weight.
-        self._packed = {key for key, x in self.abstract.optimizer.items() if flat and x.ndim}
 
     def first_state(self, experiment: Experiment, params: Params | None = None) -> TrainState:
         """Returns the unpacked state before the first step.
@@ -102,14 +102,12 @@ class Optimizer:
         return self.unpack(jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.abstract))
 
     def pack(self, state: TrainState) -> TrainState:
-        return self._convert(self.packing.pack, state)
+        pack = self.packing.pack
+        return TrainState(pack(state.params), pack(state.optimizer, self._names), state.loss)
 
     def unpack(self, state: TrainState) -> TrainState:
-        return self._convert(self.packing.unpack, state)
-
-    def _convert(self, convert: Any, state: TrainState) -> TrainState:
-        held = {key: convert(x) if key in self._packed else x for key, x in state.optimizer.items()}
-        return TrainState(convert(state.params), held, state.loss)
+        unpack = self.packing.unpack
+        return TrainState(unpack(state.params), unpack(state.optimizer), state.loss)
 
     def _transformation(
         self, options: Hyperparameters = None

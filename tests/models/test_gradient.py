@@ -8,7 +8,6 @@ from arith_jax.models.attention import attend
 from arith_jax.models.loss import cross_entropy
 from arith_jax.nn.layers import Dropout
 from arith_jax.runtime import tuning
-from arith_jax.training.state import Optimizer
 from arith_jax.training.step import DeviceBatch, loss_and_gradient, microbatch_count
 from tests.helpers import TINY, experiment_with, random_params
 
@@ -42,11 +41,3 @@ def test_uneven_microbatches_give_the_gradient_of_the_whole_batch(monkeypatch, p
     wanted = jax.jit(jax.value_and_grad(whole))(params)
     assert_close(found[0], wanted[0])
     assert_close(found[1], wanted[1])
-
-
-def test_packed_and_unpacked_weights_are_stored_alike(monkeypatch):
-    packed = Optimizer(experiment_with(TINY))
-    monkeypatch.setattr(tuning, "MAX_PACKED_WEIGHTS", 0)
-    unpacked = Optimizer(experiment_with(TINY))
-    assert type(packed.packing) is not type(unpacked.packing)
-    assert jax.tree.map(np.shape, packed.blank()) == jax.tree.map(np.shape, unpacked.blank())

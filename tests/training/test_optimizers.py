@@ -7,6 +7,7 @@ import pytest
 
 import arith_jax
 from arith_jax.config.schema import make_config
+from arith_jax.runtime import tuning
 from arith_jax.training.optimizer import schedule
 from arith_jax.training.state import Optimizer
 from tests.helpers import SMALL, TINY, experiment_with, random_params, slow, train_words
@@ -44,14 +45,16 @@ def test_resuming_is_bit_identical_with_any_optimizer(tmp_path, name):
 
 
 def after_steps(name, count):
+    """Returns the first weights, and the unpacked state after `count` random gradients."""
     experiment = experiment_with(TINY | {"optimizer.name": name})
     optimizer, params = Optimizer(experiment), random_params(experiment)
 
     def steps(params, gradients):
         state = optimizer.initial(params)
         for step, gradient in enumerate(gradients):
+            state = optimizer.pack(optimizer.unpack(state))
             state = optimizer.update(state, optimizer.packing.pack(gradient), state.loss, step)
-        return optimizer.unpack(state).params
+        return optimizer.unpack(state)
 
     return params, jax.jit(steps)(
         params, [random_params(experiment, seed) for seed in range(1, count + 1)]
@@ -59,12 +62,21 @@ def after_steps(name, count):
 
 
 def test_our_adamw_is_that_of_optax_given_the_configs_keys():
-    ours, theirs = (after_steps(name, 2)[1] for name in ("adamw", "optax:adamw"))
+    ours, theirs = (after_steps(name, 2)[1].params for name in ("adamw", "optax:adamw"))
     jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-7), ours, theirs)
 
 
+@pytest.mark.parametrize("name", ["adamw", "muon"])
+def test_packed_weights_give_the_state_that_unpacked_ones_do(monkeypatch, name):
+    _, packed = after_steps(name, 2)
+    monkeypatch.setattr(tuning, "MAX_PACKED_WEIGHTS", 0)
+    _, plain = after_steps(name, 2)
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, atol=1e-6), packed, plain)
+
+
 def test_muon_orthogonalises_the_updates_of_the_blocks_and_not_of_the_head():
-    moves = jax.tree.map(np.subtract, *after_steps("muon", 1))
+    first, state = after_steps("muon", 1)
+    moves = jax.tree.map(np.subtract, first, state.params)
     hidden = np.linalg.cond(moves["block_0"]["mlp_up"]["kernel"])
     assert hidden < 1.9 < np.linalg.cond(moves["head"]["kernel"])
 
