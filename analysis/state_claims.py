@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from analysis.claim import ALL, Claim, span
 from analysis.common import swept
-from analysis.state_tables import ALL_LENGTHS, MIDDLE_LENGTHS, MIXES, means, read_errors, tracker
+from analysis.state_tables import ALL_LENGTHS, LAST_LABEL, MIXES, means, read_errors, tracker
 from arith_jax.comparison.settings import Setting
 
 _SECTION = "length.md#tracking-a-state"
@@ -28,10 +28,11 @@ def claims() -> Iterator[Claim]:
             "attention",
             False,
         )
-    yield _tracks("DeltaNet tracks parity with negative eigenvalues", "97.2%", "parity", "deltanet")
+    text = "DeltaNet tracks parity with negative eigenvalues"
+    yield _tracks(text, "97.2% without a gate", "parity", "deltanet")
     yield _tracks(
         "DeltaNet loses parity without negative eigenvalues",
-        "58.4%",
+        "58.4% without a gate, and 56.6% with one",
         "parity",
         "deltanet_positive",
         False,
@@ -44,11 +45,11 @@ def claims() -> Iterator[Claim]:
 
 
 def _tracks(text: str, paper: str, task: str, model: str, passes: bool = True) -> Claim:
-    """Returns the claim that a model passes its bar beyond the training length, or fails it."""
+    """Returns the claim that a model's last label passes its bar on long inputs, or fails it."""
     setting, (mixer, _, positive) = tracker(task, model), model.partition("_")
-    lengths, bar = (MIDDLE_LENGTHS, 0.95) if mixer == "deltanet" else (ALL_LENGTHS, ALL)
-    shares = means(setting.fitted, lengths)
-    ours = "{} at {} to {} (bar: {:.0%})".format(span(shares), *lengths, bar)
+    bar = 0.95 if mixer == "deltanet" else ALL
+    shares, exact = (means(setting.fitted, ALL_LENGTHS, key) for key in (LAST_LABEL, "accuracy"))
+    ours = f"Last label {span(shares)} (bar: {bar:.0%}), and all labels {span(exact)}"
     command = f"sweep --config=state_tracking:task={task},mixer={mixer}"
     return Claim(
         text,

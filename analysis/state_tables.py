@@ -4,6 +4,7 @@ from analysis.common import RESULTS, each, longest_minutes, markdown_table, swep
 from arith_jax.comparison.settings import Setting
 
 ALL_LENGTHS, MIDDLE_LENGTHS = (41, 256), (100, 149)
+LAST_LABEL = "last_label_accuracy"
 MIXES = 0.8, 0.98, 0.1
 """The shares of `ignore` in flip-flop's tests. Training has the first."""
 _TASKS = "parity", "even_pairs", "cycle", "modular_expression"
@@ -39,7 +40,7 @@ def state_tracking() -> str:
             test_scores(x),
             each(means(x, ALL_LENGTHS)),
             each(means(x, MIDDLE_LENGTHS)),
-            each(means(x, ALL_LENGTHS, "token_accuracy")),
+            each(means(x, ALL_LENGTHS, LAST_LABEL)),
         ]
         for model, name in _MODELS.items()
         for task in _TASKS
@@ -47,7 +48,7 @@ def state_tracking() -> str:
         for x in [tracker(task, model)]
     )
     header = ["Model", "Task", "Minutes, at most", "Test", "41 to 256", "100 to 149"]
-    return markdown_table([*header, "Single labels, 41 to 256"], rows)
+    return markdown_table([*header, "Last label, 41 to 256"], rows)
 
 
 def read_errors(setting: Setting, mix: float) -> list[float]:
