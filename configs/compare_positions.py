@@ -26,13 +26,9 @@ _ROW = {
 }
 _UNIT_SCALE = {"model.embedding_std": 1.0, "model.init_std": 0.125}
 _SMALL_SCALE = {"model.embedding_std": 0.02, "model.init_std": 0.02}
-_SUMS = {
-    "task": "add",
-    "steps": 4_000,
-    "data.curriculum": "2:300,3:600,4:900,5:1200,6:1500,7:1800,8:2100",
-}
-"""The curriculum was chosen on seeds 100 and 101, where it let `forgetting` and `stick_breaking`
-learn the training range. It is not in `get_config`, whose users may set shorter lengths."""
+_SUMS = {"task": "add", "steps": 3_000, "data.curriculum": "3:300", "data.bucket_lengths": False}
+"""The recipe was chosen on seeds 100 to 102, as the one under which most schemes learned the
+training range. It is not in `get_config`, whose users may set shorter lengths."""
 _COPIES = {"task": "copy", "steps": 2_000, "format.name": "plain", "format.reverse_operands": False}
 _COPIES |= {"data.alpha": 0.8, "data.carry_share": 0.0, "test.alphas": "0.8"}
 

@@ -66,14 +66,14 @@ def test_only_the_users_model_is_planned(cli, tmp_path):
     assert [run["settings"]["seed"] for run in plan["tuning"]] == [1000] * 6
     for run in plan["runs"]:
         assert "position=alibi" in run["name"]
-        assert (run["settings"]["model.canon"], run["settings"]["steps"]) == ("AC", 4_000)
+        assert (run["settings"]["model.canon"], run["settings"]["steps"]) == ("AC", 3_000)
     assert not (tmp_path / "new").exists()
 
 
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({"steps": 9_000, "model.width": 32}, "steps is 9000, not 4000; model.width is 32, not 64"),
+        ({"steps": 9_000, "model.width": 32}, "steps is 9000, not 3000; model.width is 32, not 64"),
         ({"optimizer.learning_rate": 0.1}, "optimizer.learning_rate is 0.1, not (0.0"),
         ({"options.base": 16}, "options.base is 16, not unset"),
         ({"test.lengths": "10,11"}, "test.lengths is 10,11, not 10,11,12,15,20,30"),
