@@ -194,7 +194,7 @@ self_training() {
   sweep rewarded_parity rewarded_parity --noreport
 }
 
-# Its scores go into the package. It does not renew standard/copies.json, whose runs were not tuned.
+# Its scores go into the package.
 standard() {
   arith-jax sweep --config=compare_positions:size=standard --tune_seeds=1000 --workdir="$runs/standard"
   python -m analysis.publish "$runs/standard"

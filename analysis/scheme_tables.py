@@ -3,47 +3,60 @@
 import dataclasses
 import functools
 import statistics
+from collections.abc import Sequence
 
 from analysis.common import each, markdown_table, read_result, swept
-from arith_jax.comparison.panels import Panel, chosen_panels
-from arith_jax.comparison.published import published_runs
+from arith_jax.comparison.panels import chosen_panels
+from arith_jax.comparison.published import PANEL, published_runs
 from arith_jax.comparison.ranking import Ranked, Ranking, rankings
 from arith_jax.comparison.settings import Setting, grouped, settings_of
 from arith_jax.comparison.spread import differ
 from arith_jax.plots.percent import whole_percent
 from arith_jax.report.markup import as_markdown
-from arith_jax.report.ranking import overview, ranked_table, tuning_table
+from arith_jax.report.ranking import ranked_table
 
 _NAME = "model.position", "model.mixer", "model.canon"
 _TOLD = "marker", "coupled", "abacus", "column"
 """The schemes that are told which digits belong together."""
+_PANELS = {
+    ("add", "decoder"): "Sums",
+    ("copy", "decoder"): "Copies",
+    ("copy", "encoder_decoder"): "Copies with an encoder",
+}
+"""The title of each published panel, by its task and architecture."""
 
 
 @functools.cache
-def _sums() -> Panel:
-    """Returns the published panel of sums. All its rows are published, so none is marked."""
-    runs = (dataclasses.replace(x, sources={}) for x in published_runs() if x["task"] == "add")
-    (panel,) = chosen_panels(settings_of(runs), _NAME, ["task"])
-    return panel
+def _ranked(task: str, architecture: str = "decoder") -> list[Ranking]:
+    """Returns a ranking of a panel's schemes that are told the columns, and one of its other rows.
+
+    All the rows are published, so none is marked as such.
+    """
+    runs = (x for x in published_runs() if tuple(x[key] for key in PANEL) == (task, architecture))
+    settings = settings_of(dataclasses.replace(x, sources={}) for x in runs)
+    (panel,) = chosen_panels(settings, _NAME, ["task"])
+
+    def part(told: bool) -> Ranking:
+        title = f"{_PANELS[task, architecture]}, {'told' if told else 'not told'} the columns"
+        lines = {k: x for k, x in panel.lines.items() if (x["model.position"] in _TOLD) == told}
+        (ranking, *_) = rankings(dataclasses.replace(panel, lines=lines))
+        return dataclasses.replace(ranking, title=title)
+
+    return [part(True), part(False)]
 
 
 def ranked_sums() -> list[Ranking]:
-    """Returns a ranking of the schemes that are told the columns, and one of the other rows."""
-
-    def part(title: str, told: bool) -> Ranking:
-        lines = {k: x for k, x in _sums().lines.items() if (x["model.position"] in _TOLD) == told}
-        return rankings(dataclasses.replace(_sums(), title=title, lines=lines))[0]
-
-    return [part("Sums, told the columns", True), part("Sums, not told the columns", False)]
+    return _ranked("add")
 
 
-def schemes() -> str:
-    """Returns both rankings of sums. The note under the second serves both."""
-    told, others = (ranked_table(x, "", 1) for x in ranked_sums())
-    return as_markdown(told._replace(note="")).rstrip() + "\n\n" + as_markdown(others)
+def _by_length(ranked: Sequence[Ranking]) -> str:
+    """Returns a table for each ranking. The note under the last one serves them all."""
+    *first, last = (ranked_table(x, "", 1) for x in ranked)
+    tables = [*(x._replace(note="") for x in first), last]
+    return "\n\n".join(as_markdown(x).rstrip() for x in tables) + "\n"
 
 
-def scheme_ties() -> str:
+def _ties(ranked: Sequence[Ranking]) -> str:
     """Lists for each ranked row the lower rows of its table that cannot be told from it."""
 
     def tied(row: Ranked, lower: list[Ranked]) -> str:
@@ -51,7 +64,7 @@ def scheme_ties() -> str:
 
     lines = (
         [f"`{row.name}`", tied(row, rows[index + 1 :])]
-        for ranking in ranked_sums()
+        for ranking in ranked
         for rows in [[x for x in ranking.rows if x.ranks]]
         for index, row in enumerate(rows[:-1])
         if row.mean_beyond >= 0.01
@@ -59,37 +72,55 @@ def scheme_ties() -> str:
     return markdown_table(["Setting", "Lower rows that cannot be told from it"], lines)
 
 
-def scheme_seeds() -> str:
-    lines = (
-        [
+def _seeds(ranked: Sequence[Ranking]) -> str:
+    """Lists for each setting what tuning chose, and the scores of every reported seed."""
+
+    def line(row: Ranked) -> list[str]:
+        chosen = row.setting.choice.chosen if row.setting.choice else None
+        assert chosen, "Only tuned settings are published."
+        return [
             f"`{row.name}`",
+            f"{chosen.keys['optimizer.learning_rate']:g}",
+            "unit" if chosen.keys["model.embedding_std"] == 1 else "small",
+            whole_percent(chosen.accuracy),
             each(run.in_range or 0 for run in row.setting.runs),
             each(row.mean_of(run.cells) or 0 for run in row.setting.runs),
         ]
-        for ranking in ranked_sums()
-        for row in ranking.main_rows
-    )
-    return markdown_table(["Setting", "In range", "Beyond"], lines)
+
+    header = ["Setting", "Rate", "Scale", "Validation", "In range", "Beyond"]
+    return markdown_table(header, (line(row) for x in ranked for row in x.main_rows))
 
 
-def scheme_tuning() -> str:
-    table = tuning_table(_sums().lines, "")
-    assert table is not None
-    return as_markdown(table)
+def schemes() -> str:
+    return _by_length(ranked_sums())
 
 
-def _ranked_copies() -> list[Ranking]:
-    return [x for one in chosen_panels(swept("standard/copies"), _NAME) for x in rankings(one)]
+def scheme_ties() -> str:
+    return _ties(ranked_sums())
+
+
+def scheme_seeds() -> str:
+    return _seeds(ranked_sums())
 
 
 def copies() -> str:
-    table = overview(_ranked_copies(), "Copies, beyond the training length", "")
-    assert table is not None
-    return as_markdown(table)
+    return _by_length(_ranked("copy"))
 
 
-def copies_by_length() -> str:
-    return "\n".join(as_markdown(ranked_table(x, "", 1)) for x in _ranked_copies())
+def copy_ties() -> str:
+    return _ties(_ranked("copy"))
+
+
+def copy_seeds() -> str:
+    return _seeds(_ranked("copy"))
+
+
+def encoder_copies() -> str:
+    return _by_length(_ranked("copy", "encoder_decoder"))
+
+
+def encoder_copy_seeds() -> str:
+    return _seeds(_ranked("copy", "encoder_decoder"))
 
 
 def offsets() -> str:
@@ -121,6 +152,6 @@ def offset_share() -> str:
 
 
 TABLES = [
-    *(schemes, scheme_ties, scheme_seeds, scheme_tuning),
-    *(copies, copies_by_length, offsets, offset_share),
+    *(schemes, scheme_ties, scheme_seeds, copies, copy_ties, copy_seeds),
+    *(encoder_copies, encoder_copy_seeds, offsets, offset_share),
 ]

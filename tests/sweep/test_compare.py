@@ -44,8 +44,7 @@ class Fading(PositionScheme):
 def test_the_published_scores_are_those_of_todays_preset():
     """A change to the preset, or to a default under it, would make users' rows incomparable."""
     stored = settings_of(published.published_runs())
-    tasks = sorted({x["task"] for x in stored})
-    planned = planned_runs(compare.PRESET, {"task": tasks, "seed": [10]}, {}, {})
+    planned = planned_runs(compare.PRESET, {"seed": [10]}, {}, {})
     panels = published.published_protocols(published.published_runs())
     rows = set()
     for run in planned:
@@ -68,6 +67,15 @@ def test_only_the_users_model_is_planned(cli, tmp_path):
         assert "position=alibi" in run["name"]
         assert (run["settings"]["model.canon"], run["settings"]["steps"]) == ("AC", 3_000)
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("architecture", "tasks"), [("decoder", ["add", "copy"]), ("encoder_decoder", ["copy"])]
+)
+def test_a_model_joins_every_panel_of_its_architecture(tmp_path, architecture, tasks):
+    keys = {"model.position": "t5", "model.architecture": architecture}
+    plan = arith_jax.compare_with_published(tmp_path / "new", keys, dry_run=True)
+    assert sorted(run["settings"]["task"] for run in plan["runs"]) == sorted(tasks * 5)
 
 
 @pytest.mark.parametrize(
