@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Self
 
 from arith_jax.config.schema import short_key
@@ -85,15 +85,15 @@ class SweepRecord:
         files.write_json(workdir / RECORD, content)
 
 
-def folder_name(keys: Keys, keeps_short_words: bool = False) -> str:
+def folder_name(keys: Keys, first: Collection[str] = ()) -> str:
     """Returns a directory's name for these keys, such as `dropout=0.1,position=rope`.
 
-    A name that is too long is cut at its end. With `keeps_short_words`, its longest words go there.
+    A name that is too long is cut at its end. The keys in `first` then move to its start.
     """
-    words = [f"{short_key(key)}={x}" for key, x in sorted(keys.items()) if key != "seed"]
-    exact = ",".join(words) or "base"
-    reorders = keeps_short_words and len(exact) > _LONGEST_NAME
-    shown = ",".join(sorted(words, key=len)) if reorders else exact
+    words = {key: f"{short_key(key)}={x}" for key, x in sorted(keys.items()) if key != "seed"}
+    shown = exact = ",".join(words.values()) or "base"
+    if len(exact) > _LONGEST_NAME:
+        shown = ",".join(words[key] for key in sorted(words, key=lambda key: key not in first))
     safe = re.sub(r"[^\w.,=-]", "_", shown, flags=re.ASCII)[:_LONGEST_NAME]
     return safe if safe == exact else f"{safe},{hashlib.sha256(exact.encode()).hexdigest()[:8]}"
 

@@ -177,7 +177,7 @@ def _require_sweepable(config: ConfigDict) -> None:
 
 
 def _name(settings: Keys, tuned: bool = False) -> str:
-    folder = folder_name(settings, keeps_short_words=True)
+    folder = folder_name(settings, first=("task", "model.position", "model.mixer", "model.block"))
     return f"{folder}{'/tuned' * tuned}/seed{settings['seed']}"
 
 

@@ -78,6 +78,12 @@ def test_a_model_joins_every_panel_of_its_architecture(tmp_path, architecture, t
     assert sorted(run["settings"]["task"] for run in plan["runs"]) == sorted(tasks * 5)
 
 
+def test_a_long_name_keeps_the_users_scheme(tmp_path):
+    keys = {"model.position": f"{__name__}:Fading"}
+    for run in arith_jax.compare_with_published(tmp_path / "new", keys, dry_run=True)["runs"]:
+        assert f"_Fading,task={run['settings']['task']}," in run["name"]
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
